@@ -1,0 +1,1 @@
+fa4_add_dialect(FA4 fa4)

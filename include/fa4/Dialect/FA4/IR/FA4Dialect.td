@@ -1,0 +1,26 @@
+// The public dialect and the base class of its ops.
+
+#ifndef FA4_DIALECT_FA4_IR_FA4DIALECT_TD
+#define FA4_DIALECT_FA4_IR_FA4DIALECT_TD
+
+include "mlir/IR/OpBase.td"
+
+def FA4_Dialect : Dialect {
+  let name = "fa4";
+  let cppNamespace = "::mlir::fa4";
+  let summary = "Attention and block-scaled number formats on tensors";
+  let description = [{
+    Ops of this dialect say what is computed and know nothing of GPUs.
+    `--fa4-decompose` defines their meaning in `linalg`.
+
+    Users store this IR, so it only grows. A new operand is optional and is
+    introduced by its keyword after the positional ones, which keeps older text
+    valid. Bytecode records the dialect's version, so that a reader can tell an
+    older layout from its own.
+  }];
+}
+
+class FA4_Op<string mnemonic, list<Trait> traits = []>
+    : Op<FA4_Dialect, mnemonic, traits>;
+
+#endif // FA4_DIALECT_FA4_IR_FA4DIALECT_TD

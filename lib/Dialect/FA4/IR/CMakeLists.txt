@@ -1,0 +1,1 @@
+fa4_add_library(FA4Dialect LINK_LIBS MLIRIR MLIRSideEffectInterfaces)

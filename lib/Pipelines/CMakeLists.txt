@@ -1,0 +1,21 @@
+fa4_add_library(FA4Pipelines
+  LINK_LIBS
+  FA4Dialect
+  FA4Target
+  MLIRArithToLLVM
+  MLIRControlFlowToLLVM
+  MLIRConvertToLLVMPass
+  MLIRFuncInlinerExtension
+  MLIRFuncToLLVM
+  MLIRLinalgDialect
+  MLIRMathToLLVM
+  MLIRMemRefToLLVM
+  MLIRNVGPUToNVVM
+  MLIRNVVMTarget
+  MLIRNVVMToLLVM
+  MLIRReconcileUnrealizedCasts
+  MLIRSCFToControlFlow
+  MLIRTensorInferTypeOpInterfaceImpl
+  MLIRTransforms
+  MLIRUBToLLVM
+)

@@ -1,0 +1,15 @@
+// The list of our dialects, passes and pipelines.
+
+#include "fa4/InitAll.h"
+
+#include "Upstream.h"
+#include "fa4/Dialect/FA4/IR/FA4.h"
+
+using namespace mlir;
+
+void fa4::registerAllDialects(DialectRegistry &registry) {
+  registerUpstreamDialects(registry);
+  registry.insert<FA4Dialect>();
+}
+
+void fa4::registerAllPasses() {}

@@ -1,0 +1,9 @@
+fa4_add_library(FA4Target
+  LINK_LIBS
+  MLIRBuiltinToLLVMIRTranslation
+  MLIRGPUToLLVMIRTranslation
+  MLIRLLVMToLLVMIRTranslation
+  MLIRNVVMToLLVMIRTranslation
+  MLIRTargetLLVMIRExport
+  ${FA4_LLVM_LIBS}
+)
