@@ -1,5 +1,6 @@
 fa4_add_library(FA4Target
   LINK_LIBS
+  FA4Support
   MLIRBuiltinToLLVMIRTranslation
   MLIRGPUToLLVMIRTranslation
   MLIRLLVMToLLVMIRTranslation
