@@ -1,6 +1,7 @@
 fa4_add_library(FA4Pipelines
   LINK_LIBS
   FA4Dialect
+  FA4HostDialect
   FA4Target
   MLIRArithToLLVM
   MLIRControlFlowToLLVM

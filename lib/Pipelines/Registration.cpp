@@ -4,12 +4,14 @@
 
 #include "Upstream.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/Host/IR/Host.h"
 
 using namespace mlir;
 
 void fa4::registerAllDialects(DialectRegistry &registry) {
   registerUpstreamDialects(registry);
   registry.insert<FA4Dialect>();
+  registry.insert<host::HostDialect>();
 }
 
 void fa4::registerAllPasses() {}

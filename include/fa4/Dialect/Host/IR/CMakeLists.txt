@@ -1,0 +1,1 @@
+fa4_add_dialect(Host fa4_host)

@@ -1,0 +1,17 @@
+// The enumerations of the fa4_host dialect.
+
+#ifndef FA4_DIALECT_HOST_IR_HOSTENUMS_TD
+#define FA4_DIALECT_HOST_IR_HOSTENUMS_TD
+
+include "mlir/IR/EnumAttr.td"
+
+def Host_ParamKind : I32Enum<"ParamKind", "kind of kernel parameter", [
+    I32EnumCase<"TensorMap", 0, "tensor_map">,
+    I32EnumCase<"Pointer", 1, "pointer">,
+    I32EnumCase<"Extent", 2, "extent">,
+    I32EnumCase<"Stride", 3, "stride">,
+    I32EnumCase<"Items", 4, "items">]> {
+  let cppNamespace = "::mlir::fa4::host";
+}
+
+#endif // FA4_DIALECT_HOST_IR_HOSTENUMS_TD

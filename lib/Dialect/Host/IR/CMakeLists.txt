@@ -1,0 +1,1 @@
+fa4_add_library(FA4HostDialect LINK_LIBS MLIRGPUDialect MLIRIR)

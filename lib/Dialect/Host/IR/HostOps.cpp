@@ -1,0 +1,62 @@
+// The operations of the fa4_host dialect.
+
+#include "fa4/Dialect/Host/IR/Host.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+using namespace mlir;
+using namespace mlir::fa4::host;
+
+#define GET_OP_CLASSES
+#include "fa4/Dialect/Host/IR/HostOps.cpp.inc"
+
+void LaunchOp::build(OpBuilder &builder, OperationState &state,
+                     SymbolRefAttr kernel, Value items, ValueRange inputs,
+                     ValueRange outputs) {
+  build(builder, state, outputs.getTypes(), kernel, items, inputs, outputs,
+        /*persistent=*/false, /*abi=*/nullptr);
+}
+
+static LogicalResult verifyParam(LaunchOp op, size_t index, ParamAttr param) {
+  if (param.getKind() == ParamKind::Items)
+    return success();
+  auto emitError = [&] { return op.emitOpError("parameter ") << index; };
+
+  int64_t numTensors = op.getTensors().size();
+  if (param.getOperand() < 0 || param.getOperand() >= numTensors)
+    return emitError() << " must name one of " << numTensors << " tensors, got "
+                       << param.getOperand();
+  if (param.getKind() == ParamKind::Pointer)
+    return success();
+
+  Type type = op.getTensors()[param.getOperand()].getType();
+  int64_t rank = cast<RankedTensorType>(type).getRank();
+  if (param.getKind() == ParamKind::TensorMap) {
+    if (static_cast<int64_t>(param.getBox().size()) != rank)
+      return emitError() << " must have a box of " << rank << " axes, got "
+                         << param.getBox().size();
+  } else if (param.getAxis() < 0 || param.getAxis() >= rank) {
+    return emitError() << " must name one of " << rank << " axes, got "
+                       << param.getAxis();
+  }
+  return success();
+}
+
+LogicalResult LaunchOp::verify() {
+  if (getOutputs().empty())
+    return emitOpError("must have at least one output");
+  if (AbiAttr abi = getAbiAttr())
+    for (auto [index, param] : llvm::enumerate(abi.getParams()))
+      if (failed(verifyParam(*this, index, param)))
+        return failure();
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  // A binary no longer lists its kernels.
+  if (symbols.lookupNearestSymbolFrom<gpu::BinaryOp>(
+          *this, getKernel().getRootReference()) ||
+      symbols.lookupNearestSymbolFrom(*this, getKernel()))
+    return success();
+  return emitOpError("refers to an undefined kernel ") << getKernel();
+}
