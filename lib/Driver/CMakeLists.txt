@@ -1,1 +1,1 @@
-fa4_add_library(FA4Driver LINK_LIBS FA4Pipelines MLIROptLib)
+fa4_add_library(FA4Driver LINK_LIBS FA4Pipelines FA4Support MLIROptLib)

@@ -2,16 +2,98 @@
 
 #include "fa4-c/Opt.h"
 
+#include "Emit.h"
 #include "fa4/InitAll.h"
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "fa4/Support/Output.h"
+#include "fa4/Support/Source.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Process.h"
 
 using namespace mlir;
+using namespace mlir::fa4;
+namespace cl = llvm::cl;
+
+namespace {
+
+/// The flags that fa4-opt has beyond mlir-opt's.
+struct Flags {
+  cl::OptionCategory category{"fa4 options"};
+  cl::opt<Artifact> emit{
+      "emit", cl::cat(category),
+      cl::desc("Compile the input, instead of printing MLIR"),
+      cl::values(
+          clEnumValN(Artifact::Ptx, "ptx", "the kernels as PTX"),
+          clEnumValN(Artifact::Cubin, "cubin", "the kernels, assembled"),
+          clEnumValN(Artifact::KernelIR, "llvm", "the kernels as LLVM IR"))};
+  cl::opt<std::string> chip{
+      "chip", cl::cat(category), cl::value_desc("name"),
+      cl::desc("The chip that --emit compiles for: sm_100a (the default), "
+               "sm_103a or sm_90a")};
+};
+
+} // namespace
+
+static int fail(const Twine &diagnostic) {
+  llvm::errs() << diagnostic << "\n";
+  return EXIT_FAILURE;
+}
+
+/// LLVM gives up, for one, on a hand-written instruction that the chip lacks.
+/// The input is at fault, so that must not look like a crash.
+static void exitOnFatalError(void *inputPath, const char *reason, bool) {
+  llvm::sys::Process::Exit(
+      fail(*static_cast<std::string *>(inputPath) + ": error: " + reason),
+      /*NoCleanup=*/true);
+}
+
+static FailureOr<std::string>
+process(std::unique_ptr<llvm::MemoryBuffer> source, DialectRegistry &registry,
+        const MlirOptMainConfig &config, const Flags &flags) {
+  if (flags.emit.getNumOccurrences()) {
+    EmitOptions options{flags.emit, std::nullopt, config};
+    if (flags.chip.getNumOccurrences())
+      options.chip = flags.chip.getValue();
+    return emit(std::move(source), registry, options);
+  }
+  std::string output;
+  llvm::raw_string_ostream stream(output);
+  if (failed(MlirOptMain(stream, std::move(source), registry, config)))
+    return failure();
+  return output;
+}
 
 int fa4OptMain(int argc, char **argv) {
   DialectRegistry registry;
-  fa4::registerAllDialects(registry);
-  fa4::registerAllPasses();
-  fa4::registerUpstreamPasses();
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, "fa4 attention compiler", registry));
+  registerAllDialects(registry);
+  registerAllPasses();
+  registerUpstreamPasses();
+
+  static Flags flags;
+  auto [inputPath, outputPath] = registerAndParseCLIOptions(
+      argc, argv, "fa4-opt: the fa4 attention compiler", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return asMainReturnCode(
+        MlirOptMain(argc, argv, inputPath, outputPath, registry));
+  if (flags.chip.getNumOccurrences() && !flags.emit.getNumOccurrences())
+    return fail("fa4-opt: error: --chip needs --emit; to print the lowered "
+                "MLIR, use --fa4-pipeline=chip=" +
+                flags.chip);
+
+  llvm::InitLLVM init(argc, argv);
+  llvm::ScopedFatalErrorHandler handler(exitOnFatalError, &inputPath);
+  if (inputPath == "-" && llvm::sys::Process::StandardInIsUserInput())
+    llvm::errs() << "fa4-opt: reading standard input; --help lists the flags\n";
+  auto source = readSourceFile(inputPath);
+  if (!source)
+    return fail(toString(source.takeError()));
+
+  FailureOr<std::string> output =
+      process(std::move(*source), registry, config, flags);
+  if (failed(output))
+    return EXIT_FAILURE;
+  if (llvm::Error error = writeOutputFile(outputPath, *output))
+    return fail(toString(std::move(error)));
+  return EXIT_SUCCESS;
 }

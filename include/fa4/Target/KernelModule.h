@@ -1,0 +1,22 @@
+// Finds a program's kernels and the chip that they are for.
+
+#ifndef FA4_TARGET_KERNELMODULE_H
+#define FA4_TARGET_KERNELMODULE_H
+
+#include "fa4/Target/Chip.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::fa4 {
+
+/// The one `gpu.module` in `program`, or null if it has none. Two are an error.
+FailureOr<gpu::GPUModuleOp> findKernelModule(ModuleOp program);
+
+/// The chip to compile `program` for: the one its kernels already name, else
+/// `requested`, else the default. Reports a conflict or an unknown name and
+/// returns null.
+const Chip *chooseChip(ModuleOp program, std::optional<StringRef> requested);
+
+} // namespace mlir::fa4
+
+#endif // FA4_TARGET_KERNELMODULE_H

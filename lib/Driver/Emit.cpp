@@ -1,0 +1,141 @@
+// What `fa4-opt --emit` does: compiles a program to one artifact.
+
+#include "Emit.h"
+
+#include "fa4/Target/KernelModule.h"
+#include "fa4/Target/Ptx.h"
+#include "fa4/Target/Ptxas.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Support/Timing.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+namespace {
+
+/// One program on its way to an artifact.
+class Compilation {
+public:
+  Compilation(ModuleOp program, const MlirOptMainConfig &config,
+              TimingScope &timing)
+      : program(program), config(config), timing(timing) {}
+
+  FailureOr<std::string> run(Artifact artifact,
+                             std::optional<StringRef> requestedChip);
+
+private:
+  LogicalResult runPasses(function_ref<LogicalResult(PassManager &)> populate);
+  FailureOr<gpu::GPUModuleOp> getKernels();
+  FailureOr<std::string> emitKernelIR();
+  FailureOr<std::string> emitPtx();
+  FailureOr<std::string> emitCubin();
+
+  ModuleOp program;
+  const MlirOptMainConfig &config;
+  TimingScope &timing;
+  const Chip *chip = nullptr;
+};
+
+} // namespace
+
+/// Runs passes under the command line's printing and timing flags.
+LogicalResult
+Compilation::runPasses(function_ref<LogicalResult(PassManager &)> populate) {
+  PassManager pm(program->getName(), PassManager::Nesting::Implicit);
+  pm.enableVerifier(config.shouldVerifyPasses());
+  if (failed(applyPassManagerCLOptions(pm)) || failed(populate(pm)))
+    return failure();
+  pm.enableTiming(timing);
+  return pm.run(program);
+}
+
+/// A program without kernels gets an empty module, so that build rules can
+/// treat all programs alike.
+FailureOr<gpu::GPUModuleOp> Compilation::getKernels() {
+  FailureOr<gpu::GPUModuleOp> kernels = findKernelModule(program);
+  if (failed(kernels) || *kernels)
+    return kernels;
+  emitWarning(program.getLoc(),
+              "the output has no kernels: no fa4 op here computes a result");
+  program.getContext()->loadDialect<gpu::GPUDialect, NVVM::NVVMDialect>();
+  auto builder = OpBuilder::atBlockEnd(program.getBody());
+  Attribute target = builder.getAttr<NVVM::NVVMTargetAttr>(
+      /*optLevel=*/2, "nvptx64-nvidia-cuda", chip->name, chip->ptxFeature);
+  return gpu::GPUModuleOp::create(builder, program.getLoc(), "fa4_kernels",
+                                  ArrayRef(target));
+}
+
+FailureOr<std::string> Compilation::emitKernelIR() {
+  TimingScope scope = timing.nest("LLVM");
+  FailureOr<gpu::GPUModuleOp> kernels = getKernels();
+  if (failed(kernels))
+    return failure();
+  return translateToKernelIR(*kernels);
+}
+
+FailureOr<std::string> Compilation::emitPtx() {
+  TimingScope scope = timing.nest("LLVM");
+  FailureOr<gpu::GPUModuleOp> kernels = getKernels();
+  if (failed(kernels))
+    return failure();
+  return translateToPtx(*kernels);
+}
+
+FailureOr<std::string> Compilation::emitCubin() {
+  FailureOr<std::string> ptx = emitPtx();
+  if (failed(ptx))
+    return failure();
+  TimingScope scope = timing.nest("ptxas");
+  FailureOr<Cubin> cubin = assemble(*ptx, *chip, program.getLoc());
+  if (failed(cubin))
+    return failure();
+  return std::move(cubin->bytes);
+}
+
+FailureOr<std::string>
+Compilation::run(Artifact artifact, std::optional<StringRef> requestedChip) {
+  if (failed(runPasses(
+          [&](PassManager &pm) { return config.setupPassPipeline(pm); })))
+    return failure();
+  chip = chooseChip(program, requestedChip);
+  if (!chip)
+    return failure();
+
+  switch (artifact) {
+  case Artifact::Ptx:
+    return emitPtx();
+  case Artifact::Cubin:
+    return emitCubin();
+  case Artifact::KernelIR:
+    return emitKernelIR();
+  }
+  llvm_unreachable("every artifact is handled");
+}
+
+FailureOr<std::string> fa4::emit(std::unique_ptr<llvm::MemoryBuffer> source,
+                                 const DialectRegistry &registry,
+                                 const EmitOptions &options) {
+  MLIRContext context(registry);
+  context.allowUnregisteredDialects(
+      options.config.shouldAllowUnregisteredDialects());
+  // The op may be a whole kernel, which would bury the message.
+  context.printOpOnDiagnostic(false);
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(source), {});
+  SourceMgrDiagnosticHandler handler(*sources, &context);
+
+  DefaultTimingManager timingManager;
+  applyDefaultTimingManagerCLOptions(timingManager);
+  TimingScope timing = timingManager.getRootScope();
+
+  TimingScope parsing = timing.nest("Parser");
+  OwningOpRef<ModuleOp> program = parseSourceFile<ModuleOp>(sources, &context);
+  parsing.stop();
+  if (!program)
+    return failure();
+  return Compilation(*program, options.config, timing)
+      .run(options.artifact, options.chip);
+}

@@ -1,0 +1,41 @@
+// Finds a program's kernels and the chip that they are for.
+
+#include "fa4/Target/KernelModule.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+FailureOr<gpu::GPUModuleOp> fa4::findKernelModule(ModuleOp program) {
+  SmallVector<gpu::GPUModuleOp> modules;
+  program.walk<WalkOrder::PreOrder>([&](gpu::GPUModuleOp module) {
+    modules.push_back(module);
+    return WalkResult::skip();
+  });
+  if (modules.size() > 1)
+    return emitError(modules[1].getLoc())
+           << "expected all kernels in one gpu.module, but got @"
+           << modules[0].getName() << " and @" << modules[1].getName();
+  return modules.empty() ? nullptr : modules.front();
+}
+
+const Chip *fa4::chooseChip(ModuleOp program,
+                            std::optional<StringRef> requested) {
+  const Chip *chip = lookupChip(requested.value_or(kDefaultChip),
+                                [&] { return emitError(program.getLoc()); });
+  if (!chip)
+    return nullptr;
+  FailureOr<gpu::GPUModuleOp> kernels = findKernelModule(program);
+  if (failed(kernels))
+    return nullptr;
+  if (!*kernels || !kernels->getTargetsAttr())
+    return chip;
+
+  const Chip *named = getChip(*kernels);
+  if (named && requested && named != chip) {
+    emitError(kernels->getLoc())
+        << "expected kernels for the requested chip " << chip->name
+        << ", but got ones for " << named->name;
+    return nullptr;
+  }
+  return named;
+}

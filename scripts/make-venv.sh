@@ -1,0 +1,38 @@
+#!/bin/bash
+# Brings .venv up to date: the pinned requirements, this checkout's Python
+# package, and PyPI's ptxas if the machine has none from CUDA 13.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+readonly nvcc_requirement=nvidia-cuda-nvcc==13.0.88
+
+# Looks where the compiler does.
+have_ptxas() {
+  local ptxas
+  for ptxas in "${FA4_PTXAS:-}" .venv/lib/python3*/site-packages/nvidia/cu13/bin/ptxas \
+    "${CUDA_HOME:-}/bin/ptxas" "${CUDA_ROOT:-}/bin/ptxas" ptxas /usr/local/cuda/bin/ptxas; do
+    if [[ $("$ptxas" --version 2>/dev/null) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 13)); then
+      return 0
+    fi
+  done
+  return 1
+}
+
+if ! .venv/bin/python -c 'import pip' 2>/dev/null; then
+  echo "Creating .venv"
+  "${PYTHON:-python3}" -m venv --clear .venv
+fi
+
+if ! cmp -s requirements.txt .venv/requirements.txt; then
+  echo "Installing into .venv:" $(grep -v '^#' requirements.txt)
+  .venv/bin/python -m pip install -q -r requirements.txt
+  cp requirements.txt .venv/requirements.txt
+fi
+
+if ! have_ptxas; then
+  echo "Installing into .venv, for its ptxas: $nvcc_requirement"
+  .venv/bin/python -m pip install -q --no-deps "$nvcc_requirement"
+fi
+
+site_packages=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+echo "$PWD/python" >"$site_packages/fa4_mlir.pth"
