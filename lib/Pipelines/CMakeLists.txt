@@ -3,6 +3,7 @@ fa4_add_library(FA4Pipelines
   FA4Dialect
   FA4HostDialect
   FA4Target
+  FA4Transforms
   MLIRArithToLLVM
   MLIRControlFlowToLLVM
   MLIRConvertToLLVMPass

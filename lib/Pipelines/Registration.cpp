@@ -4,6 +4,7 @@
 
 #include "Upstream.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 
 using namespace mlir;
@@ -14,4 +15,4 @@ void fa4::registerAllDialects(DialectRegistry &registry) {
   registry.insert<host::HostDialect>();
 }
 
-void fa4::registerAllPasses() {}
+void fa4::registerAllPasses() { registerFA4Passes(); }

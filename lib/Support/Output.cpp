@@ -4,7 +4,10 @@
 
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/raw_ostream.h"
+
+#include <random>
 
 using namespace llvm;
 namespace fs = sys::fs;
@@ -25,16 +28,19 @@ static Error writeInPlace(StringRef path, StringRef contents) {
 }
 
 static Error replaceAtomically(StringRef path, StringRef contents) {
-  Expected<fs::TempFile> temporary = fs::TempFile::create(path + ".%%%%%%.tmp");
-  if (!temporary)
-    return temporary.takeError();
-  raw_fd_ostream stream(temporary->FD, /*shouldClose=*/false);
-  Error error = write(stream, contents);
-  if (ErrorOr<fs::perms> old = fs::getPermissions(path); old && !error)
-    error = errorCodeToError(fs::setPermissions(temporary->FD, *old));
-  if (error)
-    return joinErrors(std::move(error), temporary->discard());
-  return temporary->keep(path);
+  // LLVM's own temporary files would replace a '%' in the folder's name.
+  std::string temporary =
+      (path + "." + Twine(std::random_device()()) + ".tmp").str();
+  std::error_code code;
+  raw_fd_ostream stream(temporary, code, fs::CD_CreateNew);
+  if (code)
+    return errorCodeToError(code);
+  FileRemover remover(temporary);
+  if (Error error = write(stream, contents))
+    return error;
+  if (ErrorOr<fs::perms> permissions = fs::getPermissions(path))
+    code = fs::setPermissions(temporary, *permissions);
+  return errorCodeToError(code ? code : fs::rename(temporary, path));
 }
 
 static Error writeFile(StringRef path, StringRef contents) {

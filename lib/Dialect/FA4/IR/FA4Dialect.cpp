@@ -61,6 +61,23 @@ void FA4Dialect::initialize() {
   addInterfaces<FA4BytecodeInterface, FA4InlinerInterface>();
 }
 
+LogicalResult fa4::verifyKnownAttributes(Operation *op) {
+  for (NamedAttribute attribute : op->getDiscardableAttrs()) {
+    StringRef name = attribute.getName();
+    if (name.contains('.'))
+      continue;
+    InFlightDiagnostic diag = op->emitOpError("expected ");
+    ArrayRef<StringAttr> known = op->getName().getAttributeNames();
+    llvm::interleaveComma(known, diag, [&](StringAttr own) {
+      diag << "'" << own.getValue() << "'";
+    });
+    return diag << (known.empty() ? "" : " or ")
+                << "an attribute with a dialect's prefix, but got '" << name
+                << "'";
+  }
+  return success();
+}
+
 #include "fa4/Dialect/FA4/IR/FA4Dialect.cpp.inc"
 
 #define GET_OP_CLASSES

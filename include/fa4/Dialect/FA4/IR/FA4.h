@@ -20,6 +20,17 @@ enum class QuantFormat {
   MXFP4,
 };
 
+LogicalResult verifyKnownAttributes(Operation *op);
+
+/// Refuses attributes that are neither the op's own nor prefixed by a dialect.
+/// MLIR would ignore a misspelt `causal`, and the result would be wrong.
+template <typename Op>
+struct KnownAttributes : OpTrait::TraitBase<Op, KnownAttributes> {
+  static LogicalResult verifyTrait(Operation *op) {
+    return verifyKnownAttributes(op);
+  }
+};
+
 } // namespace mlir::fa4
 
 #include "fa4/Dialect/FA4/IR/FA4Dialect.h.inc"

@@ -20,7 +20,11 @@ def FA4_Dialect : Dialect {
   }];
 }
 
+def FA4_KnownAttributes : NativeOpTrait<"KnownAttributes"> {
+  let cppNamespace = "::mlir::fa4";
+}
+
 class FA4_Op<string mnemonic, list<Trait> traits = []>
-    : Op<FA4_Dialect, mnemonic, traits>;
+    : Op<FA4_Dialect, mnemonic, traits # [FA4_KnownAttributes]>;
 
 #endif // FA4_DIALECT_FA4_IR_FA4DIALECT_TD

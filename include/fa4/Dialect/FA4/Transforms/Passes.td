@@ -1,0 +1,38 @@
+// Passes on the public dialect.
+
+#ifndef FA4_DIALECT_FA4_TRANSFORMS_PASSES_TD
+#define FA4_DIALECT_FA4_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def DecomposePass : Pass<"fa4-decompose"> {
+  let summary = "Rewrite fa4 ops as the linalg that defines their meaning";
+  let description = [{
+    The result computes in f32, holds the whole score matrix in memory, and runs
+    on any CPU after upstream's ordinary lowerings. FP4 and FP8 values are
+    decoded with integer arithmetic, since those lowerings cannot widen them.
+
+    ```mlir
+    %o = fa4.attention %q, %k, %v {causal}
+    ```
+
+    becomes one `linalg.generic` for each of
+
+    ```
+    dots    = sum_d q * k
+    scores  = visible ? scale * dots : -inf
+    shift   = max_j scores, or 0 if that is -inf
+    weights = exp(scores - shift)
+    total   = sum_j weights
+    o       = total == 0 ? 0 : (sum_j weights * v) / total
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect",
+    "::mlir::tensor::TensorDialect",
+  ];
+}
+
+#endif // FA4_DIALECT_FA4_TRANSFORMS_PASSES_TD

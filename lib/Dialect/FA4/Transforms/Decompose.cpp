@@ -1,0 +1,47 @@
+// Rewrites fa4 ops as the linalg that defines their meaning.
+
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
+
+#include "Decompositions.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fa4 {
+#define GEN_PASS_DEF_DECOMPOSEPASS
+#include "fa4/Dialect/FA4/Transforms/Passes.h.inc"
+} // namespace mlir::fa4
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+/// Attention sees dequantized values before they are rounded to 16 bits.
+static Value getUnrounded(Value operand) {
+  if (auto dequantize = operand.getDefiningOp<DequantizeOp>())
+    return decomposeDequantize(dequantize,
+                               Float32Type::get(operand.getContext()));
+  return operand;
+}
+
+namespace {
+
+struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
+  void runOnOperation() override {
+    IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](AttentionOp op) {
+      Value query = getUnrounded(op.getQuery());
+      Value key = getUnrounded(op.getKey());
+      Value value = getUnrounded(op.getValue());
+      rewriter.replaceOp(op, decomposeAttention(op, query, key, value));
+    });
+    getOperation()->walk([&](DequantizeOp op) {
+      if (op->use_empty())
+        return rewriter.eraseOp(op);
+      rewriter.replaceOp(
+          op, decomposeDequantize(op, op.getType().getElementType()));
+    });
+  }
+};
+
+} // namespace

@@ -1,0 +1,68 @@
+// A builder in which a `linalg.generic` reads like a formula with indices.
+
+#include "ReferenceBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+Value ReferenceBuilder::generic(const Indexed &output, ArrayRef<Indexed> inputs,
+                                function_ref<Value(ValueRange)> body) {
+  SmallVector<Value> tensors;
+  SmallVector<SmallVector<AffineExpr, 4>> indices;
+  for (const Indexed &input : inputs) {
+    tensors.push_back(input.tensor);
+    indices.emplace_back(ArrayRef(input.indices));
+  }
+  indices.emplace_back(ArrayRef(output.indices));
+  auto maps = AffineMap::inferFromExprList(indices, getContext());
+
+  SmallVector<utils::IteratorType> iterators;
+  for (unsigned loop : llvm::seq(maps.back().getNumDims()))
+    iterators.push_back(maps.back().isFunctionOfDim(loop)
+                            ? utils::IteratorType::parallel
+                            : utils::IteratorType::reduction);
+
+  // The callback's builder is this one, moved into the body.
+  auto op = linalg::GenericOp::create(
+      *this, output.tensor.getType(), tensors, output.tensor, maps, iterators,
+      [&](OpBuilder &, Location, ValueRange elements) {
+        linalg::YieldOp::create(*this, body(elements));
+      });
+  return op.getResult(0);
+}
+
+Value ReferenceBuilder::empty(ArrayRef<OpFoldResult> shape, Type elementType) {
+  return tensor::EmptyOp::create(*this, shape, elementType);
+}
+
+Value ReferenceBuilder::filled(ArrayRef<OpFoldResult> shape, float value) {
+  Value element = f32(value);
+  return linalg::FillOp::create(*this, element, empty(shape, getF32Type()))
+      .getResult(0);
+}
+
+Value ReferenceBuilder::castShape(Value tensor, Type type) {
+  if (tensor.getType() == type)
+    return tensor;
+  return tensor::CastOp::create(*this, type, tensor);
+}
+
+Value ReferenceBuilder::f32(float value) {
+  return arith::ConstantOp::create(*this, getF32FloatAttr(value));
+}
+
+Value ReferenceBuilder::i32(int32_t value) {
+  return arith::ConstantOp::create(*this, getI32IntegerAttr(value));
+}
+
+Value ReferenceBuilder::convert(Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (type.isF32())
+    return arith::ExtFOp::create(*this, type, value);
+  return arith::TruncFOp::create(*this, type, value);
+}

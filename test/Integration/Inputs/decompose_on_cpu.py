@@ -1,0 +1,204 @@
+"""Runs --fa4-decompose's output on the CPU and compares it with NumPy."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+BF16, E2M1 = ml_dtypes.bfloat16, ml_dtypes.float4_e2m1fn
+E4M3, E8M0 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
+MLIR_NAMES = {
+    BF16: "bf16",
+    np.float16: "f16",
+    np.float32: "f32",
+    np.uint8: "i8",
+    E2M1: "f4E2M1FN",
+    E4M3: "f8E4M3FN",
+    E8M0: "f8E8M0FNU",
+}
+BLOCK_SIZES = {E4M3: 16, E8M0: 32}
+LOWERING = [
+    "--convert-elementwise-to-linalg",
+    "--one-shot-bufferize=bufferize-function-boundaries",
+    "--convert-linalg-to-loops",
+    "--lower-affine",
+    "--convert-scf-to-cf",
+    "--convert-to-llvm",
+    "--reconcile-unrealized-casts",
+]
+
+
+def tensor_type(shape: Sequence[int | str], element: str) -> str:
+    return f"tensor<{'x'.join([*map(str, shape), element])}>"
+
+
+def pipe(command: Sequence[str], text: str) -> str:
+    return subprocess.run(command, input=text, text=True, stdout=subprocess.PIPE, check=True).stdout
+
+
+def parse_memref(text: str) -> np.ndarray:
+    header, _, data = text.partition("data =")
+    shape = [int(size) for size in re.findall(r"\d+", header.split("sizes")[1].split("]")[0])]
+    # The runner prints stray elements for an empty tensor.
+    bits = re.findall(r"-?\d+", data) if all(shape) else []
+    return np.array(bits, np.int32).view(np.float32).reshape(shape)
+
+
+class Program:
+    """A main function in the making. Values are (name, type) pairs."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def add(self, op: str, *types: str) -> list[tuple[str, str]]:
+        names = [f"%v{len(self.lines)}_{i}" for i in range(len(types))]
+        self.lines.append(f"{', '.join(names)} = {op}")
+        return list(zip(names, types, strict=True))
+
+    def constant(self, array: np.ndarray, dynamic_axes: int = 0) -> tuple[str, str]:
+        element = MLIR_NAMES[array.dtype.type]
+        static = tensor_type(array.shape, element)
+        data = f'arith.constant dense<"0x{array.tobytes().hex()}">'
+        [(name, _)] = self.add(f"{data if array.size else 'tensor.empty()'} : {static}", static)
+        dynamic = tensor_type(["?"] * dynamic_axes + [*array.shape[dynamic_axes:]], element)
+        return self.add(f"tensor.cast {name} : {static} to {dynamic}", dynamic)[0]
+
+    def fa4(
+        self, op: str, operands: Sequence[tuple[str, str]], *results: str, attributes: str = ""
+    ) -> list[tuple[str, str]]:
+        names, types = (", ".join(column) for column in zip(*operands, strict=True))
+        signature = f"({types}) -> ({', '.join(results)})"
+        return self.add(f"fa4.{op} {names} {{{attributes}}} : {signature}", *results)
+
+    def run(self, *values: tuple[str, str]) -> list[np.ndarray]:
+        """Returns the values, which are printed as bits to lose nothing."""
+        for name, type_ in values:
+            wide, bits = (re.sub(r"b?f\d+>", f"{element}>", type_) for element in ("f32", "i32"))
+            if wide != type_:
+                [(name, _)] = self.add(f"arith.extf {name} : {type_} to {wide}", wide)
+            [(name, _)] = self.add(f"arith.bitcast {name} : {wide} to {bits}", bits)
+            [(name, _)] = self.add(f"tensor.cast {name} : {bits} to tensor<*xi32>", "")
+            self.lines.append(f"func.call @printMemrefI32({name}) : (tensor<*xi32>) -> ()")
+        declaration = "func.func private @printMemrefI32(tensor<*xi32>)"
+        source = "\n".join([declaration, "func.func @main() {", *self.lines, "return", "}"])
+
+        libraries = Path(shutil.which("mlir-runner") or "").resolve().parents[1] / "lib"
+        runner = ["mlir-runner", "--entry-point-result=void"]
+        runner += [f"--shared-libs={libraries}/libmlir_{c}runner_utils.so" for c in ("", "c_")]
+        linalg = pipe(["fa4-opt", "--fa4-decompose"], source)
+        output = pipe(runner, pipe(["mlir-opt", *LOWERING], linalg))
+        return [parse_memref(text) for text in output.split("Unranked Memref")[1:]]
+
+
+def attention(
+    q: np.ndarray, k: np.ndarray, v: np.ndarray, causal: bool, scale: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    batch, queries, heads, dim = q.shape
+    keys, group = k.shape[1], heads // k.shape[2]
+    q, k, v = (x.astype(np.float64) for x in (q, k, v))
+    out = np.zeros((batch, queries, heads, v.shape[3]))
+    lse = np.full((batch, heads, queries), -np.inf)
+    for n, i, h in np.ndindex(batch, queries, heads):
+        seen = i + keys - queries + 1 if causal else keys
+        if seen > 0:
+            scores = k[n, :seen, h // group] @ q[n, i, h] * (dim**-0.5 if scale is None else scale)
+            lse[n, h, i] = np.logaddexp.reduce(scores)
+            out[n, i, h] = np.exp(scores - lse[n, h, i]) @ v[n, :seen, h // group]
+    return out, lse
+
+
+def dequantize(codes: np.ndarray, scales: np.ndarray, global_scale: np.ndarray) -> np.ndarray:
+    block = BLOCK_SIZES[scales.dtype.type]
+    return codes.astype(np.float64) * np.repeat(scales.astype(np.float64), block, -1) * global_scale
+
+
+def pack(codes: np.ndarray) -> np.ndarray:
+    bits = codes.view(np.uint8)
+    return bits[..., 0::2] | bits[..., 1::2] << 4
+
+
+@pytest.mark.parametrize(
+    ("batch", "queries", "keys", "causal", "scale", "dtype", "dynamic"),
+    [
+        (2, 5, 9, False, None, BF16, True),
+        (2, 5, 9, True, None, np.float16, False),
+        (1, 7, 3, True, -0.5, BF16, True),  # The first four queries see no key.
+        (1, 4, 6, False, 40.0, BF16, False),  # exp would overflow without the shift.
+        (1, 3, 0, False, None, BF16, True),
+        (1, 3, 0, True, None, BF16, False),
+        (1, 0, 3, True, None, BF16, True),
+        (0, 3, 3, False, None, BF16, False),
+    ],
+)
+def test_attention(
+    batch: int, queries: int, keys: int, causal: bool, scale: float, dtype: type, dynamic: bool
+) -> None:
+    random = np.random.default_rng(0)
+    shapes = (batch, queries, 6, 16), (batch, keys, 2, 16), (batch, keys, 2, 8)
+    q, k, v = (random.standard_normal(shape).astype(dtype) for shape in shapes)
+    n, i = ("?", "?") if dynamic else (batch, queries)
+    attributes = ["causal"] * causal + [f"scale = {scale} : f32"] * (scale is not None)
+
+    program = Program()
+    results = program.fa4(
+        "attention",
+        [program.constant(x, dynamic_axes=2 * dynamic) for x in (q, k, v)],
+        tensor_type([n, i, 6, 8], "f32"),
+        tensor_type([n, 6, i], "f32"),
+        attributes=", ".join(attributes),
+    )
+    expected = attention(q, k, v, causal, scale)
+    for got, want in zip(program.run(*results), expected, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)
+
+
+def test_causal_mask_aligns_bottom_right() -> None:
+    q, k = np.zeros((1, 5, 1, 8), BF16), np.ones((1, 2, 1, 8), BF16)
+    v = k * np.array([1, 2], BF16).reshape(1, 2, 1, 1)
+    program = Program()
+    operands = [program.constant(x) for x in (q, k, v)]
+    [out] = program.run(*program.fa4("attention", operands, operands[0][1], attributes="causal"))
+    np.testing.assert_array_equal(out.ravel(), np.repeat([0, 0, 0, 1, 1.5], 8))
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("scale_type", [E4M3, E8M0])
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+def test_every_code_with_every_scale(packed: bool, scale_type: type, dtype: type) -> None:
+    scales = np.arange(256, dtype=np.uint8).view(scale_type).reshape(128, 2)
+    shape = (128, 2 * BLOCK_SIZES[scale_type])
+    codes = np.resize(np.arange(16, dtype=np.uint8), shape).view(E2M1)
+    global_scale = np.array(1.7, np.float32)
+
+    program = Program()
+    operands = [program.constant(pack(codes) if packed else codes, dynamic_axes=1)]
+    operands += [program.constant(scales), program.constant(global_scale)]
+    [got] = program.run(*program.fa4("dequantize", operands, tensor_type(shape, MLIR_NAMES[dtype])))
+    with np.errstate(over="ignore", invalid="ignore"):
+        want = dequantize(codes, scales, global_scale).astype(np.float32).astype(dtype)
+    # Some CPUs flush subnormal numbers when they round to bf16.
+    flushed = 2.0**-126 if dtype is BF16 else 0
+    np.testing.assert_allclose(got, want.astype(np.float32), rtol=0, atol=flushed)
+
+
+@pytest.mark.parametrize("scale_type", [E4M3, E8M0])
+def test_attention_sees_unrounded_values(scale_type: type) -> None:
+    """Rounding K or V to bf16 would miss the tolerance a hundredfold."""
+    random = np.random.default_rng(1)
+    q = random.standard_normal((1, 3, 2, 32)).astype(BF16)
+    codes = random.integers(16, size=(1, 5, 1, 32), dtype=np.uint8).view(E2M1)
+    scales = random.uniform(0.5, 2, (1, 5, 1, 32 // BLOCK_SIZES[scale_type])).astype(scale_type)
+    global_scale = np.array(0.3, np.float32)
+
+    program = Program()
+    parts = [program.constant(x) for x in (codes, scales, global_scale)]
+    [kv] = program.fa4("dequantize", parts, tensor_type(codes.shape, "bf16"))
+    out = program.fa4("attention", [program.constant(q), kv, kv], tensor_type(q.shape, "f32"))
+    exact = dequantize(codes, scales, global_scale)
+    want, _ = attention(q, exact, exact, causal=False, scale=None)
+    np.testing.assert_allclose(program.run(*out)[0], want, rtol=1e-5, atol=1e-5)
