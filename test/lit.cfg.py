@@ -3,23 +3,33 @@
 # ruff: noqa: F821
 
 import os
-import shutil
+import re
+import subprocess
 from pathlib import Path
 
 import lit.formats
 
 source = Path(config.fa4_source_dir)
 build = Path(config.fa4_binary_dir)
-venv = Path(os.environ.get("VIRTUAL_ENV", source / ".venv"))
+
+
+def is_recent(ptxas: Path) -> bool:
+    banner = subprocess.run([ptxas, "--version"], capture_output=True, text=True).stdout
+    release = re.search(r"release (\d+)", banner)
+    return release is not None and int(release[1]) >= 13
 
 
 def find_ptxas() -> str | None:
     """Looks where the compiler does, in the same order."""
-    folders = [*venv.glob("lib/python3*/site-packages/nvidia/cu13/bin")]
-    folders += [Path(os.environ[v], "bin") for v in ("CUDA_HOME", "CUDA_ROOT") if v in os.environ]
-    folders += [*os.get_exec_path(), "/usr/local/cuda/bin"]
-    path = os.pathsep.join(map(str, folders))
-    return os.environ.get("FA4_PTXAS") or shutil.which("ptxas", path=path)
+    venvs = filter(None, [os.environ.get("VIRTUAL_ENV"), source / ".venv"])
+    toolkits = filter(None, map(os.environ.get, ["CUDA_HOME", "CUDA_ROOT"]))
+    wheel = "lib/python3*/site-packages/nvidia/cu13/bin"
+    folders = [folder for venv in venvs for folder in Path(venv).glob(wheel)]
+    folders += [Path(toolkit, "bin") for toolkit in toolkits]
+    folders += map(Path, [*os.get_exec_path(), "/usr/local/cuda/bin"])
+    candidates = (folder / "ptxas" for folder in folders)
+    found = (str(path) for path in candidates if os.access(path, os.X_OK) and is_recent(path))
+    return os.environ.get("FA4_PTXAS") or next(found, None)
 
 
 config.name = "fa4"
@@ -31,7 +41,7 @@ config.test_exec_root = str(build / "test")
 
 ptxas = find_ptxas()
 if not ptxas:
-    lit_config.fatal("ptxas was not found: run `make build`, or set FA4_PTXAS")
+    lit_config.fatal("no ptxas of CUDA 13 was found: run `make build`, or set FA4_PTXAS")
 
 # Tests call fa4-opt, fa4-run, FileCheck, not, split-file, mlir-opt and ptxas by name.
 config.environment["PATH"] = os.pathsep.join(
@@ -40,7 +50,7 @@ config.environment["PATH"] = os.pathsep.join(
 config.environment["FA4_PTXAS"] = ptxas
 config.environment["XDG_CACHE_HOME"] = str(build / "test" / "cache")
 
-python = venv / "bin" / "python"
+python = source / ".venv" / "bin" / "python"
 config.substitutions += [
     ("%examples", str(source / "examples")),
     ("%include", str(source / "include")),
