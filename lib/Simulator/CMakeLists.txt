@@ -1,0 +1,79 @@
+# A CUDA driver that executes PTX on the CPU. It is a witness of the compiler,
+# so it links nothing of the compiler, the runtime or LLVM.
+add_library(fa4sim SHARED
+  Driver/ContextApi.cpp
+  Driver/Driver.cpp
+  Driver/ErrorApi.cpp
+  Driver/ExtensionApi.cpp
+  Driver/LaunchApi.cpp
+  Driver/MemoryApi.cpp
+  Driver/Module.cpp
+  Driver/TensorMapApi.cpp
+  Instructions/AsyncCopy.cpp
+  Instructions/Bits.cpp
+  Instructions/Comparison.cpp
+  Instructions/Control.cpp
+  Instructions/Conversion.cpp
+  Instructions/Decoder.cpp
+  Instructions/Float.cpp
+  Instructions/Half.cpp
+  Instructions/InstructionSet.cpp
+  Instructions/Integer.cpp
+  Instructions/MBarrierOps.cpp
+  Instructions/MemoryAccess.cpp
+  Instructions/Move.cpp
+  Instructions/SpecialRegisters.cpp
+  Instructions/Tcgen05Memory.cpp
+  Instructions/Tcgen05Mma.cpp
+  Instructions/WarpWide.cpp
+  Instructions/Wgmma.cpp
+  Machine/AsyncEngine.cpp
+  Machine/Counters.cpp
+  Machine/Cta.cpp
+  Machine/DeadlockReport.cpp
+  Machine/Launch.cpp
+  Machine/MBarrier.cpp
+  Machine/MatrixTile.cpp
+  Machine/Memory.cpp
+  Machine/Reconvergence.cpp
+  Machine/Scheduler.cpp
+  Machine/TensorMap.cpp
+  Machine/TensorMemory.cpp
+  Machine/Warp.cpp
+  Machine/WarpgroupMma.cpp
+  Ptx/Lexer.cpp
+  Ptx/Parser.cpp
+  Ptx/Scopes.cpp
+  Ptx/Syntax.cpp
+  Support/Chip.cpp
+  Support/Failure.cpp
+)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+set_target_properties(fa4sim PROPERTIES
+  CXX_STANDARD 20
+  CXX_STANDARD_REQUIRED ON
+  CXX_SCAN_FOR_MODULES OFF
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_DEPENDS ${exports}
+)
+target_include_directories(fa4sim
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}
+)
+
+# Optimized in every build type, since the test suite spends its time here. The
+# host compiler must not fuse what the simulated program keeps apart.
+target_compile_options(fa4sim PRIVATE
+  -O2 -fexceptions -ffp-contract=off -fno-math-errno)
+target_precompile_headers(fa4sim PRIVATE
+  <algorithm> <cmath> <deque> <functional> <list> <map> <memory> <optional>
+  <set> <span> <string> <unordered_map> <vector>)
+
+# A real driver in the same process defines the same symbols.
+target_link_options(fa4sim PRIVATE
+  LINKER:-Bsymbolic LINKER:--version-script=${exports})
+find_package(Threads REQUIRED)
+target_link_libraries(fa4sim PRIVATE Threads::Threads)

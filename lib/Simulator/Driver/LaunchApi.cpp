@@ -1,0 +1,195 @@
+//===- LaunchApi.cpp - Entry points for modules and launches --------------===//
+
+#include "Driver/Driver.h"
+
+#include <cstring>
+#include <span>
+
+using namespace fa4sim;
+
+namespace {
+
+/// CUlaunchAttribute.
+struct LaunchAttribute {
+  int id;
+  alignas(8) uint32_t value[16];
+};
+
+/// CUlaunchConfig.
+struct LaunchConfig {
+  Dim3 grid, block;
+  uint32_t sharedBytes;
+  void *stream;
+  const LaunchAttribute *attributes;
+  unsigned attributeCount;
+};
+
+std::string describe(const Dim3 &extent) {
+  return concat(extent[0], " x ", extent[1], " x ", extent[2]);
+}
+
+void checkExtent(const Dim3 &extent, const Dim3 &limit, std::string_view what) {
+  for (unsigned axis = 0; axis < 3; ++axis)
+    if (extent[axis] == 0 || extent[axis] > limit[axis])
+      fail(Status::InvalidValue, "the ", what, " must be 1 x 1 x 1 to ",
+           describe(limit), ", got ", describe(extent));
+}
+
+void checkConfig(const Kernel &kernel, const LaunchConfig &config) {
+  checkExtent(config.grid, {INT32_MAX, 65535, 65535}, "grid");
+  checkExtent(config.block, {1024, 1024, 64}, "block");
+  uint64_t threads = volume(config.block);
+  uint64_t limit =
+      kernel.maxThreads ? volume(*kernel.maxThreads) : maxThreadsPerCta;
+  if (threads > limit)
+    fail(Status::InvalidValue, "kernel '", kernel.name, "' allows ", limit,
+         " threads, got ", threads);
+  if (kernel.requiredThreads && config.block != *kernel.requiredThreads)
+    fail(Status::InvalidValue, "kernel '", kernel.name, "' needs a block of ",
+         describe(*kernel.requiredThreads), ", got ", describe(config.block));
+  if (config.sharedBytes > kernel.dynamicSharedLimit)
+    fail(Status::InvalidValue, "kernel '", kernel.name, "' may have ",
+         kernel.dynamicSharedLimit, " bytes of dynamic shared memory, got ",
+         config.sharedBytes, "; cuFuncSetAttribute raises the limit");
+
+  // Attributes other than the cluster's shape concern only speed.
+  constexpr int clusterDimension = 4;
+  for (unsigned index = 0; index < config.attributeCount; ++index) {
+    const LaunchAttribute &attribute =
+        (&dereference(config.attributes, "attrs"))[index];
+    Dim3 cluster = {attribute.value[0], attribute.value[1], attribute.value[2]};
+    if (attribute.id == clusterDimension && cluster != Dim3{1, 1, 1})
+      fail(Status::NotSupported, "a cluster of ", describe(cluster),
+           " CTAs is not simulated");
+  }
+}
+
+/// Reads the list of keys and values that gives parameters as one buffer.
+std::span<const uint8_t> findParameterBuffer(void **extra) {
+  constexpr uintptr_t pointerKey = 1, sizeKey = 2;
+  const uint8_t *data = nullptr;
+  const size_t *size = nullptr;
+  for (; extra[0]; extra += 2) {
+    auto key = reinterpret_cast<uintptr_t>(extra[0]);
+    if (key == pointerKey)
+      data = static_cast<const uint8_t *>(extra[1]);
+    else if (key == sizeKey)
+      size = static_cast<const size_t *>(extra[1]);
+    else
+      fail(Status::InvalidValue, "extra has the unknown key ", key);
+  }
+  return {&dereference(data, "the parameter buffer"),
+          dereference(size, "the size of the parameter buffer")};
+}
+
+std::vector<uint8_t> packParameters(const Kernel &kernel, void **parameters,
+                                    void **extra) {
+  if (parameters && extra)
+    fail(Status::InvalidValue, "kernelParams and extra are both given");
+  if (extra) {
+    std::span<const uint8_t> buffer = findParameterBuffer(extra);
+    if (buffer.size() < kernel.parameterBytes)
+      fail(Status::InvalidValue, "kernel '", kernel.name, "' takes ",
+           kernel.parameterBytes, " bytes of parameters, got ", buffer.size());
+    return {buffer.begin(), buffer.begin() + kernel.parameterBytes};
+  }
+  std::vector<uint8_t> packed(kernel.parameterBytes);
+  for (auto [offset, bytes] : kernel.parameters) {
+    auto *value =
+        static_cast<uint8_t *>(dereference(parameters, "kernelParams"));
+    std::copy_n(&dereference(value, "a parameter"), bytes,
+                packed.begin() + offset);
+    ++parameters;
+  }
+  return packed;
+}
+
+void launchKernel(Driver &driver, const LaunchConfig &config,
+                  const void *function, void **parameters, void **extra) {
+  const Kernel &kernel = driver.findKernel(function);
+  checkConfig(kernel, config);
+  Launch launch{kernel,
+                config.grid,
+                config.block,
+                config.sharedBytes,
+                packParameters(kernel, parameters, extra),
+                driver.settings,
+                driver.global,
+                driver.counters};
+  runGrid(launch);
+}
+
+} // namespace
+
+FA4SIM_EXPORT cuModuleLoadData(const void **module, const char *image) {
+  return enterDriver(__func__, Needs::Context, [&](Driver &driver) {
+    const void *&result = dereference(module, "module");
+    std::string text = &dereference(image, "image");
+    constexpr std::string_view cubinMark = "\177ELF",
+                               fatbinMark = "\x50\xED\x55\xBA";
+    if (text.starts_with(cubinMark) || text.starts_with(fatbinMark))
+      fail(Status::NoBinaryForGpu, "the simulator runs PTX text, got a binary");
+    result = &driver.modules.emplace_back(std::move(text),
+                                          *driver.settings.chip, driver.global);
+  });
+}
+
+FA4SIM_EXPORT cuModuleUnload(const void *handle) {
+  return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
+    driver.modules.remove_if(
+        [unloaded = &driver.findModule(handle)](const Module &module) {
+          return &module == unloaded;
+        });
+  });
+}
+
+FA4SIM_EXPORT cuModuleGetFunction(const void **function, const void *module,
+                                  const char *name) {
+  return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
+    std::vector<Kernel> &kernels = driver.findModule(module).kernels;
+    std::string_view wanted = &dereference(name, "name");
+    auto kernel = std::ranges::find(kernels, wanted, &Kernel::name);
+    if (kernel == kernels.end())
+      fail(Status::NotFound, "the module has no kernel '", wanted, "'");
+    dereference(function, "hfunc") = &*kernel;
+  });
+}
+
+FA4SIM_EXPORT cuFuncSetAttribute(const void *function, int attribute,
+                                 int value) {
+  return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
+    constexpr int maxDynamicSharedBytes = 8, preferredCarveout = 9;
+    Kernel &kernel = driver.findKernel(function);
+    if (attribute == preferredCarveout)
+      return;
+    if (attribute != maxDynamicSharedBytes)
+      fail(Status::InvalidValue, "attribute ", attribute, " is not simulated");
+    int64_t limit = int64_t{maxSharedBytes} - kernel.staticSharedBytes();
+    if (value < 0 || value > limit)
+      fail(Status::InvalidValue, "kernel '", kernel.name, "' can have ", limit,
+           " bytes of dynamic shared memory, got ", value);
+    kernel.dynamicSharedLimit = value;
+  });
+}
+
+FA4SIM_EXPORT cuLaunchKernel(const void *function, unsigned gridX,
+                             unsigned gridY, unsigned gridZ, unsigned blockX,
+                             unsigned blockY, unsigned blockZ,
+                             unsigned sharedBytes, void *stream,
+                             void **parameters, void **extra) {
+  return enterDriver(__func__, Needs::Context, [&](Driver &driver) {
+    Dim3 grid = {gridX, gridY, gridZ}, block = {blockX, blockY, blockZ};
+    launchKernel(driver, {grid, block, sharedBytes, stream, nullptr, 0},
+                 function, parameters, extra);
+  });
+}
+
+FA4SIM_EXPORT cuLaunchKernelEx(const void *config, const void *function,
+                               void **parameters, void **extra) {
+  return enterDriver(__func__, Needs::Context, [&](Driver &driver) {
+    launchKernel(
+        driver,
+        dereference(static_cast<const LaunchConfig *>(config), "config"),
+        function, parameters, extra);
+  });
+}

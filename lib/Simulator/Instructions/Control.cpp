@@ -1,0 +1,117 @@
+//===- Control.cpp - Branches, named barriers and setmaxnreg --------------===//
+
+#include "Instructions/Decoder.h"
+#include "Instructions/InstructionSet.h"
+
+namespace fa4sim {
+namespace {
+
+using Control = Instruction::Control;
+
+void decodeBranch(Decoder &d) {
+  d.accept("uni");
+  const ptx::Operand &label = d.next();
+  if (label.kind != ptx::Operand::Kind::Label)
+    d.refuse("'", label.name, "' is not a label in scope");
+  d.instruction.control = Control::Branch;
+  d.instruction.target = label.index;
+}
+
+void decodeExit(Decoder &d) {
+  d.accept("uni");
+  d.instruction.control = Control::Exit;
+}
+
+void decodeTrap(Decoder &d) { d.instruction.control = Control::Trap; }
+
+void decodeSleep(Decoder &d) {
+  d.expect("u32");
+  d.source(32);
+}
+
+// Launches run one after another, so a grid never waits for an earlier one.
+void decodeGridDependency(Decoder &d) {
+  d.require(Feature::Sm90);
+  d.expectOneOf({"wait", "launch_dependents"});
+}
+
+unsigned readExpectedWarps(const Step &step, Slot threadCount) {
+  auto threads = step.readUniform<uint32_t>(threadCount, "the thread count");
+  if (threads == 0 || threads % warpSize)
+    fail(Status::IllegalInstruction,
+         "a barrier's thread count must be a multiple of 32, got ", threads);
+  return threads / warpSize;
+}
+
+void decodeBarrier(Decoder &d) {
+  d.ignore({"cta", "aligned"});
+  bool waits = d.expectOneOf({"arrive", "sync"}) == 1;
+  Slot number = d.source(32);
+  std::optional<Slot> threadCount;
+  if (d.operandsLeft() || !waits)
+    threadCount = d.source(32);
+  d.synchronizeWarp();
+  d.bind([=](Step &step) {
+    auto id = step.readUniform<uint32_t>(number, "the barrier number");
+    if (id >= step.cta.namedBarriers.size())
+      fail(Status::IllegalInstruction,
+           "the barrier number must be 0 to 15, got ", id);
+    unsigned warps = threadCount ? readExpectedWarps(step, *threadCount) : 0;
+    if (step.cta.arriveOnNamedBarrier(id, warps) || !waits)
+      return Flow::Next;
+    step.waitFor(Wait::NamedBarrier, id);
+    return Flow::Sleep;
+  });
+}
+
+void decodeWarpBarrier(Decoder &d) { d.synchronizeMembers(); }
+
+// The pool holds only what the CTA's own warps have released.
+void decodeSetMaxRegisters(Decoder &d) {
+  d.require(Feature::Setmaxnreg);
+  bool increases = d.expectOneOf({"dec", "inc"}) == 1;
+  d.expectWarpWide();
+  d.expect("u32");
+  uint64_t wanted = d.immediate();
+  if (wanted < 24 || wanted > 256 || wanted % 8)
+    d.refuse("the count must be a multiple of 8 from 24 to 256, got ", wanted);
+
+  d.bind([=](Step &step) {
+    unsigned &held = step.warp.registerCount;
+    // ptxas drops the instruction if the count at entry is not declared.
+    if (held == 0)
+      return Flow::Next;
+    if (increases ? wanted < held : wanted > held)
+      fail(Status::IllegalInstruction, "cannot ",
+           increases ? "increase" : "decrease", " the register count from ",
+           held, " to ", wanted);
+    unsigned &pool = step.cta.freeRegisters[step.warp.quarter()];
+    if (wanted > held + pool) {
+      step.waitFor(Wait::Registers);
+      return Flow::Retry;
+    }
+    pool = held + pool - wanted;
+    held = wanted;
+    step.cta.wake(Wait::Registers);
+    return Flow::Next;
+  });
+}
+
+} // namespace
+
+InstructionTable controlInstructions() {
+  return {
+      {"bra", decodeBranch},
+      {"ret", decodeExit},
+      {"exit", decodeExit},
+      {"trap", decodeTrap},
+      {"nanosleep", decodeSleep},
+      {"griddepcontrol", decodeGridDependency},
+      {"bar", decodeBarrier},
+      {"barrier", decodeBarrier},
+      {"bar.warp.sync", decodeWarpBarrier},
+      {"setmaxnreg", decodeSetMaxRegisters},
+  };
+}
+
+} // namespace fa4sim

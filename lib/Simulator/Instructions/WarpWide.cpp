@@ -1,0 +1,187 @@
+//===- WarpWide.cpp - Exchanges between the lanes of a warp ---------------===//
+
+#include "Instructions/Decoder.h"
+#include "Instructions/InstructionSet.h"
+
+#include <cstring>
+
+namespace fa4sim {
+namespace {
+
+enum class Shuffle : uint8_t { Up, Down, Butterfly, Index };
+
+/// The lane that `lane` reads, or nothing if that is outside its segment.
+std::optional<unsigned> shuffleSource(Shuffle mode, int lane, uint32_t operand,
+                                      uint32_t bounds) {
+  int amount = static_cast<int>(operand & 31);
+  int segmentMask = static_cast<int>(bounds >> 8 & 31);
+  int segment = lane & segmentMask;
+  int limit = segment | (static_cast<int>(bounds & 31) & ~segmentMask);
+  int source = mode == Shuffle::Up          ? lane - amount
+               : mode == Shuffle::Down      ? lane + amount
+               : mode == Shuffle::Butterfly ? lane ^ amount
+                                            : segment | (amount & ~segmentMask);
+  if (mode == Shuffle::Up ? source < limit : source > limit)
+    return std::nullopt;
+  return source;
+}
+
+void decodeShuffle(Decoder &d) {
+  auto mode =
+      static_cast<Shuffle>(d.expectOneOf({"up", "down", "bfly", "idx"}));
+  d.expect("b32");
+  std::pair<Slot, Slot> results = d.destinationAndPredicate(32);
+  Slot value = d.source(32), operand = d.source(32), bounds = d.source(32);
+  d.synchronizeMembers();
+  d.bind([=](Step &step) {
+    const Lanes values = step.registers[value];
+    forEachLane(step.active, [&](unsigned lane) {
+      std::optional<unsigned> found = shuffleSource(
+          mode, static_cast<int>(lane), step.read<uint32_t>(operand, lane),
+          step.read<uint32_t>(bounds, lane));
+      unsigned source = found.value_or(lane);
+      // What an absent lane supplies is undefined: make it poison.
+      step.write(results.first, lane,
+                 hasLane(step.active, source) ? values.bits[source] : ~0U);
+      step.write(results.second, lane, found.has_value());
+    });
+  });
+}
+
+/// Calls `visit` with each set of active lanes that names the same members.
+template <typename Visit>
+void forEachGroup(const Step &step, Slot memberMask, Visit visit) {
+  for (LaneMask rest = step.active; rest;) {
+    LaneMask group = rest & step.read<LaneMask>(memberMask, firstLane(rest));
+    visit(group);
+    rest &= ~group;
+  }
+}
+
+void broadcast(const Step &step, Slot target, LaneMask lanes, uint32_t value) {
+  forEachLane(lanes, [&](unsigned lane) { step.write(target, lane, value); });
+}
+
+void decodeVote(Decoder &d) {
+  enum : uint8_t { All, Any, Uniform, Ballot };
+  unsigned mode = d.expectOneOf({"all", "any", "uni", "ballot"});
+  d.expect(mode == Ballot ? "b32" : "pred");
+  Slot target = d.destination(mode == Ballot ? 32 : 1);
+  PredicateSource predicate = d.predicate();
+  Slot members = d.synchronizeMembers();
+  d.bind([=](Step &step) {
+    LaneMask votes = predicate.evaluate(step.registers);
+    forEachGroup(step, members, [&](LaneMask group) {
+      LaneMask ayes = votes & group;
+      bool all = ayes == group, any = ayes != 0;
+      broadcast(step, target, group,
+                std::array<uint32_t, 4>{all, any, all || !any, ayes}[mode]);
+      Counters &counters = step.cta.launch.counters;
+      if (mode == Any)
+        ++(any ? counters.voteAnyTrue : counters.voteAnyFalse);
+    });
+  });
+}
+
+void decodeElect(Decoder &d) {
+  d.require(Feature::Sm90);
+  if (d.peek().kind != ptx::Operand::Kind::Pair)
+    d.refuse("expected a destination of the form d|p");
+  std::pair<Slot, Slot> results = d.destinationAndPredicate(32);
+  Slot members = d.synchronizeMembers();
+  d.bind([=](Step &step) {
+    forEachGroup(step, members, [&](LaneMask group) {
+      broadcast(step, results.first, group, firstLane(group));
+      broadcast(step, results.second, group, false);
+      step.write(results.second, firstLane(group), true);
+    });
+  });
+}
+
+void decodeActiveMask(Decoder &d) {
+  d.expect("b32");
+  d.bind([target = d.destination(32)](Step &step) {
+    broadcast(step, target, step.active, step.active);
+  });
+}
+
+/// ldmatrix and stmatrix move 8 x 8 matrices of 16-bit elements. Lanes 8i to
+/// 8i + 7 address the rows of matrix i, and register i holds two of its
+/// elements in each lane.
+struct MatrixTransfer {
+  explicit MatrixTransfer(Decoder &d)
+      : count(1U << d.expectOneOf({"x1", "x2", "x4"})),
+        isTransposed(d.accept("trans")) {
+    d.expectWarpWide();
+    d.expect("m8n8");
+    d.expect("b16");
+  }
+
+  /// Calls `visit(slot, lane, low, high)` with the locations of both elements.
+  template <typename Visit>
+  void forEachPair(const Step &step, Visit visit) const {
+    step.requireFullWarp();
+    std::array<uint8_t *, warpSize> rows{};
+    for (unsigned lane = 0; lane < 8 * count; ++lane)
+      rows[lane] = step.cta.access(Space::Shared,
+                                   step.sharedAddress(address, lane), 16, 0);
+    for (size_t matrix = 0; matrix < count; ++matrix) {
+      auto element = [&](size_t i, size_t j) {
+        return isTransposed ? rows[8 * matrix + j] + 2 * i
+                            : rows[8 * matrix + i] + 2 * j;
+      };
+      for (size_t lane = 0; lane < warpSize; ++lane)
+        visit(slots[matrix], lane, element(lane / 4, 2 * (lane % 4)),
+              element(lane / 4, 2 * (lane % 4) + 1));
+    }
+  }
+
+  unsigned count;
+  bool isTransposed;
+  Address address;
+  std::vector<Slot> slots;
+};
+
+void decodeLoadMatrix(Decoder &d) {
+  MatrixTransfer transfer(d);
+  for (const ptx::Operand &element : d.nextVector(transfer.count))
+    transfer.slots.push_back(d.destination(element, 32));
+  transfer.address = d.sharedAddress();
+  d.bind([transfer](Step &step) {
+    transfer.forEachPair(step, [&](Slot slot, unsigned lane, const uint8_t *low,
+                                   const uint8_t *high) {
+      std::array<uint16_t, 2> pair{};
+      std::memcpy(&pair[0], low, 2);
+      std::memcpy(&pair[1], high, 2);
+      step.write(slot, lane, pair);
+    });
+  });
+}
+
+void decodeStoreMatrix(Decoder &d) {
+  d.require(Feature::Sm90);
+  MatrixTransfer transfer(d);
+  transfer.address = d.sharedAddress();
+  for (const ptx::Operand &element : d.nextVector(transfer.count))
+    transfer.slots.push_back(d.source(element, Decoder::rawType(32)));
+  d.bind([transfer](Step &step) {
+    transfer.forEachPair(
+        step, [&](Slot slot, unsigned lane, uint8_t *low, uint8_t *high) {
+          auto pair = step.read<std::array<uint16_t, 2>>(slot, lane);
+          std::memcpy(low, &pair[0], 2);
+          std::memcpy(high, &pair[1], 2);
+        });
+  });
+}
+
+} // namespace
+
+InstructionTable warpInstructions() {
+  return {
+      {"shfl.sync", decodeShuffle},   {"vote.sync", decodeVote},
+      {"elect.sync", decodeElect},    {"activemask", decodeActiveMask},
+      {"ldmatrix", decodeLoadMatrix}, {"stmatrix", decodeStoreMatrix},
+  };
+}
+
+} // namespace fa4sim

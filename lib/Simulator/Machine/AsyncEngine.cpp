@@ -1,0 +1,48 @@
+//===- AsyncEngine.cpp - Operations that finish after they issue ----------===//
+
+#include "Machine/AsyncEngine.h"
+
+namespace fa4sim {
+
+// Delays in time slices. Even the long one is finite, for the sake of a warp
+// that polls memory for the result.
+constexpr uint64_t shortDelay = 32, longDelay = 1 << 16;
+
+AsyncQueue &AsyncEngine::queue(Unit unit, unsigned owner) {
+  AsyncQueue &found = queues[{unit, owner}];
+  found.isOrdered = unit != Unit::BulkLoad;
+  return found;
+}
+
+void AsyncEngine::issue(AsyncQueue &queue, AsyncOperation operation) {
+  operation.deadline =
+      now + (random.oneIn(4) ? 1 + random.below(shortDelay) : longDelay);
+  if (queue.pending.empty())
+    busy.push_back(&queue);
+  queue.pending.push_back(std::move(operation));
+  if (!queue.isOrdered)
+    std::swap(queue.pending.back(),
+              queue.pending[random.below(queue.pending.size())]);
+}
+
+AsyncOperation AsyncEngine::pop(AsyncQueue &queue) {
+  AsyncOperation operation = std::move(queue.pending.front());
+  queue.pending.pop_front();
+  ++queue.completed;
+  if (queue.pending.empty())
+    std::erase(busy, &queue);
+  return operation;
+}
+
+AsyncQueue *AsyncEngine::findOverdue() {
+  for (AsyncQueue *queue : busy)
+    if (queue->pending.front().deadline <= now)
+      return queue;
+  return nullptr;
+}
+
+AsyncQueue *AsyncEngine::pickAny() {
+  return busy.empty() ? nullptr : busy[random.below(busy.size())];
+}
+
+} // namespace fa4sim

@@ -1,0 +1,27 @@
+//===- Counters.cpp - What kernels have executed --------------------------===//
+
+#include "Machine/Counters.h"
+
+#include "Support/Failure.h"
+
+namespace fa4sim {
+
+std::string Counters::toJson() const {
+  std::string json;
+  // No name needs escaping: the lexer allows no quote or backslash in opcodes.
+  auto add = [&json](std::string_view name, uint64_t count) {
+    json += concat(json.empty() ? "{\"" : ", \"", name, "\": ", count);
+  };
+  add("launches", launches);
+  add("mma_flops", mmaFlops);
+  add("tma_bytes_loaded", tmaBytesLoaded);
+  add("tma_bytes_stored", tmaBytesStored);
+  add("vote_any_true", voteAnyTrue);
+  add("vote_any_false", voteAnyFalse);
+  add("ex2_under_other_mma", ex2UnderOtherMma);
+  for (const auto &[opcode, count] : opcodes)
+    add("op:" + opcode, count);
+  return json + "}";
+}
+
+} // namespace fa4sim

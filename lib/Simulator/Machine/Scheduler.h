@@ -1,0 +1,23 @@
+//===- Scheduler.h - Interleaves the warps of a CTA -----------------------===//
+
+#ifndef FA4_SIMULATOR_MACHINE_SCHEDULER_H
+#define FA4_SIMULATOR_MACHINE_SCHEDULER_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace fa4sim {
+
+class Cta;
+
+/// Runs `cta` until all its threads have exited, adding to each instruction's
+/// count of `executions`. Fails on a fault or a deadlock.
+void runCta(Cta &cta, std::vector<uint64_t> &executions);
+
+/// One line for each unfinished strand, saying where it is and what it awaits.
+std::string describeWarps(Cta &cta);
+
+} // namespace fa4sim
+
+#endif // FA4_SIMULATOR_MACHINE_SCHEDULER_H

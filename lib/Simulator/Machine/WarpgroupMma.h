@@ -1,0 +1,63 @@
+//===- WarpgroupMma.h - Hopper's asynchronous MMA -------------------------===//
+
+#ifndef FA4_SIMULATOR_MACHINE_WARPGROUPMMA_H
+#define FA4_SIMULATOR_MACHINE_WARPGROUPMMA_H
+
+#include "Machine/Kernel.h"
+#include "Machine/MatrixTile.h"
+
+#include <deque>
+
+namespace fa4sim {
+
+/// The operands of a wgmma.mma_async instruction.
+struct WgmmaOperands {
+  unsigned columns = 0;
+  std::vector<Slot> accumulator;
+  /// A comes from these four registers, or if there are none from a descriptor.
+  std::vector<Slot> aFragment;
+  Slot aDescriptor = 0, bDescriptor = 0;
+  PredicateSource accumulate;
+  OperandFormat aFormat, bFormat;
+};
+
+/// One MMA. The four warps issue their shares at their own pace, and it can
+/// complete once the last has.
+struct WarpgroupMma {
+  /// A `mov` out of the accumulator, to be repeated when the result exists.
+  struct Copy {
+    Lanes *target;
+    const Lanes *source;
+    LaneMask lanes;
+  };
+
+  const WgmmaOperands *operands = nullptr;
+  uint64_t aDescriptor = 0, bDescriptor = 0;
+  bool accumulate = false;
+  unsigned issuedWarps = 0;
+  Lanes aFragments[warpsPerWarpgroup][4] = {};
+  std::vector<Copy> copies;
+};
+
+struct Warpgroup {
+  /// The unfinished MMA with this ticket, or null.
+  WarpgroupMma *find(uint64_t ticket) {
+    uint64_t index = ticket - 1 - completedMmas;
+    return index < mmas.size() ? &mmas[index] : nullptr;
+  }
+
+  /// Begun by at least one warp and not complete, oldest first.
+  std::deque<WarpgroupMma> mmas;
+  uint64_t completedMmas = 0;
+};
+
+/// Issues the share of the warp that executes `step`.
+void issueWgmma(const Step &step, const WgmmaOperands &operands);
+
+/// Reports an instruction that uses an accumulator before wgmma.wait_group.
+/// Plain moves are let through: compilers leave them for ptxas to remove.
+void checkAccumulatorUse(const Step &step);
+
+} // namespace fa4sim
+
+#endif // FA4_SIMULATOR_MACHINE_WARPGROUPMMA_H
