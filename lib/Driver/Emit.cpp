@@ -2,6 +2,7 @@
 
 #include "Emit.h"
 
+#include "fa4/Pipelines/KernelPipeline.h"
 #include "fa4/Target/KernelModule.h"
 #include "fa4/Target/Ptx.h"
 #include "fa4/Target/Ptxas.h"
@@ -101,7 +102,10 @@ Compilation::run(Artifact artifact, std::optional<StringRef> requestedChip) {
           [&](PassManager &pm) { return config.setupPassPipeline(pm); })))
     return failure();
   chip = chooseChip(program, requestedChip);
-  if (!chip)
+  if (!chip || failed(runPasses([&](PassManager &pm) {
+        buildKernelPipeline(pm, chip->name);
+        return success();
+      })))
     return failure();
 
   switch (artifact) {

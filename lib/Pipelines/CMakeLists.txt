@@ -2,7 +2,10 @@ fa4_add_library(FA4Pipelines
   LINK_LIBS
   FA4Dialect
   FA4HostDialect
+  FA4PipeToNVGPU
   FA4Target
+  FA4TileToPipe
+  FA4ToTile
   FA4Transforms
   MLIRArithToLLVM
   MLIRControlFlowToLLVM

@@ -6,6 +6,8 @@
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Host/IR/Host.h"
+#include "fa4/Dialect/Pipe/IR/Pipe.h"
+#include "fa4/Pipelines/KernelPipeline.h"
 
 using namespace mlir;
 
@@ -13,6 +15,10 @@ void fa4::registerAllDialects(DialectRegistry &registry) {
   registerUpstreamDialects(registry);
   registry.insert<FA4Dialect>();
   registry.insert<host::HostDialect>();
+  registry.insert<tile::TileDialect, pipe::PipeDialect>();
 }
 
-void fa4::registerAllPasses() { registerFA4Passes(); }
+void fa4::registerAllPasses() {
+  registerFA4Passes();
+  registerKernelPasses();
+}

@@ -8,6 +8,7 @@ using namespace mlir::fa4;
 
 static constexpr Chip blackwell(StringRef name) {
   return {name,
+          "blackwell",
           "+ptx88",
           /*sharedBytes=*/232448,
           /*registers=*/65536,
@@ -19,7 +20,7 @@ static constexpr Chip blackwell(StringRef name) {
 static constexpr Chip kChips[] = {
     blackwell("sm_100a"),
     blackwell("sm_103a"),
-    {"sm_90a", "+ptx86", /*sharedBytes=*/232448, /*registers=*/65536,
+    {"sm_90a", "hopper", "+ptx86", /*sharedBytes=*/232448, /*registers=*/65536,
      /*tensorMemoryColumns=*/0, /*hasPackedF32=*/false,
      /*hasFp4Convert=*/false},
 };

@@ -9,13 +9,15 @@
 
 namespace mlir::fa4 {
 
-constexpr int kWarpSize = 32;
+constexpr int kWarpThreads = 32;
 constexpr int kWarpsPerGroup = 4;
-constexpr int kWarpGroupSize = kWarpSize * kWarpsPerGroup;
+constexpr int kWarpGroupThreads = kWarpThreads * kWarpsPerGroup;
 
 struct Chip {
   /// As ptxas spells it: "sm_100a".
   StringRef name;
+  /// Chips of one family share a schedule table.
+  StringRef family;
   /// The NVPTX feature that selects the PTX version.
   StringRef ptxFeature;
   int64_t sharedBytes;

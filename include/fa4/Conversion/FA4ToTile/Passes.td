@@ -1,0 +1,27 @@
+// From ops on tensors to launches of tile programs.
+
+#ifndef FA4_CONVERSION_FA4TOTILE_PASSES_TD
+#define FA4_CONVERSION_FA4TOTILE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def TilePass : Pass<"fa4-tile", "::mlir::ModuleOp"> {
+  let summary = "Turn each fa4 op into a launch of a tile program";
+  let description = [{
+    `fa4.attention` becomes run-time shape checks, an `fa4_host.launch`, and an
+    `fa4_tile.kernel` with the online-softmax loop. An `fa4.dequantize` of K or
+    V moves into that loop. The kernel's schedule comes from the chip's table,
+    amended by the op's `fa4_tile.schedule` attribute.
+  }];
+  let options = [
+    Option<"chip", "chip", "std::string", [{"sm_100a"}], "The chip to compile for">
+  ];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect", "::mlir::fa4::host::HostDialect",
+    "::mlir::fa4::tile::TileDialect", "::mlir::gpu::GPUDialect",
+    "::mlir::math::MathDialect", "::mlir::NVVM::NVVMDialect",
+    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"
+  ];
+}
+
+#endif // FA4_CONVERSION_FA4TOTILE_PASSES_TD

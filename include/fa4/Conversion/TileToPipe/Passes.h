@@ -1,0 +1,16 @@
+// From a sequential tile program to concurrent roles.
+
+#ifndef FA4_CONVERSION_TILETOPIPE_PASSES_H
+#define FA4_CONVERSION_TILETOPIPE_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace mlir::fa4 {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "fa4/Conversion/TileToPipe/Passes.h.inc"
+
+} // namespace mlir::fa4
+
+#endif // FA4_CONVERSION_TILETOPIPE_PASSES_H

@@ -1,0 +1,1 @@
+fa4_add_dialect(Pipe fa4_pipe)

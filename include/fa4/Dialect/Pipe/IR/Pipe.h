@@ -1,0 +1,91 @@
+// The internal `fa4_pipe` dialect: concurrent roles joined by channels.
+
+#ifndef FA4_DIALECT_PIPE_IR_PIPE_H
+#define FA4_DIALECT_PIPE_IR_PIPE_H
+
+#include "fa4/Dialect/Tile/IR/Tile.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include "fa4/Dialect/Pipe/IR/PipeDialect.h.inc"
+#include "fa4/Dialect/Pipe/IR/PipeEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "fa4/Dialect/Pipe/IR/PipeAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "fa4/Dialect/Pipe/IR/PipeTypes.h.inc"
+
+namespace mlir::fa4::pipe {
+SlotType getSlotType(Type channel);
+} // namespace mlir::fa4::pipe
+
+#define GET_OP_CLASSES
+#include "fa4/Dialect/Pipe/IR/PipeOps.h.inc"
+
+namespace mlir::fa4::pipe {
+
+/// One result of a `fa4_pipe.ring`.
+class Channel {
+public:
+  explicit Channel(Value value) : value(cast<OpResult>(value)) {}
+
+  /// The channel of a slot. Slots always come straight from `fa4_pipe.slot`.
+  static Channel ofSlot(Value slot) {
+    return Channel(slot.getDefiningOp<SlotOp>().getChannel());
+  }
+
+  Value getValue() const { return value; }
+  RingOp getRing() const { return cast<RingOp>(value.getOwner()); }
+  int64_t getIndex() const { return value.getResultNumber(); }
+  StringRef getName() const;
+  ChannelType getType() const { return cast<ChannelType>(value.getType()); }
+  RankedTensorType getTile() const { return getType().getTile(); }
+  Space getSpace() const { return getType().getSpace(); }
+
+  /// Ticket t uses slot `(t * getSlotStride() + getFirstSlot()) % depth`.
+  int64_t getSlotStride() const;
+  int64_t getFirstSlot() const;
+
+  /// The channel that used a slot last, and by how much its ticket was lower.
+  std::pair<Channel, int64_t> getPredecessor() const;
+
+  /// The ops of one kind on any of this channel's slots.
+  template <typename Op>
+  SmallVector<Op> getOps() const {
+    SmallVector<Op> ops;
+    for (Operation *slot : value.getUsers())
+      for (Operation *user : slot->getUsers())
+        if (auto op = dyn_cast<Op>(user))
+          ops.push_back(op);
+    return ops;
+  }
+
+  bool operator==(const Channel &other) const { return value == other.value; }
+
+private:
+  OpResult value;
+};
+
+/// Whether `op`, or an op inside it, takes a slot of `channel`.
+bool usesChannel(Operation *op, Channel channel);
+
+/// How a tile lies in shared memory: as panels side by side, each of all the
+/// rows and `width` bytes of columns, swizzled unless 16 bytes wide. TMA writes
+/// this form and both kinds of MMA read it.
+struct Panels {
+  explicit Panels(RankedTensorType tile);
+
+  int64_t getBytes() const { return rows * width; }
+  int64_t getSwizzle() const { return width > 16 ? width : 0; }
+
+  int64_t rows, width, count;
+};
+
+int64_t getTileBytes(RankedTensorType tile);
+
+/// Shared memory starts with the word that receives the tensor-memory address.
+constexpr int64_t kSharedHeaderBytes = 16;
+constexpr int64_t kBarrierBytes = 8;
+
+} // namespace mlir::fa4::pipe
+
+#endif // FA4_DIALECT_PIPE_IR_PIPE_H

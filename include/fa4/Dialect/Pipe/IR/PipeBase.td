@@ -1,0 +1,56 @@
+// The fa4_pipe dialect, its types and its attributes.
+
+#ifndef FA4_DIALECT_PIPE_BASE_TD
+#define FA4_DIALECT_PIPE_BASE_TD
+
+include "fa4/Dialect/Pipe/IR/PipeEnums.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+def Pipe_Dialect : Dialect {
+  let name = "fa4_pipe";
+  let cppNamespace = "::mlir::fa4::pipe";
+  let summary = "Concurrent roles that pass tiles through channels (internal)";
+  let description = [{
+    A kernel is a set of roles, each a sequential program on its own warps.
+    Tiles pass between them through channels. The n-th tile of a channel has
+    ticket n, and its slot goes through four ops:
+
+    ```
+    producer:  acquire ... fill ... commit
+    consumer:                       wait ... use ... release
+    ```
+  }];
+  let dependentDialects = ["::mlir::fa4::tile::TileDialect"];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Pipe_LayoutAttr : AttrDef<Pipe_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "how a tile is spread over the threads of a role";
+  let description = [{
+    - `rows`: thread t of T holds rows t, t + T, and so on, whole. This is how
+      tensor memory is read.
+    - `wgmma`: each warp holds 16 rows, and a row is spread over four threads
+      in pairs of columns. This is how `wgmma` accumulates.
+
+    A thread holds a row vector's element for each row that it has a part of.
+  }];
+  let parameters = (ins EnumParameter<Pipe_LayoutKind>:$kind, "int64_t":$warps);
+  let assemblyFormat = "`<` $kind `,` `warps` `=` $warps `>`";
+}
+
+class Pipe_Buffer<string name, string typeMnemonic, string what>
+    : TypeDef<Pipe_Dialect, name> {
+  let mnemonic = typeMnemonic;
+  let summary = what;
+  let parameters = (ins "RankedTensorType":$tile, EnumParameter<Pipe_Space>:$space);
+  let assemblyFormat = "`<` $tile `,` $space `>`";
+  let genVerifyDecl = 1;
+}
+
+def Pipe_Channel : Pipe_Buffer<"Channel", "channel", "stream of tiles">;
+def Pipe_Slot : Pipe_Buffer<"Slot", "slot", "buffer for one tile of a channel">;
+
+#endif // FA4_DIALECT_PIPE_BASE_TD

@@ -1,0 +1,256 @@
+// Ops of the fa4_pipe dialect.
+
+#ifndef FA4_DIALECT_PIPE_OPS_TD
+#define FA4_DIALECT_PIPE_OPS_TD
+
+include "fa4/Dialect/Pipe/IR/PipeBase.td"
+include "fa4/Dialect/Tile/IR/TileBase.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Pipe_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Pipe_Dialect, mnemonic, traits>;
+
+defvar InKernel = HasParent<"::mlir::fa4::tile::KernelOp">;
+
+// Structure
+
+def Pipe_RoleOp : Pipe_Op<"role", [InKernel, NoRegionArguments, NoTerminator,
+                                   SingleBlock]> {
+  let summary = "a program for some of the CTA's warps";
+  let description = [{
+    Roles run concurrently, on consecutive warps in the order they are written.
+    They share only views and channels. A role of one warp is an *issuer*: a
+    single thread runs it, and it holds no tiles in registers.
+
+    ```mlir
+    fa4_pipe.role "softmax" warps 4 registers 192 { ... }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name,
+                       ConfinedAttr<I64Attr, [IntPositive]>:$warps,
+                       I64Attr:$registers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $name `warps` $warps `registers` $registers attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{
+    bool isIssuer() { return getWarps() == 1; }
+    int64_t getFirstWarp();
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_StepOp : Pipe_Op<"step", [HasParent<"::mlir::scf::ForOp">,
+                                   NoRegionArguments, SingleBlock]> {
+  let summary = "part of a loop body that pipelining moves as a whole";
+  let description = [{
+    As written, steps simply run in order. Pipelining sorts them by `position`
+    and lets the `lagging` ones work on the previous iteration.
+  }];
+  let arguments = (ins I64Attr:$position, UnitAttr:$lagging);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $position (`lagging` $lagging^)? (`->` type($results)^)?
+    attr-dict-with-keyword $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Pipe_YieldOp : Pipe_Op<"yield", [HasParent<"StepOp">, Pure, Terminator]> {
+  let summary = "the results of a step";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Pipe_SplitPointOp : Pipe_Op<"split_point", [Pure]> {
+  let summary = "where one loop ends and its continuation starts";
+  let description = [{
+    `wanted`, clamped to `[lower, upper]`. Synchronization must be right for
+    any value in that range.
+  }];
+  let arguments = (ins I32:$wanted, I32:$lower, I32:$upper);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$wanted `in` `[` $lower `,` $upper `]` attr-dict";
+}
+
+def Pipe_AnyOp : Pipe_Op<"any", [Pure]> {
+  let summary = "whether a condition holds in any row that this warp holds";
+  let arguments = (ins Tile_Shaped<[I1], [1], "row vector of i1">:$condition);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$condition attr-dict `:` type($condition)";
+}
+
+// Channels
+
+def Pipe_RingOp : Pipe_Op<"ring", [InKernel,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmResultNames"]>]> {
+  let summary = "slots in shared or tensor memory, and the channels that use them";
+  let description = [{
+    With M channels, ticket t of channel i uses slot `(t * M + i) % depth`, or
+    `t % depth` if they work `in_place`. Acquiring a slot waits for whichever
+    tile used it last to be released.
+
+    Allocation sets `offset`, in bytes or tensor-memory columns, and
+    `barriers`, the byte offset of `2 * depth` mbarriers for each channel.
+
+    ```mlir
+    %k, %v = fa4_pipe.ring ["k", "v"] depth 3 : !channel, !channel
+    ```
+  }];
+  let arguments = (ins StrArrayAttr:$names,
+                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<16>]>:$depth,
+                       UnitAttr:$in_place, OptionalAttr<I64Attr>:$offset,
+                       OptionalAttr<I64Attr>:$barriers);
+  let results = (outs Variadic<Pipe_Channel>:$channels);
+  let assemblyFormat = [{
+    $names `depth` $depth (`in_place` $in_place^)? (`offset` $offset^)?
+    (`barriers` $barriers^)? attr-dict `:` type($channels)
+  }];
+  let extraClassDeclaration = [{
+    Space getSpace();
+    /// The size of one slot, in the unit of `offset`.
+    int64_t getSlotSize();
+    int64_t getSlotAlignment();
+    int64_t getBarrierCount() { return 2 * getDepth() * getNumResults(); }
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_SlotOp : Pipe_Op<"slot", [Pure,
+    TypesMatchWith<"the slot holds the channel's tile", "channel", "result",
+                   "getSlotType($_self)">]> {
+  let summary = "the buffer of one ticket";
+  let arguments = (ins Pipe_Channel:$channel, I32:$ticket);
+  let results = (outs Pipe_Slot:$result);
+  let assemblyFormat = [{
+    $channel `[` $ticket `]` attr-dict `:` qualified(type($channel))
+  }];
+  let hasVerifier = 1;
+}
+
+class Pipe_BlockingOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
+  let summary = what;
+  let arguments = (ins Pipe_Slot:$slot);
+  let assemblyFormat = "$slot attr-dict `:` qualified(type($slot))";
+}
+
+class Pipe_SignalOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
+  let summary = what;
+  let description = [{
+    The signal is given once the agent named by `after` has finished with the
+    slot: the role's threads, its TMA copies or its MMAs.
+  }];
+  let arguments = (ins Pipe_Slot:$slot, Pipe_Agent:$after);
+  let assemblyFormat = "$slot `after` $after attr-dict `:` qualified(type($slot))";
+}
+
+def Pipe_AcquireOp : Pipe_BlockingOp<"acquire", "blocks until a slot is free">;
+def Pipe_CommitOp : Pipe_SignalOp<"commit", "hands a filled slot to its consumers">;
+def Pipe_WaitOp : Pipe_BlockingOp<"wait", "blocks until a slot is committed">;
+def Pipe_ReleaseOp : Pipe_SignalOp<"release", "frees a slot">;
+
+def Pipe_TakeTurnOp : Pipe_Op<"take_turn"> {
+  let summary = "blocks until this warpgroup holds its role's token";
+  let description = [{
+    The token is a channel without a payload. It starts with the role's first
+    warpgroup and goes round.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Pipe_PassTurnOp : Pipe_Op<"pass_turn"> {
+  let summary = "hands the role's token to its next warpgroup";
+  let assemblyFormat = "attr-dict";
+}
+
+// Filling and using slots
+
+class Pipe_CopyOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
+  let summary = what;
+  let description = [{
+    Indices and bounds are those of `fa4_tile.load` and `fa4_tile.store`.
+  }];
+  let arguments = (ins Pipe_Slot:$slot, Tile_View:$view, Variadic<I32>:$indices,
+                       I64Attr:$axis);
+  let assemblyFormat = [{
+    $slot `,` $view `[` $indices `]` `axis` $axis attr-dict
+    `:` qualified(type($slot)) `,` qualified(type($view))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a slot">;
+def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view">;
+
+def Pipe_ReadOp : Pipe_Op<"read"> {
+  let summary = "loads a slot's tile, or some of its columns, into registers";
+  let arguments = (ins Pipe_Slot:$slot, DefaultValuedAttr<I64Attr, "0">:$column);
+  let results = (outs Tile_Any:$result);
+  let assemblyFormat = [{
+    $slot (`column` $column^)? attr-dict
+    `:` qualified(type($slot)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_WriteOp : Pipe_Op<"write"> {
+  let summary = "stores registers as a slot's tile, or as some of its columns";
+  let arguments = (ins Tile_Any:$value, Pipe_Slot:$slot,
+                       DefaultValuedAttr<I64Attr, "0">:$column);
+  let assemblyFormat = [{
+    $value `,` $slot (`column` $column^)? attr-dict
+    `:` type($value) `->` qualified(type($slot))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_MmaOp : Pipe_Op<"mma"> {
+  let summary = "starts a matrix product into tensor memory";
+  let description = [{
+    `dest = lhs * rhs`, plus the old `dest` if `accumulate`. `lhs` is in shared
+    or tensor memory and `rhs` in shared memory, as N x K if `transposed`.
+  }];
+  let arguments = (ins Pipe_Slot:$lhs, Pipe_Slot:$rhs, UnitAttr:$transposed,
+                       Pipe_Slot:$dest, I1:$accumulate);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`transposed` $transposed^)? `into` $dest
+    `accumulate` $accumulate attr-dict `:` qualified(type($lhs)) `,`
+    qualified(type($rhs)) `,` qualified(type($dest))
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_RegisterMmaOp : Pipe_Op<"register_mma", [
+    OptionalTypesMatchWith<"the accumulator has the result's type", "result",
+                           "acc", "$_self">]> {
+  let summary = "a matrix product into registers";
+  let description = [{
+    `fa4_tile.dot` with `rhs` in shared memory, and `lhs` there or in
+    registers. If `async`, the result goes through `fa4_pipe.await` before any
+    other use, and the operands are in use until then.
+  }];
+  let arguments = (ins AnyTypeOf<[Pipe_Slot, Tile_Half]>:$lhs, Pipe_Slot:$rhs,
+                       UnitAttr:$transposed, Optional<Tile_F32>:$acc,
+                       UnitAttr:$async);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    (`async` $async^)? $lhs `,` $rhs (`transposed` $transposed^)?
+    (`plus` $acc^)? attr-dict
+    `:` type($lhs) `,` qualified(type($rhs)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_AwaitOp : Pipe_Op<"await", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "blocks until all but the latest `pending` register MMAs finish";
+  let arguments = (ins Tile_F32:$source,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = "$source `pending` $pending attr-dict `:` type($result)";
+}
+
+#endif // FA4_DIALECT_PIPE_OPS_TD

@@ -1,0 +1,82 @@
+// Passes over roles and channels, in the order they run.
+
+#ifndef FA4_DIALECT_PIPE_PASSES_TD
+#define FA4_DIALECT_PIPE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class PipePass<string name>
+    : Pass<"fa4-pipe-" # name, "::mlir::fa4::tile::KernelOp"> {
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::fa4::pipe::PipeDialect"];
+}
+
+def PipelineLoopsPass : PipePass<"pipeline-loops"> {
+  let summary = "Expand lagging steps into a prologue, a loop and an epilogue";
+  let description = [{
+    ```
+    for j in [0, n):            qk(0)
+      step 0: qk(j)       =>    for j in [1, n): qk(j); pv(j - 1)
+      step 1 lagging: pv(j)     pv(n - 1)
+    ```
+  }];
+}
+
+def OverlapMmasPass : PipePass<"overlap-mmas"> {
+  let summary = "Wait for each register MMA only where its result is needed";
+  let description = [{
+    Each `register_mma` becomes `async`, with an `await` before the first use of
+    its result or at the end of its block. Releases of its operands follow the
+    `await`.
+  }];
+}
+
+def StreamColumnsPass : PipePass<"stream-columns"> {
+  let summary = "Take a tile from slot to slot a few columns at a time";
+  let description = [{
+    `write(scale_rows(read))` and similar chains are repeated for each 32
+    columns, so that a role needs registers for those alone.
+  }];
+}
+
+def CheckProtocolPass : PipePass<"check-protocol"> {
+  let summary = "Refuse roles that can deadlock or race";
+  let description = [{
+    Runs the roles' synchronization for several trip counts, with vector clocks.
+    It reports a deadlock, a slot that is overwritten while in use or read
+    before it is filled, and a barrier that can run two phases ahead.
+  }];
+}
+
+def ElideWaitsPass : PipePass<"elide-waits"> {
+  let summary = "Remove the releases and acquires that other ordering implies";
+  let description = [{
+    Drops a channel's releases, and the acquires that wait for them, if the
+    protocol check passes without. Other channels may imply them, or the order
+    in which tensor-memory MMAs execute.
+  }];
+}
+
+def SplitMaskedLoopsPass : PipePass<"split-masked-loops"> {
+  let summary = "Give the iterations that need no mask a loop of their own";
+  let description = [{
+    If the lengths of a `prefix_mask` grow with the loop's counter, the mask
+    hides nothing from some iteration on. The loop is split there, and the
+    second half has no mask.
+  }];
+}
+
+def AssignLayoutsPass : PipePass<"assign-layouts"> {
+  let summary = "Spread each tile in registers over its role's threads";
+  let description = [{
+    A role with register MMAs uses the `wgmma` layout and any other uses `rows`.
+    Tiles change layout only by passing through a channel; an op that its role's
+    layout cannot serve is an error.
+  }];
+}
+
+def AllocatePass : PipePass<"allocate"> {
+  let summary = "Place rings in shared and tensor memory, and check registers";
+}
+
+#endif // FA4_DIALECT_PIPE_PASSES_TD

@@ -1,0 +1,1 @@
+fa4_add_dialect(Tile fa4_tile)

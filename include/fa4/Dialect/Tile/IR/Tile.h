@@ -1,0 +1,96 @@
+// The internal `fa4_tile` dialect: sequential programs over tiles.
+
+#ifndef FA4_DIALECT_TILE_IR_TILE_H
+#define FA4_DIALECT_TILE_IR_TILE_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "fa4/Dialect/Tile/IR/TileDialect.h.inc"
+#include "fa4/Dialect/Tile/IR/TileEnums.h.inc"
+#include "fa4/Dialect/Tile/IR/TileInterfaces.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "fa4/Dialect/Tile/IR/TileAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "fa4/Dialect/Tile/IR/TileTypes.h.inc"
+#define GET_OP_CLASSES
+#include "fa4/Dialect/Tile/IR/TileOps.h.inc"
+
+namespace mlir::fa4::tile {
+
+/// Columns are sliced, blended and reduced in groups of this many. Each
+/// register layout gives a thread the same share of every group.
+constexpr int64_t kColumnGroup = 8;
+
+/// The discardable attribute with which an op amends its schedule.
+constexpr StringLiteral kScheduleAttrName = "fa4_tile.schedule";
+
+inline bool isTile(Value value) {
+  return isa<RankedTensorType>(value.getType());
+}
+
+inline RankedTensorType getTileType(Value value) {
+  return cast<RankedTensorType>(value.getType());
+}
+
+inline RankedTensorType withExtent(RankedTensorType type, unsigned axis,
+                                   int64_t extent) {
+  SmallVector<int64_t> shape(type.getShape());
+  shape[axis] = extent;
+  return type.clone(shape);
+}
+
+/// Whether `op` takes or gives a tile or a row vector.
+bool touchesTiles(Operation *op);
+
+/// The name by which a schedule refers to `op`, or null.
+StringAttr getAnchor(Operation *op);
+
+/// Checks a load or store of `tile` with its rows along `axis` of `view`.
+LogicalResult verifyViewAccess(Operation *op, RankedTensorType tile,
+                               ViewType view, size_t indices, int64_t axis);
+
+/// Checks the shapes and element types of a matrix product.
+LogicalResult verifyProduct(Operation *op, RankedTensorType lhs,
+                            RankedTensorType rhs, bool transposed,
+                            RankedTensorType result);
+
+/// Checks that `part` is the columns of `whole` from `column` on.
+LogicalResult verifyColumnRange(Operation *op, RankedTensorType whole,
+                                RankedTensorType part, int64_t column);
+
+/// A schedule's fields, unpacked so that they can be changed.
+struct Schedule {
+  Schedule() = default;
+  explicit Schedule(ScheduleAttr attr) { amend(attr); }
+
+  /// Takes over each field that `attr` sets.
+  void amend(ScheduleAttr attr);
+  ScheduleAttr toAttr(MLIRContext *context) const;
+
+  std::optional<int64_t> rows, keys, parts;
+  BoolAttr persistent;
+  std::optional<int64_t> rescaleSlack, polynomial;
+  ArrayAttr roles, rings;
+};
+
+/// Removes one field from the kernel's schedule and returns it, so that running
+/// a pass twice applies it once.
+template <typename Field>
+Field takeFromSchedule(KernelOp kernel, Field Schedule::*field) {
+  Schedule schedule(kernel.getScheduleAttr());
+  Field value = std::exchange(schedule.*field, Field());
+  if (value)
+    kernel.setScheduleAttr(schedule.toAttr(kernel.getContext()));
+  return value;
+}
+
+} // namespace mlir::fa4::tile
+
+#endif // FA4_DIALECT_TILE_IR_TILE_H

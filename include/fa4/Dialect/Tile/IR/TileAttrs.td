@@ -1,0 +1,83 @@
+// Schedules: everything about a kernel that changes its speed but not its result.
+
+#ifndef FA4_DIALECT_TILE_ATTRS_TD
+#define FA4_DIALECT_TILE_ATTRS_TD
+
+include "fa4/Dialect/Tile/IR/TileBase.td"
+
+class Tile_Attr<string name, string attrMnemonic> : AttrDef<Tile_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+defvar OptionalInt = OptionalParameter<"std::optional<int64_t>">;
+defvar Flag = DefaultValuedParameter<"bool", "false">;
+
+def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
+  let summary = "warps that run some of a kernel's anchors";
+  let description = [{
+    Roles take consecutive warps, in the order they are listed. A role of one
+    warp issues asynchronous work: TMA copies and tensor-memory MMAs. A larger
+    role computes on tiles in registers, of which each thread may use
+    `registers`.
+
+    `steps` names the role's anchors in the order it runs them. Names that a
+    kernel lacks are skipped. Steps that are also in `lagging` run one
+    iteration behind the others. With `ping_pong`, the role's warpgroups take
+    turns to issue their dots.
+  }];
+  let parameters = (ins "StringAttr":$name, "int64_t":$warps,
+                        "int64_t":$registers, "ArrayAttr":$steps,
+                        OptionalParameter<"ArrayAttr">:$lagging,
+                        Flag:$ping_pong);
+}
+
+def Tile_RingAttr : Tile_Attr<"Ring", "ring"> {
+  let summary = "buffers for the tiles that some anchors produce";
+  let description = [{
+    The tiles named by `members` share `depth` slots. By default each takes the
+    next slot in turn, as K and V do. With `in_place` all members of one
+    iteration use the same slot, one after the other, as P overwrites S. A tile
+    in no ring has one slot to itself.
+  }];
+  let parameters = (ins "ArrayAttr":$members, "int64_t":$depth, Flag:$in_place);
+}
+
+def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
+  let summary = "how a kernel is tiled, rewritten and spread over warps";
+  let description = [{
+    | Field | Meaning |
+    |---|---|
+    | `rows`, `keys` | queries and keys in a tile |
+    | `parts` | how many independent tiles the rows are split into |
+    | `persistent` | whether a CTA loops over work items |
+    | `rescale_slack` | how far, in powers of two, a running maximum may lag |
+    | `polynomial` | how many of every 128 exponentials avoid MUFU; a multiple of 8 |
+    | `roles`, `rings` | lists of `#fa4_tile.role` and `#fa4_tile.ring` |
+
+    Every field is optional, so that one schedule can amend another. A pass
+    removes the field that it has applied.
+  }];
+  let parameters = (ins OptionalInt:$rows, OptionalInt:$keys, OptionalInt:$parts,
+                        OptionalParameter<"BoolAttr">:$persistent,
+                        OptionalInt:$rescale_slack, OptionalInt:$polynomial,
+                        OptionalParameter<"ArrayAttr">:$roles,
+                        OptionalParameter<"ArrayAttr">:$rings);
+}
+
+def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
+  let summary = "one line of a schedule table";
+  let description = [{
+    Amends the schedule with `set` if the problem meets every condition given.
+    `dim` and `dim_v` are upper bounds.
+  }];
+  let parameters = (ins OptionalParameter<"StringAttr">:$chip,
+                        OptionalInt:$dim, OptionalInt:$dim_v,
+                        OptionalParameter<"BoolAttr">:$causal,
+                        OptionalParameter<"BoolAttr">:$fp4,
+                        "ScheduleAttr":$set);
+  let genVerifyDecl = 0;
+}
+
+#endif // FA4_DIALECT_TILE_ATTRS_TD

@@ -1,0 +1,55 @@
+// The fa4_tile dialect, its view type and its tile constraints.
+
+#ifndef FA4_DIALECT_TILE_BASE_TD
+#define FA4_DIALECT_TILE_BASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+def Tile_Dialect : Dialect {
+  let name = "fa4_tile";
+  let cppNamespace = "::mlir::fa4::tile";
+  let summary = "Sequential programs over tiles (internal)";
+  let description = [{
+    A kernel is a plain loop over tiles: statically shaped tensors of rank 2,
+    or of rank 1 with one value per row. Control flow is `scf.for`, and
+    elementwise work is `arith` and `math`. Nothing here says which warp does
+    what; that is the job of the kernel's `#fa4_tile.schedule`.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = [{
+    void registerAttributes();
+  }];
+}
+
+def Tile_View : TypeDef<Tile_Dialect, "View"> {
+  let mnemonic = "view";
+  let summary = "view of device memory";
+  let description = [{
+    A tensor in device memory whose last axis is dense and whose other strides
+    are known at run time, such as `!fa4_tile.view<?x?x8x128xbf16>`.
+  }];
+  let parameters = (ins ArrayRefParameter<"int64_t">:$shape,
+                        "Type":$elementType);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    /// The view of `tensor` as it is stored, with FP4 as bytes.
+    static ViewType of(RankedTensorType tensor);
+    int64_t getRank() const { return getShape().size(); }
+  }];
+}
+
+class Tile_Shaped<list<Type> elements, list<int> ranks, string summary>
+    : Type<And<[StaticShapeTensorOf<elements>.predicate,
+                HasAnyRankOfPred<ranks>]>,
+           summary, "::mlir::RankedTensorType">;
+
+def Tile_Any : Tile_Shaped<[AnyInteger, AnyFloat], [1, 2], "tile or row vector">;
+def Tile_Matrix : Tile_Shaped<[AnyInteger, AnyFloat], [2], "tile">;
+def Tile_F32 : Tile_Shaped<[F32], [2], "tile of f32">;
+def Tile_Half : Tile_Shaped<[BF16, F16], [2], "tile of bf16 or f16">;
+def Tile_F32Rows : Tile_Shaped<[F32], [1], "row vector of f32">;
+def Tile_I32Rows : Tile_Shaped<[I32], [1], "row vector of i32">;
+
+#endif // FA4_DIALECT_TILE_BASE_TD

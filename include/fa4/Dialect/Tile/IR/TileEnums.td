@@ -1,0 +1,13 @@
+// Enumerations of the fa4_tile dialect.
+
+#ifndef FA4_DIALECT_TILE_ENUMS_TD
+#define FA4_DIALECT_TILE_ENUMS_TD
+
+include "mlir/IR/EnumAttr.td"
+
+def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "row reduction", [
+    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">]> {
+  let cppNamespace = "::mlir::fa4::tile";
+}
+
+#endif // FA4_DIALECT_TILE_ENUMS_TD

@@ -1,0 +1,283 @@
+// Ops of the fa4_tile dialect.
+
+#ifndef FA4_DIALECT_TILE_OPS_TD
+#define FA4_DIALECT_TILE_OPS_TD
+
+include "fa4/Dialect/Tile/IR/TileAttrs.td"
+include "fa4/Dialect/Tile/IR/TileEnums.td"
+include "fa4/Dialect/Tile/IR/TileInterfaces.td"
+include "mlir/IR/OpAsmInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits>;
+
+class Tile_AnchorOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, traits # [Tile_AnchorOpInterface]> {
+  let hasVerifier = 1;
+}
+
+// Kernels and their scalars
+
+def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator,
+                                       SingleBlock, Symbol]> {
+  let summary = "the program that runs for each work item";
+  let description = [{
+    The arguments view the launch's inputs and then its outputs.
+
+    ```mlir
+    fa4_tile.kernel @copy(%in: !view, %out: !view) schedule #schedule { ... }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       OptionalAttr<Tile_ScheduleAttr>:$schedule);
+  let regions = (region SizedRegion<1>:$region);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
+class Tile_GridOp<string mnemonic, string what> : Tile_Op<mnemonic, [Pure]> {
+  let summary = what;
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_WorkItemOp : Tile_GridOp<"work_item", "this CTA's first work item">;
+def Tile_WorkCountOp : Tile_GridOp<"work_count", "the launch's number of work items">;
+def Tile_GridSizeOp : Tile_GridOp<"grid_size", "the number of CTAs"> {
+  let description = [{
+    A kernel that asks for this loops over work items itself, and is launched
+    with at most one CTA per SM.
+  }];
+}
+
+def Tile_ExtentOp : Tile_Op<"extent", [Pure]> {
+  let summary = "the size of a view along one axis";
+  let arguments = (ins Tile_View:$view, I64Attr:$axis);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$view `axis` $axis attr-dict `:` qualified(type($view))";
+  let hasVerifier = 1;
+}
+
+def Tile_TripCountOp : Tile_Op<"trip_count", [Pure]> {
+  let summary = "max(count, 1), as the bound of a tile loop";
+  let description = [{
+    A tile loop runs at least once, so pipelining needs no predicates. Loads
+    out of range give zeros, which makes the extra iteration harmless.
+  }];
+  let arguments = (ins I32:$count);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$count attr-dict";
+}
+
+// Device memory
+
+def Tile_LoadOp : Tile_AnchorOp<"load", [MemoryEffects<[MemRead]>]> {
+  let summary = "reads a tile from a view";
+  let description = [{
+    The tile starts at `indices`. Its rows run along `axis` and its columns
+    along the last axis. Elements past the view's end read as zero.
+
+    ```mlir
+    %k = fa4_tile.load "k" %view[%b, %token, %h, %c0] axis 1
+        : !fa4_tile.view<?x?x8x128xbf16> -> tensor<128x128xbf16>
+    ```
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_View:$view, Variadic<I32>:$indices,
+                       I64Attr:$axis);
+  let results = (outs Tile_Any:$result);
+  let assemblyFormat = [{
+    $anchor $view `[` $indices `]` `axis` $axis attr-dict
+    `:` qualified(type($view)) `->` type($result)
+  }];
+}
+
+def Tile_StoreOp : Tile_AnchorOp<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "writes a tile to a view";
+  let description = [{
+    The reverse of `fa4_tile.load`. Elements past the view's end are dropped.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_Any:$value, Tile_View:$view,
+                       Variadic<I32>:$indices, I64Attr:$axis);
+  let assemblyFormat = [{
+    $anchor $value `,` $view `[` $indices `]` `axis` $axis attr-dict
+    `:` type($value) `->` qualified(type($view))
+  }];
+}
+
+def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure]> {
+  let summary = "reads an input of rank 0";
+  let arguments = (ins Tile_View:$view);
+  let results = (outs F32:$result);
+  let assemblyFormat = "$view attr-dict `:` qualified(type($view))";
+  let hasVerifier = 1;
+}
+
+// Arithmetic on tiles
+
+def Tile_DotOp : Tile_AnchorOp<"dot", [Pure,
+    OptionalTypesMatchWith<"the accumulator has the result's type", "result",
+                           "acc", "$_self">]> {
+  let summary = "matrix product";
+  let description = [{
+    `result = acc + lhs * rhs`, in f32, where a missing `acc` is zero. With
+    `transposed`, `rhs` is given as N x K.
+
+    ```mlir
+    %s = fa4_tile.dot "qk" %q, %k transposed
+        : tensor<128x64xbf16>, tensor<96x64xbf16> -> tensor<128x96xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_Half:$lhs, Tile_Half:$rhs,
+                       UnitAttr:$transposed, Optional<Tile_F32>:$acc);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $anchor $lhs `,` $rhs (`transposed` $transposed^)? (`plus` $acc^)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+}
+
+def Tile_ReduceOp : Tile_AnchorOp<"reduce", [Pure]> {
+  let summary = "sum or maximum of each row";
+  let description = [{
+    A result of rank 2 holds partial results: with W columns, column `c`
+    combines the source's columns `c`, `c + W`, and so on. Those need no
+    exchange between threads.
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_ReduceKind:$kind,
+                       Tile_F32:$source);
+  let results = (outs Tile_Any:$result);
+  let assemblyFormat = [{
+    ($anchor^)? `kind` $kind $source attr-dict
+    `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_ConvertOp : Tile_AnchorOp<"convert", [Pure, SameOperandsAndResultShape]> {
+  let summary = "rounds f32 to 16 bits, to nearest even";
+  let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_F32:$source);
+  let results = (outs Tile_Half:$result);
+  let assemblyFormat = [{
+    ($anchor^)? $source attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 0;
+}
+
+def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure]> {
+  let summary = "widens FP4 codes and multiplies them by their block scales";
+  let description = [{
+    Each byte of `codes` holds two E2M1 values, the even column low. A scale
+    covers 16 columns if it is E4M3 and 32 if it is E8M0.
+  }];
+  let arguments = (ins StrAttr:$anchor,
+                       Tile_Shaped<[I8], [2], "tile of bytes">:$codes,
+                       Tile_Shaped<[F8E4M3FN, F8E8M0FNU], [2],
+                                   "tile of block scales">:$scales);
+  let results = (outs Tile_Half:$result);
+  let assemblyFormat = [{
+    $anchor $codes `,` $scales attr-dict
+    `:` type($codes) `,` type($scales) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    int64_t getBlockSize() {
+      return isa<Float8E4M3FNType>(getScales().getType().getElementType()) ? 16
+                                                                           : 32;
+    }
+  }];
+}
+
+def Tile_ScaleRowsOp : Tile_AnchorOp<"scale_rows", [Pure,
+    AllTypesMatch<["source", "result"]>]> {
+  let summary = "multiplies each row by its own factor";
+  let description = [{
+    `mostly_ones` says that testing the factors for 1 is likely to save work.
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_F32:$source,
+                       Tile_F32Rows:$factors, UnitAttr:$mostly_ones);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    ($anchor^)? $source `by` $factors (`mostly_ones` $mostly_ones^)? attr-dict
+    `:` type($source) `,` type($factors)
+  }];
+}
+
+def Tile_RunningMaxOp : Tile_Op<"running_max", [Pure,
+    AllTypesMatch<["previous", "candidate", "result"]>]> {
+  let summary = "the reference that an online softmax subtracts";
+  let description = [{
+    `max(previous, candidate)`, in powers of two. The reference only prevents
+    overflow, so a rewrite may let it fall somewhat short of the maximum.
+  }];
+  let arguments = (ins Tile_F32Rows:$previous, Tile_F32Rows:$candidate);
+  let results = (outs Tile_F32Rows:$result);
+  let assemblyFormat = "$previous `,` $candidate attr-dict `:` type($result)";
+}
+
+def Tile_Exp2PolynomialOp : Tile_Op<"exp2_polynomial", [Pure,
+    AllTypesMatch<["source", "result"]>]> {
+  let summary = "2^x without the special-function unit, for x below 128";
+  let description = [{
+    With `f = x - floor(x)`, the result is
+    `2^floor(x) * (1 + c[0] f + c[1] f^2 + ...)`. It is 0 from -127 down.
+  }];
+  let arguments = (ins Tile_F32:$source,
+                       ConfinedAttr<DenseF32ArrayAttr,
+                                    [ArrayMinCount<1>]>:$coefficients);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = "$source $coefficients attr-dict `:` type($result)";
+}
+
+// Shapes and masks
+
+def Tile_BroadcastOp : Tile_Op<"broadcast", [Pure]> {
+  let summary = "repeats a scalar, or a row vector along the columns";
+  let arguments = (ins AnyTypeOf<[F32, I32, Tile_F32Rows, Tile_I32Rows]>:$source);
+  let results = (outs Tile_Any:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+  let summary = "start + r in row r";
+  let arguments = (ins I32:$start);
+  let results = (outs Tile_I32Rows:$result);
+  let assemblyFormat = "$start attr-dict `:` type($result)";
+}
+
+def Tile_PrefixMaskOp : Tile_Op<"prefix_mask", [Pure]> {
+  let summary = "true in the first lengths[r] columns of row r";
+  let description = [{
+    Lengths may be negative or exceed the number of columns. The result is the
+    condition of an `arith.select`.
+  }];
+  let arguments = (ins Tile_I32Rows:$lengths);
+  let results = (outs Tile_Shaped<[I1], [2], "tile of i1">:$result);
+  let assemblyFormat = "$lengths attr-dict `:` type($lengths) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_BlendOp : Tile_Op<"blend", [Pure,
+    AllTypesMatch<["base", "other", "result"]>]> {
+  let summary = "takes some groups of 8 columns from a second tile";
+  let description = [{
+    `groups` lists the groups that come from `other`. Elementwise work whose
+    result is not taken costs nothing.
+  }];
+  let arguments = (ins Tile_F32:$base, Tile_F32:$other, DenseI64ArrayAttr:$groups);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = "$base `,` $other $groups attr-dict `:` type($result)";
+}
+
+def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
+  let summary = "adjacent columns of a tile";
+  let arguments = (ins Tile_Matrix:$source, I64Attr:$column);
+  let results = (outs Tile_Matrix:$result);
+  let assemblyFormat = [{
+    $source `column` $column attr-dict `:` type($source) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // FA4_DIALECT_TILE_OPS_TD

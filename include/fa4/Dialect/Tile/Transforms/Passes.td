@@ -1,0 +1,64 @@
+// Rewrites of sequential tile programs. The kernel's schedule steers each one.
+
+#ifndef FA4_DIALECT_TILE_PASSES_TD
+#define FA4_DIALECT_TILE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class TilePass<string name>
+    : Pass<"fa4-tile-" # name, "::mlir::fa4::tile::KernelOp"> {
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def RescaleConditionallyPass : TilePass<"rescale-conditionally"> {
+  let summary = "Let a running maximum lag, so that most rescales do nothing";
+  let description = [{
+    With `rescale_slack = 8`, `running_max %m, %x` becomes
+    `%x - %m > 8 ? %x : %m`, and each `scale_rows` by `exp2(%m - result)` is
+    marked `mostly_ones`.
+  }];
+}
+
+def EmulateExp2Pass : TilePass<"emulate-exp2"> {
+  let summary = "Compute a share of each tile's exponentials by a polynomial";
+  let description = [{
+    With `polynomial = 16`, `math.exp2 %x` on 128 columns becomes
+
+    ```mlir
+    %fast = math.exp2 %x
+    %poly = fa4_tile.exp2_polynomial %x [...]
+    %p = fa4_tile.blend %fast, %poly [4, 12]
+    ```
+
+    so that the FMA pipe takes load off the special-function unit.
+  }];
+}
+
+def SplitRowsPass : TilePass<"split-rows"> {
+  let summary = "Split a tile's rows into parts that can be scheduled apart";
+  let description = [{
+    With `parts = 2`, each op that a store depends on row by row becomes two
+    ops on half the rows, and anchor "qk" becomes "qk0" and "qk1". The right
+    operands of dots are shared between the parts.
+  }];
+}
+
+def MakePersistentPass : TilePass<"make-persistent"> {
+  let summary = "Make each CTA loop over work items";
+  let description = [{
+    With `persistent = true`, the body moves into
+    `scf.for %item = work_item to work_count step grid_size`.
+  }];
+}
+
+def CheckSchedulePass : TilePass<"check-schedule"> {
+  let summary = "Check a schedule against the kernel and the chip";
+  let description = [{
+    Every anchor needs exactly one role that can run it, and each role's order
+    must respect the dependences among its steps. Orders that deadlock across
+    roles are found by `fa4-pipe-check-protocol`.
+  }];
+}
+
+#endif // FA4_DIALECT_TILE_PASSES_TD

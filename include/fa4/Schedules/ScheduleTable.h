@@ -1,0 +1,23 @@
+// The built-in schedules.
+
+#ifndef FA4_SCHEDULES_SCHEDULETABLE_H
+#define FA4_SCHEDULES_SCHEDULETABLE_H
+
+#include "fa4/Dialect/Tile/IR/Tile.h"
+#include "fa4/Target/Chip.h"
+
+namespace mlir::fa4 {
+
+/// What the rules of a table can ask about.
+struct AttentionProblem {
+  int64_t dim, dimV;
+  bool causal, fp4;
+};
+
+/// Applies, in order, each rule of the chip's table that `problem` meets.
+tile::Schedule lookupAttentionSchedule(MLIRContext *context, const Chip &chip,
+                                       const AttentionProblem &problem);
+
+} // namespace mlir::fa4
+
+#endif // FA4_SCHEDULES_SCHEDULETABLE_H

@@ -1,0 +1,264 @@
+#include "AttentionKernel.h"
+
+#include "fa4/Dialect/Tile/IR/Tile.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <limits>
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+/// MMAs work on 16 channels at a time. Loads fill the rest with zeros.
+constexpr int64_t kChannelPadding = 16;
+
+/// Concurrent CTAs should share about this much K and V, so that it stays in
+/// L2.
+constexpr int64_t kSharedKeyValueBytes = 32 << 20;
+
+namespace {
+/// What the online softmax carries from one key tile to the next.
+struct Softmax {
+  /// Per row, what has been subtracted from the scores, in powers of two.
+  Value max;
+  /// Partial row sums of the probabilities.
+  Value sums;
+  /// The unnormalized output.
+  Value output;
+};
+
+class AttentionBuilder {
+public:
+  AttentionBuilder(ScalarBuilder &b, AttentionOp op,
+                   const AttentionViews &views, int64_t rows,
+                   int64_t keysPerTile)
+      : b(b), op(op), views(views), rows(rows), keysPerTile(keysPerTile),
+        element(op.getQuery().getType().getElementType()) {}
+
+  void build() {
+    findWorkItem();
+    Value query = LoadOp::create(
+        b, RankedTensorType::get({rows, padded(op.getDim())}, element), "q",
+        views.query, ValueRange{batch, firstQuery, head, b.i32(0)},
+        AttentionOp::kTokenAxis);
+
+    // A finite first maximum keeps rows without a visible key free of NaN.
+    Softmax state{splat(std::numeric_limits<float>::lowest(), f32Rows()),
+                  splat(0.0, f32Tile(kColumnGroup)),
+                  splat(0.0, f32Tile(padded(op.getDimV())))};
+    Value tiles = TripCountOp::create(b, b.ceilDiv(visibleKeys(), keysPerTile));
+    Value zero = b.i32(0), one = b.i32(1);
+    auto loop = scf::ForOp::create(
+        b, zero, tiles, one, ValueRange{state.max, state.sums, state.output});
+
+    // Last keys first, so that the tiles with a mask come first.
+    b.setInsertionPointToStart(loop.getBody());
+    Value firstKey =
+        b.mul(b.sub(b.sub(tiles, 1), loop.getInductionVar()), keysPerTile);
+    state = update(unpack(loop.getRegionIterArgs()), query, firstKey);
+    scf::YieldOp::create(b, ValueRange{state.max, state.sums, state.output});
+
+    b.setInsertionPointAfter(loop);
+    finish(unpack(loop.getResults()));
+  }
+
+private:
+  static int64_t padded(int64_t dim) {
+    return llvm::alignToPowerOf2(dim, kChannelPadding);
+  }
+  static Softmax unpack(ValueRange values) {
+    return {values[0], values[1], values[2]};
+  }
+  RankedTensorType f32Rows() {
+    return RankedTensorType::get({rows}, b.getF32Type());
+  }
+  RankedTensorType f32Tile(int64_t columns) {
+    return RankedTensorType::get({rows, columns}, b.getF32Type());
+  }
+  Value broadcast(Value value, Type type) {
+    return BroadcastOp::create(b, type, value);
+  }
+  Value splat(double value, Type type) { return broadcast(b.f32(value), type); }
+  StringAttr anchor(const Twine &name) { return b.getStringAttr(name); }
+  Value extent(Value view, int64_t axis) {
+    return ExtentOp::create(b, view, axis);
+  }
+
+  /// `factor` times the operand's global scale, if it has one.
+  Value withGlobalScale(double factor, const KeyValueViews &operand) {
+    Value value = b.f32(factor);
+    if (!operand.globalScale)
+      return value;
+    return b.createOrFold<arith::MulFOp>(
+        LoadScalarOp::create(b, operand.globalScale), value);
+  }
+
+  void findWorkItem() {
+    queries = extent(views.query, AttentionOp::kTokenAxis);
+    keys = extent(views.key.data, AttentionOp::kTokenAxis);
+    int64_t groupSize = op.getHeads() / op.getKvHeads();
+    Value item = WorkItemOp::create(b);
+    Value queryTiles = b.ceilDiv(queries, rows);
+
+    Value flatHead, queryTile;
+    if (!op.getCausal()) {
+      flatHead = b.div(item, queryTiles);
+      queryTile = b.rem(item, queryTiles);
+    } else {
+      // Longest first, within sections of as many heads as share L2.
+      int64_t bytesPerKey = 2 * (op.getDim() + op.getDimV());
+      Value allKvHeads =
+          b.mul(extent(views.query, AttentionOp::kBatchAxis), op.getKvHeads());
+      Value fitting = b.div(kSharedKeyValueBytes / bytesPerKey, b.max(keys, 1));
+      Value perSection = b.mul(b.min(b.max(fitting, 1), allKvHeads), groupSize);
+      Value sectionItems = b.mul(perSection, queryTiles);
+      Value firstHead = b.mul(b.div(item, sectionItems), perSection);
+      Value heads =
+          b.min(perSection, b.sub(b.mul(allKvHeads, groupSize), firstHead));
+      Value index = b.rem(item, sectionItems);
+      flatHead = b.add(firstHead, b.rem(index, heads));
+      queryTile = b.sub(b.sub(queryTiles, 1), b.div(index, heads));
+    }
+    batch = b.div(flatHead, op.getHeads());
+    head = b.rem(flatHead, op.getHeads());
+    kvHead = b.div(head, groupSize);
+    firstQuery = b.mul(queryTile, rows);
+
+    // The scale can join the exponent's FMA only if it keeps the scores' order.
+    double scale = op.getSoftmaxScale() > 0 ? op.getSoftmaxScale() : 1.0;
+    toLog2 = withGlobalScale(scale * llvm::numbers::log2e, views.key);
+    outputScale = withGlobalScale(1.0, views.value);
+  }
+
+  /// How many keys the work item's last query sees.
+  Value visibleKeys() {
+    if (!op.getCausal())
+      return keys;
+    Value laterQueries = b.max(b.sub(queries, b.add(firstQuery, rows)), 0);
+    return b.max(b.sub(keys, laterQueries), 0);
+  }
+
+  Value loadKeyValue(StringRef name, const KeyValueViews &operand, int64_t dim,
+                     Value firstKey) {
+    auto load = [&](const Twine &loadName, Value view, int64_t columns) {
+      Type type = cast<ViewType>(view.getType()).getElementType();
+      return LoadOp::create(
+          b, RankedTensorType::get({keysPerTile, columns}, type),
+          loadName.str(), view, ValueRange{batch, firstKey, kvHead, b.i32(0)},
+          AttentionOp::kTokenAxis);
+    };
+    if (!operand.scales)
+      return load(name, operand.data, padded(dim));
+    int64_t blocks = cast<ViewType>(operand.scales.getType()).getShape().back();
+    Value codes = load(name + "_codes", operand.data, dim / 2);
+    Value scales = load(name + "_scales", operand.scales, blocks);
+    return tile::DequantizeOp::create(
+        b, RankedTensorType::get({keysPerTile, dim}, element),
+        anchor(name + "_wide"), codes, scales);
+  }
+
+  /// The scores of one key tile, short of a factor `toLog2`. Hidden ones are
+  /// minus infinity.
+  Value computeScores(Value query, Value firstKey) {
+    RankedTensorType type = f32Tile(keysPerTile);
+    Value key = loadKeyValue("k", views.key, op.getDim(), firstKey);
+    Value scores = DotOp::create(b, type, "qk", query, key, /*transposed=*/true,
+                                 /*acc=*/Value());
+    if (!(op.getSoftmaxScale() > 0))
+      scores =
+          arith::MulFOp::create(b, scores, splat(op.getSoftmaxScale(), type));
+
+    Type lengthsType = f32Rows().clone(b.getI32Type());
+    Value lengths;
+    if (op.getCausal()) {
+      Value firstRowSees = b.add(b.sub(keys, queries), b.add(firstQuery, 1));
+      lengths = IotaOp::create(b, lengthsType, b.sub(firstRowSees, firstKey));
+    } else {
+      lengths = broadcast(b.sub(keys, firstKey), lengthsType);
+    }
+    Value visible = PrefixMaskOp::create(b, type.clone(b.getI1Type()), lengths);
+    return arith::SelectOp::create(
+        b, visible, scores,
+        splat(-std::numeric_limits<double>::infinity(), type));
+  }
+
+  /// One step of the online softmax.
+  Softmax update(const Softmax &old, Value query, Value firstKey) {
+    Value scores = computeScores(query, firstKey);
+    RankedTensorType type = getTileType(scores);
+
+    Value tileMax =
+        ReduceOp::create(b, f32Rows(), anchor("max"), ReduceKind::Max, scores);
+    tileMax = arith::MulFOp::create(b, tileMax, broadcast(toLog2, f32Rows()));
+    Value max = RunningMaxOp::create(b, old.max, tileMax);
+    Value decay =
+        math::Exp2Op::create(b, arith::SubFOp::create(b, old.max, max));
+
+    Value factor = broadcast(toLog2, type);
+    Value shift = broadcast(arith::NegFOp::create(b, max), type);
+    Value weights =
+        math::Exp2Op::create(b, math::FmaOp::create(b, scores, factor, shift));
+
+    Type sumsType = old.sums.getType();
+    Value tileSums =
+        ReduceOp::create(b, sumsType, anchor("sum"), ReduceKind::Add, weights);
+    Value sums =
+        math::FmaOp::create(b, old.sums, broadcast(decay, sumsType), tileSums);
+
+    Value narrow =
+        ConvertOp::create(b, type.clone(element), anchor("p"), weights);
+    Value rescaled =
+        ScaleRowsOp::create(b, anchor("rescale"), old.output, decay);
+    Value value = loadKeyValue("v", views.value, op.getDimV(), firstKey);
+    Value output = DotOp::create(b, rescaled.getType(), "pv", narrow, value,
+                                 /*transposed=*/false, rescaled);
+    return {max, sums, output};
+  }
+
+  void finish(const Softmax &state) {
+    Value total = ReduceOp::create(b, f32Rows(), anchor("total"),
+                                   ReduceKind::Add, state.sums);
+    Value zeros = splat(0.0, f32Rows());
+    Value isEmpty =
+        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, total, zeros);
+    Value inverse =
+        arith::DivFOp::create(b, broadcast(outputScale, f32Rows()), total);
+    Value factors = arith::SelectOp::create(b, isEmpty, zeros, inverse);
+    Value output =
+        ScaleRowsOp::create(b, anchor("normalize"), state.output, factors);
+
+    // Shared memory has no room to stage f32.
+    Type outputElement = op.getOutput().getType().getElementType();
+    if (!outputElement.isF32())
+      output = ConvertOp::create(b, getTileType(output).clone(outputElement),
+                                 anchor("o"), output);
+    StoreOp::create(b, outputElement.isF32() ? "store_direct" : "store", output,
+                    views.output, ValueRange{batch, firstQuery, head, b.i32(0)},
+                    AttentionOp::kTokenAxis);
+
+    if (!views.lse)
+      return;
+    Value log2Sum =
+        arith::AddFOp::create(b, state.max, math::Log2Op::create(b, total));
+    Value lse =
+        arith::MulFOp::create(b, log2Sum, splat(llvm::numbers::ln2, f32Rows()));
+    StoreOp::create(b, "lse", lse, views.lse,
+                    ValueRange{batch, head, firstQuery}, /*axis=*/2);
+  }
+
+  ScalarBuilder &b;
+  AttentionOp op;
+  const AttentionViews &views;
+  int64_t rows, keysPerTile;
+  Type element;
+
+  Value queries, keys, batch, head, kvHead, firstQuery, toLog2, outputScale;
+};
+} // namespace
+
+void fa4::buildAttentionKernel(ScalarBuilder &b, AttentionOp op,
+                               const AttentionViews &views, int64_t rows,
+                               int64_t keys) {
+  AttentionBuilder(b, op, views, rows, keys).build();
+}

@@ -1,0 +1,257 @@
+// Elementwise arithmetic and row reductions.
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+using ElementFn = function_ref<Value(ArrayRef<Value> operands)>;
+
+static Registers mapElements(ArrayRef<Registers> operands, ElementFn function) {
+  return llvm::map_to_vector(llvm::seq(operands.front().size()), [&](size_t i) {
+    return function(llvm::map_to_vector(
+        operands, [&](const Registers &r) { return r[i]; }));
+  });
+}
+
+/// Like `mapElements`, but on f32x2 vectors where the chip has them.
+static Registers mapPairs(Emitter &e, ArrayRef<Registers> operands,
+                          ElementFn function) {
+  size_t size = operands.front().size();
+  if (!e.chip.hasPackedF32 || size % 2 != 0)
+    return mapElements(operands, function);
+  // Broadcast operands repeat the same pair.
+  DenseMap<std::pair<Value, Value>, Value> pairs;
+  Registers results;
+  for (size_t i = 0; i < size; i += 2) {
+    auto vectors = llvm::map_to_vector(operands, [&](const Registers &r) {
+      Value &pair = pairs[{r[i], r[i + 1]}];
+      return pair ? pair : pair = e.makeVector({r[i], r[i + 1]});
+    });
+    llvm::append_range(results, e.splitVector(function(vectors)));
+  }
+  return results;
+}
+
+template <typename Op>
+static Registers applyPacked(Emitter &e, ArrayRef<Registers> operands) {
+  return mapPairs(e, operands, [&](ArrayRef<Value> x) -> Value {
+    return Op::create(e, x.front().getType(), x);
+  });
+}
+
+static SmallVector<Registers> getOperands(Emitter &e, Operation *op) {
+  return llvm::map_to_vector(op->getOperands(),
+                             [&](Value v) { return e.get(v); });
+}
+
+static LogicalResult verifyUnpacked(Operation *op) {
+  for (Value value :
+       llvm::concat<Value>(llvm::to_vector(op->getOperands()),
+                           llvm::to_vector_of<Value>(op->getResults())))
+    if (!tile::isTile(value) || Fragment(value).isPacked)
+      return op->emitOpError("can be lowered only on tiles of 32-bit elements "
+                             "and row vectors of i1, got ")
+             << value.getType();
+  return success();
+}
+
+template <typename Op>
+static LogicalResult lowerElementwise(Emitter &e, Op op) {
+  if (failed(verifyUnpacked(op)))
+    return failure();
+  Type element = getElementTypeOrSelf(op.getType());
+  e.set(op, mapElements(getOperands(e, op), [&](ArrayRef<Value> x) -> Value {
+          return Op::create(e, element, x, op->getAttrs());
+        }));
+  return success();
+}
+
+/// For an op that has an f32x2 form.
+template <typename Op, typename Lowered = Op>
+static LogicalResult lowerPacked(Emitter &e, Op op) {
+  if (failed(verifyUnpacked(op)))
+    return failure();
+  e.set(op, applyPacked<Lowered>(e, getOperands(e, op)));
+  return success();
+}
+
+static LogicalResult lowerToIntrinsic(Emitter &e, Operation *op,
+                                      StringRef name) {
+  if (failed(verifyUnpacked(op)))
+    return failure();
+  e.set(op->getResult(0),
+        mapElements(getOperands(e, op), [&](ArrayRef<Value> x) {
+          return e.callIntrinsic(name, e.getF32Type(), x);
+        }));
+  return success();
+}
+
+// Each of these is within 2 ulp, and exp2 flushes subnormal results to zero.
+static LogicalResult lowerExp2(Emitter &e, math::Exp2Op op) {
+  return lowerToIntrinsic(e, op, "llvm.nvvm.ex2.approx.ftz");
+}
+static LogicalResult lowerLog2(Emitter &e, math::Log2Op op) {
+  return lowerToIntrinsic(e, op, "llvm.nvvm.lg2.approx.f");
+}
+static LogicalResult lowerDivide(Emitter &e, arith::DivFOp op) {
+  return lowerToIntrinsic(e, op, "llvm.nvvm.div.full");
+}
+
+static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
+  if (!op.getCondition().getDefiningOp<tile::PrefixMaskOp>() ||
+      Fragment(op).isPacked)
+    return lowerElementwise(e, op);
+
+  // Testing each bit at its use keeps few predicates live.
+  Fragment mask(op.getCondition());
+  Registers words = e.get(op.getCondition()), onTrue = e.get(op.getTrueValue()),
+            onFalse = e.get(op.getFalseValue()), results;
+  for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
+    int64_t column = i % mask.columns;
+    Value word = mask.getRow(words, i / mask.columns)[column / 32];
+    Value isSet = e.differ(e.bitAnd(word, int64_t{1} << column % 32), 0);
+    results.push_back(arith::SelectOp::create(e, isSet, onTrue[i], onFalse[i]));
+  }
+  e.set(op, results);
+  return success();
+}
+
+/// Both chips reduce with max.f32, which ignores NaN. A NaN score still
+/// reaches the output, through its exponential.
+static void lowerRunningMax(Emitter &e, tile::RunningMaxOp op) {
+  e.set(op, mapElements(getOperands(e, op), [&](ArrayRef<Value> x) -> Value {
+          return arith::MaxNumFOp::create(e, x[0], x[1]);
+        }));
+}
+
+static void lowerScaleRows(Emitter &e, tile::ScaleRowsOp op) {
+  Registers factors;
+  for (Value factor : e.get(op.getFactors()))
+    factors.append(Fragment(op).columns, factor);
+  e.set(op, applyPacked<arith::MulFOp>(e, {e.get(op.getSource()), factors}));
+}
+
+static LogicalResult lowerConvert(Emitter &e, tile::ConvertOp op) {
+  if (Fragment(op).columns % 2 != 0)
+    return op.emitOpError("needs an even number of columns");
+  auto narrow = VectorType::get(2, op.getType().getElementType());
+  Registers source = e.get(op.getSource()), words;
+  for (size_t i = 0; i < source.size(); i += 2) {
+    Value pair = e.makeVector({source[i], source[i + 1]});
+    words.push_back(
+        e.bitcast(arith::TruncFOp::create(e, narrow, pair), e.getI32Type()));
+  }
+  e.set(op, words);
+  return success();
+}
+
+static Value addRoundingDown(Emitter &e, ArrayRef<Value> x) {
+  Type type = x.front().getType();
+  if (type.isF32())
+    return e.callIntrinsic("llvm.nvvm.add.rm.f", type, x);
+  Type i64 = e.getI64Type();
+  Registers sum = e.inlineAsm("add.rm.f32x2 $0, $1, $2;", "=l,l,l", i64,
+                              {e.bitcast(x[0], i64), e.bitcast(x[1], i64)},
+                              /*pinned=*/false);
+  return e.bitcast(sum.front(), type);
+}
+
+static void lowerExp2Polynomial(Emitter &e, tile::Exp2PolynomialOp op) {
+  Registers x = e.get(op.getSource());
+  auto all = [&](double value) { return Registers(x.size(), e.f32(value)); };
+  x = mapElements({x, all(-127.0)}, [&](ArrayRef<Value> v) -> Value {
+    return arith::MaximumFOp::create(e, v[0], v[1]);
+  });
+
+  // Adding 1.5 * 2^23 leaves floor(x) in the low bits.
+  Registers magic = all(0x1.8p23);
+  Registers shifted = mapPairs(
+      e, {x, magic}, [&](ArrayRef<Value> v) { return addRoundingDown(e, v); });
+  Registers fraction = applyPacked<arith::SubFOp>(
+      e, {x, applyPacked<arith::SubFOp>(e, {shifted, magic})});
+
+  ArrayRef<float> coefficients = op.getCoefficients();
+  Registers power = all(coefficients.back());
+  for (float coefficient : llvm::reverse(coefficients.drop_back()))
+    power = applyPacked<LLVM::FMAOp>(e, {power, fraction, all(coefficient)});
+  power = applyPacked<LLVM::FMAOp>(e, {power, fraction, all(1.0)});
+
+  e.set(op, mapElements({shifted, power}, [&](ArrayRef<Value> v) {
+          Value exponent = e.shl(e.bitcast(v[0], e.getI32Type()), 23);
+          return e.bitcast(e.add(exponent, e.bitcast(v[1], e.getI32Type())),
+                           e.getF32Type());
+        }));
+}
+
+static Registers combine(Emitter &e, tile::ReduceKind kind,
+                         const Registers &lhs, const Registers &rhs) {
+  if (kind == tile::ReduceKind::Add)
+    return applyPacked<arith::AddFOp>(e, {lhs, rhs});
+  return mapElements({lhs, rhs}, [&](ArrayRef<Value> x) -> Value {
+    return arith::MaxNumFOp::create(e, x[0], x[1]);
+  });
+}
+
+/// Reduces `values` to `width` of them, in as many independent chains.
+static Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
+                      int64_t width) {
+  Registers partial(values.take_front(width));
+  for (size_t i = width; i < values.size(); i += width)
+    partial = combine(e, kind, partial, Registers(values.slice(i, width)));
+  return partial;
+}
+
+static void lowerReduce(Emitter &e, tile::ReduceOp op) {
+  Fragment source(op.getSource());
+  Registers registers = e.get(op.getSource()), results;
+  bool isPartial = op.getType().getRank() == 2;
+  int64_t perGroup = tile::kColumnGroup / source.threadsPerRow;
+  for (int64_t row : llvm::seq(source.rows)) {
+    Registers partial =
+        fold(e, op.getKind(), source.getRow(registers, row),
+             isPartial ? perGroup : std::min<int64_t>(perGroup, 4));
+    if (!isPartial) {
+      partial = fold(e, op.getKind(), partial, 1);
+      for (int64_t distance = 1; distance < source.threadsPerRow;
+           distance *= 2) {
+        Value everyone = e.i32(-1), lanes = e.i32(distance);
+        Value other = NVVM::ShflOp::create(
+            e, e.getF32Type(), everyone, partial[0], lanes,
+            e.i32(kWarpThreads - 1), NVVM::ShflKind::bfly, nullptr);
+        partial = combine(e, op.getKind(), partial, {other});
+      }
+    }
+    llvm::append_range(results, partial);
+  }
+  e.set(op, results);
+}
+
+template <typename... Ops>
+static void addElementwise(Patterns &patterns) {
+  (patterns.add(lowerElementwise<Ops>), ...);
+}
+
+void pipe::populateArithmeticPatterns(Patterns &patterns) {
+  addElementwise<arith::NegFOp, arith::MaxNumFOp, arith::MinNumFOp,
+                 arith::MaximumFOp, arith::MinimumFOp, arith::CmpFOp,
+                 arith::CmpIOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
+                 arith::MinSIOp, arith::MaxSIOp, arith::AndIOp, arith::OrIOp,
+                 arith::SIToFPOp>(patterns);
+  patterns.add(lowerPacked<arith::AddFOp>);
+  patterns.add(lowerPacked<arith::SubFOp>);
+  patterns.add(lowerPacked<arith::MulFOp>);
+  patterns.add(lowerPacked<math::FmaOp, LLVM::FMAOp>);
+  patterns.add(lowerExp2);
+  patterns.add(lowerLog2);
+  patterns.add(lowerDivide);
+  patterns.add(lowerSelect);
+  patterns.add(lowerRunningMax);
+  patterns.add(lowerScaleRows);
+  patterns.add(lowerConvert);
+  patterns.add(lowerExp2Polynomial);
+  patterns.add(lowerReduce);
+}

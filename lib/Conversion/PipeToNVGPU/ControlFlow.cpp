@@ -1,0 +1,96 @@
+// Loops, branches and the scalars that steer them.
+
+#include "Emitter.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+static Registers flatten(Emitter &e, ValueRange values) {
+  Registers registers;
+  for (Value value : values)
+    llvm::append_range(registers, e.get(value));
+  return registers;
+}
+
+static void unflatten(Emitter &e, ValueRange values, ValueRange registers) {
+  for (Value value : values) {
+    int64_t count = tile::isTile(value) ? Fragment(value).size() : 1;
+    e.set(value, registers.take_front(count));
+    registers = registers.drop_front(count);
+  }
+}
+
+static LogicalResult lowerFor(Emitter &e, scf::ForOp op) {
+  auto loop = scf::ForOp::create(
+      e, e.scalar(op.getLowerBound()), e.scalar(op.getUpperBound()),
+      e.scalar(op.getStep()), flatten(e, op.getInitArgs()),
+      [](OpBuilder &, Location, Value, ValueRange) {}, op.getUnsignedCmp());
+  e.set(op.getInductionVar(), {loop.getInductionVar()});
+  unflatten(e, op.getRegionIterArgs(), loop.getRegionIterArgs());
+  unflatten(e, op.getResults(), loop.getResults());
+
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointToStart(loop.getBody());
+  if (failed(e.lower(*op.getBody())))
+    return failure();
+  scf::YieldOp::create(e, flatten(e, op.getYieldedValues()));
+  return success();
+}
+
+static LogicalResult lowerIf(Emitter &e, scf::IfOp op) {
+  LogicalResult status = success();
+  auto lowerSide = [&](Region &side) {
+    if (side.empty() || failed(status) ||
+        failed(status = e.lower(side.front())))
+      return Registers();
+    return flatten(e, side.front().getTerminator()->getOperands());
+  };
+  Registers results = e.buildIfElse(
+      e.scalar(op.getCondition()),
+      [&] { return lowerSide(op.getThenRegion()); },
+      [&] { return lowerSide(op.getElseRegion()); });
+  if (succeeded(status))
+    unflatten(e, op.getResults(), results);
+  return status;
+}
+
+static void lowerWorkItem(Emitter &e, tile::WorkItemOp op) {
+  e.set(op, {NVVM::BlockIdXOp::create(e, e.getI32Type())});
+}
+
+static void lowerGridSize(Emitter &e, tile::GridSizeOp op) {
+  e.set(op, {NVVM::GridDimXOp::create(e, e.getI32Type())});
+}
+
+static void lowerWorkCount(Emitter &e, tile::WorkCountOp op) {
+  e.set(op, {e.getParam(host::ParamKind::Items, nullptr)});
+}
+
+static void lowerTripCount(Emitter &e, tile::TripCountOp op) {
+  e.set(op, {e.max(e.scalar(op.getCount()), 1)});
+}
+
+static void lowerSplitPoint(Emitter &e, SplitPointOp op) {
+  Value raised = e.max(e.scalar(op.getWanted()), e.scalar(op.getLower()));
+  e.set(op, {e.min(raised, e.scalar(op.getUpper()))});
+}
+
+static void lowerAny(Emitter &e, AnyOp op) {
+  Value own = e.i1(false);
+  for (Value row : e.get(op.getCondition()))
+    own = e.createOrFold<arith::OrIOp>(row, own);
+  e.set(op, {NVVM::VoteSyncOp::create(e, e.getI1Type(), e.i32(-1), own,
+                                      NVVM::VoteSyncKind::any)});
+}
+
+void pipe::populateControlFlowPatterns(Patterns &patterns) {
+  patterns.add(lowerFor);
+  patterns.add(lowerIf);
+  patterns.add(lowerWorkItem);
+  patterns.add(lowerGridSize);
+  patterns.add(lowerWorkCount);
+  patterns.add(lowerTripCount);
+  patterns.add(lowerSplitPoint);
+  patterns.add(lowerAny);
+}

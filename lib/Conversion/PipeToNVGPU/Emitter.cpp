@@ -1,0 +1,228 @@
+#include "Emitter.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
+constexpr int64_t kTensorMapBytes = 128, kTensorMapAlignment = 64;
+
+Emitter::Emitter(const Chip &chip, const Patterns &patterns,
+                 LLVM::LLVMFuncOp function, memref::GlobalOp sharedMemory)
+    : ScalarBuilder(function.getLoc(), function.getContext()), chip(chip),
+      patterns(patterns), function(function) {
+  setInsertionPointToStart(function.addEntryBlock(*this));
+  thread = NVVM::ThreadIdXOp::create(*this, getI32Type());
+  lane = rem(thread, kWarpThreads);
+  // The shuffle tells ptxas that the whole warp has the same value.
+  Value everyone = i32(-1), own = div(thread, kWarpThreads), first = i32(0);
+  warp =
+      NVVM::ShflOp::create(*this, getI32Type(), everyone, own, first,
+                           i32(kWarpThreads - 1), NVVM::ShflKind::idx, nullptr);
+
+  sharedBuffer = memref::GetGlobalOp::create(*this, sharedMemory.getType(),
+                                             sharedMemory.getSymName());
+  sharedAddress = arith::IndexCastOp::create(
+      *this, getI32Type(),
+      memref::ExtractAlignedPointerAsIndexOp::create(*this, sharedBuffer));
+  sharedPointer = LLVM::IntToPtrOp::create(
+      *this, LLVM::LLVMPointerType::get(context, kSharedSpace), sharedAddress);
+}
+
+LogicalResult Emitter::lower(Operation *op) {
+  setLoc(op->getLoc());
+  bool onScalars =
+      isa<arith::ArithDialect>(op->getDialect()) && !tile::touchesTiles(op);
+  if (onScalars) {
+    IRMapping operands;
+    for (Value operand : op->getOperands())
+      operands.map(operand, scalar(operand));
+    Operation *copy = clone(*op, operands);
+    for (auto [from, to] : llvm::zip(op->getResults(), copy->getResults()))
+      set(from, {to});
+    return success();
+  }
+
+  const Patterns::Pattern *pattern = patterns.lookup(op);
+  if (!pattern)
+    return op->emitOpError("cannot be lowered for ") << chip.name;
+  for (Value result : llvm::make_filter_range(op->getResults(), tile::isTile))
+    if (!isa_and_nonnull<LayoutAttr>(tile::getTileType(result).getEncoding()))
+      return op->emitOpError(
+          "has no layout; run fa4-pipe-assign-layouts first");
+  return (*pattern)(*this, op);
+}
+
+LogicalResult Emitter::lower(Block &block) {
+  for (Operation &op : block)
+    if (!op.hasTrait<OpTrait::IsTerminator>() && failed(lower(&op)))
+      return failure();
+  return success();
+}
+
+Value Emitter::getParam(host::ParamKind kind, Value view, int64_t axis,
+                        ArrayRef<int64_t> box, int64_t swizzle) {
+  int64_t operand = view ? cast<BlockArgument>(view).getArgNumber() : 0;
+  auto param = host::ParamAttr::get(context, kind, operand, axis, box, swizzle);
+  if (auto *found = llvm::find(params, param); found != params.end())
+    return function.getArgument(found - params.begin());
+
+  Type type = getI32Type();
+  NamedAttrList attrs;
+  if (kind == host::ParamKind::TensorMap) {
+    type = LLVM::LLVMPointerType::get(context);
+    attrs.set("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
+                                getI8Type(), kTensorMapBytes)));
+    attrs.set("llvm.align", getI64IntegerAttr(kTensorMapAlignment));
+    attrs.set("nvvm.grid_constant", getUnitAttr());
+  } else if (kind == host::ParamKind::Pointer) {
+    type = LLVM::LLVMPointerType::get(context, kGlobalSpace);
+  } else if (kind == host::ParamKind::Stride) {
+    type = getI64Type();
+  }
+  params.push_back(param);
+  Block &entry = function.front();
+  BlockArgument argument = entry.addArgument(type, function.getLoc());
+  function.setFunctionType(
+      LLVM::LLVMFunctionType::get(function.getFunctionType().getReturnType(),
+                                  llvm::to_vector(entry.getArgumentTypes())));
+  paramAttrs.push_back(attrs.getDictionary(context));
+  function.setAllArgAttrs(paramAttrs);
+  return argument;
+}
+
+Value Emitter::getExtent(Value view, int64_t axis) {
+  int64_t extent = cast<tile::ViewType>(view.getType()).getShape()[axis];
+  if (ShapedType::isStatic(extent))
+    return i32(extent);
+  return getParam(host::ParamKind::Extent, view, axis);
+}
+
+Value Emitter::getFirstRow(const Fragment &fragment) {
+  if (!fragment.isWgmma)
+    return sub(thread, role.getFirstWarp() * kWarpThreads);
+  Value warpRow = mul(warpInRole, 16);
+  return add(warpRow, div(lane, 4));
+}
+
+Value Emitter::getFirstColumn(const Fragment &fragment) {
+  return fragment.isWgmma ? mul(rem(lane, 4), 2) : i32(0);
+}
+
+Value Emitter::getSlotOffset(Value slot) {
+  Channel channel = Channel::ofSlot(slot);
+  RingOp ring = channel.getRing();
+  Value use =
+      add(mul(scalar(slot), channel.getSlotStride()), channel.getFirstSlot());
+  Value index = rem(use, static_cast<int64_t>(ring.getDepth()));
+  return add(mul(index, ring.getSlotSize()),
+             static_cast<int64_t>(ring.getOffset().value_or(0)));
+}
+
+Value Emitter::getSharedPointer(Int offset) {
+  return LLVM::GEPOp::create(*this, sharedPointer.getType(), getI8Type(),
+                             sharedPointer, ValueRange{i32(offset)});
+}
+
+Value Emitter::getSharedView(Int offset, ArrayRef<int64_t> shape,
+                             Type element) {
+  auto type = MemRefType::get(shape, element, AffineMap(),
+                              getI64IntegerAttr(kSharedSpace));
+  Value shift = arith::IndexCastOp::create(*this, getIndexType(), i32(offset));
+  return memref::ViewOp::create(*this, type, sharedBuffer, shift, ValueRange());
+}
+
+Value Emitter::bitcast(Value value, Type type) {
+  return createOrFold<LLVM::BitcastOp>(type, value);
+}
+
+Value Emitter::makeVector(ValueRange elements) {
+  auto type = VectorType::get(static_cast<int64_t>(elements.size()),
+                              elements.front().getType());
+  // Consecutive packed operations hand the same vectors on.
+  auto first = elements.front().getDefiningOp<LLVM::ExtractElementOp>();
+  if (first && first.getVector().getType() == type &&
+      llvm::all_of(llvm::enumerate(elements), [&](auto element) {
+        auto extract =
+            element.value().template getDefiningOp<LLVM::ExtractElementOp>();
+        return extract && extract.getVector() == first.getVector() &&
+               isConstantIntValue(extract.getPosition(), element.index());
+      }))
+    return first.getVector();
+
+  Value vector = LLVM::PoisonOp::create(*this, type);
+  for (auto [index, element] : llvm::enumerate(elements))
+    vector = LLVM::InsertElementOp::create(*this, vector, element,
+                                           i32(static_cast<int64_t>(index)));
+  return vector;
+}
+
+Registers Emitter::splitVector(Value vector) {
+  Registers elements;
+  for (int64_t i :
+       llvm::seq(cast<VectorType>(vector.getType()).getNumElements()))
+    elements.push_back(LLVM::ExtractElementOp::create(*this, vector, i32(i)));
+  return elements;
+}
+
+Value Emitter::callIntrinsic(StringRef name, Type result,
+                             ValueRange arguments) {
+  return LLVM::CallIntrinsicOp::create(*this, result, getStringAttr(name),
+                                       arguments)
+      .getResult(0);
+}
+
+Registers Emitter::inlineAsm(const Twine &text, const Twine &constraints,
+                             TypeRange results, ValueRange operands,
+                             bool pinned) {
+  Type type =
+      results.size() == 1
+          ? results.front()
+          : LLVM::LLVMStructType::getLiteral(context, llvm::to_vector(results));
+  Value result =
+      LLVM::InlineAsmOp::create(
+          *this, type, operands, text.str(), constraints.str(), pinned,
+          /*is_align_stack=*/false, LLVM::TailCallKind::None,
+          /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+          .getRes();
+  if (results.size() == 1)
+    return {result};
+  Registers fields;
+  for (int64_t index : llvm::seq<int64_t>(results.size()))
+    fields.push_back(LLVM::ExtractValueOp::create(*this, result, index));
+  return fields;
+}
+
+void Emitter::buildIf(Value condition, function_ref<void()> body) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition))
+    return *known ? body() : void();
+  auto branch = scf::IfOp::create(*this, condition);
+  InsertionGuard guard(*this);
+  setInsertionPoint(branch.thenYield());
+  body();
+}
+
+Registers Emitter::buildIfElse(Value condition,
+                               function_ref<Registers()> onTrue,
+                               function_ref<Registers()> onFalse) {
+  if (std::optional<int64_t> known = getConstantIntValue(condition))
+    return *known ? onTrue() : onFalse();
+  // The result types are known only once a side has been built.
+  Region sides[2];
+  Registers yielded;
+  for (Region &side : sides) {
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(&side.emplaceBlock());
+    yielded = &side == sides ? onTrue() : onFalse();
+    scf::YieldOp::create(*this, yielded);
+  }
+  auto branch =
+      scf::IfOp::create(*this, ValueRange(yielded).getTypes(), condition,
+                        /*addThenBlock=*/false, /*addElseBlock=*/false);
+  branch.getThenRegion().takeBody(sides[0]);
+  branch.getElseRegion().takeBody(sides[1]);
+  return branch.getResults();
+}

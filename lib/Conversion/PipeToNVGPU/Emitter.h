@@ -1,0 +1,133 @@
+// Rewrites a kernel, op by op, as the code of one thread.
+
+#ifndef FA4_LIB_CONVERSION_PIPETONVGPU_EMITTER_H
+#define FA4_LIB_CONVERSION_PIPETONVGPU_EMITTER_H
+
+#include "Fragment.h"
+#include "fa4/Dialect/Host/IR/Host.h"
+#include "fa4/Support/ScalarBuilder.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::fa4::pipe {
+
+class Emitter;
+
+/// The function that lowers each op. Ops on scalars alone need none.
+class Patterns {
+public:
+  using Pattern = std::function<LogicalResult(Emitter &, Operation *)>;
+
+  /// `lower` returns void or a LogicalResult.
+  template <typename Result, typename Op>
+  void add(Result (*lower)(Emitter &, Op)) {
+    patterns[TypeID::get<Op>()] = [lower](Emitter &e, Operation *op) {
+      if constexpr (std::is_void_v<Result>)
+        return lower(e, cast<Op>(op)), success();
+      else
+        return lower(e, cast<Op>(op));
+    };
+  }
+
+  const Pattern *lookup(Operation *op) const {
+    auto found = patterns.find(op->getName().getTypeID());
+    return found == patterns.end() ? nullptr : &found->second;
+  }
+
+private:
+  DenseMap<TypeID, Pattern> patterns;
+};
+
+void populateControlFlowPatterns(Patterns &patterns);
+void populateArithmeticPatterns(Patterns &patterns);
+void populateShapePatterns(Patterns &patterns);
+void populateDequantizePatterns(Patterns &patterns);
+void populateGlobalMemoryPatterns(Patterns &patterns);
+void populateSlotPatterns(Patterns &patterns);
+void populateBarrierPatterns(Patterns &patterns);
+void populateWgmmaPatterns(Patterns &patterns);
+void populateTcgen05Patterns(Patterns &patterns);
+
+/// Upstream's dialect conversion would serve, but a tile becomes up to hundreds
+/// of values, and recording each for rollback costs more than the lowering.
+class Emitter : public ScalarBuilder {
+public:
+  Emitter(const Chip &chip, const Patterns &patterns, LLVM::LLVMFuncOp function,
+          memref::GlobalOp sharedMemory);
+
+  LogicalResult lower(Operation *op);
+  /// Lowers all but the terminator.
+  LogicalResult lower(Block &block);
+
+  /// The registers of a tile.
+  Registers get(Value tile) const { return lowered.at(tile); }
+  /// A scalar, or the ticket of a slot.
+  Value scalar(Value value) const { return lowered.at(value).front(); }
+  void set(Value value, Registers registers) {
+    lowered[value] = std::move(registers);
+  }
+
+  /// The kernel parameter that describes `view` in this way, added on demand.
+  Value getParam(host::ParamKind kind, Value view, int64_t axis = 0,
+                 ArrayRef<int64_t> box = {}, int64_t swizzle = 0);
+  ArrayRef<host::ParamAttr> getParams() const { return params; }
+  Value getExtent(Value view, int64_t axis);
+
+  /// Where in its tile a fragment starts.
+  Value getFirstRow(const Fragment &fragment);
+  Value getFirstColumn(const Fragment &fragment);
+
+  /// The slot's byte offset in shared memory, or its tensor-memory column.
+  Value getSlotOffset(Value slot);
+  Value getSharedPointer(Int offset);
+  Value getSharedView(Int offset, ArrayRef<int64_t> shape, Type element);
+
+  Value bitcast(Value value, Type type);
+  Value makeVector(ValueRange elements);
+  Registers splitVector(Value vector);
+  Value callIntrinsic(StringRef name, Type result, ValueRange arguments);
+  /// Unless `pinned` where it stands, the assembly may be moved or removed.
+  Registers inlineAsm(const Twine &text, const Twine &constraints,
+                      TypeRange results, ValueRange operands, bool pinned);
+  void buildIf(Value condition, function_ref<void()> body);
+  Registers buildIfElse(Value condition, function_ref<Registers()> onTrue,
+                        function_ref<Registers()> onFalse);
+
+  const Chip &chip;
+  Value thread, warp, lane;
+  /// Null if the kernel uses no tensor memory.
+  Value tensorMemory;
+  /// The role being lowered, and this warp's index in it.
+  RoleOp role;
+  Value warpInRole;
+  Value sharedAddress;
+
+private:
+  const Patterns &patterns;
+  LLVM::LLVMFuncOp function;
+  Value sharedBuffer, sharedPointer;
+  DenseMap<Value, Registers> lowered;
+  SmallVector<host::ParamAttr> params;
+  SmallVector<Attribute> paramAttrs;
+};
+
+/// Initializes the barriers that are in use. One thread runs this.
+LogicalResult initializeBarriers(Emitter &e, tile::KernelOp kernel);
+/// Gives the role's first warpgroup the ping-pong token, if there is one.
+void initializeTurns(Emitter &e);
+/// All barriers as one `nvgpu` group, and the index in it of the barrier that
+/// completes when `slot` is full.
+std::pair<Value, Value> getFullBarrier(Emitter &e, Value slot);
+
+/// The allocation must be followed, and the release preceded, by a barrier of
+/// the whole CTA.
+void allocateTensorMemory(Emitter &e, int64_t columns);
+void loadTensorMemoryAddress(Emitter &e);
+void freeTensorMemory(Emitter &e, int64_t columns);
+void fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind);
+void readTensorMemory(Emitter &e, ReadOp op);
+void writeTensorMemory(Emitter &e, WriteOp op);
+
+} // namespace mlir::fa4::pipe
+
+#endif // FA4_LIB_CONVERSION_PIPETONVGPU_EMITTER_H

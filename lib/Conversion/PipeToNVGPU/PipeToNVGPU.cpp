@@ -1,0 +1,263 @@
+// The frame of a kernel: its function, its set-up and the branch to each role.
+
+#include "fa4/Conversion/PipeToNVGPU/Passes.h"
+
+#include "Emitter.h"
+#include "fa4/Dialect/Pipe/Transforms/Passes.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/IR/Iterators.h"
+
+namespace mlir::fa4 {
+#define GEN_PASS_DEF_CONVERTPIPETONVGPUPASS
+#include "fa4/Conversion/PipeToNVGPU/Passes.h.inc"
+} // namespace mlir::fa4
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+static Patterns getPatterns(const Chip &chip) {
+  Patterns patterns;
+  populateControlFlowPatterns(patterns);
+  populateArithmeticPatterns(patterns);
+  populateShapePatterns(patterns);
+  populateDequantizePatterns(patterns);
+  populateGlobalMemoryPatterns(patterns);
+  populateSlotPatterns(patterns);
+  populateBarrierPatterns(patterns);
+  if (chip.hasTensorMemory())
+    populateTcgen05Patterns(patterns);
+  else
+    populateWgmmaPatterns(patterns);
+  return patterns;
+}
+
+static int64_t getEndWarp(RoleOp role) {
+  return role.getFirstWarp() + static_cast<int64_t>(role.getWarps());
+}
+
+template <typename Op>
+static bool contains(Operation *root) {
+  return root->walk([](Op) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
+/// Starts a branch for the warps below `endWarp`, and returns where the code of
+/// the other warps goes.
+static OpBuilder::InsertPoint branchOnWarp(Emitter &e, int64_t endWarp) {
+  auto branch =
+      scf::IfOp::create(e, e.less(e.warp, endWarp), /*withElseRegion=*/true);
+  e.setInsertionPoint(branch.thenYield());
+  return {branch.elseBlock(), branch.elseYield()->getIterator()};
+}
+
+static LogicalResult lowerRole(Emitter &e, RoleOp role) {
+  e.role = role;
+  e.warpInRole = e.sub(e.warp, role.getFirstWarp());
+  if (!role.isIssuer()) {
+    initializeTurns(e);
+    return e.lower(*role.getBody());
+  }
+  LogicalResult status = success();
+  e.buildIf(NVVM::ElectSyncOp::create(e, e.getI1Type(), nullptr), [&] {
+    status = e.lower(*role.getBody());
+    // Shared memory must outlive the copies that read it.
+    if (contains<CopyOutOp>(role))
+      NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/e.getUnitAttr());
+  });
+  NVVM::SyncWarpOp::create(e, e.i32(-1));
+  return status;
+}
+
+/// All warps of a warpgroup must set their registers together, so the outer
+/// branch is over runs of roles that end at a warpgroup's end.
+static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
+                                int64_t entryRegisters) {
+  OpBuilder::InsertionGuard guard(e);
+  while (!roles.empty()) {
+    size_t count = 1;
+    while (count < roles.size() &&
+           getEndWarp(roles[count - 1]) % kWarpsPerGroup != 0)
+      ++count;
+    OpBuilder::InsertPoint otherGroups;
+    if (count < roles.size())
+      otherGroups = branchOnWarp(e, getEndWarp(roles[count - 1]));
+
+    auto registers = static_cast<int64_t>(RoleOp(roles.front()).getRegisters());
+    if (registers != entryRegisters)
+      NVVM::SetMaxRegisterOp::create(
+          e, registers,
+          registers > entryRegisters ? NVVM::SetMaxRegisterAction::increase
+                                     : NVVM::SetMaxRegisterAction::decrease);
+    for (RoleOp role : roles.take_front(count)) {
+      OpBuilder::InsertPoint otherRoles = branchOnWarp(e, getEndWarp(role));
+      if (failed(lowerRole(e, role)))
+        return failure();
+      e.restoreInsertionPoint(otherRoles);
+    }
+    e.restoreInsertionPoint(otherGroups);
+    roles = roles.drop_front(count);
+  }
+  return success();
+}
+
+static void synchronizeCta(Emitter &e, const Resources &resources) {
+  if (resources.tensorColumns > 0)
+    fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
+  NVVM::Barrier0Op::create(e);
+  if (resources.tensorColumns > 0)
+    fenceTensorMemory(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
+}
+
+static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
+                               const Resources &resources) {
+  auto setUp = scf::IfOp::create(e, e.equal(e.thread, 0));
+  e.setInsertionPoint(setUp.thenYield());
+  if (failed(initializeBarriers(e, kernel)))
+    return failure();
+  e.setInsertionPointAfter(setUp);
+  if (resources.tensorColumns > 0) {
+    NVVM::SyncWarpOp::create(e, e.i32(-1));
+    allocateTensorMemory(e, resources.tensorColumns);
+  }
+  synchronizeCta(e, resources);
+  if (resources.tensorColumns > 0)
+    loadTensorMemoryAddress(e);
+
+  if (failed(lowerRoles(e, llvm::to_vector(kernel.getOps<RoleOp>()),
+                        resources.entryRegisters)))
+    return failure();
+
+  e.setLoc(kernel.getLoc());
+  if (resources.tensorColumns > 0) {
+    synchronizeCta(e, resources);
+    freeTensorMemory(e, resources.tensorColumns);
+  }
+  LLVM::ReturnOp::create(e, ValueRange());
+
+  // Only now is it known which tensor maps there are.
+  e.setInsertionPointToStart(setUp.thenBlock());
+  for (auto [param, value] :
+       llvm::zip(e.getParams(), setUp->getBlock()->getArguments()))
+    if (param.getKind() == host::ParamKind::TensorMap)
+      NVVM::PrefetchOp::create(e, nullptr, nullptr, value, nullptr,
+                               /*tensormap=*/true,
+                               /*uniform=*/false, /*in_param_space=*/true);
+  return success();
+}
+
+/// Drops the elements that were computed for a `fa4_tile.blend` to ignore.
+static void eraseDeadOps(Operation *function) {
+  function->walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    // Our intrinsics are all arithmetic, which upstream cannot know.
+    if (op->getNumRegions() == 0 && op->use_empty() &&
+        (isa<LLVM::CallIntrinsicOp>(op) || wouldOpBeTriviallyDead(op)))
+      op->erase();
+  });
+}
+
+static LogicalResult verifyReady(tile::KernelOp kernel) {
+  StringRef name = kernel.getSymName();
+  if (name.empty() || !llvm::isAlpha(name.front()) ||
+      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+    return kernel.emitOpError("expected a name of letters, digits and "
+                              "underscores that starts with a letter");
+  for (Operation &op : *kernel.getBody()) {
+    auto ring = dyn_cast<RingOp>(op);
+    if (!isa<RoleOp>(op) && !(ring && ring.getOffset() && ring.getBarriers()))
+      return op.emitOpError("must be a role or an allocated ring; run the "
+                            "earlier passes first");
+  }
+  return success();
+}
+
+static memref::GlobalOp declareSharedMemory(gpu::GPUModuleOp module) {
+  // An external array of size zero stands for dynamic shared memory.
+  OpBuilder b(module.getContext());
+  auto type =
+      MemRefType::get(0, b.getI8Type(), AffineMap(), b.getI64IntegerAttr(3));
+  auto global = memref::GlobalOp::create(
+      b, module.getLoc(), "fa4_shared", b.getStringAttr("public"), type,
+      /*initial_value=*/nullptr, /*constant=*/false, b.getI64IntegerAttr(1024));
+  SymbolTable(module).insert(global, module.getBody()->begin());
+  return global;
+}
+
+/// Checks that the launch's tensors are what the kernel's views say.
+static LogicalResult verifyLaunch(host::LaunchOp launch,
+                                  tile::KernelOp kernel) {
+  SmallVector<Value> tensors(launch.getInputs());
+  llvm::append_range(tensors, launch.getOutputs());
+  TypeRange views = kernel.getBody()->getArgumentTypes();
+  if (tensors.size() != views.size())
+    return launch.emitOpError("expected ")
+           << views.size() << " tensors for its kernel, got " << tensors.size();
+  for (auto [tensor, view] : llvm::zip(tensors, views)) {
+    tile::ViewType stored = tile::ViewType::of(tile::getTileType(tensor));
+    if (stored != view)
+      return launch.emitOpError("gives its kernel ")
+             << stored << " where it expects " << view;
+  }
+  return success();
+}
+
+static LogicalResult lowerKernel(tile::KernelOp kernel,
+                                 memref::GlobalOp sharedMemory,
+                                 ArrayRef<host::LaunchOp> launches) {
+  const Chip *chip = getChip(kernel);
+  if (!chip || failed(verifyReady(kernel)))
+    return failure();
+  Resources resources(kernel, *chip);
+
+  OpBuilder b(kernel);
+  auto type = LLVM::LLVMFunctionType::get(b.getType<LLVM::LLVMVoidType>(), {});
+  auto function =
+      LLVM::LLVMFuncOp::create(b, kernel.getLoc(), kernel.getSymName(), type);
+  function->setAttr("nvvm.kernel", b.getUnitAttr());
+  function->setAttr("nvvm.reqntid", b.getDenseI32ArrayAttr(static_cast<int32_t>(
+                                        resources.threads)));
+  // ptxas ignores setmaxnreg unless it knows the count at entry.
+  function->setAttr("nvvm.maxnreg", b.getI32IntegerAttr(static_cast<int32_t>(
+                                        resources.entryRegisters)));
+
+  Patterns patterns = getPatterns(*chip);
+  Emitter e(*chip, patterns, function, sharedMemory);
+  if (failed(lowerBody(e, kernel, resources)))
+    return failure();
+  eraseDeadOps(function);
+
+  for (host::LaunchOp launch : launches) {
+    if (failed(verifyLaunch(launch, kernel)))
+      return failure();
+    launch.setAbiAttr(host::AbiAttr::get(b.getContext(), resources.threads,
+                                         resources.sharedBytes, e.getParams()));
+    launch.setPersistent(contains<tile::GridSizeOp>(kernel));
+  }
+  kernel.erase();
+  return success();
+}
+
+namespace {
+struct ConvertPipeToNVGPU
+    : fa4::impl::ConvertPipeToNVGPUPassBase<ConvertPipeToNVGPU> {
+  void runOnOperation() override {
+    SymbolTableCollection symbols;
+    DenseMap<Operation *, SmallVector<host::LaunchOp>> launches;
+    getOperation().walk([&](host::LaunchOp launch) {
+      launches[symbols.lookupNearestSymbolFrom(launch, launch.getKernel())]
+          .push_back(launch);
+    });
+
+    for (auto module : getOperation().getOps<gpu::GPUModuleOp>()) {
+      auto kernels = llvm::to_vector(module.getOps<tile::KernelOp>());
+      if (kernels.empty())
+        continue;
+      memref::GlobalOp sharedMemory = declareSharedMemory(module);
+      for (tile::KernelOp kernel : kernels)
+        if (failed(lowerKernel(kernel, sharedMemory, launches.lookup(kernel))))
+          return signalPassFailure();
+    }
+  }
+};
+} // namespace

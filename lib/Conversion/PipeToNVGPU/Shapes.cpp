@@ -1,0 +1,85 @@
+// Ops that rearrange a thread's registers, or depend on where in the tile they
+// are.
+
+#include "Emitter.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+static void lowerBroadcast(Emitter &e, tile::BroadcastOp op) {
+  Registers source = e.get(op.getSource()), results;
+  for (Value value : source)
+    results.append(Fragment(op).size() / source.size(), value);
+  e.set(op, results);
+}
+
+static void lowerIota(Emitter &e, tile::IotaOp op) {
+  Fragment fragment(op);
+  Value first = e.add(e.scalar(op.getStart()), e.getFirstRow(fragment));
+  e.set(op, llvm::map_to_vector(llvm::seq(fragment.rows), [&](int64_t row) {
+          return e.add(first, fragment.getRowOffset(row));
+        }));
+}
+
+/// How many of a thread's own columns are among the first `length` of the tile.
+static Value countOwnColumns(Emitter &e, const Fragment &fragment,
+                             Value length) {
+  if (!fragment.isWgmma)
+    return length;
+  Value reach = e.max(e.sub(length, e.getFirstColumn(fragment)), 0);
+  Value inWholeGroups = e.mul(e.div(reach, 8), 2);
+  return e.add(inWholeGroups, e.min(e.rem(reach, 8), 2));
+}
+
+static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
+  Fragment fragment(op);
+  Registers words;
+  for (Value length : e.get(op.getLengths())) {
+    Value count = countOwnColumns(e, fragment, length);
+    // Pinned, so that the mask is built before the wait for the scores.
+    for (int64_t word : llvm::seq(fragment.registersPerRow))
+      llvm::append_range(words, e.inlineAsm("bmsk.clamp.b32 $0, 0, $1;", "=r,r",
+                                            e.getI32Type(),
+                                            e.max(e.sub(count, 32 * word), 0),
+                                            /*pinned=*/true));
+  }
+  e.set(op, words);
+}
+
+static void lowerBlend(Emitter &e, tile::BlendOp op) {
+  Fragment fragment(op);
+  Registers results = e.get(op.getBase()), other = e.get(op.getOther());
+  for (int64_t i : llvm::seq(fragment.size())) {
+    int64_t column = fragment.getColumnOffset(i % fragment.columns);
+    if (llvm::is_contained(op.getGroups(), column / tile::kColumnGroup))
+      results[i] = other[i];
+  }
+  e.set(op, results);
+}
+
+static LogicalResult lowerSlice(Emitter &e, tile::SliceOp op) {
+  Fragment whole(op.getSource()), part(op);
+  auto column = static_cast<int64_t>(op.getColumn());
+  int64_t firstBit = column / whole.threadsPerRow * whole.bits;
+  int64_t shift = firstBit % 32;
+  if ((whole.isWgmma && column % tile::kColumnGroup != 0) ||
+      (shift != 0 && shift + part.columns * part.bits > 32))
+    return op.emitOpError("must start at a register, or lie within one");
+
+  Registers source = e.get(op.getSource()), results;
+  for (int64_t row : llvm::seq(whole.rows))
+    for (Value word :
+         whole.getRow(source, row).slice(firstBit / 32, part.registersPerRow))
+      results.push_back(shift ? e.shr(word, shift) : word);
+  e.set(op, results);
+  return success();
+}
+
+void pipe::populateShapePatterns(Patterns &patterns) {
+  patterns.add(lowerBroadcast);
+  patterns.add(lowerIota);
+  patterns.add(lowerPrefixMask);
+  patterns.add(lowerBlend);
+  patterns.add(lowerSlice);
+}

@@ -1,0 +1,210 @@
+// Moves tiles in and out of shared memory: by TMA, and to and from registers.
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+static void lowerSlot(Emitter &e, SlotOp op) {
+  e.set(op, {e.scalar(op.getTicket())});
+}
+
+static nvgpu::TensorMapSwizzleKind getSwizzleKind(int64_t bytes) {
+  switch (bytes) {
+  case 128:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_128B;
+  case 64:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_64B;
+  case 32:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_32B;
+  default:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_NONE;
+  }
+}
+
+/// Calls `copy` with the buffer, tensor map and coordinates of each panel.
+template <typename CopyOp>
+static void forEachPanel(Emitter &e, CopyOp op,
+                         function_ref<void(Value, Value, ValueRange)> copy) {
+  RankedTensorType tile = op.getSlot().getType().getTile();
+  Panels panels(tile);
+  int64_t panelColumns = panels.width * 8 / tile.getElementTypeBitWidth();
+  auto axis = static_cast<int64_t>(op.getAxis());
+  SmallVector<int64_t> box(op.getIndices().size(), 1);
+  box[axis] = panels.rows;
+  box.back() = panelColumns;
+  Value param = e.getParam(host::ParamKind::TensorMap, op.getView(), 0, box,
+                           panels.getSwizzle());
+
+  Registers indices = llvm::map_to_vector(op.getIndices(),
+                                          [&](Value v) { return e.scalar(v); });
+  // A tensor map cannot be empty, so an empty view is given one row. Miss it.
+  indices[axis] =
+      e.select(e.equal(e.getExtent(op.getView(), axis), 0), 1, indices[axis]);
+
+  Value slot = e.getSlotOffset(op.getSlot());
+  for (int64_t panel : llvm::seq(panels.count)) {
+    Value buffer = e.getSharedView(e.add(slot, panel * panels.getBytes()), box,
+                                   tile.getElementType());
+    auto mapType = nvgpu::TensorMapDescriptorType::get(
+        e.getContext(), cast<MemRefType>(buffer.getType()),
+        getSwizzleKind(panels.getSwizzle()),
+        nvgpu::TensorMapL2PromoKind::L2PROMO_128B,
+        nvgpu::TensorMapOOBKind::OOB_ZERO,
+        nvgpu::TensorMapInterleaveKind::INTERLEAVE_NONE);
+    Value map =
+        UnrealizedConversionCastOp::create(e, mapType, param).getResult(0);
+    copy(buffer, map, llvm::map_to_vector(indices, [&](Value index) -> Value {
+           return arith::IndexCastOp::create(e, e.getIndexType(), index);
+         }));
+    indices.back() = e.add(indices.back(), panelColumns);
+  }
+}
+
+static void lowerCopyIn(Emitter &e, CopyInOp op) {
+  std::pair<Value, Value> barrier = getFullBarrier(e, op.getSlot());
+  forEachPanel(e, op, [&](Value buffer, Value map, ValueRange coordinates) {
+    nvgpu::TmaAsyncLoadOp::create(e, buffer, barrier.first, map, coordinates,
+                                  barrier.second, /*multicastMask=*/nullptr,
+                                  /*predicate=*/nullptr);
+  });
+}
+
+static void lowerCopyOut(Emitter &e, CopyOutOp op) {
+  forEachPanel(e, op, [&](Value buffer, Value map, ValueRange coordinates) {
+    nvgpu::TmaAsyncStoreOp::create(e, buffer, map, coordinates,
+                                   /*predicate=*/nullptr);
+  });
+  NVVM::CpAsyncBulkCommitGroupOp::create(e);
+}
+
+namespace {
+/// Addresses the 16-byte chunks of one row of a slot.
+class SwizzledRow {
+public:
+  /// `skew` is a number of chunks, 0 or 1, that is added to even chunks.
+  SwizzledRow(Emitter &e, Value slot, Value row, ScalarBuilder::Int skew = 0)
+      : e(e), panels(Channel::ofSlot(slot).getTile()),
+        base(e.getSlotOffset(slot)) {
+    Value start = e.mul(row, panels.width);
+    Value pattern = e.bitAnd(e.shr(start, 7), panels.width / 16 - 1);
+    firstChunk = e.bitXor(start, e.shl(e.bitXor(pattern, skew), 4));
+  }
+
+  Value getPointer(int64_t byte) {
+    Value inPanel = e.add(base, e.bitXor(firstChunk, byte % panels.width));
+    return e.getSharedPointer(
+        e.add(inPanel, byte / panels.width * panels.getBytes()));
+  }
+
+private:
+  Emitter &e;
+  Panels panels;
+  Value base, firstChunk;
+};
+} // namespace
+
+/// Calls `visit` with each run of a thread's registers that one instruction
+/// moves, as a first index and a count, and with its place in the slot.
+template <typename Op>
+static void forEachRun(Emitter &e, Op op, const Fragment &fragment,
+                       function_ref<void(int64_t, int64_t, Value)> visit) {
+  for (int64_t row : llvm::seq(fragment.rows)) {
+    Value tileRow = e.add(e.getFirstRow(fragment), fragment.getRowOffset(row));
+    if (fragment.type.getRank() == 1) {
+      Value slot = e.getSlotOffset(op.getSlot());
+      visit(row, 1, e.getSharedPointer(e.add(slot, e.mul(tileRow, 4))));
+      continue;
+    }
+    SwizzledRow chunks(e, op.getSlot(), tileRow);
+    int64_t firstByte =
+        static_cast<int64_t>(op.getColumn()) * fragment.bits / 8;
+    for (int64_t word = 0; word < fragment.registersPerRow; word += 4)
+      visit(row * fragment.registersPerRow + word, 4,
+            chunks.getPointer(firstByte + 4 * word));
+  }
+}
+
+template <typename Op>
+static LogicalResult verifyWholeChunks(Op op, const Fragment &fragment) {
+  int64_t bits =
+      fragment.isWgmma || op.getSlot().getType().getSpace() == Space::Tensor
+          ? 256
+          : 128;
+  if (fragment.type.getRank() == 1 ||
+      (op.getColumn() * fragment.bits % bits == 0 &&
+       fragment.type.getDimSize(1) * fragment.bits % bits == 0))
+    return success();
+  return op.emitOpError("must move whole chunks of ") << bits / 8 << " bytes";
+}
+
+static LogicalResult lowerRead(Emitter &e, ReadOp op) {
+  Fragment fragment(op);
+  if (failed(verifyWholeChunks(op, fragment)))
+    return failure();
+  if (op.getSlot().getType().getSpace() == Space::Tensor)
+    return readTensorMemory(e, op), success();
+
+  Type word =
+      fragment.isPacked ? e.getI32Type() : fragment.type.getElementType();
+  Registers results;
+  forEachRun(e, op, fragment, [&](int64_t, int64_t count, Value pointer) {
+    llvm::append_range(
+        results, e.splitVector(LLVM::LoadOp::create(
+                     e, VectorType::get(count, word), pointer, 4 * count)));
+  });
+  e.set(op, results);
+  return success();
+}
+
+/// Each stmatrix writes 16 x 16 elements. Lane l names row l % 16, and the
+/// left or right half of it.
+static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
+  Registers registers = e.get(op.getValue());
+  ArrayRef<Value> top = fragment.getRow(registers, 0),
+                  bottom = fragment.getRow(registers, 1);
+  Value warpRow = e.mul(e.warpInRole, 16);
+  Value row = e.add(warpRow, e.rem(e.lane, 16));
+  SwizzledRow chunks(e, op.getSlot(), row, e.div(e.lane, 16));
+  for (size_t word = 0; word < top.size(); word += 2) {
+    auto byte = static_cast<int64_t>(2 * op.getColumn() + 16 * word);
+    NVVM::StMatrixOp::create(
+        e, chunks.getPointer(byte),
+        ValueRange{top[word], bottom[word], top[word + 1], bottom[word + 1]},
+        NVVM::MMALayout::row,
+        NVVM::LdStMatrixShapeAttr::get(e.getContext(), 8, 8),
+        NVVM::LdStMatrixEltType::B16);
+  }
+}
+
+static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
+  Fragment fragment(op.getValue());
+  if (failed(verifyWholeChunks(op, fragment)))
+    return failure();
+  if (op.getSlot().getType().getSpace() == Space::Tensor)
+    return writeTensorMemory(e, op), success();
+  if (fragment.isWgmma && fragment.type.getRank() == 2)
+    return storeMatrices(e, op, fragment), success();
+
+  Registers registers = e.get(op.getValue());
+  e.buildIf(e.equal(e.getFirstColumn(fragment), 0), [&] {
+    forEachRun(e, op, fragment,
+               [&](int64_t first, int64_t count, Value pointer) {
+                 LLVM::StoreOp::create(
+                     e, e.makeVector(ArrayRef(registers).slice(first, count)),
+                     pointer, 4 * count);
+               });
+  });
+  return success();
+}
+
+void pipe::populateSlotPatterns(Patterns &patterns) {
+  patterns.add(lowerSlot);
+  patterns.add(lowerCopyIn);
+  patterns.add(lowerCopyOut);
+  patterns.add(lowerRead);
+  patterns.add(lowerWrite);
+}

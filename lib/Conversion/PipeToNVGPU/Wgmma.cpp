@@ -1,0 +1,134 @@
+// Hopper's matrix products. Each warpgroup computes 64 rows into its registers.
+
+#include "MatrixDescriptor.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+constexpr int64_t kWgmmaRows = 64;
+
+/// Where wgmma's register `index` is in a fragment. It alternates between the
+/// two rows every two columns.
+static int64_t toFragmentIndex(const Fragment &fragment, int64_t index) {
+  return index / 2 % 2 * fragment.columns + index / 4 * 2 + index % 2;
+}
+
+static std::string join(int64_t count,
+                        function_ref<std::string(int64_t)> item) {
+  return llvm::join(llvm::map_to_vector(llvm::seq(count), item), ",");
+}
+
+/// Constraints for `count` f32 results that overwrite the first operands.
+static std::string tieResults(int64_t count) {
+  return join(count, [](int64_t) { return "=f"; }) + "," +
+         join(count, [](int64_t i) { return std::to_string(i); });
+}
+
+/// Upstream has no op for A in registers.
+static Registers multiplyRegisters(Emitter &e, RegisterMmaOp op, Registers sums,
+                                   ArrayRef<Value> lhs, Value rhs,
+                                   bool accumulates) {
+  auto count = static_cast<int64_t>(sums.size());
+  auto operands = [](int64_t first, int64_t length) {
+    return join(length,
+                [&](int64_t i) { return "$" + std::to_string(first + i); });
+  };
+  std::string text = llvm::formatv(
+      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
+      "1, 1, {6};",
+      2 * count, getElementTypeOrSelf(op.getLhs()).isBF16() ? "bf16" : "f16",
+      "{" + operands(0, count) + "}", "{" + operands(2 * count, 4) + "}",
+      operands(2 * count + 4, 1), accumulates ? 1 : 0,
+      op.getTransposed() ? 0 : 1);
+  llvm::append_range(sums, lhs);
+  sums.push_back(rhs);
+  return e.inlineAsm(text, tieResults(count) + ",r,r,r,r,l",
+                     SmallVector<Type>(count, e.getF32Type()), sums,
+                     /*pinned=*/true);
+}
+
+static Registers multiplyShared(Emitter &e, RegisterMmaOp op, Registers sums,
+                                Value lhs, Value rhs, bool accumulates) {
+  auto count = static_cast<int64_t>(sums.size());
+  Type type = LLVM::LLVMStructType::getLiteral(
+      e.getContext(), SmallVector<Type>(count, e.getF32Type()));
+  Value packed = LLVM::PoisonOp::create(e, type);
+  for (int64_t i : llvm::seq(count))
+    packed = LLVM::InsertValueOp::create(e, packed, sums[i], i);
+  NVVM::WGMMATypes element =
+      op.getRhs().getType().getTile().getElementType().isBF16()
+          ? NVVM::WGMMATypes::bf16
+          : NVVM::WGMMATypes::f16;
+  packed = NVVM::WgmmaMmaAsyncOp::create(
+      e, type, packed, lhs, rhs,
+      NVVM::MMAShapeAttr::get(e.getContext(), kWgmmaRows, 2 * count, kMmaDepth),
+      element, element, NVVM::WGMMATypes::f32,
+      accumulates ? NVVM::WGMMAScaleOut::one : NVVM::WGMMAScaleOut::zero,
+      NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one, NVVM::MMALayout::row,
+      op.getTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      /*satfinite=*/nullptr);
+  for (int64_t i : llvm::seq(count))
+    sums[i] = LLVM::ExtractValueOp::create(e, packed, i);
+  return sums;
+}
+
+/// The empty assembly keeps LLVM from moving uses of `sums` above the wait.
+static Registers waitFor(Emitter &e, const Registers &sums, uint64_t pending) {
+  NVVM::WgmmaWaitGroupSyncOp::create(e, pending);
+  return e.inlineAsm("", tieResults(static_cast<int64_t>(sums.size())),
+                     ValueRange(sums).getTypes(), sums, /*pinned=*/true);
+}
+
+static void lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
+  Fragment result(op);
+  Registers initial =
+      op.getAcc()
+          ? e.get(op.getAcc())
+          : Registers(result.size(), LLVM::UndefOp::create(e, e.getF32Type()));
+  Registers sums =
+      llvm::map_to_vector(llvm::seq(result.size()), [&](int64_t i) {
+        return initial[toFragmentIndex(result, i)];
+      });
+
+  MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed());
+  std::optional<MatrixDescriptor> lhs;
+  if (!tile::isTile(op.getLhs()))
+    lhs.emplace(e, op.getLhs(), /*alongColumns=*/true,
+                e.mul(e.div(e.warpInRole, kWarpsPerGroup), kWgmmaRows));
+
+  NVVM::WgmmaFenceAlignedOp::create(e);
+  int64_t depth =
+      op.getRhs().getType().getTile().getDimSize(op.getTransposed() ? 1 : 0);
+  for (int64_t step : llvm::seq(depth / kMmaDepth)) {
+    bool accumulates = step > 0 || op.getAcc();
+    Value b = rhs.get(step);
+    if (lhs) {
+      sums = multiplyShared(e, op, sums, lhs->get(step), b, accumulates);
+      continue;
+    }
+    Registers words = e.get(op.getLhs());
+    Fragment a(op.getLhs());
+    ArrayRef<Value> top = a.getRow(words, 0).slice(2 * step),
+                    bottom = a.getRow(words, 1).slice(2 * step);
+    sums = multiplyRegisters(
+        e, op, sums, {top[0], bottom[0], top[1], bottom[1]}, b, accumulates);
+  }
+  NVVM::WgmmaGroupSyncAlignedOp::create(e);
+
+  Registers results(result.size());
+  for (int64_t i : llvm::seq(result.size()))
+    results[toFragmentIndex(result, i)] = sums[i];
+  e.set(op, op.getAsync() ? results : waitFor(e, results, 0));
+}
+
+static void lowerAwait(Emitter &e, AwaitOp op) {
+  e.set(op, waitFor(e, e.get(op.getSource()), op.getPending()));
+}
+
+void pipe::populateWgmmaPatterns(Patterns &patterns) {
+  patterns.add(lowerRegisterMma);
+  patterns.add(lowerAwait);
+}

@@ -1,0 +1,1 @@
+fa4_add_library(FA4TileToPipe LINK_LIBS FA4PipeDialect FA4TileTransforms)

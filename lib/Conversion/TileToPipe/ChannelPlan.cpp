@@ -1,0 +1,206 @@
+#include "ChannelPlan.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+using pipe::Space;
+
+bool ChannelPlan::isIssued(Operation *op) const {
+  const Step *step = placement->lookup(op);
+  return step && isIssuer(step->role);
+}
+
+SmallVector<Edge *> ChannelPlan::getEdgesFrom(Value value) {
+  SmallVector<Edge *> found;
+  for (Edge &edge : edges)
+    if (edge.source == value)
+      found.push_back(&edge);
+  return found;
+}
+
+Accumulator *ChannelPlan::findAccumulator(Operation *op) {
+  auto *found = llvm::find_if(accumulators, [&](Accumulator &accumulator) {
+    return accumulator.dot == op || accumulator.update == op;
+  });
+  return found == accumulators.end() ? nullptr : found;
+}
+
+bool ChannelPlan::isInPlace(OpOperand &use) {
+  // No other operand of the dot or the update has the accumulator's type.
+  Accumulator *accumulator = findAccumulator(use.getOwner());
+  return accumulator && use.get().getType() == accumulator->dot.getType();
+}
+
+Edge &ChannelPlan::getEdge(Value source, Space space, Operation *user) {
+  for (Edge *edge : getEdgesFrom(source))
+    if (edge->space == space)
+      return *edge;
+  Operation *producer = source.getDefiningOp();
+  StringAttr name = getAnchor(producer);
+  return edges.emplace_back(
+      Edge{source, (name ? name : placement->lookup(user)->name).str(), space,
+           placement->getNest().getSegment(producer) == LoopNest::Inside});
+}
+
+static bool isZeros(Value tile) {
+  auto broadcast = tile.getDefiningOp<BroadcastOp>();
+  return broadcast && matchPattern(broadcast.getSource(), m_AnyZeroFloat());
+}
+
+LogicalResult ChannelPlan::addAccumulator(DotOp dot) {
+  scf::ForOp loop = placement->getNest().tileLoop;
+  auto update = dot.getAcc().getDefiningOp<ScaleRowsOp>();
+  auto carried =
+      dyn_cast<BlockArgument>(update ? update.getSource() : dot.getAcc());
+  if (!carried || !carried.hasOneUse() || !dot.getAcc().hasOneUse() ||
+      !dot->hasOneUse() ||
+      loop.getTiedLoopYieldedValue(carried)->get() != dot ||
+      !isZeros(loop.getTiedLoopInit(carried)->get()))
+    return dot.emitOpError(
+        "accumulates in tensor memory, so the loop must carry its result from "
+        "zeros back to it, through at most one 'fa4_tile.scale_rows'");
+
+  Edge &edge = getEdge(dot, Space::Tensor, dot);
+  edge.perIteration = static_cast<bool>(update);
+  accumulators.push_back({dot, update, &edge});
+  for (OpOperand &use : loop.getTiedLoopResult(carried).getUses()) {
+    Operation *user = use.getOwner();
+    if (isIssued(user))
+      return user->emitOpError("cannot take an accumulator straight from "
+                               "tensor memory");
+    // A role can tell a barrier's phases apart only if it sees them all.
+    if (update &&
+        placement->lookup(user)->role != placement->lookup(update)->role)
+      return user->emitError("step ")
+             << placement->lookup(user)->name << " must share a role with "
+             << placement->lookup(update)->name
+             << ", which updates the same accumulator";
+    edge.uses.push_back(&use);
+    edgeOfUse[&use] = &edge;
+  }
+  return success();
+}
+
+LogicalResult ChannelPlan::addUse(OpOperand &use) {
+  Value value = use.get();
+  Operation *user = use.getOwner(), *producer = value.getDefiningOp();
+  auto dot = dyn_cast<DotOp>(user);
+  bool isRhs = dot && &use == &dot.getRhsMutable();
+  bool needsSlot = isIssued(user) || isRhs;
+
+  const Step *from = placement->lookupProducer(value);
+  if (!needsSlot && (!from || from->role == placement->lookup(user)->role))
+    return success();
+  if (!from || !producer || isa<scf::ForOp>(producer))
+    return user->emitError("step ")
+           << placement->lookup(user)->name << " needs operand "
+           << use.getOperandNumber()
+           << " in a channel, which only the result of a step can fill";
+
+  Space space = Space::Shared;
+  if (isIssued(producer)) {
+    if (isa<DotOp>(producer))
+      space = Space::Tensor;
+    if (space == Space::Tensor && needsSlot)
+      return user->emitOpError("cannot take a product straight from tensor "
+                               "memory");
+  } else if (dot && isIssued(dot) && !isRhs) {
+    space = Space::Tensor;
+  }
+  Edge &edge = getEdge(value, space, user);
+  edge.uses.push_back(&use);
+  edgeOfUse[&use] = &edge;
+  return success();
+}
+
+static LogicalResult buildRing(OpBuilder &b, ArrayRef<Edge *> members,
+                               int64_t depth, bool inPlace) {
+  Edge *first = members.front();
+  SmallVector<Type> types;
+  SmallVector<StringRef> names;
+  for (Edge *edge : members) {
+    auto emitTileError = [&] {
+      return emitError(edge->source.getLoc(), "channel '")
+             << edge->name << "': ";
+    };
+    if (edge->space != first->space ||
+        edge->perIteration != first->perIteration)
+      return emitTileError() << "cannot share a ring with '" << first->name
+                             << "', which is in another memory or loop";
+    types.push_back(pipe::ChannelType::getChecked(
+        emitTileError, b.getContext(), getTileType(edge->source), edge->space));
+    if (!types.back())
+      return failure();
+    names.push_back(edge->name);
+  }
+  auto ring = pipe::RingOp::create(b, first->source.getLoc(), types,
+                                   b.getStrArrayAttr(names), depth, inPlace,
+                                   /*offset=*/nullptr, /*barriers=*/nullptr);
+  for (auto [edge, channel] : llvm::zip(members, ring.getChannels()))
+    edge->channel = channel;
+  return success();
+}
+
+LogicalResult ChannelPlan::buildRings(KernelOp kernel) {
+  auto b = OpBuilder::atBlockBegin(kernel.getBody());
+  ArrayAttr rings = kernel.getScheduleAttr().getRings();
+  for (auto ring :
+       (rings ? rings : b.getArrayAttr({})).getAsRange<RingAttr>()) {
+    SmallVector<Edge *> members;
+    for (StringRef name : ring.getMembers().getAsValueRange<StringAttr>()) {
+      for (Edge &edge : edges) {
+        if (edge.name != name)
+          continue;
+        if (edge.channel || llvm::is_contained(members, &edge))
+          return kernel.emitError("the schedule puts '")
+                 << name << "' in a ring twice";
+        members.push_back(&edge);
+      }
+    }
+    if (!members.empty() &&
+        failed(buildRing(b, members, ring.getDepth(), ring.getInPlace())))
+      return failure();
+  }
+  for (Accumulator &accumulator : accumulators) {
+    Value channel = accumulator.edge->channel;
+    if (channel && accumulator.update)
+      return accumulator.dot.emitOpError()
+             << accumulator.dot.getAnchorAttr()
+             << " is updated in place, so it cannot be in a ring";
+  }
+  for (Edge &edge : edges)
+    if (!edge.channel && failed(buildRing(b, &edge, 1, /*inPlace=*/false)))
+      return failure();
+  return success();
+}
+
+LogicalResult ChannelPlan::build(KernelOp kernel, const Placement &placed) {
+  placement = &placed;
+  WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+    if (!placement->lookup(op))
+      return success();
+    auto dot = dyn_cast<DotOp>(op);
+    if (dot && dot.getAcc() && isIssued(dot))
+      return addAccumulator(dot);
+    if (isIssued(op) &&
+        llvm::any_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>))
+      return op->emitOpError("leaves its result in a channel, which a loop "
+                             "cannot carry");
+    return success();
+  });
+  if (result.wasInterrupted())
+    return failure();
+
+  result = kernel.walk([&](Operation *op) -> WalkResult {
+    if (!placement->lookup(op))
+      return success();
+    for (OpOperand &use : op->getOpOperands())
+      if (isTile(use.get()) && !isInPlace(use) && !lookup(use) &&
+          failed(addUse(use)))
+        return failure();
+    return success();
+  });
+  return result.wasInterrupted() ? failure() : buildRings(kernel);
+}

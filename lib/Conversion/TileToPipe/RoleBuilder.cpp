@@ -1,0 +1,403 @@
+#include "RoleBuilder.h"
+
+#include "fa4/Support/ScalarBuilder.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+using namespace mlir::fa4::tile;
+
+/// Gives `step` a result for each value that is used outside it.
+static void yieldEscapingValues(StepOp step) {
+  auto isOutside = [&](OpOperand &use) {
+    return !step->isAncestor(use.getOwner());
+  };
+  SmallVector<Value> escaping;
+  for (Operation &op : *step.getBody())
+    for (Value result : op.getResults())
+      if (llvm::any_of(result.getUses(), isOutside))
+        escaping.push_back(result);
+
+  ImplicitLocOpBuilder b(step.getLoc(), step);
+  auto typed = StepOp::create(b, ValueRange(escaping).getTypes(),
+                              step.getPosition(), step.getLagging());
+  for (auto [value, result] : llvm::zip(escaping, typed.getResults()))
+    value.replaceUsesWithIf(result, isOutside);
+  typed.getRegion().takeBody(step.getRegion());
+  b.setInsertionPointToEnd(typed.getBody());
+  pipe::YieldOp::create(b, escaping);
+  step.erase();
+}
+
+namespace {
+class RoleBuilder {
+public:
+  RoleBuilder(OpBuilder &builder, KernelOp kernel, RoleAttr role,
+              const Placement &placement, ChannelPlan &plan)
+      : b(kernel.getLoc(), builder), kernel(kernel), role(role),
+        placement(placement), nest(placement.getNest()), plan(plan) {
+    for (auto segment : {LoopNest::Before, LoopNest::Inside, LoopNest::After})
+      llvm::append_range(order, placement.getOps(role, segment));
+  }
+
+  LogicalResult build() {
+    auto roleOp =
+        RoleOp::create(b, role.getName(), role.getWarps(), role.getRegisters());
+    b.createBlock(&roleOp.getRegion());
+    itemsDone = iterationsDone = b.i32(0);
+    if (!nest.itemLoop)
+      return buildItem();
+
+    // Tickets keep counting across work items, so barrier phases carry over.
+    cloneScalars(*kernel.getBody());
+    scf::ForOp loop = cloneLoop(nest.itemLoop, {itemsDone, iterationsDone});
+    itemsDone = loop.getRegionIterArg(0);
+    iterationsDone = loop.getRegionIterArg(1);
+    if (failed(buildItem()))
+      return failure();
+    Value items = b.add(itemsDone, 1);
+    scf::YieldOp::create(b, ValueRange{items, b.add(iterationsDone, trips)});
+    return success();
+  }
+
+private:
+  // Loops
+
+  void cloneScalars(Block &block) {
+    for (Operation &op : block)
+      if (!touchesTiles(&op) &&
+          !isa<scf::ForOp, scf::YieldOp, RingOp, RoleOp>(op))
+        b.clone(op, mapping);
+  }
+
+  /// Builds an empty loop with the same bounds, and enters it.
+  scf::ForOp cloneLoop(scf::ForOp loop, ValueRange inits) {
+    auto copy = scf::ForOp::create(
+        b, mapping.lookup(loop.getLowerBound()),
+        mapping.lookup(loop.getUpperBound()), mapping.lookup(loop.getStep()),
+        inits, [](OpBuilder &, Location, Value, ValueRange) {});
+    mapping.map(loop.getInductionVar(), copy.getInductionVar());
+    b.setInsertionPointToStart(copy.getBody());
+    return copy;
+  }
+
+  LogicalResult buildItem() {
+    cloneScalars(*nest.item);
+    scf::ForOp loop = nest.tileLoop;
+    trips = loop ? mapping.lookup(loop.getUpperBound()) : b.i32(0);
+    lastTicket = b.sub(b.add(iterationsDone, trips), 1);
+    for (Operation *op : placement.getOps(role, LoopNest::Before))
+      buildOp(op);
+    if (failed(buildTileLoop()))
+      return failure();
+    for (Operation *op : placement.getOps(role, LoopNest::After))
+      buildOp(op);
+    return success();
+  }
+
+  LogicalResult buildTileLoop() {
+    scf::ForOp loop = nest.tileLoop;
+    SmallVector<Operation *> ops = placement.getOps(role, LoopNest::Inside);
+    if (ops.empty())
+      return success();
+
+    // Whatever belongs to the whole work item is taken once, around the loop.
+    for (Operation *op : ops)
+      for (OpOperand &use : op->getOpOperands())
+        if (!loop->isAncestor(use.get().getParentBlock()->getParentOp()))
+          receive(use);
+    SmallVector<Edge *> held;
+    for (Accumulator &accumulator : plan.getAccumulators())
+      if (!accumulator.update && llvm::is_contained(ops, accumulator.dot))
+        held.push_back(accumulator.edge);
+    for (Edge *edge : held)
+      AcquireOp::create(b, getSlot(*edge));
+
+    SmallVector<BlockArgument> carried;
+    SmallVector<Value> inits;
+    for (BlockArgument argument : loop.getRegionIterArgs()) {
+      if (placement.lookupProducer(argument)->role != role || isIssuer(role))
+        continue;
+      Value init = loop.getTiedLoopInit(argument)->get();
+      if (placement.lookupProducer(init) && !mapping.contains(init))
+        return loop.emitOpError("must start from tiles that role ")
+               << role.getName() << " holds in registers";
+      carried.push_back(argument);
+      inits.push_back(getInRegisters(init));
+    }
+
+    scf::ForOp copy = cloneLoop(loop, inits);
+    mapping.map(carried, copy.getRegionIterArgs());
+    cloneScalars(*loop.getBody());
+    iteration = copy.getInductionVar();
+    isLaterIteration = b.differ(iteration, 0);
+    ticket = b.add(iterationsDone, iteration);
+    previousTicket = b.sub(ticket, 1);
+    buildSteps(ops);
+    scf::YieldOp::create(
+        b, llvm::map_to_vector(carried, [&](BlockArgument arg) {
+          return mapping.lookup(loop.getTiedLoopYieldedValue(arg)->get());
+        }));
+    for (StepOp step : llvm::to_vector(copy.getOps<StepOp>()))
+      yieldEscapingValues(step);
+    iteration = nullptr;
+
+    b.setInsertionPointAfter(copy);
+    for (auto [argument, result] : llvm::zip(carried, copy.getResults()))
+      mapping.map(loop.getTiedLoopResult(argument), result);
+    for (Edge *edge : held)
+      CommitOp::create(b, getSlot(*edge), Agent::Mma);
+    for (auto [edge, agent] : releasesAfterLoop)
+      ReleaseOp::create(b, getSlot(*edge), agent);
+    return success();
+  }
+
+  void buildSteps(ArrayRef<Operation *> ops) {
+    // With ping-pong, the turn covers the issue of every dot.
+    std::optional<Step> firstDot, lastDot;
+    for (Operation *op : llvm::make_filter_range(ops, llvm::IsaPred<DotOp>)) {
+      const Step &step = *placement.lookup(op);
+      if (!firstDot || step.position < firstDot->position)
+        firstDot = step;
+      if (!lastDot || step.position > lastDot->position)
+        lastDot = step;
+    }
+    takesTurn = role.getPingPong() && firstDot ? firstDot->name : nullptr;
+
+    Block *body = b.getInsertionBlock();
+    auto enterStep = [&](int64_t position, bool lagging) {
+      b.setInsertionPointToEnd(body);
+      b.createBlock(
+          &StepOp::create(b, TypeRange(), position, lagging).getRegion());
+    };
+    StringAttr current;
+    for (Operation *op : ops) {
+      const Step &step = *placement.lookup(op);
+      if (std::exchange(current, step.name) != step.name)
+        enterStep(step.position, step.lagging);
+      buildOp(op);
+    }
+    if (takesTurn) {
+      enterStep(lastDot->position, firstDot->lagging);
+      PassTurnOp::create(b);
+    }
+    b.setInsertionPointToEnd(body);
+  }
+
+  // Channels
+
+  Value getSlot(const Edge &edge) {
+    Value index = itemsDone;
+    if (edge.perIteration)
+      index = iteration ? ticket : lastTicket;
+    return SlotOp::create(b, edge.channel, index);
+  }
+
+  /// Whether `use` takes a slot rather than registers loaded from it.
+  bool readsSlotItself(OpOperand &use) {
+    auto dot = dyn_cast<DotOp>(use.getOwner());
+    return isIssuer(role) || (dot && use.get() != dot.getAcc());
+  }
+
+  /// This role's last op that reads the slot of `edge` itself, or null.
+  Operation *getLastSlotReader(const Edge &edge) {
+    for (Operation *op : llvm::reverse(order))
+      for (OpOperand &use : op->getOpOperands())
+        if (plan.lookup(use) == &edge && readsSlotItself(use))
+          return op;
+    return nullptr;
+  }
+
+  /// A value that this role has computed, or can compute by itself.
+  Value getInRegisters(Value value) {
+    if (!isTile(value) || mapping.contains(value))
+      return mapping.lookupOrDefault(value);
+    Operation *op = value.getDefiningOp();
+    IRMapping operands;
+    for (Value operand : op->getOperands())
+      operands.map(operand, getInRegisters(operand));
+    return b.clone(*op, operands)
+        ->getResult(cast<OpResult>(value).getResultNumber());
+  }
+
+  /// Waits for the tile behind `use`, unless an earlier use has.
+  void receive(OpOperand &use) {
+    Edge *edge = plan.lookup(use);
+    if (!edge || !received.insert(edge).second)
+      return;
+    Value slot = getSlot(*edge);
+    WaitOp::create(b, slot);
+    if (llvm::any_of(edge->uses, [&](OpOperand *other) {
+          return llvm::is_contained(order, other->getOwner()) &&
+                 !readsSlotItself(*other);
+        }))
+      mapping.map(use.get(), ReadOp::create(b, use.get().getType(), slot));
+    if (!getLastSlotReader(*edge))
+      ReleaseOp::create(b, slot, Agent::Threads);
+  }
+
+  void releaseSlotsReadBy(Operation *op) {
+    SetVector<Edge *> edges;
+    for (OpOperand &use : op->getOpOperands())
+      if (Edge *edge = plan.lookup(use); edge && getLastSlotReader(*edge) == op)
+        edges.insert(edge);
+    Agent agent = isa<DotOp>(op) ? Agent::Mma : Agent::Copy;
+    for (Edge *edge : edges) {
+      if (iteration && !edge->perIteration)
+        releasesAfterLoop.emplace_back(edge, agent);
+      else
+        ReleaseOp::create(b, getSlot(*edge), agent);
+    }
+  }
+
+  void send(Value value, Agent agent, function_ref<void(Value slot)> fill) {
+    for (Edge *edge : plan.getEdgesFrom(value)) {
+      Value slot = getSlot(*edge);
+      AcquireOp::create(b, slot);
+      fill(slot);
+      CommitOp::create(b, slot, agent);
+    }
+  }
+
+  // Ops
+
+  void buildOp(Operation *op) {
+    b.setLoc(op->getLoc());
+    // What needs no channel comes first, to be done by the time the wait ends.
+    IRMapping operands;
+    for (OpOperand &use : op->getOpOperands())
+      if (!plan.lookup(use) && !plan.isInPlace(use))
+        operands.map(use.get(), getInRegisters(use.get()));
+    for (OpOperand &use : op->getOpOperands()) {
+      receive(use);
+      if (Edge *edge = plan.lookup(use))
+        operands.map(use.get(), readsSlotItself(use)
+                                    ? getSlot(*edge)
+                                    : mapping.lookup(use.get()));
+    }
+
+    if (isIssuer(role))
+      issue(op, operands);
+    else if (Accumulator *accumulator = plan.findAccumulator(op))
+      updateInPlace(*accumulator, operands);
+    else
+      compute(op, operands);
+    releaseSlotsReadBy(op);
+  }
+
+  void issue(Operation *op, const IRMapping &operands) {
+    auto map = [&](ValueRange values) {
+      return llvm::map_to_vector(values,
+                                 [&](Value v) { return operands.lookup(v); });
+    };
+    if (auto load = dyn_cast<LoadOp>(op))
+      return send(load, Agent::Copy, [&](Value slot) {
+        CopyInOp::create(b, slot, load.getView(), map(load.getIndices()),
+                         load.getAxis());
+      });
+    if (auto store = dyn_cast<StoreOp>(op)) {
+      CopyOutOp::create(b, operands.lookup(Value(store.getValue())),
+                        store.getView(), map(store.getIndices()),
+                        store.getAxis());
+      return;
+    }
+    auto dot = cast<DotOp>(op);
+    Accumulator *accumulator = plan.findAccumulator(dot);
+    auto multiply = [&](Value slot) {
+      SmallVector<Value> factors = map({dot.getLhs(), dot.getRhs()});
+      MmaOp::create(b, factors[0], factors[1], dot.getTransposed(), slot,
+                    accumulator ? isLaterIteration : b.i1(false));
+    };
+    if (accumulator && !accumulator->update)
+      return multiply(getSlot(*accumulator->edge));
+    send(dot, Agent::Mma, multiply);
+  }
+
+  Value anyFactorIsNotOne(Value factors) {
+    Value ones = BroadcastOp::create(b, factors.getType(), b.f32(1.0));
+    return AnyOp::create(
+        b, arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, factors, ones));
+  }
+
+  void enterIf(Value condition) {
+    b.setInsertionPoint(scf::IfOp::create(b, condition).thenYield());
+  }
+
+  /// Scales what the previous iteration left. The first one has nothing.
+  void updateInPlace(Accumulator &accumulator, const IRMapping &operands) {
+    OpBuilder::InsertionGuard guard(b);
+    ScaleRowsOp update = accumulator.update;
+    Value factors = operands.lookup(Value(update.getFactors()));
+    enterIf(isLaterIteration);
+    Value slot = SlotOp::create(b, accumulator.edge->channel, previousTicket);
+    WaitOp::create(b, slot);
+    b.setInsertionPoint(ReleaseOp::create(b, slot, Agent::Threads));
+    if (update.getMostlyOnes())
+      enterIf(anyFactorIsNotOne(factors));
+    Value old = ReadOp::create(b, update.getType(), slot);
+    WriteOp::create(b, ScaleRowsOp::create(b, nullptr, old, factors), slot);
+  }
+
+  Value scaleIfNeeded(Value source, Value factors) {
+    auto branch =
+        scf::IfOp::create(b, source.getType(), anyFactorIsNotOne(factors),
+                          /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(
+        b, ScaleRowsOp::create(b, nullptr, source, factors).getResult());
+    b.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(b, source);
+    return branch.getResult(0);
+  }
+
+  void compute(Operation *op, IRMapping &operands) {
+    auto get = [&](Value value) {
+      return value ? operands.lookup(value) : value;
+    };
+    auto scale = dyn_cast<ScaleRowsOp>(op);
+    if (auto dot = dyn_cast<DotOp>(op)) {
+      if (dot.getAnchorAttr() == takesTurn)
+        TakeTurnOp::create(b);
+      mapping.map(dot.getResult(),
+                  RegisterMmaOp::create(b, dot.getType(), get(dot.getLhs()),
+                                        get(dot.getRhs()), dot.getTransposed(),
+                                        get(dot.getAcc()), /*async=*/false));
+    } else if (scale && scale.getMostlyOnes()) {
+      mapping.map(scale.getResult(), scaleIfNeeded(get(scale.getSource()),
+                                                   get(scale.getFactors())));
+    } else {
+      mapping.map(op->getResults(), b.clone(*op, operands)->getResults());
+    }
+    for (Value result : op->getResults())
+      send(result, Agent::Threads, [&](Value slot) {
+        WriteOp::create(b, mapping.lookup(result), slot);
+      });
+  }
+
+  ScalarBuilder b;
+  KernelOp kernel;
+  RoleAttr role;
+  const Placement &placement;
+  const LoopNest &nest;
+  ChannelPlan &plan;
+
+  /// The role's ops in the order they run.
+  SmallVector<Operation *> order;
+  /// From the sequential program to this role's scalars and registers.
+  IRMapping mapping;
+  DenseSet<Edge *> received;
+  SmallVector<std::pair<Edge *, Agent>> releasesAfterLoop;
+  StringAttr takesTurn;
+
+  Value itemsDone, iterationsDone, trips, lastTicket;
+  /// `iteration` is null outside the tile loop.
+  Value iteration, isLaterIteration, ticket, previousTicket;
+};
+} // namespace
+
+LogicalResult fa4::buildRole(OpBuilder &builder, KernelOp kernel, RoleAttr role,
+                             const Placement &placement, ChannelPlan &plan) {
+  return RoleBuilder(builder, kernel, role, placement, plan).build();
+}

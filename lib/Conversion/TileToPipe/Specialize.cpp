@@ -1,0 +1,40 @@
+#include "fa4/Conversion/TileToPipe/Passes.h"
+
+#include "RoleBuilder.h"
+#include "fa4/Dialect/Tile/Transforms/Passes.h"
+
+namespace mlir::fa4 {
+#define GEN_PASS_DEF_SPECIALIZEPASS
+#include "fa4/Conversion/TileToPipe/Passes.h.inc"
+
+static LogicalResult specialize(tile::KernelOp kernel) {
+  tile::cleanUp(kernel);
+  auto sequential =
+      llvm::to_vector(llvm::make_pointer_range(*kernel.getBody()));
+  FailureOr<tile::Placement> placement = tile::Placement::of(kernel);
+  ChannelPlan plan;
+  if (failed(placement) || failed(plan.build(kernel, *placement)))
+    return failure();
+
+  auto builder = OpBuilder::atBlockEnd(kernel.getBody());
+  for (tile::RoleAttr role : placement->getRoles())
+    if (failed(buildRole(builder, kernel, role, *placement, plan)))
+      return failure();
+
+  for (Operation *op : llvm::reverse(sequential))
+    op->erase();
+  kernel.removeScheduleAttr();
+  tile::cleanUp(kernel);
+  return success();
+}
+
+namespace {
+struct Specialize : impl::SpecializePassBase<Specialize> {
+  void runOnOperation() override {
+    tile::KernelOp kernel = getOperation();
+    if (kernel.getOps<pipe::RoleOp>().empty() && failed(specialize(kernel)))
+      signalPassFailure();
+  }
+};
+} // namespace
+} // namespace mlir::fa4

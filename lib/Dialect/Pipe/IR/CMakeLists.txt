@@ -1,0 +1,1 @@
+fa4_add_library(FA4PipeDialect LINK_LIBS FA4TileDialect MLIRSCFDialect)

@@ -1,0 +1,146 @@
+// The dialect, its types and the geometry of channels.
+
+#include "fa4/Dialect/Pipe/IR/Pipe.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Interfaces/FoldInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+#include "fa4/Dialect/Pipe/IR/PipeDialect.cpp.inc"
+#include "fa4/Dialect/Pipe/IR/PipeEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "fa4/Dialect/Pipe/IR/PipeAttrs.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "fa4/Dialect/Pipe/IR/PipeTypes.cpp.inc"
+
+namespace {
+/// Keeps each role's constants inside it.
+struct RoleConstants : DialectFoldInterface {
+  using DialectFoldInterface::DialectFoldInterface;
+
+  bool shouldMaterializeInto(Region *region) const override {
+    return isa<RoleOp>(region->getParentOp());
+  }
+};
+} // namespace
+
+void PipeDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "fa4/Dialect/Pipe/IR/PipeOps.cpp.inc"
+      >();
+  addTypes<ChannelType, SlotType>();
+  addAttributes<LayoutAttr>();
+  addInterfaces<RoleConstants>();
+}
+
+static int64_t getRowBits(RankedTensorType tile) {
+  return (tile.getRank() == 2 ? tile.getDimSize(1) : 1) *
+         tile.getElementTypeBitWidth();
+}
+
+int64_t pipe::getTileBytes(RankedTensorType tile) {
+  return tile.getDimSize(0) * getRowBits(tile) / 8;
+}
+
+LogicalResult ChannelType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                  RankedTensorType tile, Space space) {
+  if (!tile.hasStaticShape() || tile.getRank() < 1 || tile.getRank() > 2 ||
+      tile.getNumElements() == 0 || !tile.getElementType().isIntOrFloat() ||
+      !llvm::is_contained({8u, 16u, 32u}, tile.getElementTypeBitWidth()))
+    return emitError() << "expected a tile of 8-, 16- or 32-bit elements, got "
+                       << tile;
+  if (space == Space::Tensor) {
+    if (tile.getDimSize(0) != 128 || getRowBits(tile) % 256 != 0)
+      return emitError() << "expected 128 rows of a multiple of 32 bytes in "
+                            "tensor memory, got "
+                         << tile;
+    return success();
+  }
+  if (tile.getDimSize(0) % 8 != 0 ||
+      getRowBits(tile) % (tile.getRank() == 2 ? 128 : 32) != 0)
+    return emitError() << "expected a multiple of 8 rows, each one word or a "
+                          "multiple of 16 bytes, in shared memory, got "
+                       << tile;
+  return success();
+}
+
+LogicalResult SlotType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               RankedTensorType tile, Space space) {
+  return ChannelType::verify(emitError, tile, space);
+}
+
+SlotType pipe::getSlotType(Type channel) {
+  auto type = cast<ChannelType>(channel);
+  return SlotType::get(type.getContext(), type.getTile(), type.getSpace());
+}
+
+Panels::Panels(RankedTensorType tile)
+    : rows(tile.getDimSize(0)),
+      width(std::gcd<int64_t>(getRowBits(tile) / 8, 128)),
+      count(getRowBits(tile) / 8 / width) {}
+
+Space RingOp::getSpace() { return Channel(getResult(0)).getSpace(); }
+
+int64_t RingOp::getSlotAlignment() {
+  if (getSpace() == Space::Tensor)
+    return 32;
+  // The widest swizzle repeats every 1024 bytes.
+  bool anyPanels = llvm::any_of(getChannels(), [](Value channel) {
+    return Channel(channel).getTile().getRank() == 2;
+  });
+  return anyPanels ? 1024 : 16;
+}
+
+int64_t RingOp::getSlotSize() {
+  int64_t size = 0;
+  for (Value channel : getChannels()) {
+    RankedTensorType tile = Channel(channel).getTile();
+    size = std::max(size, getSpace() == Space::Tensor ? getRowBits(tile) / 32
+                                                      : getTileBytes(tile));
+  }
+  return llvm::alignToPowerOf2(size, getSlotAlignment());
+}
+
+StringRef Channel::getName() const {
+  return cast<StringAttr>(getRing().getNames()[getIndex()]);
+}
+
+int64_t Channel::getSlotStride() const {
+  return getRing().getInPlace() ? 1 : getRing().getNumResults();
+}
+
+int64_t Channel::getFirstSlot() const {
+  return getRing().getInPlace() ? 0 : getIndex();
+}
+
+std::pair<Channel, int64_t> Channel::getPredecessor() const {
+  RingOp ring = getRing();
+  int64_t members = ring.getNumResults(), depth = ring.getDepth();
+  if (ring.getInPlace()) {
+    if (getIndex() > 0)
+      return {Channel(ring.getResult(getIndex() - 1)), 0};
+    return {Channel(ring.getResult(members - 1)), depth};
+  }
+  int64_t earlier = getIndex() - depth;
+  return {Channel(ring.getResult(llvm::mod(earlier, members))),
+          -llvm::divideFloorSigned(earlier, members)};
+}
+
+bool pipe::usesChannel(Operation *op, Channel channel) {
+  auto visit = [&](Operation *inner) {
+    for (Value operand : inner->getOperands())
+      if (isa<SlotType>(operand.getType()) &&
+          Channel::ofSlot(operand) == channel)
+        return WalkResult::interrupt();
+    return WalkResult::advance();
+  };
+  return op->walk(visit).wasInterrupted();
+}

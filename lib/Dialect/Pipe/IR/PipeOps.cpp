@@ -1,0 +1,137 @@
+// Verifiers of roles, channels and the ops on slots.
+
+#include "fa4/Dialect/Pipe/IR/Pipe.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+#define GET_OP_CLASSES
+#include "fa4/Dialect/Pipe/IR/PipeOps.cpp.inc"
+
+int64_t RoleOp::getFirstWarp() {
+  int64_t warp = 0;
+  for (RoleOp role : (*this)->getBlock()->getOps<RoleOp>()) {
+    if (role == *this)
+      break;
+    warp += role.getWarps();
+  }
+  return warp;
+}
+
+LogicalResult RoleOp::verify() {
+  if (getRegisters() < 24 || getRegisters() > 256 || getRegisters() % 8 != 0)
+    return emitOpError(
+               "expected a multiple of 8 from 24 to 256 registers, got ")
+           << getRegisters();
+  WalkResult result = getRegion().walk([&](Operation *op) -> WalkResult {
+    if (isIssuer() && tile::touchesTiles(op))
+      return op->emitOpError("holds a tile in registers, which the one-warp "
+                             "role ")
+             << getNameAttr() << " cannot";
+    if (!isIssuer() && isa<CopyInOp, CopyOutOp, MmaOp>(op))
+      return op->emitOpError("must be issued by a role of one warp, but ")
+             << getNameAttr() << " has " << getWarps();
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+LogicalResult StepOp::verifyRegions() {
+  auto yield = dyn_cast<YieldOp>(getBody()->back());
+  if (!yield || yield.getValues().getTypes() != getResultTypes())
+    return emitOpError("expected a final 'fa4_pipe.yield' of its results");
+  return success();
+}
+
+void RingOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
+  for (auto [channel, name] : llvm::zip(getChannels(), getNames()))
+    setName(channel, cast<StringAttr>(name));
+}
+
+LogicalResult RingOp::verify() {
+  if (getNumResults() == 0 || getNames().size() != getNumResults())
+    return emitOpError("expected one or more channels with a name each, got ")
+           << getNumResults() << " channels and " << getNames().size()
+           << " names";
+  for (Value channel : getChannels()) {
+    if (Channel(channel).getSpace() != getSpace())
+      return emitOpError("expected its channels in one memory, but '")
+             << Channel(channel).getName() << "' is in "
+             << stringifySpace(Channel(channel).getSpace()) << " memory";
+    if (!llvm::all_of(channel.getUsers(), llvm::IsaPred<SlotOp>))
+      return emitOpError("expected only 'fa4_pipe.slot' to use its channels");
+  }
+  return success();
+}
+
+LogicalResult SlotOp::verify() {
+  // Every pass relies on seeing which ring a slot belongs to.
+  if (!getChannel().getDefiningOp<RingOp>())
+    return emitOpError("expected a result of 'fa4_pipe.ring'");
+  for (Operation *user : getResult().getUsers())
+    if (user->getDialect() != (*this)->getDialect() || isa<YieldOp>(user))
+      return emitOpError("cannot be passed through '")
+             << user->getName() << "'; pass its ticket instead";
+  return success();
+}
+
+static LogicalResult verifySpace(Operation *op, StringRef what, SlotType slot,
+                                 Space space) {
+  if (slot.getSpace() == space)
+    return success();
+  return op->emitOpError("expected ")
+         << what << " in " << stringifySpace(space) << " memory, got " << slot;
+}
+
+template <typename CopyOp>
+static LogicalResult verifyCopy(CopyOp op) {
+  SlotType slot = op.getSlot().getType();
+  tile::ViewType view = op.getView().getType();
+  if (slot.getTile().getRank() != 2 || slot.getTile().getDimSize(0) > 256 ||
+      view.getRank() > 5)
+    return op.emitOpError("expected a tile of at most 256 rows and a view of "
+                          "at most 5 axes, got ")
+           << slot.getTile() << " and " << view;
+  if (failed(verifySpace(op, "a slot", slot, Space::Shared)))
+    return failure();
+  return tile::verifyViewAccess(op, slot.getTile(), view,
+                                op.getIndices().size(), op.getAxis());
+}
+
+LogicalResult CopyInOp::verify() { return verifyCopy(*this); }
+LogicalResult CopyOutOp::verify() { return verifyCopy(*this); }
+
+LogicalResult ReadOp::verify() {
+  return tile::verifyColumnRange(*this, getSlot().getType().getTile(),
+                                 getType(), getColumn());
+}
+
+LogicalResult WriteOp::verify() {
+  return tile::verifyColumnRange(*this, getSlot().getType().getTile(),
+                                 getValue().getType(), getColumn());
+}
+
+LogicalResult MmaOp::verify() {
+  if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
+      failed(verifySpace(*this, "dest", getDest().getType(), Space::Tensor)))
+    return failure();
+  return tile::verifyProduct(*this, getLhs().getType().getTile(),
+                             getRhs().getType().getTile(), getTransposed(),
+                             getDest().getType().getTile());
+}
+
+LogicalResult RegisterMmaOp::verify() {
+  auto lhsSlot = dyn_cast<SlotType>(getLhs().getType());
+  if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
+      (lhsSlot && failed(verifySpace(*this, "lhs", lhsSlot, Space::Shared))))
+    return failure();
+  if (getAsync() &&
+      !llvm::all_of(getResult().getUsers(), llvm::IsaPred<AwaitOp>))
+    return emitOpError("is async, so only 'fa4_pipe.await' may use its result");
+  return tile::verifyProduct(
+      *this, lhsSlot ? lhsSlot.getTile() : tile::getTileType(getLhs()),
+      getRhs().getType().getTile(), getTransposed(), getType());
+}

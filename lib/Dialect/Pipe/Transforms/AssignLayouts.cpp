@@ -1,0 +1,104 @@
+#include "fa4/Dialect/Pipe/Transforms/Passes.h"
+
+namespace mlir::fa4::pipe {
+#define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
+#include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
+
+static InFlightDiagnostic refuse(Operation *op, RoleOp role,
+                                 LayoutAttr layout) {
+  return op->emitOpError("cannot run in role ")
+         << role.getNameAttr() << ", whose "
+         << stringifyLayoutKind(layout.getKind()) << " layout ";
+}
+
+static LogicalResult verifyTile(Operation *op, RankedTensorType type,
+                                RoleOp role, LayoutAttr layout) {
+  if (!type.hasStaticShape() || type.getRank() < 1 || type.getRank() > 2 ||
+      type.getNumElements() == 0 || !type.getElementType().isIntOrFloat() ||
+      !llvm::is_contained({1u, 8u, 16u, 32u}, type.getElementTypeBitWidth()))
+    return op->emitOpError(
+               "expected a tile of 1-, 8-, 16- or 32-bit elements, got ")
+           << type;
+  int64_t rows = type.getDimSize(0);
+  if (layout.getKind() == LayoutKind::Rows) {
+    int64_t threads = layout.getWarps() * kWarpThreads;
+    if (rows % threads != 0)
+      return refuse(op, role, layout)
+             << "needs a multiple of " << threads << " rows, got " << rows;
+    return success();
+  }
+  if (rows != 16 * layout.getWarps())
+    return refuse(op, role, layout)
+           << "needs " << 16 * layout.getWarps() << " rows, got " << rows;
+  if (type.getElementTypeBitWidth() == 8 ||
+      (type.getRank() == 2 && type.getDimSize(1) % tile::kColumnGroup != 0))
+    return refuse(op, role, layout) << "cannot hold " << type;
+  return success();
+}
+
+/// Checks that there is an instruction to move `op`'s tile between its slot and
+/// registers.
+static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
+                                    LayoutAttr layout) {
+  RankedTensorType type = slot.getTile();
+  if (slot.getSpace() == Space::Tensor) {
+    if (layout.getKind() != LayoutKind::Rows ||
+        role.getWarps() != kWarpsPerGroup ||
+        role.getFirstWarp() % kWarpsPerGroup != 0)
+      return refuse(op, role, layout)
+             << "is not one whole warpgroup with a row per thread, as tensor "
+                "memory needs";
+    return success();
+  }
+  if (layout.getKind() == LayoutKind::Wgmma && type.getRank() == 2 &&
+      (isa<ReadOp>(op) || type.getElementTypeBitWidth() != 16))
+    return refuse(op, role, layout)
+           << "exchanges tiles with shared memory only by writing 16-bit ones";
+  return success();
+}
+
+static LogicalResult assignLayouts(RoleOp role) {
+  bool multiplies =
+      role.walk([](RegisterMmaOp) { return WalkResult::interrupt(); })
+          .wasInterrupted();
+  if (multiplies && (role.getWarps() % kWarpsPerGroup != 0 ||
+                     role.getFirstWarp() % kWarpsPerGroup != 0))
+    return role.emitOpError() << role.getNameAttr()
+                              << " multiplies, so it needs whole warpgroups, "
+                              << "but has " << role.getWarps()
+                              << " warps from warp " << role.getFirstWarp();
+  auto layout = LayoutAttr::get(
+      role.getContext(), multiplies ? LayoutKind::Wgmma : LayoutKind::Rows,
+      role.getWarps());
+
+  WalkResult result = role.getRegion().walk([&](Operation *op) -> WalkResult {
+    SmallVector<Value> values(op->getResults());
+    for (Region &region : op->getRegions())
+      llvm::append_range(values, region.getArguments());
+    for (Value value : llvm::make_filter_range(values, tile::isTile)) {
+      RankedTensorType type = tile::getTileType(value);
+      if (failed(verifyTile(op, type, role, layout)))
+        return failure();
+      value.setType(type.cloneWithEncoding(layout));
+    }
+    if (auto read = dyn_cast<ReadOp>(op))
+      return verifyTransfer(op, read.getSlot().getType(), role, layout);
+    if (auto write = dyn_cast<WriteOp>(op))
+      return verifyTransfer(op, write.getSlot().getType(), role, layout);
+    if (isa<arith::ConstantOp>(op) && tile::touchesTiles(op))
+      return op->emitOpError("must be a splat of a 32-bit value");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+namespace {
+struct AssignLayouts : impl::AssignLayoutsPassBase<AssignLayouts> {
+  void runOnOperation() override {
+    for (RoleOp role : getOperation().getOps<RoleOp>())
+      if (failed(assignLayouts(role)))
+        return signalPassFailure();
+  }
+};
+} // namespace
+} // namespace mlir::fa4::pipe

@@ -1,0 +1,45 @@
+#include "fa4/Dialect/Pipe/Transforms/Passes.h"
+
+#include "Protocol.h"
+
+namespace mlir::fa4::pipe {
+#define GEN_PASS_DEF_ELIDEWAITSPASS
+#include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
+
+namespace {
+struct ElideWaits : impl::ElideWaitsPassBase<ElideWaits> {
+  void runOnOperation() override {
+    tile::KernelOp kernel = getOperation();
+    FailureOr<Protocol> protocol = Protocol::of(kernel);
+    if (failed(protocol))
+      return signalPassFailure();
+
+    // Two waits may imply each other, so each is tried without the earlier
+    // ones.
+    SmallVector<Channel> implied;
+    for (RingOp ring : kernel.getOps<RingOp>()) {
+      for (Value value : ring.getChannels()) {
+        if (Channel(value).getOps<ReleaseOp>().empty())
+          continue;
+        implied.emplace_back(value);
+        if (!protocol->holdsWithoutReleases(implied))
+          implied.pop_back();
+      }
+    }
+    if (implied.empty())
+      return;
+
+    kernel.walk([&](Operation *op) {
+      if (!isa<AcquireOp, ReleaseOp>(op))
+        return;
+      Channel channel = Channel::ofSlot(op->getOperand(0));
+      if (llvm::is_contained(implied, isa<AcquireOp>(op)
+                                          ? channel.getPredecessor().first
+                                          : channel))
+        op->erase();
+    });
+    tile::cleanUp(kernel);
+  }
+};
+} // namespace
+} // namespace mlir::fa4::pipe

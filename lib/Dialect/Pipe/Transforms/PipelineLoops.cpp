@@ -1,0 +1,211 @@
+#include "fa4/Dialect/Pipe/Transforms/Passes.h"
+
+#include "fa4/Support/ScalarBuilder.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace mlir::fa4::pipe {
+#define GEN_PASS_DEF_PIPELINELOOPSPASS
+#include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
+
+namespace {
+/// Each round of the new loop starts one iteration and finishes the one before.
+/// An iteration in progress is a mapping from the old body's values.
+class Pipeliner {
+public:
+  explicit Pipeliner(scf::ForOp loop)
+      : b(loop.getLoc(), loop), loop(loop), steps(loop.getOps<StepOp>()) {
+    llvm::stable_sort(steps, [](StepOp lhs, StepOp rhs) {
+      return lhs.getPosition() < rhs.getPosition();
+    });
+  }
+
+  LogicalResult run() {
+    if (failed(verify()))
+      return failure();
+    bool lags = llvm::any_of(steps, [](StepOp s) { return s.getLagging(); });
+    FailureOr<SmallVector<Value>> results = lags ? expand() : reorder();
+    if (failed(results))
+      return failure();
+    loop.replaceAllUsesWith(*results);
+    loop.erase();
+    return success();
+  }
+
+private:
+  LogicalResult verify() {
+    if (!matchPattern(loop.getLowerBound(), m_Zero()) ||
+        !matchPattern(loop.getStep(), m_One()) ||
+        !loop.getUpperBound().getDefiningOp<tile::TripCountOp>())
+      return loop.emitOpError("has steps, so it must count from 0 to a "
+                              "'fa4_tile.trip_count' in steps of 1");
+    auto isPassedOn = [&](Value value) {
+      return value.getDefiningOp<StepOp>() ||
+             llvm::is_contained(loop.getRegionIterArgs(), value);
+    };
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (!isa<StepOp>(op) &&
+          (!isPure(&op) || llvm::any_of(op.getOperands(), isPassedOn)))
+        return op.emitOpError("must be in a step: it does more than compute "
+                              "from the loop's counter");
+    if (!llvm::all_of(loop.getYieldedValues(), [&](Value value) {
+          return value.getParentBlock() == loop.getBody() &&
+                 value.getDefiningOp<StepOp>();
+        }))
+      return loop.emitOpError("has steps, so it may carry only their results");
+    return success();
+  }
+
+  /// An iteration in which nothing has run but the arithmetic on its counter.
+  IRMapping start(Value counter) {
+    IRMapping iteration;
+    iteration.map(loop.getInductionVar(), counter);
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (!isa<StepOp>(op))
+        b.clone(op, iteration);
+    return iteration;
+  }
+
+  SetVector<Value> getInputs(StepOp step) {
+    SetVector<Value> inputs;
+    getUsedValuesDefinedAbove(step.getRegion(), inputs);
+    inputs.remove_if(
+        [&](Value v) { return v.getParentBlock() != loop.getBody(); });
+    return inputs;
+  }
+
+  LogicalResult emit(StepOp step, IRMapping &iteration) {
+    for (Value input : getInputs(step))
+      if (!iteration.contains(input))
+        return step.emitOpError("needs a value that a later step computes");
+    for (Operation &op : step.getBody()->without_terminator())
+      b.clone(op, iteration);
+    for (auto [result, yielded] : llvm::zip(
+             step.getResults(), step.getBody()->getTerminator()->getOperands()))
+      iteration.map(result, iteration.lookupOrDefault(yielded));
+    return success();
+  }
+
+  /// Either iteration may be null.
+  LogicalResult emitRound(IRMapping *starting, IRMapping *finishing) {
+    auto passOnCarriedValues = [&] {
+      if (!starting || !finishing)
+        return;
+      for (auto [argument, yielded] :
+           llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
+        if (Value value = finishing->lookupOrNull(yielded))
+          starting->map(argument, value);
+    };
+    for (StepOp step : steps) {
+      passOnCarriedValues();
+      IRMapping *iteration = step.getLagging() ? finishing : starting;
+      if (iteration && failed(emit(step, *iteration)))
+        return failure();
+    }
+    passOnCarriedValues();
+    return success();
+  }
+
+  /// What a half-done iteration must keep until the next round.
+  SmallVector<Value> getKeptValues() {
+    SetVector<Value> needed(llvm::from_range, loop.getYieldedValues());
+    for (StepOp step : steps)
+      if (step.getLagging())
+        needed.set_union(getInputs(step));
+    return llvm::filter_to_vector(needed, [&](Value value) {
+      if (auto step = value.getDefiningOp<StepOp>())
+        return !step.getLagging();
+      return llvm::is_contained(loop.getRegionIterArgs(), value);
+    });
+  }
+
+  static SmallVector<Value> lookUp(const IRMapping &iteration,
+                                   ValueRange values) {
+    return llvm::map_to_vector(values,
+                               [&](Value v) { return iteration.lookup(v); });
+  }
+
+  scf::ForOp enterLoop(int64_t first, ValueRange inits) {
+    auto copy = scf::ForOp::create(
+        b, b.i32(first), loop.getUpperBound(), loop.getStep(), inits,
+        [](OpBuilder &, Location, Value, ValueRange) {});
+    b.setInsertionPointToStart(copy.getBody());
+    return copy;
+  }
+
+  FailureOr<SmallVector<Value>> reorder() {
+    scf::ForOp copy = enterLoop(0, loop.getInitArgs());
+    IRMapping iteration = start(copy.getInductionVar());
+    iteration.map(loop.getRegionIterArgs(), copy.getRegionIterArgs());
+    if (failed(emitRound(&iteration, nullptr)))
+      return failure();
+    scf::YieldOp::create(b, lookUp(iteration, loop.getYieldedValues()));
+    return SmallVector<Value>(copy.getResults());
+  }
+
+  FailureOr<SmallVector<Value>> expand() {
+    SmallVector<Value> kept = getKeptValues();
+    IRMapping first = start(b.i32(0));
+    first.map(loop.getRegionIterArgs(), loop.getInitArgs());
+    if (failed(emitRound(&first, nullptr)))
+      return failure();
+
+    scf::ForOp steady = enterLoop(1, lookUp(first, kept));
+    IRMapping current = start(steady.getInductionVar());
+    IRMapping previous = start(b.sub(steady.getInductionVar(), 1));
+    previous.map(kept, steady.getRegionIterArgs());
+    if (failed(emitRound(&current, &previous)))
+      return failure();
+    scf::YieldOp::create(b, lookUp(current, kept));
+
+    b.setInsertionPointAfter(steady);
+    IRMapping last = start(b.sub(loop.getUpperBound(), 1));
+    last.map(kept, steady.getResults());
+    if (failed(emitRound(nullptr, &last)))
+      return failure();
+    releaseEarly(steady);
+    return lookUp(last, loop.getYieldedValues());
+  }
+
+  /// Frees before the epilogue the slots that it does not need, so that the
+  /// next work item's loads start sooner.
+  void releaseEarly(scf::ForOp steady) {
+    auto after = llvm::make_range(std::next(steady->getIterator()),
+                                  steady->getBlock()->end());
+    for (Operation &op : llvm::make_early_inc_range(after)) {
+      auto release = dyn_cast<ReleaseOp>(op);
+      if (!release)
+        continue;
+      Operation *slot = release.getSlot().getDefiningOp();
+      bool isLast = llvm::none_of(after, [&](Operation &other) {
+        return &other != &op && &other != loop &&
+               usesChannel(&other, Channel::ofSlot(release.getSlot()));
+      });
+      if (isLast && slot->getBlock() == steady->getBlock() &&
+          slot->isBeforeInBlock(steady))
+        release->moveAfter(steady);
+    }
+  }
+
+  ScalarBuilder b;
+  scf::ForOp loop;
+  SmallVector<StepOp> steps;
+};
+
+struct PipelineLoops : impl::PipelineLoopsPassBase<PipelineLoops> {
+  void runOnOperation() override {
+    SmallVector<scf::ForOp> loops;
+    getOperation().walk([&](scf::ForOp loop) {
+      if (!loop.getOps<StepOp>().empty())
+        loops.push_back(loop);
+    });
+    for (scf::ForOp loop : loops)
+      if (failed(Pipeliner(loop).run()))
+        return signalPassFailure();
+    if (!loops.empty())
+      tile::cleanUp(getOperation());
+  }
+};
+} // namespace
+} // namespace mlir::fa4::pipe

@@ -1,0 +1,367 @@
+#include "Protocol.h"
+
+#include "fa4/Target/Chip.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+namespace {
+/// For each thread and each of its agents, how much of its work is known to
+/// have finished.
+using Clock = SmallVector<int64_t>;
+constexpr int64_t kAgents = 3;
+
+/// A point in the work of one agent of one thread.
+struct Stamp {
+  int64_t component, time;
+  bool precedes(const Clock &clock) const { return clock[component] >= time; }
+};
+
+/// Stands for a warp. A larger role gets one for each warpgroup, and at least
+/// two, as its warps drift apart.
+struct Thread {
+  RoleOp role;
+  int64_t id, indexInRole, countInRole;
+  ArrayRef<Event> remaining;
+  Clock clock = {};
+  std::array<int64_t, kAgents> started = {};
+  int64_t turnsTaken = 0, turnsPassed = 0;
+
+  int64_t component(Agent agent) const {
+    return id * kAgents + static_cast<int64_t>(agent);
+  }
+  Stamp start(Agent agent) {
+    Stamp stamp{component(agent), ++started[static_cast<size_t>(agent)]};
+    if (agent == Agent::Threads)
+      clock[stamp.component] = stamp.time;
+    return stamp;
+  }
+  int64_t count(Agent agent) const {
+    return started[static_cast<size_t>(agent)];
+  }
+};
+
+/// An event's wait for, or arrival at, one phase of a barrier.
+struct Sync {
+  /// The barrier's owner and index, and the ticket.
+  using Key = std::tuple<const void *, int64_t, int64_t>;
+
+  const void *owner;
+  int64_t barrier, ticket;
+  /// The same barrier serves every `period`-th ticket.
+  int64_t period;
+  bool arrives;
+
+  Key key(int64_t earlier = 0) const {
+    return {owner, barrier, ticket - earlier};
+  }
+};
+
+struct Phase {
+  int64_t arrivalsLeft = 0, waitsLeft = 0;
+  bool anyArrival = false;
+  Clock clock;
+  SmallVector<Stamp, 2> waits;
+};
+
+struct Access {
+  const Thread *thread;
+  Operation *op;
+  Channel channel;
+  int64_t ticket;
+  Agent agent;
+  bool writes;
+  Stamp stamp;
+};
+
+void join(Clock &into, const Clock &from) {
+  into.resize(from.size());
+  for (auto [mine, theirs] : llvm::zip(into, from))
+    mine = std::max(mine, theirs);
+}
+
+/// Whether two accesses to one slot are safe without synchronization.
+bool needsNoOrder(const Access &earlier, const Access &later) {
+  if (!earlier.writes && !later.writes)
+    return true;
+  if (earlier.thread->role != later.thread->role)
+    return false;
+  bool inTensorMemory = later.channel.getSpace() == Space::Tensor;
+  // Each warp has its own rows of a tile, and its own tensor-memory lanes.
+  if (earlier.agent == Agent::Threads && later.agent == Agent::Threads)
+    return inTensorMemory ||
+           (earlier.channel == later.channel && earlier.ticket == later.ticket);
+  // One thread's MMAs are ordered on one accumulator, and from reading an
+  // operand to overwriting it.
+  return inTensorMemory && earlier.agent == Agent::Mma &&
+         later.agent == Agent::Mma && later.writes &&
+         (!earlier.writes || earlier.channel == later.channel);
+}
+
+class Run {
+public:
+  Run(ArrayRef<Protocol::RoleTrace> traces, ArrayRef<Channel> unreleased,
+      bool report)
+      : unreleased(unreleased), report(report) {
+    for (Protocol::RoleTrace const &trace : traces) {
+      RoleOp role = trace.role;
+      int64_t count =
+          role.isIssuer()
+              ? 1
+              : std::max<int64_t>(2, role.getWarps() / kWarpsPerGroup);
+      for (int64_t index : llvm::seq(count))
+        threads.push_back({role, static_cast<int64_t>(threads.size()), index,
+                           count, trace.events});
+    }
+    for (Thread &thread : threads) {
+      thread.clock.assign(threads.size() * kAgents, 0);
+      Thread counting = thread;
+      for (const Event &event : thread.remaining) {
+        if (std::optional<Sync> sync = getSync(counting, event)) {
+          Phase &phase = phases[sync->key()];
+          ++(sync->arrives ? phase.arrivalsLeft : phase.waitsLeft);
+        }
+        countTurns(counting, event);
+      }
+    }
+  }
+
+  LogicalResult run() {
+    for (bool progress = true; progress;) {
+      progress = false;
+      for (Thread &thread : threads) {
+        while (!thread.remaining.empty() && !isBlocked(thread)) {
+          if (failed(execute(thread, thread.remaining.consume_front())))
+            return failure();
+          progress = true;
+        }
+      }
+    }
+    if (llvm::all_of(threads, [](Thread &t) { return t.remaining.empty(); }))
+      return success();
+    return report ? reportDeadlock() : failure();
+  }
+
+private:
+  enum ChannelBarrier : uint8_t { Full, Empty };
+
+  static void countTurns(Thread &thread, const Event &event) {
+    thread.turnsTaken += isa<TakeTurnOp>(event.op);
+    thread.turnsPassed += isa<PassTurnOp>(event.op);
+  }
+
+  std::optional<Sync> getSync(const Thread &thread, const Event &event) const {
+    Operation *op = event.op;
+    const void *role = thread.role.getAsOpaquePointer();
+    if (isa<PassTurnOp>(op))
+      return Sync{role, (thread.indexInRole + 1) % thread.countInRole,
+                  thread.turnsPassed, 1, true};
+    if (isa<TakeTurnOp>(op))
+      return Sync{role, thread.indexInRole,
+                  thread.turnsTaken - (thread.indexInRole == 0), 1, false};
+    if (!isa<AcquireOp, CommitOp, WaitOp, ReleaseOp>(op))
+      return std::nullopt;
+
+    Channel channel = Channel::ofSlot(op->getOperand(0));
+    int64_t lag = 0;
+    if (isa<AcquireOp>(op))
+      std::tie(channel, lag) = channel.getPredecessor();
+    ChannelBarrier barrier = isa<CommitOp, WaitOp>(op) ? Full : Empty;
+    if (barrier == Empty && llvm::is_contained(unreleased, channel))
+      return std::nullopt;
+    return Sync{channel.getValue().getAsOpaquePointer(), barrier,
+                event.tickets[0] - lag,
+                static_cast<int64_t>(channel.getRing().getDepth()),
+                isa<CommitOp, ReleaseOp>(op)};
+  }
+
+  bool isBlocked(const Thread &thread) {
+    std::optional<Sync> sync = getSync(thread, thread.remaining.front());
+    if (!sync || sync->arrives || sync->ticket < 0)
+      return false;
+    const Phase &phase = phases[sync->key()];
+    return !phase.anyArrival || phase.arrivalsLeft > 0;
+  }
+
+  LogicalResult execute(Thread &thread, const Event &event) {
+    std::optional<Sync> sync = getSync(thread, event);
+    countTurns(thread, event);
+    if (sync && sync->arrives)
+      return arrive(thread, event.op, *sync);
+    if (sync) {
+      Phase &phase = phases[sync->key()];
+      if (phase.anyArrival)
+        join(thread.clock, phase.clock);
+      --phase.waitsLeft;
+      phase.waits.push_back(thread.start(Agent::Threads));
+      return success();
+    }
+
+    int64_t &finishedMmas = thread.clock[thread.component(Agent::Mma)];
+    if (auto await = dyn_cast<AwaitOp>(event.op)) {
+      int64_t pending = static_cast<int64_t>(await.getPending());
+      finishedMmas = std::max(finishedMmas, thread.count(Agent::Mma) - pending);
+      return success();
+    }
+    if (isa<AcquireOp, ReleaseOp>(event.op))
+      return success();
+    if (failed(accessSlots(thread, event)))
+      return failure();
+    if (auto mma = dyn_cast<RegisterMmaOp>(event.op); mma && !mma.getAsync())
+      finishedMmas = thread.count(Agent::Mma);
+    return success();
+  }
+
+  LogicalResult arrive(Thread &thread, Operation *op, const Sync &sync) {
+    // Waits tell phases apart by parity alone.
+    const Phase &before = phases[sync.key(sync.period)];
+    if (before.waitsLeft > 0 || llvm::any_of(before.waits, [&](Stamp wait) {
+          return !wait.precedes(thread.clock);
+        })) {
+      if (!report)
+        return failure();
+      return op->emitOpError("in role ")
+             << thread.role.getNameAttr()
+             << " can signal its barrier again before the last signal is seen";
+    }
+
+    Phase &phase = phases[sync.key()];
+    --phase.arrivalsLeft;
+    phase.anyArrival = true;
+    join(phase.clock, thread.clock);
+    // Only an issuer's signal can wait for asynchronous work.
+    Agent after =
+        TypeSwitch<Operation *, Agent>(op)
+            .Case<CommitOp, ReleaseOp>([](auto s) { return s.getAfter(); })
+            .Default(Agent::Threads);
+    if (thread.role.isIssuer())
+      phase.clock[thread.component(after)] = thread.count(after);
+    return success();
+  }
+
+  LogicalResult accessSlots(Thread &thread, const Event &event) {
+    Operation *op = event.op;
+    Agent agent = isa<MmaOp, RegisterMmaOp>(op)  ? Agent::Mma
+                  : isa<CopyInOp, CopyOutOp>(op) ? Agent::Copy
+                                                 : Agent::Threads;
+    Stamp stamp = thread.start(agent);
+    for (auto [operand, ticket] :
+         llvm::zip(op->getOpOperands(), event.tickets)) {
+      if (!isa<SlotType>(operand.get().getType()))
+        continue;
+      auto mma = dyn_cast<MmaOp>(op);
+      bool writes = isa<CopyInOp, WriteOp>(op) ||
+                    (mma && &operand == &mma.getDestMutable());
+      if (failed(access({&thread, op, Channel::ofSlot(operand.get()), ticket,
+                         agent, writes, stamp})))
+        return failure();
+    }
+    return success();
+  }
+
+  LogicalResult access(const Access &now) {
+    RingOp ring = now.channel.getRing();
+    int64_t slot = (now.ticket * now.channel.getSlotStride() +
+                    now.channel.getFirstSlot()) %
+                   static_cast<int64_t>(ring.getDepth());
+    SmallVector<Access, 0> &history = accesses[{ring, slot}];
+    for (const Access &earlier : history)
+      if (!earlier.stamp.precedes(now.thread->clock) &&
+          !needsNoOrder(earlier, now))
+        return reportConflict(now, earlier, "races with");
+
+    // Ordered accesses can still be in the wrong order.
+    auto filled =
+        llvm::find_if(llvm::reverse(history),
+                      [](const Access &access) { return access.writes; });
+    if (!now.writes && filled != history.rend() &&
+        !(filled->channel == now.channel && filled->ticket == now.ticket))
+      return reportConflict(now, *filled, "finds in its slot");
+    history.push_back(now);
+    return success();
+  }
+
+  LogicalResult reportConflict(const Access &now, const Access &earlier,
+                               StringRef relation) const {
+    if (!report)
+      return failure();
+    auto describe = [](const Access &access) {
+      RoleOp role = access.thread->role;
+      return llvm::formatv("the {0} of '{1}' ticket {2} in role \"{3}\"",
+                           access.writes ? "write" : "read",
+                           access.channel.getName(), access.ticket,
+                           role.getName())
+          .str();
+    };
+    InFlightDiagnostic diag = emitError(now.op->getLoc(), describe(now));
+    diag << " " << relation << " " << describe(earlier);
+    return diag;
+  }
+
+  LogicalResult reportDeadlock() {
+    InFlightDiagnostic diag =
+        emitError(threads.front().role->getParentOp()->getLoc(),
+                  "the schedule deadlocks:");
+    llvm::ListSeparator separator(";");
+    RoleOp previous;
+    for (Thread &thread : threads) {
+      if (thread.remaining.empty() ||
+          std::exchange(previous, thread.role) == thread.role)
+        continue;
+      const Event &event = thread.remaining.front();
+      diag << StringRef(separator) << " " << thread.role.getNameAttr()
+           << " waits for ";
+      if (isa<TakeTurnOp>(event.op))
+        diag << "its turn";
+      else
+        diag << (isa<AcquireOp>(event.op) ? "a slot for '" : "'")
+             << Channel::ofSlot(event.op->getOperand(0)).getName()
+             << "' ticket " << event.tickets[0];
+    }
+    return diag;
+  }
+
+  ArrayRef<Channel> unreleased;
+  bool report;
+  SmallVector<Thread, 0> threads;
+  std::map<Sync::Key, Phase> phases;
+  DenseMap<std::pair<Operation *, int64_t>, SmallVector<Access, 0>> accesses;
+};
+} // namespace
+
+FailureOr<Protocol> Protocol::of(tile::KernelOp kernel) {
+  int64_t deepest = 1;
+  for (RingOp ring : kernel.getOps<RingOp>())
+    deepest = std::max<int64_t>(deepest, ring.getDepth());
+  int64_t many = 2 * deepest + 2;
+
+  Protocol protocol;
+  for (int64_t first : {int64_t{1}, int64_t{2}, int64_t{3}, many}) {
+    // After the first work item: ones, or a mix that includes a long one.
+    SmallVector<int64_t> trips(deepest + 3, 1);
+    trips[0] = first;
+    if (first > 1) {
+      trips[1] = first == 2 ? many : 2;
+      trips.back() = first;
+    }
+    auto &sample = protocol.samples.emplace_back();
+    for (RoleOp role : kernel.getOps<RoleOp>()) {
+      FailureOr<SmallVector<Event>> events = traceRole(role, trips);
+      if (failed(events))
+        return failure();
+      sample.push_back({role, std::move(*events)});
+    }
+  }
+  return protocol;
+}
+
+LogicalResult Protocol::check(ArrayRef<Channel> unreleased, bool report) const {
+  return success(llvm::all_of(samples, [&](ArrayRef<RoleTrace> sample) {
+    return succeeded(Run(sample, unreleased, report).run());
+  }));
+}

@@ -1,0 +1,165 @@
+#include "Trace.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+/// Bounds the work on loops whose bounds are large constants.
+constexpr int64_t kMaxIterations = 256;
+
+static bool synchronizes(Operation *op) {
+  return isa<AcquireOp, CommitOp, WaitOp, ReleaseOp, TakeTurnOp, PassTurnOp,
+             AwaitOp>(op);
+}
+
+static bool isEvent(Operation *op) {
+  return synchronizes(op) ||
+         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<SlotType>);
+}
+
+static bool contains(Operation *root, function_ref<bool(Operation *)> test) {
+  auto visit = [&](Operation *op) {
+    return test(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return root->walk(visit).wasInterrupted();
+}
+
+namespace {
+class Tracer {
+public:
+  explicit Tracer(ArrayRef<int64_t> trips) : trips(trips) {}
+
+  LogicalResult run(Block &block) {
+    for (Operation &op : block)
+      if (failed(run(&op)))
+        return failure();
+    return success();
+  }
+
+  SmallVector<Event> events;
+
+private:
+  using Known = std::optional<int64_t>;
+
+  Known get(Value value) const { return values.lookup(value); }
+
+  void assign(ValueRange targets, ValueRange sources) {
+    auto known = llvm::map_to_vector(sources, [&](Value v) { return get(v); });
+    for (auto [target, value] : llvm::zip(targets, known))
+      values[target] = value;
+  }
+
+  Known evaluate(Operation *op) const {
+    auto binary = [&](auto function) -> Known {
+      Known lhs = get(op->getOperand(0)), rhs = get(op->getOperand(1));
+      if (!lhs || !rhs)
+        return std::nullopt;
+      return function(APInt(64, *lhs), APInt(64, *rhs));
+    };
+    auto wrapping = [&](auto function) {
+      return binary([&](const APInt &x, const APInt &y) {
+        return function(x, y).getSExtValue();
+      });
+    };
+    return TypeSwitch<Operation *, Known>(op)
+        .Case([](arith::ConstantOp c) {
+          return getConstantIntValue(c.getValue());
+        })
+        .Case([&](arith::AddIOp) { return wrapping(std::plus<>()); })
+        .Case([&](arith::SubIOp) { return wrapping(std::minus<>()); })
+        .Case([&](arith::MulIOp) { return wrapping(std::multiplies<>()); })
+        .Case([&](arith::CmpIOp compare) {
+          return binary([&](const APInt &x, const APInt &y) {
+            return arith::applyCmpPredicate(compare.getPredicate(), x, y);
+          });
+        })
+        .Case([](tile::WorkItemOp) { return 0; })
+        .Case([](tile::GridSizeOp) { return 1; })
+        .Case([&](tile::WorkCountOp) { return trips.size(); })
+        .Case([&](tile::TripCountOp) { return trips[item % trips.size()]; })
+        .Case([&](SlotOp slot) { return get(slot.getTicket()); })
+        .Case([&](SplitPointOp split) -> Known {
+          Known lower = get(split.getLower()), upper = get(split.getUpper());
+          return lower && upper ? Known((*lower + *upper) / 2) : std::nullopt;
+        })
+        .Default([](Operation *) { return std::nullopt; });
+  }
+
+  LogicalResult run(Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      return runLoop(loop);
+    if (auto branch = dyn_cast<scf::IfOp>(op))
+      return runBranch(branch);
+    if (auto step = dyn_cast<StepOp>(op))
+      return run(*step.getBody());
+    if (op->getNumResults() == 1)
+      values[op->getResult(0)] = evaluate(op);
+    if (!isEvent(op))
+      return success();
+
+    Event &event = events.emplace_back(Event{op, {}});
+    for (Value operand : op->getOperands()) {
+      if (isa<SlotType>(operand.getType()) && get(operand).value_or(-1) < 0)
+        return op->emitOpError("needs a ticket that counts work items and "
+                               "iterations, from zero");
+      event.tickets.push_back(get(operand).value_or(0));
+    }
+    return success();
+  }
+
+  LogicalResult runLoop(scf::ForOp loop) {
+    Known lower = get(loop.getLowerBound()), upper = get(loop.getUpperBound()),
+          step = get(loop.getStep());
+    if (!lower || !upper || step.value_or(0) <= 0 ||
+        (*upper - *lower) / *step > kMaxIterations) {
+      if (contains(loop, isEvent))
+        return loop.emitOpError(
+            "uses channels, so its bound must come from "
+            "'fa4_tile.trip_count' or 'fa4_tile.work_count'");
+      return success();
+    }
+    assign(loop.getRegionIterArgs(), loop.getInitArgs());
+    for (int64_t counter = *lower; counter < *upper; counter += *step) {
+      values[loop.getInductionVar()] = counter;
+      if (loop.getStep().getDefiningOp<tile::GridSizeOp>())
+        item = counter;
+      if (failed(run(*loop.getBody())))
+        return failure();
+      assign(loop.getRegionIterArgs(), loop.getYieldedValues());
+    }
+    assign(loop.getResults(), loop.getRegionIterArgs());
+    return success();
+  }
+
+  LogicalResult runBranch(scf::IfOp branch) {
+    Known condition = get(branch.getCondition());
+    if (!condition && contains(branch, synchronizes))
+      return branch.emitOpError(
+          "synchronizes, so its condition may depend only "
+          "on counts of work items and iterations");
+    for (Region &region : branch->getRegions()) {
+      bool isThen = &region == &branch.getThenRegion();
+      bool skipped = condition && (*condition != 0) != isThen;
+      if (!skipped && !region.empty() && failed(run(region.front())))
+        return failure();
+    }
+    return success();
+  }
+
+  ArrayRef<int64_t> trips;
+  size_t item = 0;
+  DenseMap<Value, Known> values;
+};
+} // namespace
+
+FailureOr<SmallVector<Event>> pipe::traceRole(RoleOp role,
+                                              ArrayRef<int64_t> trips) {
+  Tracer tracer(trips);
+  if (failed(tracer.run(*role.getBody())))
+    return failure();
+  return std::move(tracer.events);
+}

@@ -1,0 +1,1 @@
+fa4_add_library(FA4TileDialect LINK_LIBS MLIRIR MLIRInferTypeOpInterface)

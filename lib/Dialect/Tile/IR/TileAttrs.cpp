@@ -1,0 +1,109 @@
+// Schedule attributes, and the checks that need no kernel.
+
+#include "fa4/Dialect/Tile/IR/Tile.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fa4::tile;
+
+#define GET_ATTRDEF_CLASSES
+#include "fa4/Dialect/Tile/IR/TileAttrs.cpp.inc"
+
+void TileDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "fa4/Dialect/Tile/IR/TileAttrs.cpp.inc"
+      >();
+}
+
+using ErrorFn = function_ref<InFlightDiagnostic()>;
+
+template <typename Element>
+static LogicalResult verifyList(ErrorFn emitError, StringRef field,
+                                ArrayAttr list, StringRef elements) {
+  if (!list)
+    return success();
+  for (Attribute element : list)
+    if (!isa<Element>(element))
+      return emitError() << "expected '" << field << "' to list " << elements
+                         << ", got " << element;
+  return success();
+}
+
+static LogicalResult verifyRange(ErrorFn emitError, StringRef field,
+                                 std::optional<int64_t> value, int64_t least,
+                                 int64_t most, int64_t step = 1) {
+  if (!value || (*value >= least && *value <= most && *value % step == 0))
+    return success();
+  InFlightDiagnostic diag = emitError();
+  diag << "expected '" << field << "' to be ";
+  if (step > 1)
+    diag << "a multiple of " << step << " ";
+  return diag << "from " << least << " to " << most << ", got " << *value;
+}
+
+LogicalResult RoleAttr::verify(ErrorFn emitError, StringAttr, int64_t warps,
+                               int64_t registers, ArrayAttr steps,
+                               ArrayAttr lagging, bool pingPong) {
+  if (failed(verifyRange(emitError, "warps", warps, 1, 16)) ||
+      failed(verifyRange(emitError, "registers", registers, 24, 256, 8)) ||
+      failed(verifyList<StringAttr>(emitError, "steps", steps, "names")))
+    return failure();
+  for (Attribute step : lagging ? lagging.getValue() : ArrayRef<Attribute>())
+    if (!llvm::is_contained(steps, step))
+      return emitError() << "expected lagging step " << step
+                         << " to be in 'steps'";
+  if (pingPong && (warps < 8 || warps % 4 != 0))
+    return emitError() << "expected two or more whole warpgroups for "
+                          "'ping_pong', got "
+                       << warps << " warps";
+  return success();
+}
+
+LogicalResult RingAttr::verify(ErrorFn emitError, ArrayAttr members,
+                               int64_t depth, bool) {
+  if (failed(verifyList<StringAttr>(emitError, "members", members, "names")))
+    return failure();
+  return verifyRange(emitError, "depth", depth, 1, 16);
+}
+
+LogicalResult ScheduleAttr::verify(
+    ErrorFn emitError, std::optional<int64_t> rows, std::optional<int64_t> keys,
+    std::optional<int64_t> parts, BoolAttr, std::optional<int64_t> rescaleSlack,
+    std::optional<int64_t> polynomial, ArrayAttr roles, ArrayAttr rings) {
+  return success(
+      succeeded(verifyRange(emitError, "rows", rows, 64, 512, 64)) &&
+      succeeded(verifyRange(emitError, "keys", keys, 16, 256, 16)) &&
+      succeeded(verifyRange(emitError, "parts", parts, 1, 4)) &&
+      // Probabilities reach 2^slack and must fit f16.
+      succeeded(verifyRange(emitError, "rescale_slack", rescaleSlack, 0, 15)) &&
+      succeeded(verifyRange(emitError, "polynomial", polynomial, 0, 128,
+                            kColumnGroup)) &&
+      succeeded(verifyList<RoleAttr>(emitError, "roles", roles, "roles")) &&
+      succeeded(verifyList<RingAttr>(emitError, "rings", rings, "rings")));
+}
+
+void Schedule::amend(ScheduleAttr attr) {
+  if (!attr)
+    return;
+  auto take = [](auto &field, auto value) {
+    if (value)
+      field = value;
+  };
+  take(rows, attr.getRows());
+  take(keys, attr.getKeys());
+  take(parts, attr.getParts());
+  take(persistent, attr.getPersistent());
+  take(rescaleSlack, attr.getRescaleSlack());
+  take(polynomial, attr.getPolynomial());
+  take(roles, attr.getRoles());
+  take(rings, attr.getRings());
+}
+
+ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
+  return ScheduleAttr::get(context, rows, keys, parts, persistent, rescaleSlack,
+                           polynomial, roles, rings);
+}

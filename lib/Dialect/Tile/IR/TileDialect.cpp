@@ -1,0 +1,121 @@
+// The dialect, its view type and its kernel op.
+
+#include "fa4/Dialect/Tile/IR/Tile.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fa4::tile;
+
+#include "fa4/Dialect/Tile/IR/TileDialect.cpp.inc"
+#include "fa4/Dialect/Tile/IR/TileEnums.cpp.inc"
+#include "fa4/Dialect/Tile/IR/TileInterfaces.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "fa4/Dialect/Tile/IR/TileTypes.cpp.inc"
+
+namespace {
+/// Prints schedules above the module, as they are long.
+struct ScheduleAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attr, raw_ostream &os) const override {
+    if (!isa<ScheduleAttr, RoleAttr>(attr))
+      return AliasResult::NoAlias;
+    os << (isa<RoleAttr>(attr) ? "role" : "schedule");
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
+void TileDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "fa4/Dialect/Tile/IR/TileOps.cpp.inc"
+      >();
+  addTypes<ViewType>();
+  registerAttributes();
+  addInterfaces<ScheduleAliases>();
+}
+
+ViewType ViewType::of(RankedTensorType tensor) {
+  SmallVector<int64_t> shape(tensor.getShape());
+  Type element = tensor.getElementType();
+  if (isa<Float4E2M1FNType>(element) && !shape.empty()) {
+    if (ShapedType::isStatic(shape.back()))
+      shape.back() /= 2;
+    element = IntegerType::get(tensor.getContext(), 8);
+  }
+  return get(tensor.getContext(), shape, element);
+}
+
+Type ViewType::parse(AsmParser &parser) {
+  SmallVector<int64_t> shape;
+  Type element;
+  if (parser.parseLess() || parser.parseDimensionList(shape))
+    return {};
+  SMLoc elementLoc = parser.getCurrentLocation();
+  if (parser.parseType(element) || parser.parseGreater())
+    return {};
+  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8 != 0) {
+    parser.emitError(elementLoc, "expected an element of whole bytes, got ")
+        << element;
+    return {};
+  }
+  return get(parser.getContext(), shape, element);
+}
+
+void ViewType::print(AsmPrinter &printer) const {
+  printer << '<';
+  if (getRank() > 0) {
+    printer.printDimensionList(getShape());
+    printer << 'x';
+  }
+  printer << getElementType() << '>';
+}
+
+ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &state) {
+  Properties &properties = state.getOrAddProperties<Properties>();
+  SmallVector<OpAsmParser::Argument> views;
+  if (parser.parseSymbolName(properties.sym_name) ||
+      parser.parseArgumentList(views, AsmParser::Delimiter::Paren,
+                               /*allowType=*/true))
+    return failure();
+  if (succeeded(parser.parseOptionalKeyword("schedule")) &&
+      parser.parseAttribute(properties.schedule))
+    return failure();
+  Region *body = state.addRegion();
+  if (parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+      parser.parseRegion(*body, views))
+    return failure();
+  if (body->empty())
+    body->emplaceBlock();
+  return success();
+}
+
+void KernelOp::print(OpAsmPrinter &printer) {
+  printer << ' ';
+  printer.printSymbolName(getSymName());
+  printer << '(';
+  llvm::interleaveComma(
+      getBody()->getArguments(), printer,
+      [&](BlockArgument view) { printer.printRegionArgument(view); });
+  printer << ')';
+  if (ScheduleAttr schedule = getScheduleAttr())
+    printer << " schedule " << schedule;
+  printer.printOptionalAttrDictWithKeyword(
+      (*this)->getAttrs(), {getSymNameAttrName(), getScheduleAttrName()});
+  printer << ' ';
+  printer.printRegion(getRegion(), /*printEntryBlockArgs=*/false);
+}
+
+LogicalResult KernelOp::verify() {
+  for (BlockArgument argument : getBody()->getArguments())
+    if (!isa<ViewType>(argument.getType()))
+      return emitOpError("expected argument ")
+             << argument.getArgNumber() << " to be a view, got "
+             << argument.getType();
+  return success();
+}

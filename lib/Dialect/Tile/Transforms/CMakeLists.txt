@@ -1,0 +1,2 @@
+fa4_add_library(FA4TileTransforms
+  LINK_LIBS FA4Target FA4TileDialect MLIRMathDialect MLIRSCFDialect MLIRTransforms)

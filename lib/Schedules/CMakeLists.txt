@@ -1,0 +1,12 @@
+# The tables are compiled in as text.
+set(tables "")
+foreach(family blackwell hopper)
+  set(path ${CMAKE_CURRENT_SOURCE_DIR}/attention-${family}.mlir)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(APPEND tables "{\"${family}\", R\"mlir(${text})mlir\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT AttentionTables.inc CONTENT "@tables@" @ONLY)
+
+fa4_add_library(FA4Schedules LINK_LIBS FA4Target FA4TileDialect MLIRParser)
+target_include_directories(FA4Schedules PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

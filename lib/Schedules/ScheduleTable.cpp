@@ -1,0 +1,48 @@
+#include "fa4/Schedules/ScheduleTable.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+namespace {
+struct Table {
+  StringLiteral family, text;
+};
+} // namespace
+
+static constexpr Table kAttentionTables[] = {
+#include "AttentionTables.inc"
+};
+
+static bool applies(tile::RuleAttr rule, const Chip &chip,
+                    const AttentionProblem &problem) {
+  auto agrees = [](BoolAttr wanted, bool actual) {
+    return !wanted || wanted.getValue() == actual;
+  };
+  return (!rule.getChip() || rule.getChip() == chip.name) &&
+         problem.dim <= rule.getDim().value_or(problem.dim) &&
+         problem.dimV <= rule.getDimV().value_or(problem.dimV) &&
+         agrees(rule.getCausal(), problem.causal) &&
+         agrees(rule.getFp4(), problem.fp4);
+}
+
+tile::Schedule fa4::lookupAttentionSchedule(MLIRContext *context,
+                                            const Chip &chip,
+                                            const AttentionProblem &problem) {
+  const Table *table = llvm::find_if(kAttentionTables, [&](const Table &table) {
+    return table.family == chip.family;
+  });
+  OwningOpRef<ModuleOp> module =
+      parseSourceString<ModuleOp>(table->text, context, table->family);
+  if (!module)
+    llvm::report_fatal_error("a built-in schedule table does not parse");
+
+  tile::Schedule schedule;
+  auto rules = (*module)->getAttrOfType<ArrayAttr>("fa4_tile.rules");
+  for (auto rule : rules.getAsRange<tile::RuleAttr>())
+    if (applies(rule, chip, problem))
+      schedule.amend(rule.getSet());
+  return schedule;
+}
