@@ -1,0 +1,126 @@
+// The C runtime that compiled fa4 functions call: libfa4rt.so.
+
+#ifndef FA4_C_RUNTIME_H
+#define FA4_C_RUNTIME_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FA4RT_EXPORT __attribute__((visibility("default")))
+
+/// What a compiled function returns.
+enum {
+  FA4_SUCCESS = 0,
+  /// A tensor or the workspace is not what the function needs.
+  FA4_ERROR_INVALID_ARGUMENT = 1,
+  /// There is no driver, or the device is not the chip compiled for.
+  FA4_ERROR_UNAVAILABLE = 2,
+  /// The driver refused a call, or the simulator found a fault in a kernel.
+  FA4_ERROR_DRIVER = 3,
+};
+
+/// Explains the calling thread's latest failure. Valid until its next one.
+FA4RT_EXPORT const char *fa4_last_error(void);
+
+/// Makes the calling thread launch through the CUDA driver library at `path`,
+/// such as libfa4sim.so. Null restores the default: the library that
+/// `FA4_DRIVER` names, or else libcuda.so.1.
+FA4RT_EXPORT int fa4rt_use_driver(const char *path);
+
+/// Succeeds if the calling thread's driver has a `device`th device, and writes
+/// its chip's name, such as "sm_90a".
+FA4RT_EXPORT int fa4rt_get_chip(int device, char *name, size_t capacity);
+
+// The rest is called by generated code, and changes along with the compiler.
+
+/// Tensor element types. `F4E2M1` is stored as bytes, two codes in each.
+typedef enum {
+  FA4RT_BF16,
+  FA4RT_F16,
+  FA4RT_F32,
+  FA4RT_I8,
+  FA4RT_I32,
+  FA4RT_I64,
+  FA4RT_F8E4M3,
+  FA4RT_F8E8M0,
+  FA4RT_F4E2M1,
+} FA4RtElement;
+
+/// As `fa4_host.param` defines them.
+typedef enum {
+  FA4RT_TENSOR_MAP,
+  FA4RT_POINTER,
+  FA4RT_EXTENT,
+  FA4RT_STRIDE,
+  FA4RT_ITEMS,
+} FA4RtParamKind;
+
+enum { FA4RT_MAX_BOX_RANK = 5, FA4RT_MAX_PARAMS = 128 };
+
+typedef struct {
+  int64_t kind;
+  int64_t operand;
+  int64_t axis;
+  int64_t swizzle;
+  int64_t box[FA4RT_MAX_BOX_RANK];
+} FA4RtParam;
+
+/// The compiled kernels of one `gpu.module`.
+typedef struct {
+  /// Identifies the contents. An address would not: JIT code gets unloaded.
+  uint64_t digest[2];
+  const char *chip;
+  const char *ptx;
+  /// Null in code compiled for the simulator alone.
+  const void *cubin;
+} FA4RtImage;
+
+/// What is known of one `fa4_host.launch` at compile time.
+typedef struct {
+  const FA4RtImage *image;
+  const char *kernel;
+  int64_t threads;
+  int64_t sharedBytes;
+  int64_t persistent;
+  int64_t numInputs;
+  int64_t numOutputs;
+  /// What errors call the inputs and then the outputs.
+  const char *const *names;
+  int64_t numParams;
+  const FA4RtParam *params;
+} FA4RtLaunch;
+
+/// Checks a tensor's type and shape. A negative entry of `shape` allows any.
+FA4RT_EXPORT int fa4rt_check_tensor(const DLTensor *tensor, const char *name,
+                                    int64_t element, int64_t rank,
+                                    const int64_t *shape);
+
+FA4RT_EXPORT int fa4rt_check_pointer(const void *pointer, const char *name);
+
+FA4RT_EXPORT int fa4rt_require_equal(int64_t actual, int64_t expected,
+                                     const char *actualName,
+                                     const char *expectedName);
+
+/// Describes in `tensor` a dense tensor that follows the `*used` bytes already
+/// reserved in the workspace, and adds its own bytes to them.
+FA4RT_EXPORT int fa4rt_reserve(DLTensor *tensor, int64_t element, int64_t rank,
+                               int64_t *shape, size_t *used);
+
+/// Points a reserved tensor into `workspace`, on the device of `neighbor`.
+FA4RT_EXPORT int fa4rt_bind(DLTensor *tensor, void *workspace,
+                            const DLTensor *neighbor);
+
+/// Checks where `tensors` lie in memory and enqueues the kernel on `stream`.
+FA4RT_EXPORT int fa4rt_launch(const FA4RtLaunch *launch, void *stream,
+                              int64_t items, const DLTensor *const *tensors);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // FA4_C_RUNTIME_H

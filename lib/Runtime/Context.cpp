@@ -1,0 +1,138 @@
+// Enters driver contexts and caches the kernels loaded into each.
+
+#include "Context.h"
+
+#include "Error.h"
+
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <string_view>
+#include <tuple>
+
+using namespace fa4rt;
+
+namespace {
+struct LoadedFunction {
+  CUfunction handle = nullptr;
+  /// The dynamic shared memory that the driver has agreed to.
+  int64_t sharedBytes = -1;
+};
+
+struct LoadedModule {
+  CUmodule handle = nullptr;
+  std::map<std::string, LoadedFunction, std::less<>> functions;
+};
+
+struct ModuleCache {
+  /// The driver, the context's id (unlike its address, never reused) and the
+  /// image's digest.
+  using Key =
+      std::tuple<const Driver *, unsigned long long, uint64_t, uint64_t>;
+
+  CUfunction lookup(const Key &key, const FA4RtLaunch &launch) {
+    std::shared_lock lock(mutex);
+    auto module = modules.find(key);
+    if (module == modules.end())
+      return nullptr;
+    auto &functions = module->second.functions;
+    auto function = functions.find(std::string_view(launch.kernel));
+    if (function == functions.end() ||
+        function->second.sharedBytes < launch.sharedBytes)
+      return nullptr;
+    return function->second.handle;
+  }
+
+  std::shared_mutex mutex;
+  std::map<Key, LoadedModule> modules;
+};
+} // namespace
+
+ScopedContext::~ScopedContext() {
+  if (pushed)
+    driver.cuCtxPopCurrent_v2(&context);
+  if (retained)
+    driver.cuDevicePrimaryCtxRelease_v2(device);
+}
+
+int ScopedContext::enter(int deviceOrdinal) {
+  if (driver.cuDeviceGet(&device, deviceOrdinal))
+    return invalidArgument("the tensors must be on a device that exists, got "
+                           "CUDA device ",
+                           deviceOrdinal);
+  CUdevice currentDevice;
+  if (!driver.cuCtxGetCurrent(&context) && context &&
+      !driver.cuCtxGetDevice(&currentDevice) && currentDevice == device)
+    return FA4_SUCCESS;
+
+  if (int status =
+          driver.check(driver.cuDevicePrimaryCtxRetain(&context, device),
+                       "cuDevicePrimaryCtxRetain"))
+    return status;
+  retained = true;
+  int status =
+      driver.check(driver.cuCtxPushCurrent_v2(context), "cuCtxPushCurrent");
+  pushed = status == FA4_SUCCESS;
+  return status;
+}
+
+int ScopedContext::loadModule(const FA4RtImage &image, CUmodule &module) {
+  std::string chip;
+  if (int status = driver.getChip(device, chip))
+    return status;
+  if (chip != image.chip)
+    return fail(FA4_ERROR_UNAVAILABLE, "the function was compiled for ",
+                image.chip, ", but ",
+                driver.isSimulator() ? "the simulated device" : "the GPU",
+                " is ", chip);
+
+  const void *code = driver.isSimulator() ? image.ptx : image.cubin;
+  if (!code)
+    return fail(FA4_ERROR_UNAVAILABLE,
+                "a GPU needs a cubin, but the function was compiled for the "
+                "simulator alone");
+  if (int status = driver.check(driver.cuModuleLoadData(&module, code),
+                                "cuModuleLoadData"))
+    return status;
+  // Keep our reference to a primary context: the module lives in it.
+  retained = false;
+  return FA4_SUCCESS;
+}
+
+int ScopedContext::getFunction(const FA4RtLaunch &launch, CUfunction &result) {
+  // Never destroyed: other threads may still launch while the process exits.
+  static auto &cache = *new ModuleCache;
+
+  unsigned long long id;
+  if (int status = driver.check(driver.cuCtxGetId(context, &id), "cuCtxGetId"))
+    return status;
+  const FA4RtImage &image = *launch.image;
+  ModuleCache::Key key = {&driver, id, image.digest[0], image.digest[1]};
+  if ((result = cache.lookup(key, launch)))
+    return FA4_SUCCESS;
+
+  std::unique_lock lock(cache.mutex);
+  LoadedModule &module = cache.modules[key];
+  if (!module.handle) {
+    CUmodule handle;
+    if (int status = loadModule(image, handle))
+      return status;
+    module.handle = handle;
+  }
+  if (int status = driver.check(
+          driver.cuModuleGetFunction(&result, module.handle, launch.kernel),
+          "cuModuleGetFunction"))
+    return status;
+
+  LoadedFunction &function = module.functions[launch.kernel];
+  if (function.sharedBytes >= launch.sharedBytes)
+    return FA4_SUCCESS;
+  constexpr int kMaxDynamicSharedBytes = 8;
+  if (int status = driver.check(
+          driver.cuFuncSetAttribute(result, kMaxDynamicSharedBytes,
+                                    static_cast<int>(launch.sharedBytes)),
+          "cuFuncSetAttribute"))
+    return status;
+  function = {result, launch.sharedBytes};
+  return FA4_SUCCESS;
+}

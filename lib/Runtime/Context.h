@@ -1,0 +1,40 @@
+// The driver context that a launch runs in, and the kernels loaded into it.
+
+#ifndef FA4_LIB_RUNTIME_CONTEXT_H
+#define FA4_LIB_RUNTIME_CONTEXT_H
+
+#include "Driver.h"
+#include "fa4-c/Runtime.h"
+
+namespace fa4rt {
+
+/// Keeps a context of one device current, and restores the caller's after.
+class ScopedContext {
+public:
+  explicit ScopedContext(const Driver &driver) : driver(driver) {}
+  ScopedContext(const ScopedContext &) = delete;
+  ScopedContext &operator=(const ScopedContext &) = delete;
+  ~ScopedContext();
+
+  /// Uses the thread's current context if it is on that device, and otherwise
+  /// the device's primary context.
+  int enter(int deviceOrdinal);
+
+  CUdevice getDevice() const { return device; }
+
+  /// Finds the kernel of `launch`, loading it on its first use in this context.
+  int getFunction(const FA4RtLaunch &launch, CUfunction &function);
+
+private:
+  int loadModule(const FA4RtImage &image, CUmodule &module);
+
+  const Driver &driver;
+  CUdevice device = 0;
+  CUcontext context = nullptr;
+  bool retained = false;
+  bool pushed = false;
+};
+
+} // namespace fa4rt
+
+#endif // FA4_LIB_RUNTIME_CONTEXT_H

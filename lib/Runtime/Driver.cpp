@@ -1,0 +1,143 @@
+// Loads CUDA driver libraries and chooses one for each thread.
+
+#include "Driver.h"
+
+#include "Error.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <dlfcn.h>
+#include <map>
+#include <mutex>
+
+using namespace fa4rt;
+
+static thread_local const Driver *threadDriver = nullptr;
+
+/// Fills in the entry points, and returns the name of a missing one or null.
+static const char *bindEntryPoints(void *library, Driver &driver) {
+#define BIND(name)                                                             \
+  (driver.name = reinterpret_cast<decltype(driver.name)>(dlsym(library, #name)))
+#define REQUIRE(name)                                                          \
+  if (!BIND(name))                                                             \
+  return #name
+  REQUIRE(cuInit);
+  REQUIRE(cuDriverGetVersion);
+  REQUIRE(cuGetErrorName);
+  REQUIRE(cuDeviceGet);
+  REQUIRE(cuDeviceGetAttribute);
+  REQUIRE(cuDevicePrimaryCtxRetain);
+  REQUIRE(cuDevicePrimaryCtxRelease_v2);
+  REQUIRE(cuCtxGetCurrent);
+  REQUIRE(cuCtxGetDevice);
+  REQUIRE(cuCtxGetId);
+  REQUIRE(cuCtxPushCurrent_v2);
+  REQUIRE(cuCtxPopCurrent_v2);
+  REQUIRE(cuModuleLoadData);
+  REQUIRE(cuModuleGetFunction);
+  REQUIRE(cuFuncSetAttribute);
+  REQUIRE(cuTensorMapEncodeTiled);
+  REQUIRE(cuLaunchKernel);
+  BIND(fa4sim_last_report);
+#undef REQUIRE
+#undef BIND
+  return nullptr;
+}
+
+static int loadDriver(const char *path, const Driver *&result) {
+  // Never destroyed: other threads may still launch while the process exits.
+  static auto &drivers = *new std::map<void *, Driver>;
+  static std::mutex mutex;
+  std::lock_guard lock(mutex);
+
+  // Local, because the simulator and the real driver export the same names.
+  void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return fail(FA4_ERROR_UNAVAILABLE, "cannot load the CUDA driver (",
+                dlerror(),
+                "); install NVIDIA's driver, or set FA4_DRIVER to the path of "
+                "libfa4sim.so to simulate a GPU");
+
+  if (!drivers.count(library)) {
+    Driver driver;
+    if (const char *missing = bindEntryPoints(library, driver))
+      return fail(FA4_ERROR_UNAVAILABLE, path,
+                  " must be a CUDA 13 driver, but it has no ", missing);
+    if (driver.check(driver.cuInit(0), "cuInit") ||
+        driver.check(driver.cuDriverGetVersion(&driver.version),
+                     "cuDriverGetVersion"))
+      return FA4_ERROR_UNAVAILABLE;
+    drivers.emplace(library, driver);
+  }
+  result = &drivers.at(library);
+  return FA4_SUCCESS;
+}
+
+int Driver::getCurrent(const Driver *&driver) {
+  static thread_local const Driver *defaultDriver = nullptr;
+  if (!threadDriver && !defaultDriver) {
+    const char *path = std::getenv("FA4_DRIVER");
+    if (!path || !*path)
+      path = "libcuda.so.1";
+    if (int status = loadDriver(path, defaultDriver))
+      return status;
+  }
+  driver = threadDriver ? threadDriver : defaultDriver;
+  return FA4_SUCCESS;
+}
+
+int Driver::check(CUresult result, const char *what) const {
+  if (result == 0)
+    return FA4_SUCCESS;
+  std::string report = isSimulator() ? fa4sim_last_report() : "";
+  const char *name = nullptr;
+  cuGetErrorName(result, &name);
+  return fail(FA4_ERROR_DRIVER, what, " failed with ",
+              name ? name : "an unknown error", " (", result, ")",
+              report.empty() ? "" : ": ", report);
+}
+
+int Driver::getAttribute(CUdevice device, DeviceAttribute which,
+                         int &value) const {
+  return check(cuDeviceGetAttribute(&value, which, device),
+               "cuDeviceGetAttribute");
+}
+
+int Driver::getChip(CUdevice device, std::string &chip) const {
+  int major, minor;
+  if (int status =
+          getAttribute(device, DeviceAttribute::ComputeCapabilityMajor, major))
+    return status;
+  if (int status =
+          getAttribute(device, DeviceAttribute::ComputeCapabilityMinor, minor))
+    return status;
+  // Architecture-specific targets begin with Hopper.
+  chip = "sm_" + std::to_string(10 * major + minor) + (major >= 9 ? "a" : "");
+  return FA4_SUCCESS;
+}
+
+int fa4rt_use_driver(const char *path) {
+  if (path)
+    return loadDriver(path, threadDriver);
+  threadDriver = nullptr;
+  return FA4_SUCCESS;
+}
+
+int fa4rt_get_chip(int ordinal, char *name, size_t capacity) {
+  const Driver *driver;
+  CUdevice device;
+  std::string chip;
+  if (int status = fa4rt_check_pointer(name, "name"))
+    return status;
+  if (int status = Driver::getCurrent(driver))
+    return status;
+  if (driver->check(driver->cuDeviceGet(&device, ordinal), "cuDeviceGet"))
+    return FA4_ERROR_UNAVAILABLE;
+  if (int status = driver->getChip(device, chip))
+    return status;
+  if (capacity <= chip.size())
+    return invalidArgument("capacity must be at least ", chip.size() + 1,
+                           ", got ", capacity);
+  std::snprintf(name, capacity, "%s", chip.c_str());
+  return FA4_SUCCESS;
+}

@@ -1,0 +1,71 @@
+// A CUDA driver library, loaded at run time: the real one or the simulator.
+
+#ifndef FA4_LIB_RUNTIME_DRIVER_H
+#define FA4_LIB_RUNTIME_DRIVER_H
+
+#include <cstdint>
+#include <string>
+
+namespace fa4rt {
+
+// The few driver types we use, so that building needs no CUDA toolkit.
+using CUresult = int;
+using CUdevice = int;
+using CUcontext = struct CUctx_st *;
+using CUmodule = struct CUmod_st *;
+using CUfunction = struct CUfunc_st *;
+struct alignas(128) CUtensorMap {
+  uint64_t words[16];
+};
+
+enum class DeviceAttribute {
+  MultiprocessorCount = 16,
+  ComputeCapabilityMajor = 75,
+  ComputeCapabilityMinor = 76,
+};
+
+struct Driver {
+  /// The calling thread's driver, loaded on first use and never unloaded.
+  static int getCurrent(const Driver *&driver);
+
+  bool isSimulator() const { return fa4sim_last_report != nullptr; }
+
+  /// Turns the result of the driver call `what` into a status.
+  int check(CUresult result, const char *what) const;
+
+  int getAttribute(CUdevice device, DeviceAttribute which, int &value) const;
+  int getChip(CUdevice device, std::string &chip) const;
+
+  int version = 0;
+
+  CUresult (*cuInit)(unsigned flags);
+  CUresult (*cuDriverGetVersion)(int *);
+  CUresult (*cuGetErrorName)(CUresult, const char **);
+  CUresult (*cuDeviceGet)(CUdevice *, int ordinal);
+  CUresult (*cuDeviceGetAttribute)(int *, DeviceAttribute, CUdevice);
+  CUresult (*cuDevicePrimaryCtxRetain)(CUcontext *, CUdevice);
+  CUresult (*cuDevicePrimaryCtxRelease_v2)(CUdevice);
+  CUresult (*cuCtxGetCurrent)(CUcontext *);
+  CUresult (*cuCtxGetDevice)(CUdevice *);
+  CUresult (*cuCtxGetId)(CUcontext, unsigned long long *);
+  CUresult (*cuCtxPushCurrent_v2)(CUcontext);
+  CUresult (*cuCtxPopCurrent_v2)(CUcontext *);
+  CUresult (*cuModuleLoadData)(CUmodule *, const void *image);
+  CUresult (*cuModuleGetFunction)(CUfunction *, CUmodule, const char *name);
+  CUresult (*cuFuncSetAttribute)(CUfunction, int attribute, int value);
+  CUresult (*cuTensorMapEncodeTiled)(CUtensorMap *, int dataType, uint32_t rank,
+                                     void *address, const uint64_t *extents,
+                                     const uint64_t *strides,
+                                     const uint32_t *box, const uint32_t *steps,
+                                     int interleave, int swizzle,
+                                     int l2Promotion, int fill);
+  CUresult (*cuLaunchKernel)(CUfunction, unsigned gridX, unsigned gridY,
+                             unsigned gridZ, unsigned blockX, unsigned blockY,
+                             unsigned blockZ, unsigned sharedBytes,
+                             void *stream, void **params, void **extra);
+  const char *(*fa4sim_last_report)();
+};
+
+} // namespace fa4rt
+
+#endif // FA4_LIB_RUNTIME_DRIVER_H

@@ -1,0 +1,169 @@
+// Turns tensors into kernel parameters and launches the kernel.
+
+#include "Context.h"
+#include "Error.h"
+#include "Tensor.h"
+#include "TensorMap.h"
+
+#include <climits>
+
+using namespace fa4rt;
+
+namespace {
+union ParamValue {
+  CUtensorMap map;
+  int64_t i64;
+  int32_t i32;
+};
+} // namespace
+
+/// Leaves kernels room to round an extent up to whole tiles in 32 bits.
+constexpr int64_t kExtentLimit = (int64_t(1) << 31) - 1024;
+
+static int checkDevice(const DLTensor &tensor, const char *name,
+                       const DLTensor &first, const char *firstName) {
+
+  int type = tensor.device.device_type;
+  if (type != kDLCUDA && type != kDLCUDAManaged)
+    return invalidArgument(name, " must be in CUDA device memory (kDLCUDA), ",
+                           "got DLPack device type ", type);
+  if (tensor.device.device_id != first.device.device_id)
+    return invalidArgument(name, " must be on the device of ", firstName, " (",
+                           first.device.device_id, "), got device ",
+                           tensor.device.device_id);
+  return FA4_SUCCESS;
+}
+
+/// What every kernel needs of a tensor that is not empty.
+static int checkLayout(const DLTensor &tensor, const char *name,
+                       bool isOutput) {
+  int64_t elementBytes = getElementBytes(tensor);
+  if (!tensor.data)
+    return invalidArgument(name, " must point to its elements, got null");
+  if (getAddress(tensor) % elementBytes)
+    return invalidArgument(name, " must be aligned to its ", elementBytes,
+                           "-byte elements, got address ",
+                           reinterpret_cast<void *>(getAddress(tensor)));
+  for (int axis = 0; tensor.strides && axis < tensor.ndim; ++axis) {
+    int64_t stride = tensor.strides[axis];
+    if (tensor.shape[axis] == 1)
+      continue;
+    if (axis == tensor.ndim - 1 && stride != 1)
+      return invalidArgument(name, " must have a last stride of 1, got ",
+                             stride);
+    if (isOutput && stride == 0)
+      return invalidArgument(name, " must not overlap itself, got stride 0 ",
+                             "on axis ", axis);
+  }
+  return FA4_SUCCESS;
+}
+
+static int checkParam(const FA4RtParam &param, const DLTensor &tensor,
+                      const char *name) {
+  if (param.kind == FA4RT_TENSOR_MAP && !isEmpty(tensor))
+    return checkTensorMapLayout(tensor, name);
+  if (param.kind == FA4RT_EXTENT && tensor.shape[param.axis] >= kExtentLimit)
+    return invalidArgument(name, " must have extents below ", kExtentLimit,
+                           ", got ", tensor.shape[param.axis], " on axis ",
+                           param.axis);
+  return FA4_SUCCESS;
+}
+
+static int checkLaunch(const FA4RtLaunch &launch, int64_t items,
+                       const DLTensor *const *tensors) {
+  const char *const *names = launch.names;
+  for (int64_t i = 0; i < launch.numParams; ++i) {
+    const FA4RtParam &param = launch.params[i];
+    if (param.kind == FA4RT_ITEMS)
+      continue;
+    if (int status =
+            checkParam(param, *tensors[param.operand], names[param.operand]))
+      return status;
+  }
+  for (int64_t i = 0; i < launch.numInputs + launch.numOutputs; ++i) {
+    if (int status = checkDevice(*tensors[i], names[i], *tensors[0], names[0]))
+      return status;
+    if (isEmpty(*tensors[i]))
+      continue;
+    if (int status = checkLayout(*tensors[i], names[i], i >= launch.numInputs))
+      return status;
+  }
+  if (items < 0 || items > INT32_MAX)
+    return invalidArgument("the shapes must make at most ", INT32_MAX,
+                           " work items, got ", items);
+  return FA4_SUCCESS;
+}
+
+/// An address that the driver accepts in the tensor map of an empty tensor.
+static uintptr_t findStandIn(const FA4RtLaunch &launch,
+                             const DLTensor *const *tensors) {
+  for (int64_t i = 0; i < launch.numInputs + launch.numOutputs; ++i)
+    if (!isEmpty(*tensors[i]) && getAddress(*tensors[i]) % kTmaAlignment == 0)
+      return getAddress(*tensors[i]);
+  return 4096;
+}
+
+static int computeParam(const Driver &driver, const FA4RtParam &param,
+                        const DLTensor *const *tensors, int64_t items,
+                        uintptr_t standIn, ParamValue &value) {
+  switch (param.kind) {
+  case FA4RT_TENSOR_MAP:
+    return encodeTensorMap(driver, *tensors[param.operand], param, standIn,
+                           value.map);
+  case FA4RT_POINTER:
+    value.i64 = getAddress(*tensors[param.operand]);
+    break;
+  case FA4RT_EXTENT:
+    value.i32 = static_cast<int32_t>(tensors[param.operand]->shape[param.axis]);
+    break;
+  case FA4RT_STRIDE:
+    value.i64 = getStrideBytes(*tensors[param.operand], param.axis);
+    break;
+  case FA4RT_ITEMS:
+    value.i32 = static_cast<int32_t>(items);
+    break;
+  }
+  return FA4_SUCCESS;
+}
+
+int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
+                 const DLTensor *const *tensors) {
+  if (int status = checkLaunch(*launch, items, tensors))
+    return status;
+  if (items == 0)
+    return FA4_SUCCESS;
+
+  const Driver *driver;
+  if (int status = Driver::getCurrent(driver))
+    return status;
+  ScopedContext context(*driver);
+  if (int status = context.enter(tensors[0]->device.device_id))
+    return status;
+  CUfunction function;
+  if (int status = context.getFunction(*launch, function))
+    return status;
+
+  ParamValue values[FA4RT_MAX_PARAMS];
+  void *params[FA4RT_MAX_PARAMS];
+  uintptr_t standIn = findStandIn(*launch, tensors);
+  for (int64_t i = 0; i < launch->numParams; ++i) {
+    params[i] = &values[i];
+    if (int status = computeParam(*driver, launch->params[i], tensors, items,
+                                  standIn, values[i]))
+      return status;
+  }
+
+  int grid = static_cast<int>(items);
+  if (launch->persistent) {
+    int sms;
+    if (int status = driver->getAttribute(
+            context.getDevice(), DeviceAttribute::MultiprocessorCount, sms))
+      return status;
+    grid = std::min(grid, sms);
+  }
+  return driver->check(driver->cuLaunchKernel(function, grid, 1, 1,
+                                              launch->threads, 1, 1,
+                                              launch->sharedBytes, stream,
+                                              params, /*extra=*/nullptr),
+                       "cuLaunchKernel");
+}

@@ -1,0 +1,39 @@
+// Reads the layout of a DLTensor.
+
+#ifndef FA4_LIB_RUNTIME_TENSOR_H
+#define FA4_LIB_RUNTIME_TENSOR_H
+
+#include "fa4-c/Runtime.h"
+
+#include <algorithm>
+
+namespace fa4rt {
+
+/// What TMA needs of a tensor's address and outer strides, in bytes.
+constexpr int64_t kTmaAlignment = 16;
+
+inline int64_t getElementBytes(const DLTensor &tensor) {
+  return tensor.dtype.bits * tensor.dtype.lanes / 8;
+}
+
+inline uintptr_t getAddress(const DLTensor &tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+}
+
+inline bool isEmpty(const DLTensor &tensor) {
+  return std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
+}
+
+/// Wraps around rather than overflow on strides that no memory could have.
+inline int64_t getStrideBytes(const DLTensor &tensor, int64_t axis) {
+  uint64_t stride = getElementBytes(tensor);
+  if (tensor.strides)
+    return stride * tensor.strides[axis];
+  for (int64_t inner = axis + 1; inner < tensor.ndim; ++inner)
+    stride *= tensor.shape[inner];
+  return stride;
+}
+
+} // namespace fa4rt
+
+#endif // FA4_LIB_RUNTIME_TENSOR_H
