@@ -52,6 +52,7 @@ config.environment["XDG_CACHE_HOME"] = str(build / "test" / "cache")
 
 python = source / ".venv" / "bin" / "python"
 config.substitutions += [
+    ("%cc", config.c_compiler),
     ("%examples", str(source / "examples")),
     ("%include", str(source / "include")),
     ("%llvm_lib", config.llvm_library_dir),

@@ -1,1 +1,1 @@
-fa4_add_library(FA4Driver LINK_LIBS FA4Pipelines FA4Support MLIROptLib)
+fa4_add_library(FA4Driver LINK_LIBS FA4HostCode FA4Pipelines FA4Support MLIROptLib)

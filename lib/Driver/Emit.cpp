@@ -2,7 +2,11 @@
 
 #include "Emit.h"
 
+#include "fa4/Conversion/HostToLLVM/EntryPoint.h"
+#include "fa4/Pipelines/HostPipeline.h"
 #include "fa4/Pipelines/KernelPipeline.h"
+#include "fa4/Support/ArgumentNames.h"
+#include "fa4/Target/HostCode.h"
 #include "fa4/Target/KernelModule.h"
 #include "fa4/Target/Ptx.h"
 #include "fa4/Target/Ptxas.h"
@@ -33,6 +37,7 @@ private:
   FailureOr<std::string> emitKernelIR();
   FailureOr<std::string> emitPtx();
   FailureOr<std::string> emitCubin();
+  FailureOr<std::string> emitHostCode(Artifact artifact);
 
   ModuleOp program;
   const MlirOptMainConfig &config;
@@ -78,6 +83,8 @@ FailureOr<std::string> Compilation::emitKernelIR() {
 }
 
 FailureOr<std::string> Compilation::emitPtx() {
+  if (SmallVector<StringRef> done = getEmbeddedPtx(program); done.size() == 1)
+    return done.front().str();
   TimingScope scope = timing.nest("LLVM");
   FailureOr<gpu::GPUModuleOp> kernels = getKernels();
   if (failed(kernels))
@@ -94,6 +101,16 @@ FailureOr<std::string> Compilation::emitCubin() {
   if (failed(cubin))
     return failure();
   return std::move(cubin->bytes);
+}
+
+FailureOr<std::string> Compilation::emitHostCode(Artifact artifact) {
+  bool isObject = artifact == Artifact::Object;
+  if (failed(runPasses([&](PassManager &pm) {
+        buildHostPipeline(pm, {/*cubin=*/isObject, /*standalone=*/true});
+        return success();
+      })))
+    return failure();
+  return isObject ? emitObject(program) : emitHeader(program);
 }
 
 FailureOr<std::string>
@@ -115,6 +132,9 @@ Compilation::run(Artifact artifact, std::optional<StringRef> requestedChip) {
     return emitCubin();
   case Artifact::KernelIR:
     return emitKernelIR();
+  case Artifact::Object:
+  case Artifact::Header:
+    return emitHostCode(artifact);
   }
   llvm_unreachable("every artifact is handled");
 }
@@ -140,6 +160,7 @@ FailureOr<std::string> fa4::emit(std::unique_ptr<llvm::MemoryBuffer> source,
   parsing.stop();
   if (!program)
     return failure();
+  nameArguments(*program, *sources);
   return Compilation(*program, options.config, timing)
       .run(options.artifact, options.chip);
 }

@@ -9,7 +9,7 @@
 
 namespace mlir::fa4 {
 
-enum class Artifact { Ptx, Cubin, KernelIR };
+enum class Artifact { Ptx, Cubin, KernelIR, Object, Header };
 
 struct EmitOptions {
   Artifact artifact;

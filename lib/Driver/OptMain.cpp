@@ -25,7 +25,10 @@ struct Flags {
       cl::values(
           clEnumValN(Artifact::Ptx, "ptx", "the kernels as PTX"),
           clEnumValN(Artifact::Cubin, "cubin", "the kernels, assembled"),
-          clEnumValN(Artifact::KernelIR, "llvm", "the kernels as LLVM IR"))};
+          clEnumValN(Artifact::KernelIR, "llvm", "the kernels as LLVM IR"),
+          clEnumValN(Artifact::Object, "obj",
+                     "host code with the kernels embedded"),
+          clEnumValN(Artifact::Header, "header", "its C declarations"))};
   cl::opt<std::string> chip{
       "chip", cl::cat(category), cl::value_desc("name"),
       cl::desc("The chip that --emit compiles for: sm_100a (the default), "

@@ -2,6 +2,7 @@ fa4_add_library(FA4Pipelines
   LINK_LIBS
   FA4Dialect
   FA4HostDialect
+  FA4HostToLLVM
   FA4PipeToNVGPU
   FA4Target
   FA4TileToPipe

@@ -3,11 +3,13 @@
 #include "fa4/InitAll.h"
 
 #include "Upstream.h"
+#include "fa4/Conversion/HostToLLVM/Passes.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Pipe/IR/Pipe.h"
 #include "fa4/Pipelines/KernelPipeline.h"
+#include "fa4/Pipelines/Pipeline.h"
 
 using namespace mlir;
 
@@ -21,4 +23,6 @@ void fa4::registerAllDialects(DialectRegistry &registry) {
 void fa4::registerAllPasses() {
   registerFA4Passes();
   registerKernelPasses();
+  registerHostToLLVMPasses();
+  registerPipeline();
 }

@@ -1,1 +1,1 @@
-fa4_add_library(FA4Support LINK_LIBS MLIRBytecodeReader)
+fa4_add_library(FA4Support LINK_LIBS MLIRBytecodeReader MLIRFunctionInterfaces)

@@ -8,3 +8,5 @@ fa4_add_library(FA4Target
   MLIRTargetLLVMIRExport
   ${FA4_LLVM_LIBS}
 )
+
+add_subdirectory(HostCode)

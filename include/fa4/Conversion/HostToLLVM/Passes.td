@@ -1,0 +1,59 @@
+// The passes that turn host functions into C entry points.
+
+#ifndef FA4_CONVERSION_HOSTTOLLVM_PASSES_TD
+#define FA4_CONVERSION_HOSTTOLLVM_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def IsolateEntryPointsPass : Pass<"fa4-isolate-entry-points", "ModuleOp"> {
+  let summary = "Keep only what an object file can hold";
+  let description = [{
+    In an object file nothing is left to lower foreign ops. This pass reports
+    each function that launches kernels but cannot become an entry point, and
+    erases whatever is neither such a function nor one of their kernel modules.
+  }];
+  let dependentDialects = ["host::HostDialect"];
+}
+
+def EmbedKernelsPass : Pass<"fa4-embed-kernels", "ModuleOp"> {
+  let summary = "Compile the launched kernel modules to PTX and cubins";
+  let description = [{
+    ```mlir
+    gpu.module @kernels [#target] { llvm.func @k ... }
+    ```
+    becomes
+    ```mlir
+    gpu.binary @kernels [#gpu.object<#target, assembly = "...">,
+                         #gpu.object<#target, bin = "...">]
+    ```
+    Modules that no `fa4_host.launch` names are left alone.
+  }];
+  let options = [
+    Option<"cubin", "cubin", "bool", "true",
+           "Run ptxas. The simulator needs only the PTX">];
+  let dependentDialects = ["gpu::GPUDialect"];
+}
+
+def ConvertHostToLLVMPass : Pass<"fa4-convert-host-to-llvm", "ModuleOp"> {
+  let summary = "Turn functions that launch kernels into C entry points";
+  let description = [{
+    ```mlir
+    func.func @f(%x: tensor<?xf32>) -> tensor<?xf32>
+    ```
+    becomes three functions that call the runtime of `fa4-c/Runtime.h`:
+    ```c
+    int fa4_f(void *stream, const DLTensor *x, const DLTensor *result,
+              void *workspace);
+    int fa4_f_result_shapes(const DLTensor *x, int64_t *shape);
+    int fa4_f_workspace_bytes(const DLTensor *x, size_t *bytes);
+    ```
+    A launch writes a returned tensor straight to the caller's memory, and any
+    other to the workspace. All shapes are checked before the first launch.
+
+    A function that holds foreign ops, or that is called, keeps its launches.
+  }];
+  let dependentDialects = ["arith::ArithDialect", "host::HostDialect",
+                           "LLVM::LLVMDialect"];
+}
+
+#endif // FA4_CONVERSION_HOSTTOLLVM_PASSES_TD

@@ -1,0 +1,9 @@
+fa4_add_library(FA4HostToLLVM
+  LINK_LIBS
+  FA4HostDialect
+  FA4Target
+  MLIRArithToLLVM
+  MLIRArithTransforms
+  MLIRFuncDialect
+  MLIRTensorDialect
+)

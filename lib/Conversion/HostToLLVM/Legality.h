@@ -1,0 +1,33 @@
+// Decides which functions can become entry points.
+
+#ifndef FA4_LIB_CONVERSION_HOSTTOLLVM_LEGALITY_H
+#define FA4_LIB_CONVERSION_HOSTTOLLVM_LEGALITY_H
+
+#include "fa4-c/Runtime.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::fa4 {
+
+/// The runtime's name for an element type, if it has one.
+std::optional<FA4RtElement> getRuntimeElement(Type type);
+
+/// The tensor whose memory `tensor` shares, looking through casts.
+Value stripCasts(Value tensor);
+
+bool launchesKernels(Operation *op);
+
+/// The names of the kernel modules that launches within `op` refer to.
+SetVector<StringAttr> getLaunchedModules(Operation *op);
+
+/// Why a function cannot become an entry point.
+struct Obstacle {
+  Location loc;
+  std::string reason;
+};
+
+std::optional<Obstacle> findObstacle(func::FuncOp func);
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_HOSTTOLLVM_LEGALITY_H

@@ -1,0 +1,1 @@
+fa4_add_library(FA4HostCode LINK_LIBS FA4HostToLLVM FA4Target)
