@@ -11,4 +11,5 @@ set_target_properties(FA4 PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
 target_link_libraries(FA4 PRIVATE ${FA4_COMPONENTS} ${FA4_LLVM_LIBS})
 target_link_options(FA4 PRIVATE
   LINKER:--version-script=${exports},--gc-sections,--as-needed,--no-undefined
+  LINKER:--build-id=sha1 # The kernel cache tells compilers apart by it.
   -static-libstdc++ -static-libgcc)

@@ -1,0 +1,1 @@
+fa4_add_library(FA4Execution LINK_LIBS FA4HostCode FA4Pipelines fa4rt)

@@ -1,0 +1,179 @@
+"""The array libraries whose tensors we read and make: NumPy, PyTorch, and any with DLPack."""
+
+import functools
+import math
+import sys
+from typing import Any
+
+import ml_dtypes  # noqa: F401  Teaches NumPy the names of the narrow floats.
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _dlpack
+from ._view import Kind, View
+
+_LEGACY_DEFAULT_STREAM = 1
+
+
+@functools.cache
+def dtype_name(dtype: object) -> str:
+    """The name that NumPy and PyTorch share, for either one's dtype."""
+    return str(dtype).removeprefix("torch.")
+
+
+class _NumPy(Kind):
+    def view(self, array: Any, name: str) -> View:
+        item = array.itemsize or 1
+        whole = all(stride % item == 0 for stride in array.strides)
+        strides = tuple(stride // item for stride in array.strides) if whole else None
+        dtype = dtype_name(array.dtype)
+        address = array.ctypes.data
+        return View(self, array, dtype, array.shape, address, strides, None, array.flags.writeable)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any:
+        return np.empty(shape, dtype)
+
+    def scalar(self, value: float, like: View) -> Any:
+        return np.array(value, np.float32)
+
+    def copy(self, view: View) -> Any:
+        return np.array(view.array, order="C")
+
+    def as_bytes(self, array: Any) -> Any:
+        return array.view(np.uint8)
+
+    def take(self, table: NDArray[Any], indices: Any) -> Any:
+        return table[indices]
+
+    def stream(self, view: View) -> int:
+        return 0
+
+
+class _Torch(Kind):
+    """Reads tensors directly, which is several times faster than through DLPack."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch = torch
+
+    def view(self, array: Any, name: str) -> View:
+        if not (array.is_cuda or array.is_cpu):
+            raise ValueError(f"{name} must be on a CUDA device or the host, got {array.device}")
+        if array.layout is not self._torch.strided or array.is_nested:
+            raise TypeError(f"{name} must be a plain strided tensor, got a sparse or nested one")
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise ValueError(
+                f"{name} must not require grad, since results carry no gradient; "
+                "detach it, or call under torch.no_grad()"
+            )
+        device = array.get_device() if array.is_cuda else None
+        dtype = dtype_name(array.dtype)
+        return View(
+            self, array, dtype, tuple(array.shape), array.data_ptr(), array.stride(), device
+        )
+
+    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any:
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=like.array.device)
+
+    def scalar(self, value: float, like: View) -> Any:
+        # Unlike torch.tensor, this neither synchronizes nor breaks a graph capture.
+        return self._torch.full((), value, dtype=self._torch.float32, device=like.array.device)
+
+    def copy(self, view: View) -> Any:
+        array = self.as_bytes(view.array) if view.array.element_size() == 1 else view.array
+        return array.clone(memory_format=self._torch.contiguous_format)
+
+    def as_bytes(self, array: Any) -> Any:
+        return array.view(self._torch.uint8)
+
+    def take(self, table: NDArray[Any], indices: Any) -> Any:
+        return self._torch.tensor(table, device=indices.device)[indices.int()]
+
+    def stream(self, view: View) -> int:
+        return int(self._torch.cuda.current_stream(view.device).cuda_stream)
+
+
+class _DLPack(Kind):
+    """Reads tensors through DLPack and makes them through the array API.
+
+    Neither names a current stream, so the producer is asked to order its work
+    before CUDA's default stream, and the kernel runs there.
+    """
+
+    def view(self, array: Any, name: str) -> View:
+        device_type, ordinal = array.__dlpack_device__()
+        if device_type in (_dlpack.CUDA, _dlpack.CUDA_MANAGED):
+            device = int(ordinal)
+            capsule = array.__dlpack__(stream=_LEGACY_DEFAULT_STREAM)
+        elif device_type in (_dlpack.CPU, _dlpack.CUDA_HOST):
+            device, capsule = None, array.__dlpack__()
+        else:
+            raise ValueError(
+                f"{name} must be on a CUDA device or the host, got DLPack device {device_type}"
+            )
+        tensor = _dlpack.borrow(capsule)
+        shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
+        strides = tuple(
+            tensor.strides[axis] if tensor.strides else math.prod(shape[axis + 1 :])
+            for axis in range(tensor.ndim)
+        )
+        element = (tensor.code, tensor.bits, tensor.lanes)
+        names = (key for key, known in _dlpack.TYPES.items() if known == element)
+        dtype = next(names, f"DLPack type {element}")
+        address = (tensor.data or 0) + tensor.byte_offset
+        return View(self, array, dtype, shape, address, strides, device, keep_alive=capsule)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any:
+        library = _namespace(like.array)
+        element = getattr(library, dtype, None) or np.dtype(dtype)
+        return library.empty(shape, dtype=element, device=like.array.device)
+
+    def scalar(self, value: float, like: View) -> Any:
+        return _namespace(like.array).asarray(np.array(value, np.float32), device=like.array.device)
+
+    def copy(self, view: View) -> Any:
+        dense = self.empty(view.shape, view.dtype, view)
+        dense[...] = view.array
+        return dense
+
+    def as_bytes(self, array: Any) -> Any:
+        return array.view(_namespace(array).uint8)
+
+    def take(self, table: NDArray[Any], indices: Any) -> Any:
+        return _namespace(indices).asarray(table, device=indices.device)[indices]
+
+    def stream(self, view: View) -> int:
+        return _LEGACY_DEFAULT_STREAM
+
+
+def _namespace(array: Any) -> Any:
+    if not hasattr(array, "__array_namespace__"):
+        raise TypeError(
+            f"cannot make a new {type(array).__name__}, which has no __array_namespace__; "
+            "pass dense, aligned inputs and out="
+        )
+    return array.__array_namespace__()
+
+
+@functools.cache
+def _kind_of(array_type: type) -> Kind | None:
+    if issubclass(array_type, np.ndarray):
+        return _NumPy()
+    # Whoever holds a torch tensor has imported torch, so we never need to.
+    torch = sys.modules.get("torch")
+    if torch and issubclass(array_type, torch.Tensor):
+        return _Torch(torch)
+    if hasattr(array_type, "__dlpack__") and hasattr(array_type, "__dlpack_device__"):
+        return _DLPack()
+    return None
+
+
+def view_of(array: object, name: str) -> View:
+    """Describes the argument that errors call `name`."""
+    array_type: type = type(array)
+    kind = _kind_of(array_type)
+    if kind is None:
+        raise TypeError(
+            f"{name} must be a NumPy array, a torch tensor or a DLPack tensor, "
+            f"got {array_type.__name__}"
+        )
+    return kind.view(array, name)

@@ -1,0 +1,41 @@
+"""Fixtures that put a test on each simulated chip and on the GPU."""
+
+import pytest
+
+import fa4_mlir as fa4
+
+pytest.register_assert_rewrite("devices", "reference")
+
+from devices import Gpu, Simulated  # noqa: E402
+
+# So few that small inputs take several turns of a persistent kernel's loop.
+SIMULATED_SMS = 3
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-dim", action="store_true", help="test all 32 head dimensions")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FA4_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def gpu():
+    torch = pytest.importorskip("torch", reason="needs PyTorch and a GPU")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return Gpu(torch)
+
+
+@pytest.fixture(params=["sm_100a", "sm_90a", "gpu"])
+def device(request):
+    """A `devices.Device`. Parametrize it indirectly for other chips."""
+    if request.param == "gpu":
+        yield request.getfixturevalue("gpu")
+        return
+    with fa4.simulator(request.param, sms=SIMULATED_SMS) as simulator:
+        yield Simulated(simulator)

@@ -1,0 +1,82 @@
+"""The places where tests run kernels, behind one NumPy-in, NumPy-out interface."""
+
+import math
+import mmap
+
+import numpy as np
+
+import fa4_mlir as fa4
+import reference
+
+
+class Device:
+    """Subclasses move arrays with `put` and `get`."""
+
+    chip: str
+
+    def put_operand(self, x):
+        if not isinstance(x, reference.Quantized):
+            return self.put(x)
+        return fa4.QuantizedTensor(self.put(x.codes), self.put(x.scales), x.global_scale, x.format)
+
+    def attention(self, q, k, v, **options):
+        """Returns the output and the log-sum-exp."""
+        results = fa4.attention(*map(self.put_operand, (q, k, v)), return_lse=True, **options)
+        return tuple(map(self.get, results))
+
+    def check(self, q, k, v, **options):
+        """Asserts that attention agrees with the reference, and returns both results."""
+        out, lse = self.attention(q, k, v, **options)
+        expected_out, expected_lse = reference.attention(q, k, v, **options)
+        assert out.dtype == q.dtype
+        reference.assert_output_close(out, expected_out, reference.BOUNDS[q.dtype.type])
+        reference.assert_lse_close(lse, expected_lse)
+        return out, lse
+
+
+class Simulated(Device):
+    """For use inside `simulator`'s `with` block."""
+
+    def __init__(self, simulator):
+        self.simulator = simulator
+        self.chip = simulator.chip
+
+    def put(self, array):
+        return array.copy()
+
+    def get(self, array):
+        return np.array(array)
+
+    def strided(self, shape, strides):
+        """Uninitialized bf16 that costs memory only where it is touched."""
+        pages = mmap.mmap(-1, 2 * _span(shape, strides), flags=mmap.MAP_PRIVATE)
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+        return np.ndarray(shape, reference.BF16, pages, strides=[2 * s for s in strides])
+
+    def broadcast(self, array, shape):
+        return np.broadcast_to(array, shape)
+
+
+class Gpu(Device):
+    def __init__(self, torch):
+        self.torch = torch
+        self.chip = "sm_{}{}a".format(*torch.cuda.get_device_capability())
+
+    def put(self, array):
+        # NumPy and PyTorch cannot exchange bf16, but they can exchange its bits.
+        bits = self.torch.from_numpy(array.view(f"i{array.itemsize}").copy())
+        return bits.view(getattr(self.torch, array.dtype.name)).cuda()
+
+    def get(self, tensor):
+        bits = tensor.view(getattr(self.torch, f"int{8 * tensor.element_size()}"))
+        return bits.cpu().numpy().view(str(tensor.dtype).removeprefix("torch."))
+
+    def strided(self, shape, strides):
+        return self.torch.empty_strided(shape, strides, dtype=self.torch.bfloat16, device="cuda")
+
+    def broadcast(self, tensor, shape):
+        return tensor.expand(shape)
+
+
+def _span(shape, strides):
+    return 1 + sum(map(math.prod, zip((n - 1 for n in shape), strides, strict=True)))

@@ -1,0 +1,107 @@
+"""Bad arguments are named, along with what was needed and what came."""
+
+import re
+
+import numpy as np
+import pytest
+
+import fa4_mlir as fa4
+from reference import BF16, F16
+
+
+def zeros(*shape, dtype=BF16):
+    return np.zeros(shape, dtype)
+
+
+def fp4(dim):
+    codes, scales = (zeros(1, 6, 2, dim // n, dtype=np.uint8) for n in (2, 16))
+    return fa4.QuantizedTensor(codes, scales, None, "nvfp4")
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+GOOD = {"q": zeros(1, 4, 4, 64), "k": zeros(1, 6, 2, 64), "v": zeros(1, 6, 2, 64)}
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"q": [1.0]}, TypeError, "q must be a NumPy array, a torch tensor or a DLPack tensor"),
+        ({"q": zeros(1, 4, 4, 64, dtype="f4")}, TypeError, "bfloat16 or float16, got float32"),
+        ({"q": zeros(1, 4, 4, 64, dtype=">f2")}, TypeError, "bfloat16 or float16, got >f2"),
+        ({"q": fp4(64)}, TypeError, "q must be bfloat16 or float16, got nvfp4"),
+        ({"v": zeros(1, 6, 2, 64, dtype=F16)}, TypeError, "v must be bfloat16 like q"),
+        ({"k": zeros(6, 2, 64)}, ValueError, "k must have rank 4"),
+        ({"k": zeros(2, 6, 2, 64)}, ValueError, "q's batch 1 and dim 64, got shape (2, 6, 2, 64)"),
+        ({"k": zeros(1, 6, 2, 32)}, ValueError, "q's batch 1 and dim 64, got shape (1, 6, 2, 32)"),
+        ({"v": zeros(1, 7, 2, 64)}, ValueError, "v must have k's batch 1, 6 keys and 2 heads"),
+        ({"q": zeros(1, 4, 3, 64)}, ValueError, "a positive multiple of k's 2, got 3"),
+        ({"q": zeros(1, 4, 0, 64)}, ValueError, "a positive multiple of k's 2, got 0"),
+        (
+            {"v": zeros(1, 6, 2, 60)},
+            ValueError,
+            "v's dim must be a multiple of 8 up to 256, got 60",
+        ),
+        ({"v": zeros(1, 6, 2, 264)}, ValueError, "up to 256, got 264"),
+        ({"v": fp4(48)}, ValueError, "v's dim must be a multiple of 32 up to 256, got 48"),
+        ({"causal": "yes"}, TypeError, "causal must be a bool, got str"),
+        ({"scale": "1"}, TypeError, "scale must be a number or None, got str"),
+        ({"scale": float("nan")}, ValueError, "scale must be finite in float32, got nan"),
+        ({"scale": 1e39}, ValueError, "scale must be finite in float32, got 1e+39"),
+        ({"out_dtype": np.int8}, TypeError, "out_dtype must be bfloat16, float16 or float32"),
+        ({"out": zeros(1, 4, 4, 32)}, ValueError, "shape (1, 4, 4, 64), got (1, 4, 4, 32)"),
+        ({"out": zeros(1, 4, 4, 64), "out_dtype": F16}, TypeError, "out must be float16"),
+        ({"out": zeros(1, 4, 4, 65)[..., 1:]}, ValueError, "multiples of 16 bytes, got address"),
+        ({"out": read_only(zeros(1, 4, 4, 64))}, ValueError, "out must be writable"),
+        ({"out": GOOD["q"]}, ValueError, "out must not overlap q, k or v"),
+    ],
+)
+def test_attention(change, error, message):
+    with fa4.simulator("sm_90a"), pytest.raises(error, match=re.escape(message)):
+        fa4.attention(**GOOD | change)
+
+
+def test_host_arrays_need_the_simulator():
+    with fa4.simulator("sm_90a"):
+        pass
+    with pytest.raises(ValueError, match=r"q must be on a GPU.*fa4\.simulator"):
+        fa4.attention(**GOOD)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"format": "int4"}, ValueError, "format must be one of nvfp4, mxfp4, got 'int4'"),
+        ({"format": "mxfp4"}, ValueError, "scales must have shape (3, 1)"),
+        ({"codes": zeros(3, 16)}, TypeError, "codes must be uint8 or float4_e2m1fn_x2"),
+        ({"codes": zeros(3, 12, dtype="u1")}, ValueError, "8 bytes each, got shape (3, 12)"),
+        ({"scales": zeros(3, 2, dtype="float8_e8m0fnu")}, TypeError, "uint8 or float8_e4m3fn"),
+        ({"scales": None}, TypeError, "scales must be a NumPy array"),
+        ({"global_scale": 0}, ValueError, "global_scale must be positive and finite"),
+        ({"global_scale": 1e39}, ValueError, "global_scale must be positive and finite"),
+        ({"global_scale": -np.ones(1, "f4")}, ValueError, "must be positive and finite"),
+        ({"global_scale": np.ones(2, "f4")}, ValueError, "one element, got shape (2,)"),
+        ({"global_scale": np.ones(1, "f8")}, TypeError, "a float32 array, got float64"),
+    ],
+)
+def test_quantized_tensor(change, error, message):
+    good = {"codes": zeros(3, 16, dtype="u1"), "scales": zeros(3, 2, dtype="u1")}
+    with pytest.raises(error, match=re.escape(message)):
+        fa4.QuantizedTensor(**good | {"global_scale": None, "format": "nvfp4"} | change)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"chip": "sm_80"}, ValueError, "sm_100a, sm_103a, sm_90a, got 'sm_80'"),
+        ({"chip": 90}, TypeError, "chip must be a str, got int"),
+        ({"sms": 0}, ValueError, "sms must be from 1"),
+        ({"seed": 1.5}, TypeError, "seed must be an int or None, got float"),
+    ],
+)
+def test_simulator(arguments, error, message):
+    with pytest.raises(error, match=re.escape(message)):
+        fa4.simulator(**arguments)
