@@ -1,0 +1,51 @@
+// The measures of error, and their bounds.
+
+#include "Check.h"
+
+#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+/// Absolute, where the reference is all zeros.
+static double getRelativeL2(const HostTensor &actual,
+                            const HostTensor &reference) {
+  double error = 0, norm = 0;
+  for (size_t i = 0, end = actual.getNumElements(); i < end; ++i) {
+    double expected = reference.get(i), difference = actual.get(i) - expected;
+    error += difference * difference;
+    norm += expected * expected;
+  }
+  return std::sqrt(norm == 0 ? error : error / norm);
+}
+
+/// Equal infinities, as in the LSE of a row that sees no key, do not differ.
+static double getLargestDifference(const HostTensor &actual,
+                                   const HostTensor &reference) {
+  double largest = 0;
+  for (size_t i = 0, end = actual.getNumElements(); i < end; ++i) {
+    double got = actual.get(i), expected = reference.get(i);
+    if (std::isnan(got) || std::isnan(expected))
+      return NAN;
+    if (got != expected)
+      largest = std::max(largest, std::abs(got - expected));
+  }
+  return largest;
+}
+
+Verdict fa4::compare(Value result, const HostTensor &actual,
+                     const HostTensor &reference) {
+  auto attention = result.getDefiningOp<AttentionOp>();
+  if (attention && result == attention.getLse())
+    return {"largest absolute error", getLargestDifference(actual, reference),
+            1e-3};
+  // Probabilities are rounded to the query's type, however wide the output.
+  bool roundsToBF16 =
+      getElementTypeOrSelf(result).isBF16() ||
+      (attention && getElementTypeOrSelf(attention.getQuery()).isBF16());
+  return {"relative L2 error", getRelativeL2(actual, reference),
+          roundsToBF16 ? 4e-3 : 6e-4};
+}

@@ -1,0 +1,140 @@
+// Reads or invents the inputs of a function.
+
+#include "Inputs.h"
+
+#include "Npy.h"
+#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <random>
+
+using namespace mlir;
+using namespace mlir::fa4;
+using llvm::Expected;
+
+/// Once attention has been lowered, the query is known only by coming first.
+static bool isQuery(BlockArgument input) {
+  if (input.getOwner()->getOps<AttentionOp>().empty())
+    return input.getArgNumber() == 0;
+  return llvm::all_of(input.getUses(), [](OpOperand &use) {
+    auto attention = dyn_cast<AttentionOp>(use.getOwner());
+    return attention && &use == &attention.getQueryMutable();
+  });
+}
+
+static int64_t &getSize(Sizes &sizes, BlockArgument input, size_t axis) {
+  if (cast<ShapedType>(input.getType()).getRank() != 4 ||
+      axis > AttentionOp::kTokenAxis)
+    return sizes.other;
+  if (axis == AttentionOp::kBatchAxis)
+    return sizes.batch;
+  return isQuery(input) ? sizes.queries : sizes.keys;
+}
+
+static SmallVector<int64_t> getDeclaredShape(Value input) {
+  return getStoredShape(cast<RankedTensorType>(input.getType()));
+}
+
+/// For each input, the path of its file or nothing.
+static Expected<SmallVector<StringRef>>
+assignFiles(const EntryPoint &entry, ArrayRef<std::string> files) {
+  SmallVector<StringRef> paths(entry.type.getNumInputs());
+  size_t index = 0;
+  for (StringRef file : files) {
+    auto [name, path] = file.split('=');
+    if (!path.empty() && name == sanitizeIdentifier(name)) {
+      index = llvm::find(entry.inputNames, name) - entry.inputNames.begin();
+      if (index == paths.size())
+        return makeError("--input must name one of {0:$[, ]}, got '{1}'",
+                         llvm::iterator_range(entry.inputNames), name);
+      file = path;
+    }
+    if (index == paths.size())
+      return makeError("the function has {0} inputs, so none is left for '{1}'",
+                       paths.size(), file);
+    if (!paths[index].empty())
+      return makeError("{0} takes one file, got '{1}' and '{2}'",
+                       entry.getInputLabel(index), paths[index], file);
+    paths[index++] = file;
+  }
+  return paths;
+}
+
+/// Reads `input`, and notes in `sizes` the dynamic extents that it has.
+static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
+                                      StringRef path, Sizes &sizes) {
+  Expected<HostTensor> tensor = readNpy(path, getElementTypeOrSelf(input));
+  if (!tensor)
+    return tensor;
+  SmallVector<int64_t> declared = getDeclaredShape(input);
+  if (failed(verifyCompatibleShape(declared, tensor->getShape())))
+    return makeError("'{0}': {1} must have shape {2}, got {3}", path, label,
+                     describeShape(declared),
+                     describeShape(tensor->getShape()));
+  for (auto [axis, extent] : llvm::enumerate(tensor->getShape()))
+    if (ShapedType::isDynamic(declared[axis]))
+      getSize(sizes, input, axis) = extent;
+  return tensor;
+}
+
+/// Values are unit Gaussian. Uniform FP4 codes have an RMS of about 3, so their
+/// scales are about a third.
+static void randomize(HostTensor &tensor, std::mt19937_64 &random) {
+  auto fill = [&](auto distribution) {
+    for (size_t i = 0, end = tensor.getNumElements(); i < end; ++i)
+      tensor.set(i, distribution(random));
+  };
+  Type element = tensor.getElementType();
+  if (element.isInteger(8) || isa<Float4E2M1FNType>(element))
+    for (char &byte : tensor.getBytes())
+      byte = static_cast<char>(random());
+  else if (isa<Float8E4M3FNType, Float8E8M0FNUType>(element))
+    fill(std::uniform_real_distribution(0.15, 0.5));
+  else if (tensor.getShape().empty()) // A global scale, which is positive.
+    fill(std::uniform_real_distribution(0.75, 1.25));
+  else
+    fill(std::normal_distribution());
+}
+
+static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
+                                        Sizes sizes, std::mt19937_64 &random) {
+  Type element = getElementTypeOrSelf(input);
+  if (element.isInteger() && !element.isInteger(8))
+    return makeError("{0} needs --input, since random indices mean nothing",
+                     label);
+  SmallVector<int64_t> shape = getDeclaredShape(input);
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    if (ShapedType::isDynamic(extent))
+      extent = getSize(sizes, input, axis);
+  Expected<HostTensor> tensor = HostTensor::allocate(element, shape);
+  if (tensor)
+    randomize(*tensor, random);
+  return tensor;
+}
+
+Expected<std::vector<HostTensor>> fa4::makeInputs(const EntryPoint &entry,
+                                                  func::FuncOp source,
+                                                  ArrayRef<std::string> files,
+                                                  Sizes sizes, uint64_t seed) {
+  Expected<SmallVector<StringRef>> paths = assignFiles(entry, files);
+  if (!paths)
+    return paths.takeError();
+
+  std::vector<HostTensor> inputs(paths->size());
+  for (auto [index, path] : llvm::enumerate(*paths))
+    if (!path.empty())
+      if (llvm::Error error = readInput(source.getArgument(index),
+                                        entry.getInputLabel(index), path, sizes)
+                                  .moveInto(inputs[index]))
+        return error;
+
+  std::mt19937_64 random(seed);
+  for (auto [index, path] : llvm::enumerate(*paths))
+    if (path.empty())
+      if (llvm::Error error =
+              inventInput(source.getArgument(index), entry.getInputLabel(index),
+                          sizes, random)
+                  .moveInto(inputs[index]))
+        return error;
+  return inputs;
+}
