@@ -2,6 +2,7 @@
 
 #include "fa4-c/Compiler.h"
 
+#include "FatalErrors.h"
 #include "fa4/Execution/Jit.h"
 #include "fa4/Execution/KernelCache.h"
 #include "fa4/InitAll.h"
@@ -75,8 +76,13 @@ static int compileOrReadCache(FA4Module &result, StringRef source,
 FA4Module *fa4ModuleCompile(const char *source, size_t size, const char *name,
                             const char *chip, int withCubin) {
   auto *module = new FA4Module;
-  module->status =
-      compileOrReadCache(*module, {source, size}, name, chip, withCubin);
+  if (llvm::Error error = catchFatalErrors([&] {
+        module->status =
+            compileOrReadCache(*module, {source, size}, name, chip, withCubin);
+      })) {
+    module->status = FA4_ERROR_INVALID_ARGUMENT;
+    module->diagnostics += (Twine(name) + ": error: " + toString(std::move(error))).str();
+  }
   if (module->status != FA4_SUCCESS)
     return module;
   if (llvm::Error error =

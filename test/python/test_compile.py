@@ -172,8 +172,14 @@ def test_fault_in_a_kernel_is_an_exception(device):
             ROWS.replace("return %y", "%z = arith.addf %y, %y : !rows\n  return %z"),
             r"<mlir>:\d+:8: error: .*'arith.addf' would compute on a device tensor",
         ),
+        (
+            ROWS.replace('"+ptx86"', '"+ptx86", verifyTarget = false').replace(
+                "nvvm.barrier0", "nvvm.tcgen05.wait <load>"
+            ),
+            "<mlir>: error: Cannot select",
+        ),
     ],
-    ids=["syntax", "empty", "utf-16", "nesting", "foreign"],
+    ids=["syntax", "empty", "utf-16", "nesting", "foreign", "instruction"],
 )
 def test_bad_source(text, message):
     with pytest.raises(ValueError, match=message):
