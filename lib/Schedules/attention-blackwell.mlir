@@ -26,9 +26,9 @@
 // Widening takes the correction warpgroup, whose rare work moves to softmax.
 #two_tiles_fp4 = [
   #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
-                 steps = ["max0", "rescale0", "p0", "sum0", "total0", "normalize0", "o0", "store_direct0", "lse0"]>,
+                 steps = ["max0", "p0", "sum0", "rescale0", "total0", "normalize0", "o0", "store_direct0", "lse0"]>,
   #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
-                 steps = ["max1", "rescale1", "p1", "sum1", "total1", "normalize1", "o1", "store_direct1", "lse1"]>,
+                 steps = ["max1", "p1", "sum1", "rescale1", "total1", "normalize1", "o1", "store_direct1", "lse1"]>,
   #widener, #mma, #loader, #storer]
 
 // With one tile, S is double-buffered and the next QK runs under the softmax.

@@ -227,7 +227,8 @@ static void lowerReduce(Emitter &e, tile::ReduceOp op) {
     }
     llvm::append_range(results, partial);
   }
-  e.set(op, results);
+  // Sunk towards its use, a reduction would keep the whole tile in registers.
+  e.set(op, isPartial ? e.pin(results) : results);
 }
 
 template <typename... Ops>

@@ -163,7 +163,12 @@ static LogicalResult signal(Emitter &e, Operation *op, Side side, Agent after) {
 }
 
 static LogicalResult lowerCommit(Emitter &e, CommitOp op) {
-  return signal(e, op, Side::Full, op.getAfter());
+  if (failed(signal(e, op, Side::Full, op.getAfter())))
+    return failure();
+  // Another role is waiting, so later work must not get in ahead of the signal.
+  if (!e.role.isIssuer())
+    e.fenceScheduler();
+  return success();
 }
 
 static LogicalResult lowerRelease(Emitter &e, ReleaseOp op) {

@@ -196,6 +196,24 @@ Registers Emitter::inlineAsm(const Twine &text, const Twine &constraints,
   return fields;
 }
 
+std::string pipe::tieResults(size_t count) {
+  SmallVector<std::string> constraints(count, "=f");
+  for (size_t result : llvm::seq(count))
+    constraints.push_back(std::to_string(result));
+  return llvm::join(constraints, ",");
+}
+
+Registers Emitter::pin(const Registers &values) {
+  return inlineAsm("", tieResults(values.size()), ValueRange(values).getTypes(),
+                   values, /*pinned=*/true);
+}
+
+void Emitter::fenceScheduler() {
+  // PTX has nothing for this, but ptxas treats a profiler event that way.
+  NVVM::PMEventOp::create(*this, /*maskedEventId=*/nullptr,
+                          getI32IntegerAttr(0));
+}
+
 void Emitter::buildIf(Value condition, function_ref<void()> body) {
   if (std::optional<int64_t> known = getConstantIntValue(condition))
     return *known ? body() : void();

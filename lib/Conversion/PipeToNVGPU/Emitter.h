@@ -89,6 +89,11 @@ public:
   /// Unless `pinned` where it stands, the assembly may be moved or removed.
   Registers inlineAsm(const Twine &text, const Twine &constraints,
                       TypeRange results, ValueRange operands, bool pinned);
+  /// The same f32 values, which LLVM must compute before this point and cannot
+  /// use earlier.
+  Registers pin(const Registers &values);
+  /// Keeps ptxas from moving instructions across this point.
+  void fenceScheduler();
   void buildIf(Value condition, function_ref<void()> body);
   Registers buildIfElse(Value condition, function_ref<Registers()> onTrue,
                         function_ref<Registers()> onFalse);
@@ -110,6 +115,9 @@ private:
   SmallVector<host::ParamAttr> params;
   SmallVector<Attribute> paramAttrs;
 };
+
+/// Constraints for `count` f32 results that overwrite the first operands.
+std::string tieResults(size_t count);
 
 /// Initializes the barriers that are in use. One thread runs this.
 LogicalResult initializeBarriers(Emitter &e, tile::KernelOp kernel);

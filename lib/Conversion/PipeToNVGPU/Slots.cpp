@@ -57,7 +57,9 @@ static void forEachPanel(Emitter &e, CopyOp op,
         nvgpu::TensorMapInterleaveKind::INTERLEAVE_NONE);
     Value map =
         UnrealizedConversionCastOp::create(e, mapType, param).getResult(0);
-    copy(buffer, map, llvm::map_to_vector(indices, [&](Value index) -> Value {
+    // Coordinates go innermost first.
+    copy(buffer, map,
+         llvm::map_to_vector(llvm::reverse(indices), [&](Value index) -> Value {
            return arith::IndexCastOp::create(e, e.getIndexType(), index);
          }));
     indices.back() = e.add(indices.back(), panelColumns);

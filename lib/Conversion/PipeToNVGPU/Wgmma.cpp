@@ -16,25 +16,16 @@ static int64_t toFragmentIndex(const Fragment &fragment, int64_t index) {
   return index / 2 % 2 * fragment.columns + index / 4 * 2 + index % 2;
 }
 
-static std::string join(int64_t count,
-                        function_ref<std::string(int64_t)> item) {
-  return llvm::join(llvm::map_to_vector(llvm::seq(count), item), ",");
-}
-
-/// Constraints for `count` f32 results that overwrite the first operands.
-static std::string tieResults(int64_t count) {
-  return join(count, [](int64_t) { return "=f"; }) + "," +
-         join(count, [](int64_t i) { return std::to_string(i); });
-}
-
 /// Upstream has no op for A in registers.
 static Registers multiplyRegisters(Emitter &e, RegisterMmaOp op, Registers sums,
                                    ArrayRef<Value> lhs, Value rhs,
                                    bool accumulates) {
   auto count = static_cast<int64_t>(sums.size());
   auto operands = [](int64_t first, int64_t length) {
-    return join(length,
-                [&](int64_t i) { return "$" + std::to_string(first + i); });
+    return llvm::join(
+        llvm::map_to_vector(llvm::seq(first, first + length),
+                            [](int64_t i) { return "$" + std::to_string(i); }),
+        ",");
   };
   std::string text = llvm::formatv(
       "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
@@ -75,11 +66,9 @@ static Registers multiplyShared(Emitter &e, RegisterMmaOp op, Registers sums,
   return sums;
 }
 
-/// The empty assembly keeps LLVM from moving uses of `sums` above the wait.
 static Registers waitFor(Emitter &e, const Registers &sums, uint64_t pending) {
   NVVM::WgmmaWaitGroupSyncOp::create(e, pending);
-  return e.inlineAsm("", tieResults(static_cast<int64_t>(sums.size())),
-                     ValueRange(sums).getTypes(), sums, /*pinned=*/true);
+  return e.pin(sums);
 }
 
 static void lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
@@ -125,6 +114,9 @@ static void lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
 }
 
 static void lowerAwait(Emitter &e, AwaitOp op) {
+  // ptxas would hoist the wait above the work that should overlap the MMA.
+  if (op.getPending() == 0)
+    e.fenceScheduler();
   e.set(op, waitFor(e, e.get(op.getSource()), op.getPending()));
 }
 

@@ -29,6 +29,11 @@ void decodeSleep(Decoder &d) {
   d.source(32);
 }
 
+void decodeProfilerEvent(Decoder &d) {
+  d.accept("mask");
+  d.source(16);
+}
+
 // Launches run one after another, so a grid never waits for an earlier one.
 void decodeGridDependency(Decoder &d) {
   d.require(Feature::Sm90);
@@ -106,6 +111,7 @@ InstructionTable controlInstructions() {
       {"exit", decodeExit},
       {"trap", decodeTrap},
       {"nanosleep", decodeSleep},
+      {"pmevent", decodeProfilerEvent},
       {"griddepcontrol", decodeGridDependency},
       {"bar", decodeBarrier},
       {"barrier", decodeBarrier},

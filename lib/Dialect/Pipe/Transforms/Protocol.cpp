@@ -277,8 +277,10 @@ private:
 
     // Ordered accesses can still be in the wrong order.
     auto filled =
-        llvm::find_if(llvm::reverse(history),
-                      [](const Access &access) { return access.writes; });
+        llvm::find_if(llvm::reverse(history), [&](const Access &other) {
+          return other.writes &&
+                 (other.thread == now.thread || !needsNoOrder(other, now));
+        });
     if (!now.writes && filled != history.rend() &&
         !(filled->channel == now.channel && filled->ticket == now.ticket))
       return reportConflict(now, *filled, "finds in its slot");

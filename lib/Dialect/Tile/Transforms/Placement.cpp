@@ -140,7 +140,8 @@ LogicalResult Placement::placeOthers() {
       const Step *step = lookup(producer);
       dependsOnAnchor |= step || !producer || isa<scf::ForOp>(producer) ||
                          pending.contains(producer);
-      if (step && !isIssuer(step->role) &&
+      // A dot's step only starts it.
+      if (step && !isIssuer(step->role) && !isa<DotOp>(producer) &&
           nest.getSegment(producer) == nest.getSegment(op) &&
           (!latest || latest->role != step->role || *latest < *step))
         latest = *step;
