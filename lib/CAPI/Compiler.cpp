@@ -81,7 +81,8 @@ FA4Module *fa4ModuleCompile(const char *source, size_t size, const char *name,
             compileOrReadCache(*module, {source, size}, name, chip, withCubin);
       })) {
     module->status = FA4_ERROR_INVALID_ARGUMENT;
-    module->diagnostics += (Twine(name) + ": error: " + toString(std::move(error))).str();
+    module->diagnostics +=
+        (Twine(name) + ": error: " + toString(std::move(error))).str();
   }
   if (module->status != FA4_SUCCESS)
     return module;
