@@ -12,10 +12,6 @@ from devices import Gpu, Simulated  # noqa: E402
 SIMULATED_SMS = 3
 
 
-def pytest_addoption(parser):
-    parser.addoption("--every-dim", action="store_true", help="test all 32 head dimensions")
-
-
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -58,6 +58,25 @@ def test_one_attention_feeds_another(device):
     reference.assert_output_close(device.get(out), expected, BOUNDS[BF16])
 
 
+@pytest.mark.parametrize("lengths", [(2, 130, 70), (1, 3, 0), (1, 0, 3), (0, 3, 3)], ids=str)
+def test_static_shapes_and_an_awkward_name(device, lengths):
+    batch, queries, keys = lengths
+    text = f"""
+    !q = tensor<{batch}x{queries}x1x64xbf16>
+    !kv = tensor<{batch}x{keys}x1x64xbf16>
+    func.func @"layer.0/attn é"(%q: !q, %k: !kv, %v: tensor<?x?x1x64xbf16>) -> !q {{
+      %o = fa4.attention %q, %k, %v : (!q, !kv, tensor<?x?x1x64xbf16>) -> !q
+      return %o : !q
+    }}"""
+    function = fa4.compile(text, chip=device.chip)["layer.0/attn é"]
+    qkv = random_qkv(*lengths, heads=1, dim=64)
+    q, k, v = map(device.put, qkv)
+    out = device.get(function(q, k, v))
+    reference.assert_output_close(out, reference.attention(*qkv)[0], BOUNDS[BF16])
+    with pytest.raises(ValueError, match=rf"must equal .* \({keys}\), got {keys + 1}"):
+        function(q, k, device.put(gaussian((batch, keys + 1, 1, 64), seed=0)))
+
+
 @on_hopper
 @pytest.mark.parametrize("count", [0, 1, 10])
 def test_functions_are_found_by_name_and_outlive_their_module(device, count):

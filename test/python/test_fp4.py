@@ -41,6 +41,20 @@ def test_variants(device, k_format, v_format, dtype, kv_heads, dim, dim_v, causa
     device.check(*qkv, causal=causal)
 
 
+@pytest.mark.parametrize("dim", range(32, 257, 32))
+def test_every_dim(device, dim):
+    device.check(*fp4_qkv(1, 130, 300, v_format="mxfp4", heads=1, dim=dim))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("dtype", [BF16, F16])
+@pytest.mark.parametrize("magnitude", [1e-3, 1e3])
+def test_default_global_scale_far_from_one(device, format, dtype, magnitude):
+    q, k, v = random_qkv(1, 40, 150, dtype=np.float32)
+    k, v = quantize(k * magnitude, format), quantize(v * magnitude, format)
+    device.check((q / magnitude).astype(dtype), k, v, causal=True)
+
+
 @pytest.mark.parametrize("device", ["sm_103a"], indirect=True)
 def test_sm_103a(device):
     device.check(*fp4_qkv(1, 130, 270), causal=True)

@@ -62,12 +62,21 @@ def test_variants(device, dtype, heads, kv_heads, dim, dim_v, causal):
         device.check(*qkv, causal=causal)
 
 
-def test_every_dim(device, request):
-    if not request.config.getoption("--every-dim"):
-        pytest.skip("compiles 32 kernels; pass --every-dim")
-    for dim in range(8, 257, 8):
-        for lengths in seeded_lengths(dim):
-            device.check(*random_qkv(*lengths, heads=1, dim=dim), causal=dim % 16 == 0)
+@pytest.mark.parametrize("dim", range(8, 257, 8))
+def test_every_dim(device, dim):
+    for lengths in seeded_lengths(dim):
+        device.check(*random_qkv(*lengths, heads=1, dim=dim), causal=dim % 16 == 0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_variant(device, seed):
+    random = np.random.default_rng(seed)
+    dim, dim_v = 8 * random.integers(1, 33, size=2)
+    kv_heads, group = random.integers(1, 4, size=2)
+    dtype, causal = (BF16, F16)[seed % 2], seed % 4 < 2
+    shape = {"heads": kv_heads * group, "kv_heads": kv_heads, "dim": dim, "dim_v": dim_v}
+    for lengths in seeded_lengths(seed):
+        device.check(*random_qkv(*lengths, **shape, dtype=dtype, seed=seed), causal=causal)
 
 
 @pytest.mark.parametrize("device", ["sm_103a"], indirect=True)
