@@ -47,6 +47,10 @@ void checkConfig(const Kernel &kernel, const LaunchConfig &config) {
   if (kernel.requiredThreads && config.block != *kernel.requiredThreads)
     fail(Status::InvalidValue, "kernel '", kernel.name, "' needs a block of ",
          describe(*kernel.requiredThreads), ", got ", describe(config.block));
+  if (threads * kernel.entryRegisters > registersPerSm)
+    fail(Status::LaunchOutOfResources, threads, " threads of ",
+         kernel.entryRegisters, " registers exceed the ", registersPerSm,
+         " of an SM");
   if (config.sharedBytes > kernel.dynamicSharedLimit)
     fail(Status::InvalidValue, "kernel '", kernel.name, "' may have ",
          kernel.dynamicSharedLimit, " bytes of dynamic shared memory, got ",

@@ -68,19 +68,31 @@ void layOutVariables(const ptx::Entry &entry, KernelContext &context) {
       std::min(kernel.staticSharedBytes(), defaultSharedBytes);
 }
 
-/// The register count that ptxas derives from the tuning directives, or 0.
-uint32_t findEntryRegisters(const ptx::Entry &entry) {
+/// The registers per thread that the tuning directives allow, or 0 if they do
+/// not say.
+uint64_t findRegisterLimit(const ptx::Entry &entry) {
+  uint64_t declared = (uint64_t{entry.maxRegisters} + 7) / 8 * 8;
   std::optional<Dim3> threads =
       entry.requiredThreads ? entry.requiredThreads : entry.maxThreads;
   if (!threads || !entry.minCtasPerSm)
-    return (std::min(entry.maxRegisters, 256U) + 7) / 8 * 8;
-  constexpr uint64_t groupSize = uint64_t{warpSize} * warpsPerWarpgroup;
-  uint64_t warps = (volume(*threads) + warpSize - 1) / warpSize;
-  uint64_t groups =
-      (warps * entry.minCtasPerSm + warpsPerWarpgroup - 1) / warpsPerWarpgroup;
-  uint64_t fitting = registersPerSm / (groups * groupSize) / 8 * 8;
-  uint64_t limit = entry.maxRegisters ? (entry.maxRegisters + 7) / 8 * 8 : 256;
-  return std::min({fitting, limit, uint64_t{256}});
+    return declared;
+  // Each quarter of the SM has a quarter of the registers and whole warps.
+  uint64_t warps =
+      (volume(*threads) + warpSize - 1) / warpSize * entry.minCtasPerSm;
+  uint64_t warpgroups = (warps + warpsPerWarpgroup - 1) / warpsPerWarpgroup;
+  uint64_t fitting =
+      registersPerSm / (warpgroups * warpsPerWarpgroup * warpSize) / 8 * 8;
+  return declared ? std::min(declared, fitting) : fitting;
+}
+
+/// ptxas starts a kernel at the limit, or at the most that any setmaxnreg asks
+/// for if that is less. Without setmaxnreg the count is unknown and irrelevant.
+uint32_t findEntryRegisters(const ptx::Entry &entry) {
+  uint64_t mostWanted = 0;
+  for (const ptx::Statement &statement : entry.statements)
+    if (statement.opcode.starts_with("setmaxnreg"))
+      mostWanted = std::max(mostWanted, statement.operands[0].value);
+  return std::min(mostWanted, findRegisterLimit(entry));
 }
 
 Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
@@ -90,7 +102,6 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
   kernel.slotNames = entry.slotNames;
   kernel.requiredThreads = entry.requiredThreads;
   kernel.maxThreads = entry.maxThreads;
-  kernel.entryRegisters = findEntryRegisters(entry);
 
   KernelContext context{module, kernel, globalAddresses};
   layOutVariables(entry, context);
@@ -100,6 +111,7 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
   // Running off the end of a kernel exits.
   kernel.instructions.emplace_back().control = Instruction::Control::Exit;
   findReconvergencePoints(kernel.instructions);
+  kernel.entryRegisters = findEntryRegisters(entry);
   return kernel;
 }
 

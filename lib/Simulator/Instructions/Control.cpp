@@ -8,13 +8,26 @@ namespace {
 
 using Control = Instruction::Control;
 
-void decodeBranch(Decoder &d) {
-  d.accept("uni");
-  const ptx::Operand &label = d.next();
+void addTarget(Decoder &d, const ptx::Operand &label) {
   if (label.kind != ptx::Operand::Kind::Label)
     d.refuse("'", label.name, "' is not a label in scope");
   d.instruction.control = Control::Branch;
-  d.instruction.target = label.index;
+  d.instruction.targets.push_back(label.index);
+}
+
+void decodeBranch(Decoder &d) {
+  d.accept("uni");
+  addTarget(d, d.next());
+}
+
+void decodeIndexedBranch(Decoder &d) {
+  d.accept("uni");
+  d.instruction.selector = d.source(32);
+  const ptx::Operand &list = d.next();
+  if (list.kind != ptx::Operand::Kind::Vector)
+    d.refuse("expected the label of a .branchtargets list");
+  for (const ptx::Operand &label : list.elements)
+    addTarget(d, label);
 }
 
 void decodeExit(Decoder &d) {
@@ -107,6 +120,7 @@ void decodeSetMaxRegisters(Decoder &d) {
 InstructionTable controlInstructions() {
   return {
       {"bra", decodeBranch},
+      {"brx.idx", decodeIndexedBranch},
       {"ret", decodeExit},
       {"exit", decodeExit},
       {"trap", decodeTrap},

@@ -48,7 +48,9 @@ struct Instruction {
   Control control = Control::None;
   /// Whether this is `mov slots[0], slots[1]` of 32 bits.
   bool isCopy = false;
-  uint32_t target = nowhere;
+  /// Where a branch goes. With a selector, each lane's value picks one.
+  std::vector<uint32_t> targets;
+  std::optional<Slot> selector;
   /// Where the lanes that a branch separates meet again.
   uint32_t reconvergence = nowhere;
   /// The registers it reads or writes, a wgmma's accumulator excepted.

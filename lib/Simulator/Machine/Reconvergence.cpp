@@ -26,8 +26,8 @@ Graph findSuccessors(const std::vector<Instruction> &instructions) {
     const Instruction &instruction = instructions[pc];
     if (instruction.control == Control::None || instruction.guard)
       successors[pc].push_back(pc + 1);
-    if (instruction.control == Control::Branch)
-      successors[pc].push_back(instruction.target);
+    for (uint32_t target : instruction.targets)
+      successors[pc].push_back(target);
     if (instruction.control == Control::Exit)
       successors[pc].push_back(last);
   }

@@ -27,6 +27,21 @@ LaneMask namedMembers(const Step &step, Slot memberMask) {
   return members;
 }
 
+/// Finds where the first active lane of an indexed branch goes, and leaves
+/// active only the lanes that go there too.
+uint32_t selectTarget(Step &step) {
+  const Instruction &branch = *step.instruction;
+  auto index = step.read<uint32_t>(*branch.selector, firstLane(step.active));
+  if (index >= branch.targets.size())
+    fail(Status::IllegalInstruction, "there are ", branch.targets.size(),
+         " branch targets, got index ", index);
+  forEachLane(step.active, [&](unsigned lane) {
+    if (step.read<uint32_t>(*branch.selector, lane) != index)
+      step.active &= ~(LaneMask{1} << lane);
+  });
+  return branch.targets[index];
+}
+
 /// Deals with operands that an asynchronous instruction has yet to deliver.
 void resolveInFlightOperands(const Step &step) {
   if (step.warp.issuedWgmmas)
@@ -176,11 +191,13 @@ bool Scheduler::transferControl(Step &step) {
       cta.noteWarpExit();
     return false;
   }
+  uint32_t target =
+      instruction.selector ? selectTarget(step) : instruction.targets[0];
   if (step.active == step.strand.lanes) {
-    step.strand.pc = instruction.target;
+    step.strand.pc = target;
     return true;
   }
-  step.warp.diverge(step.strand, step.active, instruction);
+  step.warp.diverge(step.strand, step.active, instruction, target);
   return false;
 }
 

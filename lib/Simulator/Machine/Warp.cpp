@@ -23,7 +23,8 @@ void Warp::wake(Wait wait, uint64_t key) {
       strand.wait = Wait::None;
 }
 
-void Warp::diverge(Strand &strand, LaneMask taken, const Instruction &branch) {
+void Warp::diverge(Strand &strand, LaneMask taken, const Instruction &branch,
+                   uint32_t target) {
   // A loop that lanes leave one by one needs only its first join.
   bool isPromised = std::ranges::any_of(joins, [&](const Join &join) {
     return join.pc == branch.reconvergence && !(strand.lanes & ~join.lanes);
@@ -31,8 +32,9 @@ void Warp::diverge(Strand &strand, LaneMask taken, const Instruction &branch) {
   if (branch.reconvergence != Instruction::nowhere && !isPromised)
     joins.push_back({branch.reconvergence, strand.lanes});
   strand.lanes &= ~taken;
-  ++strand.pc;
-  strands.push_back({.pc = branch.target, .lanes = taken});
+  // The other lanes of an indexed branch have yet to find their own targets.
+  strand.pc += !branch.selector;
+  strands.push_back({.pc = target, .lanes = taken});
 }
 
 void Warp::exitLanes(Strand &strand, LaneMask exiting) {

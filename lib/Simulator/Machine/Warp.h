@@ -70,8 +70,9 @@ public:
 
   // The functions below add and remove strands, and so invalidate references.
 
-  /// Sends the `taken` lanes of `strand` to the target of `branch`.
-  void diverge(Strand &strand, LaneMask taken, const Instruction &branch);
+  /// Sends the `taken` lanes of `strand`, which is at `branch`, to `target`.
+  void diverge(Strand &strand, LaneMask taken, const Instruction &branch,
+               uint32_t target);
   void exitLanes(Strand &strand, LaneMask exiting);
 
   /// The lanes that `strand` should rejoin before it runs its next instruction.

@@ -93,12 +93,13 @@ private:
   void parseBodyDirective();
   void parseRegisters();
   void parseLabelOrStatement();
+  void parseLabel(const Token &name);
   void resolveLabels();
 
   // Operands.
   Operand parseOperand();
   Operand parseAddress();
-  Operand parseVector();
+  Operand parseList(std::string_view terminator);
   Operand parseScalar();
   Operand parseLiteral();
   uint64_t parseOffset();
@@ -325,12 +326,8 @@ void Parser::parseLabelOrStatement() {
   if (lexer.accept("@"))
     statement.guard = parseScalar();
   Token word = lexer.expect(Token::Kind::Word, "an instruction");
-  if (!statement.guard && lexer.accept(":")) {
-    Operand label = makeOperand(Kind::Label);
-    label.index = entry.statements.size();
-    checkIsNew(scopes.declare(word.text, label), word);
-    return;
-  }
+  if (!statement.guard && lexer.accept(":"))
+    return parseLabel(word);
 
   statement.line = word.line;
   statement.sourceFile = sourceFile;
@@ -346,17 +343,29 @@ void Parser::parseLabelOrStatement() {
   statementScopes.push_back(scopes.current());
 }
 
+void Parser::parseLabel(const Token &name) {
+  Operand label = makeOperand(Kind::Label);
+  label.index = entry.statements.size();
+  if (lexer.accept(".branchtargets"))
+    label = parseList(";");
+  checkIsNew(scopes.declare(name.text, label), name);
+}
+
 /// Looks labels up again now that all are known: one defined later in an inner
 /// block hides one defined earlier outside it.
 void Parser::resolveLabels() {
   for (size_t index = 0; index < entry.statements.size(); ++index) {
-    for (Operand &operand : entry.statements[index].operands) {
+    auto resolve = [&](Operand &operand) {
       if (operand.kind != Kind::Special && operand.kind != Kind::Label)
-        continue;
+        return;
       std::optional<Operand> found =
           scopes.lookUp(operand.name, statementScopes[index], entry);
       if (found && found->kind == Kind::Label)
         operand = *found;
+    };
+    for (Operand &operand : entry.statements[index].operands) {
+      resolve(operand);
+      std::ranges::for_each(operand.elements, resolve);
     }
   }
 }
@@ -365,7 +374,7 @@ Operand Parser::parseOperand() {
   if (lexer.accept("["))
     return parseAddress();
   if (lexer.accept("{"))
-    return parseVector();
+    return parseList("}");
   Operand first = parseScalar();
   if (first.kind == Kind::Variable)
     first.value = parseOffset();
@@ -382,18 +391,20 @@ Operand Parser::parseAddress() {
   address.value = parseOffset();
   if (lexer.accept(",")) {
     lexer.expect("{");
-    address.elements.push_back(parseVector());
+    address.elements.push_back(parseList("}"));
   }
   lexer.expect("]");
   return address;
 }
 
-Operand Parser::parseVector() {
+Operand Parser::parseList(std::string_view terminator) {
   Operand vector = makeOperand(Kind::Vector);
-  do
+  do {
     vector.elements.push_back(parseScalar());
-  while (lexer.accept(","));
-  lexer.expect("}");
+    if (vector.elements.back().kind == Kind::Vector)
+      failAtLine(lexer.peek().line, "a list cannot contain a list");
+  } while (lexer.accept(","));
+  lexer.expect(terminator);
   return vector;
 }
 

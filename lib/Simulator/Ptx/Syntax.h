@@ -71,7 +71,7 @@ struct Operand {
     Label,    ///< `index` is the statement it precedes.
     Special,  ///< An undeclared `name`, such as %tid.x.
     Sink,     ///< _
-    Vector,   ///< {a, b, ...}
+    Vector,   ///< {a, b, ...}, or the labels of a .branchtargets
     Pair,     ///< a|b
     Address,  ///< [elements[0] + value] or [elements[0], elements[1]]
   };

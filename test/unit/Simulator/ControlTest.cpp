@@ -36,6 +36,19 @@ TEST_F(ControlTest, LanesReconvergeWhereverBlocksArePlaced) {
   }
 }
 
+TEST_F(ControlTest, AnIndexedBranchSendsEachLaneItsOwnWay) {
+  const char *fragment = R"(rem.u32 %r0, %t, $0;
+                     TABLE: .branchtargets ZERO, JOIN, TWO;
+                            brx.idx %r0, TABLE;
+                       TWO: add.u32 %r0, %r0, 10;
+                      ZERO: add.u32 %r0, %r0, 100;
+                      JOIN: st.b32 [%mine], %r0;)";
+  ASSERT_EQ(run(ptx(fragment, 3)), Success);
+  EXPECT_EQ(Words(&out[27], &out[32]), (Words{100, 1, 112, 100, 1}));
+  EXPECT_EQ(counter("op:st.b32"), 1U);
+  EXPECT_TRUE(fails(IllegalInstruction, "got index 3", ptx(fragment, 4)));
+}
+
 TEST_F(ControlTest, SyncInstructionsWaitForLanesThatHaveNotExited) {
   for (int seed = 0; seed < seeds; ++seed) {
     useChip(chip, seed);
@@ -205,8 +218,12 @@ TEST_F(ControlTest, SetmaxnregDrawsOnWhatOthersRelease) {
   EXPECT_EQ(run(ptx(fragment, 40, 232), 384), Success);
   EXPECT_TRUE(
       fails(LaunchTimeout, "waits for registers", ptx(fragment, 32, 240), 384));
-  EXPECT_TRUE(fails(IllegalInstruction, "from 168 to 160",
-                    ptx(fragment, 24, 160), 384));
+  EXPECT_TRUE(fails(IllegalInstruction,
+                    "decrease the register count from 168 to 176",
+                    ptx(fragment, 176, 232), 384));
+  directives = ".maxnreg 240";
+  EXPECT_TRUE(fails(LaunchOutOfResources, "384 threads of 232 registers",
+                    ptx(fragment, 40, 232), 384));
 }
 
 TEST_F(ControlTest, MisusedBarriersAreReported) {

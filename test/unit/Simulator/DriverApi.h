@@ -16,6 +16,7 @@ enum CUresult : int { // NOLINT(performance-enum-size): the driver's ABI.
   InvalidHandle = 400,
   NotFound = 500,
   IllegalAddress = 700,
+  LaunchOutOfResources = 701,
   LaunchTimeout = 702,
   IllegalInstruction = 715,
   MisalignedAddress = 716,
