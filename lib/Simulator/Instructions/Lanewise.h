@@ -41,11 +41,10 @@ protected:
     const Function local = function;
     const Lanes *inputs[] = {step.registers + sources[Index].slot...};
 #pragma GCC unroll 1
-    for (unsigned lane = 0; lane < warpSize; ++lane) {
-      Result value =
-          local(read<Arguments>(inputs[Index], sources[Index], lane)...);
-      writeLane(result, lane, value);
-    }
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      FA4SIM_INLINE_CALLS writeLane(
+          result, lane,
+          local(read<Arguments>(inputs[Index], sources[Index], lane)...));
     for (unsigned slot = 0; slot < slots; ++slot)
       copyLanes(step.registers[target + slot], result[slot], step.active);
     return Flow::Next;

@@ -84,13 +84,14 @@ void Mma::loadAFromTensorMemory(TensorMemory &tensor, TensorAddress address,
                                 MatrixTile &tile) const {
   const uint32_t *cells = tensor.access(address.column, columnsOfA);
   size_t rows = shape.rowsPerQuarter();
+  OperandFormat format = shape.a;
   for (size_t k = 0; k < mmaDepth; ++k)
     for (size_t quarter = 0; quarter < warpsPerWarpgroup; ++quarter) {
       const uint32_t *pairs = cells + k / 2 * TensorMemory::lanes +
                               quarter * warpSize + address.lane;
       for (size_t row = 0; row < rows; ++row)
         tile.values[k][quarter * rows + row] =
-            shape.a.decode(pairs[row] >> (k % 2 * 16));
+            format.decode(pairs[row] >> (k % 2 * 16));
     }
 }
 

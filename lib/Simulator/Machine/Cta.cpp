@@ -91,7 +91,7 @@ void Cta::initMBarrier(uint32_t address, uint32_t count) {
 
 void Cta::invalidateMBarrier(uint32_t address) {
   mbarrier(address);
-  mbarriers.erase(address);
+  std::memset(shared.access(address, 8), poisonByte, 8);
 }
 
 MBarrier &Cta::mbarrier(uint32_t address) {
@@ -102,7 +102,7 @@ MBarrier &Cta::mbarrier(uint32_t address) {
          " is not initialized");
   if (checksHazards() && std::memcmp(bytes, &mbarrierMark, 8) != 0)
     fail(Status::LaunchFailed, "the mbarrier at ", hex(address),
-         " has been overwritten");
+         " has been overwritten or invalidated");
   return found->second;
 }
 

@@ -3,7 +3,6 @@
 #include "Machine/MatrixTile.h"
 
 #include "Support/HostCpu.h"
-#include "Support/NumberFormats.h"
 
 #include <cstring>
 
@@ -137,11 +136,6 @@ FA4SIM_AVX2 void multiplyAvx2(const Arguments &...arguments) {
 }
 
 } // namespace
-
-float OperandFormat::decode(uint32_t code) const {
-  float value = isBFloat ? BFloat::decode(code) : Half::decode(code);
-  return isNegated ? -value : value;
-}
 
 MatrixDescriptor MatrixDescriptor::fromWgmma(uint64_t bits) {
   return decodeDescriptor(bits, uint64_t{3} << 62, bits >> 62);

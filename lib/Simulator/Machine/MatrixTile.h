@@ -4,6 +4,7 @@
 #define FA4_SIMULATOR_MACHINE_MATRIXTILE_H
 
 #include "Machine/Memory.h"
+#include "Support/NumberFormats.h"
 
 #include <cstddef>
 
@@ -27,7 +28,10 @@ struct OperandFormat {
   bool isNegated = false;
 
   /// The value of the low 16 bits of `code`.
-  float decode(uint32_t code) const;
+  float decode(uint32_t code) const {
+    float value = isBFloat ? BFloat::decode(code) : Half::decode(code);
+    return isNegated ? -value : value;
+  }
 };
 
 /// Where an operand lies in shared memory.

@@ -118,10 +118,9 @@ void issueWgmma(const Step &step, const WgmmaOperands &operands) {
 void checkAccumulatorUse(const Step &step) {
   Warp &warp = step.warp;
   const std::vector<Slot> &slots = step.instruction->slots;
-  if (step.instruction->isCopy && !warp.inFlight.ticketOf(slots[0])) {
-    uint64_t ticket = warp.inFlight.ticketOf(slots[1]);
-    if (!ticket)
-      return;
+  uint64_t ticket =
+      step.instruction->isCopy ? warp.inFlight.ticketOf(slots[1]) : 0;
+  if (ticket && warp.inFlight.ticketOf(slots[0]) <= ticket) {
     warp.inFlight.claim(slots[0], ticket);
     if (WarpgroupMma *mma = step.cta.warpgroups[warp.warpgroup()].find(ticket))
       mma->copies.push_back(

@@ -18,6 +18,14 @@
 #define FA4SIM_HOST_HAS(feature) false
 #endif
 
+// A loop vectorizes only if its calls are inlined. GCC's flatten attribute does
+// that at every depth; Clang must be told at the statement.
+#ifdef __clang__
+#define FA4SIM_INLINE_CALLS [[clang::always_inline]]
+#else
+#define FA4SIM_INLINE_CALLS
+#endif
+
 namespace fa4sim {
 
 inline bool hostHasAvx2() {

@@ -75,8 +75,9 @@ struct SmallFloat {
   }
 
   /// Rounds to a code. Formats without an infinity always saturate.
-  static uint32_t encode(float value, Rounding rounding = Rounding::Nearest,
-                         bool saturateFinite = false) {
+  [[gnu::always_inline]] static uint32_t
+  encode(float value, Rounding rounding = Rounding::Nearest,
+         bool saturateFinite = false) {
     constexpr int leastExponent = 128 - bias;
     bool negative = bitsOf(value) >> 31;
     uint32_t magnitude = bitsOf(value) & 0x7FFFFFFF;

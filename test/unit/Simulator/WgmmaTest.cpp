@@ -88,10 +88,12 @@ TEST_F(WgmmaTest, UsingTheAccumulatorEarlyIsReported) {
 }
 
 TEST_F(WgmmaTest, AMoveOfTheAccumulatorFollowsTheResult) {
-  ASSERT_EQ(run(placeSmall() + smallMma + "mov.b32 %r5, %r100;" + wait +
-                    "mov.b32 %r100, %r5;" + storeResults(4),
-                128),
-            Success);
+  ASSERT_EQ(
+      run(placeSmall() + smallMma +
+              "mov.b32 %r5, %r100; mov.b32 %r6, %r5; mov.b32 %r100, %r6;" +
+              wait + "mov.b32 %r100, %r6;" + storeResults(4),
+          128),
+      Success);
   expectProduct(smallA, smallB, 1);
 }
 
