@@ -29,14 +29,14 @@ LaneMask namedMembers(const Step &step, Slot memberMask) {
 
 /// Finds where the first active lane of an indexed branch goes, and leaves
 /// active only the lanes that go there too.
-uint32_t selectTarget(Step &step) {
+uint32_t selectTarget(Step &step, Slot selector) {
   const Instruction &branch = *step.instruction;
-  auto index = step.read<uint32_t>(*branch.selector, firstLane(step.active));
+  auto index = step.read<uint32_t>(selector, firstLane(step.active));
   if (index >= branch.targets.size())
     fail(Status::IllegalInstruction, "there are ", branch.targets.size(),
          " branch targets, got index ", index);
   forEachLane(step.active, [&](unsigned lane) {
-    if (step.read<uint32_t>(*branch.selector, lane) != index)
+    if (step.read<uint32_t>(selector, lane) != index)
       step.active &= ~(LaneMask{1} << lane);
   });
   return branch.targets[index];
@@ -191,8 +191,9 @@ bool Scheduler::transferControl(Step &step) {
       cta.noteWarpExit();
     return false;
   }
-  uint32_t target =
-      instruction.selector ? selectTarget(step) : instruction.targets[0];
+  uint32_t target = instruction.selector
+                        ? selectTarget(step, *instruction.selector)
+                        : instruction.targets[0];
   if (step.active == step.strand.lanes) {
     step.strand.pc = target;
     return true;

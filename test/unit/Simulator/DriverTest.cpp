@@ -35,7 +35,8 @@ protected:
   void TearDown() override { EXPECT_EQ(cuModuleUnload(loaded), Success); }
 
   CUresult count(void *word, unsigned threads = 1, unsigned shared = 0) {
-    void *parameters[] = {&word};
+    auto address = reinterpret_cast<uintptr_t>(word);
+    void *parameters[] = {&address};
     return cuLaunchKernel(function, 1, 1, 1, threads, 1, 1, shared, nullptr,
                           parameters, nullptr);
   }
@@ -133,7 +134,8 @@ TEST_F(DriverTest, LaunchesAreCheckedAgainstTheKernel) {
             Success);
   EXPECT_EQ(count(&total, 1, 227 * 1024), Success);
 
-  void *word = &total, *parameters[] = {&word};
+  auto address = reinterpret_cast<uintptr_t>(&total);
+  void *parameters[] = {&address};
   CUlaunchAttribute cluster{clusterDimension, 0, {1, 1, 1}};
   CUlaunchConfig config{{2, 3, 5}, {7, 2, 1}, 0, nullptr, &cluster, 1};
   EXPECT_EQ(cuLaunchKernelEx(&config, function, parameters, nullptr), Success);

@@ -107,7 +107,8 @@ CUresult KernelTest::run(const std::string &fragment, unsigned threads,
   std::ranges::fill(out, 0);
   for (Words *words : {&in, &out})
     fa4sim_register_memory(words->data(), 4 * words->size());
-  void *inAddress = in.data(), *outAddress = out.data();
+  auto inAddress = reinterpret_cast<uintptr_t>(in.data());
+  auto outAddress = reinterpret_cast<uintptr_t>(out.data());
   void *parameters[] = {&inAddress, &outAddress, &map};
   CUresult status = cuLaunchKernel(function, ctas, 1, 1, threads, 1, 1,
                                    sharedBytes, nullptr, parameters, nullptr);

@@ -36,7 +36,7 @@ std::string mma(const char *a, uint32_t shape, bool accumulates) {
              a, shape, accumulates);
 }
 
-const std::string commit =
+constexpr const char *commit =
     "@%first tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster."
     "b64 [bar];";
 
