@@ -33,12 +33,15 @@
 
 // With one tile, S is double-buffered and the next QK runs under the softmax.
 #softmax = #fa4_tile.role<name = "softmax", warps = 4, registers = 224, steps = ["max", "p", "sum", "total", "lse"]>
-#correction = #fa4_tile.role<name = "correction", warps = 4, registers = 96, steps = ["rescale", "normalize", "o", "store_direct"]>
+#correction = #fa4_tile.role<name = "correction", warps = 4, registers = 112, steps = ["rescale", "normalize", "o", "store_direct"]>
 #one_tile = [
   #softmax, #correction, #mma,
   #fa4_tile.role<name = "load", warps = 1, registers = 48, steps = #load, lagging = ["v"]>,
   #storer]
-#one_tile_fp4 = [#softmax, #correction, #widener, #mma, #loader, #storer]
+#one_tile_fp4 = [
+  #softmax, #correction,
+  #fa4_tile.role<name = "widen", warps = 4, registers = 128, steps = #widen, lagging = #widen_lag>,
+  #mma, #loader, #storer]
 
 #s = #fa4_tile.ring<members = ["qk", "p"], depth = 2, in_place = true>
 #s0 = #fa4_tile.ring<members = ["qk0", "p0"], depth = 1, in_place = true>

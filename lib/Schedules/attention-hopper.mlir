@@ -27,10 +27,10 @@
   #fa4_tile.role<name = "store", warps = 1, registers = 24, steps = ["store"]>]
 // A wide O leaves no registers for a fourth warpgroup.
 #widening_pair = [
-  #fa4_tile.role<name = "compute", warps = 8, registers = 216, steps = #compute, lagging = ["pv"], ping_pong = true>,
-  #fa4_tile.role<name = "widen", warps = 2, registers = 72, steps = #widen, lagging = #widen_lag>,
-  #fa4_tile.role<name = "load", warps = 1, registers = 72, steps = #load>,
-  #fa4_tile.role<name = "store", warps = 1, registers = 72, steps = ["store"]>]
+  #fa4_tile.role<name = "compute", warps = 8, registers = 208, steps = #compute, lagging = ["pv"], ping_pong = true>,
+  #fa4_tile.role<name = "widen", warps = 2, registers = 88, steps = #widen, lagging = #widen_lag>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 88, steps = #load>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 88, steps = ["store"]>]
 
 #k = #fa4_tile.ring<members = ["k", "k_wide"], depth = 2>
 #v = #fa4_tile.ring<members = ["v", "v_wide"], depth = 2>
@@ -40,7 +40,7 @@
 
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [
-  #fa4_tile.rule<set = <rows = 128, keys = 80, roles = #two_groups, rings = [#k, #v, #o_over_q]>>,
+  #fa4_tile.rule<set = <rows = 128, keys = 80, rescale_slack = 8, roles = #two_groups, rings = [#k, #v, #o_over_q]>>,
   #fa4_tile.rule<dim = 192, dim_v = 192, set = <keys = 96>>,
   #fa4_tile.rule<dim = 192, dim_v = 128, set = <keys = 128>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, set = <rings = [#k, #v]>>,

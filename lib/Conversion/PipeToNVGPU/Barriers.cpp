@@ -11,9 +11,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-/// How long one try at a barrier may sleep, in nanoseconds.
-constexpr int64_t kWaitHint = 10'000'000;
-
 namespace {
 enum class Side : uint8_t { Full, Empty };
 } // namespace
@@ -89,10 +86,15 @@ LogicalResult pipe::initializeBarriers(Emitter &e, tile::KernelOp kernel) {
 static void waitFor(Emitter &e, Channel channel, Side side, Value ticket,
                     int64_t lag) {
   Value ahead = e.add(ticket, getDepth(channel) - lag);
-  Value parity = e.equal(e.rem(e.div(ahead, getDepth(channel)), 2), 0);
+  Value parity = e.bitXor(e.rem(e.div(ahead, getDepth(channel)), 2), 1);
   auto [group, index] = getBarrier(e, channel, side, ahead);
-  nvgpu::MBarrierTryWaitParityOp::create(e, group, parity,
-                                         toIndex(e, kWaitHint), index);
+  Value address = nvgpu::MBarrierGetOp::create(e, e.getI32Type(), group, index);
+  // Upstream's op always gives a time limit. ptxas then keeps the enclosing
+  // loops' counters out of uniform registers, and spills.
+  e.inlineAsm("{ .reg .pred p; RETRY: "
+              "mbarrier.try_wait.parity.shared::cta.b64 p, [$0], $1; "
+              "@!p bra RETRY; }",
+              "r,r,~{memory}", {}, {address, parity}, /*pinned=*/true);
   if (channel.getSpace() == Space::Tensor)
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
 }
@@ -107,20 +109,21 @@ static void lowerAcquire(Emitter &e, AcquireOp op) {
   waitFor(e, previous, Side::Empty, e.scalar(op.getSlot()), lag);
 }
 
-/// Whether TMA or an MMA touches the ring's slots.
-static bool usesAsyncProxy(RingOp ring) {
-  for (Operation *slot : ring->getUsers())
-    if (llvm::any_of(slot->getUsers(),
-                     llvm::IsaPred<CopyInOp, CopyOutOp, MmaOp, RegisterMmaOp>))
-      return true;
-  return false;
+/// Whether this role stores into slots that TMA or an MMA will read.
+static bool writesForAsyncProxy(Emitter &e, Channel channel) {
+  return llvm::any_of(
+             channel.getOps<WriteOp>(),
+             [&](WriteOp write) { return e.role->isAncestor(write); }) &&
+         !(channel.getOps<CopyOutOp>().empty() &&
+           channel.getOps<MmaOp>().empty() &&
+           channel.getOps<RegisterMmaOp>().empty());
 }
 
 static void finishThreadAccesses(Emitter &e, Channel channel) {
   if (channel.getSpace() == Space::Tensor) {
     NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  } else if (usesAsyncProxy(channel.getRing())) {
+  } else if (writesForAsyncProxy(e, channel)) {
     NVVM::FenceProxyOp::create(
         e, NVVM::ProxyKind::async_shared,
         NVVM::SharedSpaceAttr::get(e.getContext(),

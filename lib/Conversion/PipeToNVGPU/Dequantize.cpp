@@ -38,7 +38,7 @@ static Widened widenByConversion(Emitter &e, Value codes, bool toBf16) {
 /// read as its value at the format's least exponent, the subnormal one
 /// included.
 static Widened widenByPlacement(Emitter &e, Value codes, bool toBf16) {
-  int64_t lowestBit = toBf16 ? 6 : 9;
+  int lowestBit = toBf16 ? 6 : 9;
   int64_t fields = (0x8000 | 0x7 << lowestBit) * int64_t{0x10001};
   Value even = e.bitAnd(codes, 0x0F0F0F0F);
   Value odd = e.bitAnd(e.shr(codes, 4), 0x0F0F0F0F);
@@ -48,8 +48,11 @@ static Widened widenByPlacement(Emitter &e, Value codes, bool toBf16) {
     Value spread = NVVM::PermuteOp::create(e, e.getI32Type(), even, odd,
                                            e.i32(0x8480 + byte * 0x101),
                                            NVVM::PermuteMode::DEFAULT);
-    Value signs = e.shl(spread, 12);
-    pairs.push_back(e.bitAnd(e.bitOr(signs, e.shl(spread, lowestBit)), fields));
+    // For bf16 the two copies do not overlap, so one multiplication makes both.
+    Value copies = toBf16
+                       ? e.mul(spread, 1 << 12 | 1 << lowestBit)
+                       : e.bitOr(e.shl(spread, 12), e.shl(spread, lowestBit));
+    pairs.push_back(e.bitAnd(copies, fields));
   }
   return {pairs, toBf16 ? 126 : 14};
 }

@@ -11,9 +11,9 @@ constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 constexpr int64_t kTensorMapBytes = 128, kTensorMapAlignment = 64;
 
 Emitter::Emitter(const Chip &chip, const Patterns &patterns,
-                 LLVM::LLVMFuncOp function, memref::GlobalOp sharedMemory)
+                 LLVM::LLVMFuncOp function, SymbolTable &symbols)
     : ScalarBuilder(function.getLoc(), function.getContext()), chip(chip),
-      patterns(patterns), function(function) {
+      patterns(patterns), function(function), symbols(symbols) {
   setInsertionPointToStart(function.addEntryBlock(*this));
   thread = NVVM::ThreadIdXOp::create(*this, getI32Type());
   lane = rem(thread, kWarpThreads);
@@ -22,9 +22,27 @@ Emitter::Emitter(const Chip &chip, const Patterns &patterns,
   warp =
       NVVM::ShflOp::create(*this, getI32Type(), everyone, own, first,
                            i32(kWarpThreads - 1), NVVM::ShflKind::idx, nullptr);
+  declareSharedMemory();
+}
 
-  sharedBuffer = memref::GetGlobalOp::create(*this, sharedMemory.getType(),
-                                             sharedMemory.getSymName());
+void Emitter::enterRole(RoleOp newRole) {
+  role = newRole;
+  warpInRole = sub(warp, role.getFirstWarp());
+  // Given one address for all roles, ptxas is apt to spill it.
+  declareSharedMemory();
+}
+
+void Emitter::declareSharedMemory() {
+  // Every external array of size zero is the start of dynamic shared memory.
+  OpBuilder b(context);
+  auto type = MemRefType::get(0, getI8Type(), AffineMap(),
+                              getI64IntegerAttr(kSharedSpace));
+  auto global = memref::GlobalOp::create(
+      b, function.getLoc(), "fa4_shared", getStringAttr("public"), type,
+      /*initial_value=*/nullptr, /*constant=*/false, getI64IntegerAttr(1024));
+  symbols.insert(global, function->getIterator());
+
+  sharedBuffer = memref::GetGlobalOp::create(*this, type, global.getSymName());
   sharedAddress = arith::IndexCastOp::create(
       *this, getI32Type(),
       memref::ExtractAlignedPointerAsIndexOp::create(*this, sharedBuffer));
@@ -53,7 +71,12 @@ LogicalResult Emitter::lower(Operation *op) {
     if (!isa_and_nonnull<LayoutAttr>(tile::getTileType(result).getEncoding()))
       return op->emitOpError(
           "has no layout; run fa4-pipe-assign-layouts first");
-  return (*pattern)(*this, op);
+  if (!role.isIssuer() ||
+      !isa<CopyInOp, CopyOutOp, MmaOp, CommitOp, ReleaseOp>(op))
+    return (*pattern)(*this, op);
+  LogicalResult status = success();
+  buildElected([&] { status = (*pattern)(*this, op); });
+  return status;
 }
 
 LogicalResult Emitter::lower(Block &block) {
@@ -178,10 +201,11 @@ Value Emitter::callIntrinsic(StringRef name, Type result,
 Registers Emitter::inlineAsm(const Twine &text, const Twine &constraints,
                              TypeRange results, ValueRange operands,
                              bool pinned) {
-  Type type =
-      results.size() == 1
-          ? results.front()
-          : LLVM::LLVMStructType::getLiteral(context, llvm::to_vector(results));
+  Type type;
+  if (results.size() == 1)
+    type = results.front();
+  else if (!results.empty())
+    type = LLVM::LLVMStructType::getLiteral(context, llvm::to_vector(results));
   Value result =
       LLVM::InlineAsmOp::create(
           *this, type, operands, text.str(), constraints.str(), pinned,
@@ -221,6 +245,11 @@ void Emitter::buildIf(Value condition, function_ref<void()> body) {
   InsertionGuard guard(*this);
   setInsertionPoint(branch.thenYield());
   body();
+}
+
+void Emitter::buildElected(function_ref<void()> body) {
+  buildIf(NVVM::ElectSyncOp::create(*this, getI1Type(), nullptr), body);
+  NVVM::SyncWarpOp::create(*this, i32(-1));
 }
 
 Registers Emitter::buildIfElse(Value condition,

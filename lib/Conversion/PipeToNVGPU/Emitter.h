@@ -53,7 +53,11 @@ void populateTcgen05Patterns(Patterns &patterns);
 class Emitter : public ScalarBuilder {
 public:
   Emitter(const Chip &chip, const Patterns &patterns, LLVM::LLVMFuncOp function,
-          memref::GlobalOp sharedMemory);
+          SymbolTable &symbols);
+
+  void enterRole(RoleOp newRole);
+  /// Makes shared memory addressable from the insertion point on.
+  void declareSharedMemory();
 
   LogicalResult lower(Operation *op);
   /// Lowers all but the terminator.
@@ -95,6 +99,9 @@ public:
   /// Keeps ptxas from moving instructions across this point.
   void fenceScheduler();
   void buildIf(Value condition, function_ref<void()> body);
+  /// Runs `body` in one lane, always the same. The rest of an issuer runs in
+  /// the whole warp, which lets ptxas keep its state in uniform registers.
+  void buildElected(function_ref<void()> body);
   Registers buildIfElse(Value condition, function_ref<Registers()> onTrue,
                         function_ref<Registers()> onFalse);
 
@@ -110,6 +117,7 @@ public:
 private:
   const Patterns &patterns;
   LLVM::LLVMFuncOp function;
+  SymbolTable &symbols;
   Value sharedBuffer, sharedPointer;
   DenseMap<Value, Registers> lowered;
   SmallVector<host::ParamAttr> params;
@@ -130,7 +138,7 @@ std::pair<Value, Value> getFullBarrier(Emitter &e, Value slot);
 /// The allocation must be followed, and the release preceded, by a barrier of
 /// the whole CTA.
 void allocateTensorMemory(Emitter &e, int64_t columns);
-void loadTensorMemoryAddress(Emitter &e);
+void loadTensorMemoryAddress(Emitter &e, int64_t columns);
 void freeTensorMemory(Emitter &e, int64_t columns);
 void fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind);
 void readTensorMemory(Emitter &e, ReadOp op);

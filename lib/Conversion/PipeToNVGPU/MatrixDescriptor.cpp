@@ -27,6 +27,12 @@ Value MatrixDescriptor::get(int64_t step) {
   int64_t offset = alongColumns ? byte / panels.width * panels.getBytes() +
                                       byte % panels.width
                                 : kMmaDepth * step * panels.width;
-  Value address = e.add(low, offset / 16);
-  return e.bitcast(e.makeVector({address, e.i32(high)}), e.getI64Type());
+  // Pinned, since LLVM would hoist dozens of these out of the loop and leave
+  // ptxas to spill them.
+  Value words[] = {low, e.i32(offset / 16), e.i32(high)};
+  return e
+      .inlineAsm(
+          "{ .reg .b32 low; add.s32 low, $1, $2; mov.b64 $0, {low, $3}; }",
+          "=l,r,n,n", e.getI64Type(), words, /*pinned=*/true)
+      .front();
 }

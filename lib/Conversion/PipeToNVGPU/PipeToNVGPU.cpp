@@ -53,21 +53,14 @@ static OpBuilder::InsertPoint branchOnWarp(Emitter &e, int64_t endWarp) {
 }
 
 static LogicalResult lowerRole(Emitter &e, RoleOp role) {
-  e.role = role;
-  e.warpInRole = e.sub(e.warp, role.getFirstWarp());
-  if (!role.isIssuer()) {
-    initializeTurns(e);
-    return e.lower(*role.getBody());
-  }
-  LogicalResult status = success();
-  e.buildIf(NVVM::ElectSyncOp::create(e, e.getI1Type(), nullptr), [&] {
-    status = e.lower(*role.getBody());
-    // Shared memory must outlive the copies that read it.
-    if (contains<CopyOutOp>(role))
-      NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/e.getUnitAttr());
-  });
-  NVVM::SyncWarpOp::create(e, e.i32(-1));
-  return status;
+  e.enterRole(role);
+  initializeTurns(e);
+  if (failed(e.lower(*role.getBody())))
+    return failure();
+  // Shared memory must outlive the copies that read it.
+  if (contains<CopyOutOp>(role))
+    NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/e.getUnitAttr());
+  return success();
 }
 
 /// All warps of a warpgroup must set their registers together, so the outer
@@ -123,7 +116,7 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   }
   synchronizeCta(e, resources);
   if (resources.tensorColumns > 0)
-    loadTensorMemoryAddress(e);
+    loadTensorMemoryAddress(e, resources.tensorColumns);
 
   if (failed(lowerRoles(e, llvm::to_vector(kernel.getOps<RoleOp>()),
                         resources.entryRegisters)))
@@ -132,6 +125,7 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   e.setLoc(kernel.getLoc());
   if (resources.tensorColumns > 0) {
     synchronizeCta(e, resources);
+    e.declareSharedMemory();
     freeTensorMemory(e, resources.tensorColumns);
   }
   LLVM::ReturnOp::create(e, ValueRange());
@@ -172,18 +166,6 @@ static LogicalResult verifyReady(tile::KernelOp kernel) {
   return success();
 }
 
-static memref::GlobalOp declareSharedMemory(gpu::GPUModuleOp module) {
-  // An external array of size zero stands for dynamic shared memory.
-  OpBuilder b(module.getContext());
-  auto type =
-      MemRefType::get(0, b.getI8Type(), AffineMap(), b.getI64IntegerAttr(3));
-  auto global = memref::GlobalOp::create(
-      b, module.getLoc(), "fa4_shared", b.getStringAttr("public"), type,
-      /*initial_value=*/nullptr, /*constant=*/false, b.getI64IntegerAttr(1024));
-  SymbolTable(module).insert(global, module.getBody()->begin());
-  return global;
-}
-
 /// Checks that the launch's tensors are what the kernel's views say.
 static LogicalResult verifyLaunch(host::LaunchOp launch,
                                   tile::KernelOp kernel) {
@@ -202,8 +184,7 @@ static LogicalResult verifyLaunch(host::LaunchOp launch,
   return success();
 }
 
-static LogicalResult lowerKernel(tile::KernelOp kernel,
-                                 memref::GlobalOp sharedMemory,
+static LogicalResult lowerKernel(tile::KernelOp kernel, SymbolTable &symbols,
                                  ArrayRef<host::LaunchOp> launches) {
   const Chip *chip = getChip(kernel);
   if (!chip || failed(verifyReady(kernel)))
@@ -222,7 +203,7 @@ static LogicalResult lowerKernel(tile::KernelOp kernel,
                                         resources.entryRegisters)));
 
   Patterns patterns = getPatterns(*chip);
-  Emitter e(*chip, patterns, function, sharedMemory);
+  Emitter e(*chip, patterns, function, symbols);
   if (failed(lowerBody(e, kernel, resources)))
     return failure();
   eraseDeadOps(function);
@@ -250,12 +231,9 @@ struct ConvertPipeToNVGPU
     });
 
     for (auto module : getOperation().getOps<gpu::GPUModuleOp>()) {
-      auto kernels = llvm::to_vector(module.getOps<tile::KernelOp>());
-      if (kernels.empty())
-        continue;
-      memref::GlobalOp sharedMemory = declareSharedMemory(module);
-      for (tile::KernelOp kernel : kernels)
-        if (failed(lowerKernel(kernel, sharedMemory, launches.lookup(kernel))))
+      SymbolTable kernels(module);
+      for (auto kernel : llvm::to_vector(module.getOps<tile::KernelOp>()))
+        if (failed(lowerKernel(kernel, kernels, launches.lookup(kernel))))
           return signalPassFailure();
     }
   }

@@ -3,13 +3,20 @@
 #include "Emitter.h"
 
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
 static void lowerSlot(Emitter &e, SlotOp op) {
-  e.set(op, {e.scalar(op.getTicket())});
+  Value ticket = e.scalar(op.getTicket());
+  // Otherwise LLVM gives each address derived from it a loop counter of its
+  // own.
+  if (!matchPattern(ticket, m_Constant()))
+    ticket = e.inlineAsm("", "=r,0", e.getI32Type(), ticket, /*pinned=*/true)
+                 .front();
+  e.set(op, {ticket});
 }
 
 static nvgpu::TensorMapSwizzleKind getSwizzleKind(int64_t bytes) {
@@ -200,6 +207,9 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
                      pointer, 4 * count);
                });
   });
+  // Interleaving a streamed tile's chunks would undo the saving in registers.
+  if (fragment.type.getRank() == 2)
+    e.fenceScheduler();
   return success();
 }
 

@@ -19,8 +19,8 @@ static Value getPointer(Emitter &e, Value offset, int64_t column = 0) {
       e.add(e.add(e.tensorMemory, offset), column));
 }
 
-static Value roundAllocation(Emitter &e, int64_t columns) {
-  return e.i32(static_cast<int64_t>(llvm::PowerOf2Ceil(columns)));
+static int64_t roundAllocation(int64_t columns) {
+  return static_cast<int64_t>(llvm::PowerOf2Ceil(columns));
 }
 
 void pipe::fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind) {
@@ -30,12 +30,18 @@ void pipe::fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind) {
 void pipe::allocateTensorMemory(Emitter &e, int64_t columns) {
   e.buildIf(e.equal(e.warp, 0), [&] {
     Value header = e.getSharedPointer(0);
-    NVVM::Tcgen05AllocOp::create(e, header, roundAllocation(e, columns));
+    NVVM::Tcgen05AllocOp::create(e, header, e.i32(roundAllocation(columns)));
     NVVM::Tcgen05RelinquishAllocPermitOp::create(e);
   });
 }
 
-void pipe::loadTensorMemoryAddress(Emitter &e) {
+void pipe::loadTensorMemoryAddress(Emitter &e, int64_t columns) {
+  // Whoever has all the columns starts at the first, and constant addresses
+  // need no registers.
+  if (roundAllocation(columns) == e.chip.tensorMemoryColumns) {
+    e.tensorMemory = e.i32(0);
+    return;
+  }
   e.tensorMemory =
       LLVM::LoadOp::create(e, e.getI32Type(), e.getSharedPointer(0));
 }
@@ -43,9 +49,9 @@ void pipe::loadTensorMemoryAddress(Emitter &e) {
 void pipe::freeTensorMemory(Emitter &e, int64_t columns) {
   e.buildIf(e.equal(e.warp, 0), [&] {
     // Loading the address again saves every role a register.
-    loadTensorMemoryAddress(e);
+    loadTensorMemoryAddress(e, columns);
     Value base = getPointer(e, e.i32(0));
-    NVVM::Tcgen05DeallocOp::create(e, base, roundAllocation(e, columns));
+    NVVM::Tcgen05DeallocOp::create(e, base, e.i32(roundAllocation(columns)));
   });
 }
 
