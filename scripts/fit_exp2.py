@@ -39,11 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--degree", type=int, default=3, choices=range(2, 6))
     coefficients = fit(parser.parse_args().degree)
-    values = evaluate(coefficients, GRID)
-    # The kernel adds floor(x) to the exponent bits of the result.
-    if values.min() < 1.0 or values[:-1].max() >= 2.0:
-        raise SystemExit("the polynomial leaves [1, 2)")
-    print(", ".join(f"{c:.9g}" for c in coefficients))
+    print(", ".join(f"{c:.6e}" for c in coefficients))
     print(f"maximum relative error {np.abs(relative_error(coefficients)).max():.2e}")
 
 

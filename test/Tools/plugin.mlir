@@ -5,6 +5,9 @@
 // RUN: %{opt} %examples/fp4_kv.mlir --pass-pipeline='builtin.module(fa4-decompose)' -o %t
 // RUN: fa4-opt %examples/fp4_kv.mlir --fa4-decompose | diff - %t
 
+// RUN: %{opt} %examples/fp4_kv.mlir --pass-pipeline='builtin.module(fa4-pipeline{chip=sm_90a})' -o %t
+// RUN: fa4-opt %examples/fp4_kv.mlir --fa4-pipeline=chip=sm_90a | diff - %t
+
 // RUN: %{opt} %s --verify-diagnostics
 
 func.func @verified(%x: tensor<1x1x1x4xf16>) {

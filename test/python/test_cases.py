@@ -106,3 +106,12 @@ def test_memory_past_the_last_key_is_ignored(device):
     )
     expected, _ = reference.attention(q, k[:, :77], v[:, :77])
     reference.assert_output_close(device.get(out), expected, BOUNDS[BF16])
+
+
+@pytest.mark.parametrize("key", range(4, 128, 8))
+def test_nan_in_a_key_reaches_the_output(device, key):
+    q, k, v = random_qkv(1, 3, 128)
+    k[0, key, 0, 5] = np.nan
+    out, lse = device.attention(q, k, v)
+    assert np.isnan(out.astype(np.float32)).all()
+    assert np.isnan(lse).all()

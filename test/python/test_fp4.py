@@ -55,6 +55,20 @@ def test_default_global_scale_far_from_one(device, format, dtype, magnitude):
     device.check((q / magnitude).astype(dtype), k, v, causal=True)
 
 
+@pytest.mark.parametrize("dtype", [BF16, F16])
+@pytest.mark.parametrize("global_scale", [1e-12, 1e12])
+def test_mxfp4_block_scales_beyond_f16(device, dtype, global_scale):
+    q, k, v = random_qkv(1, 40, 150, dtype=dtype)
+    k, v = quantize(k, "mxfp4", global_scale), quantize(v, "mxfp4", 1 / global_scale)
+    device.check(q, k, v, causal=True)
+
+
+def test_mxfp4_of_the_largest_f16(device):
+    q, k, v = random_qkv(1, 40, 150, dtype=F16)
+    v[0, 7, 0, 3] = np.finfo(F16).max
+    device.check(q, quantize(k, "mxfp4"), quantize(v, "mxfp4"), causal=True)
+
+
 @pytest.mark.parametrize("device", ["sm_103a"], indirect=True)
 def test_sm_103a(device):
     device.check(*fp4_qkv(1, 130, 270), causal=True)

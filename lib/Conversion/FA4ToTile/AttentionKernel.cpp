@@ -28,6 +28,14 @@ struct Softmax {
   Value output;
 };
 
+/// The two factors of a global scale.
+struct GlobalScale {
+  /// A power of two that is applied with the block scales. May be null.
+  Value early;
+  /// Applied in f32, to the product.
+  Value late;
+};
+
 class AttentionBuilder {
 public:
   AttentionBuilder(ScalarBuilder &b, AttentionOp op,
@@ -38,6 +46,7 @@ public:
 
   void build() {
     findWorkItem();
+    findScales();
     Value query = LoadOp::create(
         b, RankedTensorType::get({rows, padded(op.getDim())}, element), "q",
         views.query, ValueRange{batch, firstQuery, head, b.i32(0)},
@@ -85,13 +94,26 @@ private:
     return ExtentOp::create(b, view, axis);
   }
 
-  /// `factor` times the operand's global scale, if it has one.
-  Value withGlobalScale(double factor, const KeyValueViews &operand) {
-    Value value = b.f32(factor);
+  GlobalScale loadGlobalScale(const KeyValueViews &operand) {
     if (!operand.globalScale)
-      return value;
-    return b.createOrFold<arith::MulFOp>(
-        LoadScalarOp::create(b, operand.globalScale), value);
+      return {nullptr, b.f32(1.0)};
+    Value scale = LoadScalarOp::create(b, operand.globalScale);
+    auto scalesType = cast<ViewType>(operand.scales.getType());
+    if (!element.isF16() ||
+        !isa<Float8E8M0FNUType>(scalesType.getElementType()))
+      return {nullptr, scale};
+
+    // E8M0 scales span more than f16 does. With all but one or two of the
+    // global scale's powers of two, they stay in range whenever the values do.
+    constexpr int64_t kExponentOne = 1 << 23;
+    Value bits = arith::BitcastOp::create(b, b.getI32Type(), scale);
+    Value exponent = b.max(
+        b.sub(b.bitAnd(bits, 255 * kExponentOne), kExponentOne), kExponentOne);
+    auto asFloat = [&](Value x) {
+      return arith::BitcastOp::create(b, b.getF32Type(), x);
+    };
+    Value inverse = asFloat(b.sub(254 * kExponentOne, exponent));
+    return {asFloat(exponent), arith::MulFOp::create(b, scale, inverse)};
   }
 
   void findWorkItem() {
@@ -124,11 +146,15 @@ private:
     head = b.rem(flatHead, op.getHeads());
     kvHead = b.div(head, groupSize);
     firstQuery = b.mul(queryTile, rows);
+  }
 
+  void findScales() {
+    keyScale = loadGlobalScale(views.key);
+    valueScale = loadGlobalScale(views.value);
     // The scale can join the exponent's FMA only if it keeps the scores' order.
     double scale = op.getSoftmaxScale() > 0 ? op.getSoftmaxScale() : 1.0;
-    toLog2 = withGlobalScale(scale * llvm::numbers::log2e, views.key);
-    outputScale = withGlobalScale(1.0, views.value);
+    toLog2 = b.createOrFold<arith::MulFOp>(keyScale.late,
+                                           b.f32(scale * llvm::numbers::log2e));
   }
 
   /// How many keys the work item's last query sees.
@@ -140,7 +166,7 @@ private:
   }
 
   Value loadKeyValue(StringRef name, const KeyValueViews &operand, int64_t dim,
-                     Value firstKey) {
+                     const GlobalScale &scale, Value firstKey) {
     auto load = [&](const Twine &loadName, Value view, int64_t columns) {
       Type type = cast<ViewType>(view.getType()).getElementType();
       return LoadOp::create(
@@ -155,14 +181,14 @@ private:
     Value scales = load(name + "_scales", operand.scales, blocks);
     return tile::DequantizeOp::create(
         b, RankedTensorType::get({keysPerTile, dim}, element),
-        anchor(name + "_wide"), codes, scales);
+        anchor(name + "_wide"), codes, scales, scale.early);
   }
 
   /// The scores of one key tile, short of a factor `toLog2`. Hidden ones are
   /// minus infinity.
   Value computeScores(Value query, Value firstKey) {
     RankedTensorType type = f32Tile(keysPerTile);
-    Value key = loadKeyValue("k", views.key, op.getDim(), firstKey);
+    Value key = loadKeyValue("k", views.key, op.getDim(), keyScale, firstKey);
     Value scores = DotOp::create(b, type, "qk", query, key, /*transposed=*/true,
                                  /*acc=*/Value());
     if (!(op.getSoftmaxScale() > 0))
@@ -210,7 +236,8 @@ private:
         ConvertOp::create(b, type.clone(element), anchor("p"), weights);
     Value rescaled =
         ScaleRowsOp::create(b, anchor("rescale"), old.output, decay);
-    Value value = loadKeyValue("v", views.value, op.getDimV(), firstKey);
+    Value value =
+        loadKeyValue("v", views.value, op.getDimV(), valueScale, firstKey);
     Value output = DotOp::create(b, rescaled.getType(), "pv", narrow, value,
                                  /*transposed=*/false, rescaled);
     return {max, sums, output};
@@ -223,7 +250,7 @@ private:
     Value isEmpty =
         arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, total, zeros);
     Value inverse =
-        arith::DivFOp::create(b, broadcast(outputScale, f32Rows()), total);
+        arith::DivFOp::create(b, broadcast(valueScale.late, f32Rows()), total);
     Value factors = arith::SelectOp::create(b, isEmpty, zeros, inverse);
     Value output =
         ScaleRowsOp::create(b, anchor("normalize"), state.output, factors);
@@ -253,7 +280,8 @@ private:
   int64_t rows, keysPerTile;
   Type element;
 
-  Value queries, keys, batch, head, kvHead, firstQuery, toLog2, outputScale;
+  Value queries, keys, batch, head, kvHead, firstQuery, toLog2;
+  GlobalScale keyScale, valueScale;
 };
 } // namespace
 

@@ -167,8 +167,8 @@ static void lowerExp2Polynomial(Emitter &e, tile::Exp2PolynomialOp op) {
     return arith::MaximumFOp::create(e, v[0], v[1]);
   });
 
-  // Adding 1.5 * 2^23 leaves floor(x) in the low bits.
-  Registers magic = all(0x1.8p23);
+  // Adding 1.5 * 2^23 leaves floor(x) in the low bits, here with f32's bias.
+  Registers magic = all(0x1.8p23 + 127);
   Registers shifted = mapPairs(
       e, {x, magic}, [&](ArrayRef<Value> v) { return addRoundingDown(e, v); });
   Registers fraction = applyPacked<arith::SubFOp>(
@@ -180,11 +180,15 @@ static void lowerExp2Polynomial(Emitter &e, tile::Exp2PolynomialOp op) {
     power = applyPacked<LLVM::FMAOp>(e, {power, fraction, all(coefficient)});
   power = applyPacked<LLVM::FMAOp>(e, {power, fraction, all(1.0)});
 
-  e.set(op, mapElements({shifted, power}, [&](ArrayRef<Value> v) {
-          Value exponent = e.shl(e.bitcast(v[0], e.getI32Type()), 23);
-          return e.bitcast(e.add(exponent, e.bitcast(v[1], e.getI32Type())),
-                           e.getF32Type());
-        }));
+  // Adding to the exponent bits would save an instruction, but lose a NaN.
+  Registers whole = mapElements(shifted, [&](ArrayRef<Value> v) {
+    // LLVM would shift the pair as 64 bits and then mask it.
+    return e
+        .inlineAsm("shl.b32 $0, $1, 23;", "=f,f", e.getF32Type(), v[0],
+                   /*pinned=*/false)
+        .front();
+  });
+  e.set(op, applyPacked<arith::MulFOp>(e, {power, whole}));
 }
 
 static Registers combine(Emitter &e, tile::ReduceKind kind,

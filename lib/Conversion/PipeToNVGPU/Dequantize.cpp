@@ -96,10 +96,12 @@ static void lowerDequantize(Emitter &e, tile::DequantizeOp op) {
       Value word =
           scales.getRow(scaleWords, i / codes.registersPerRow)[block / 4];
       Value scale = decodeScale(e, e.shr(word, block % 4 * 8), format);
+      if (op.getFactor())
+        scale = arith::MulFOp::create(e, scale, e.scalar(op.getFactor()));
       Value correction = e.f32(std::ldexp(1.0, widened.exponent));
       // E4M3 scales are below 2^9, and may leave room for the correction.
-      int headroom =
-          isa<Float8E4M3FNType>(format) ? (toBf16 ? 128 : 16) - 9 : 0;
+      bool isBounded = isa<Float8E4M3FNType>(format) && !op.getFactor();
+      int headroom = isBounded ? (toBf16 ? 128 : 16) - 9 : 0;
       if (widened.exponent <= headroom)
         factors = {twice(e.createOrFold<arith::MulFOp>(scale, correction))};
       else

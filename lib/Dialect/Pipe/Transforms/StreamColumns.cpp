@@ -65,9 +65,8 @@ private:
     SmallVector<Value> operands(op->getOperands());
     if (auto dequantize = dyn_cast<tile::DequantizeOp>(op)) {
       int64_t block = dequantize.getBlockSize();
-      operands = {
-          emitChunk(dequantize.getCodes(), first / 2, width / 2),
-          emitChunk(dequantize.getScales(), first / block, width / block)};
+      operands[0] = emitChunk(operands[0], first / 2, width / 2);
+      operands[1] = emitChunk(operands[1], first / block, width / block);
     } else {
       operands[0] = emitChunk(operands[0], first, width);
     }

@@ -169,15 +169,17 @@ def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure]> {
   let summary = "widens FP4 codes and multiplies them by their block scales";
   let description = [{
     Each byte of `codes` holds two E2M1 values, the even column low. A scale
-    covers 16 columns if it is E4M3 and 32 if it is E8M0.
+    covers 16 columns if it is E4M3 and 32 if it is E8M0. Each scale is first
+    multiplied, in f32, by `factor` if there is one.
   }];
   let arguments = (ins StrAttr:$anchor,
                        Tile_Shaped<[I8], [2], "tile of bytes">:$codes,
                        Tile_Shaped<[F8E4M3FN, F8E8M0FNU], [2],
-                                   "tile of block scales">:$scales);
+                                   "tile of block scales">:$scales,
+                       Optional<F32>:$factor);
   let results = (outs Tile_Half:$result);
   let assemblyFormat = [{
-    $anchor $codes `,` $scales attr-dict
+    $anchor $codes `,` $scales (`times` $factor^)? attr-dict
     `:` type($codes) `,` type($scales) `->` type($result)
   }];
   let extraClassDeclaration = [{
