@@ -50,8 +50,8 @@ MmaShape::MmaShape(uint32_t bits) {
 
 /// One MMA, with the values that its operands had at issue.
 struct Mma {
-  /// The columns that it reads or writes. Fails if it is not a valid MMA.
-  TensorMemory::ColumnSet check(TensorMemory &tensor) const;
+  /// Fails if it is not a valid MMA.
+  MmaFootprint locate(TensorMemory &tensor, unsigned warp) const;
   void loadAFromTensorMemory(TensorMemory &tensor, TensorAddress address,
                              MatrixTile &tile) const;
   void run(Cta &cta) const;
@@ -63,7 +63,7 @@ struct Mma {
   bool accumulate;
 };
 
-TensorMemory::ColumnSet Mma::check(TensorMemory &tensor) const {
+MmaFootprint Mma::locate(TensorMemory &tensor, unsigned warp) const {
   auto use = [&](TensorAddress address, unsigned count) {
     if (address.lane != 0 && (shape.rows == 128 || address.lane != 16))
       fail(Status::IllegalAddress, "a matrix with M = ", shape.rows,
@@ -71,13 +71,16 @@ TensorMemory::ColumnSet Mma::check(TensorMemory &tensor) const {
     tensor.access(address.column, count);
     return TensorMemory::columnRange(address.column, count);
   };
-  TensorMemory::ColumnSet columns = use(d, shape.columns);
+  MmaFootprint footprint{warp, shape.rows, d.lane, {}, use(d, shape.columns)};
   if (const auto *address = std::get_if<TensorAddress>(&a)) {
     if (shape.a.isTransposed)
       fail(Status::IllegalInstruction, "A in tensor memory must be K-major");
-    columns |= use(*address, columnsOfA);
+    footprint.a = use(*address, columnsOfA);
+    if (address->lane != d.lane)
+      fail(Status::IllegalAddress, "A and D must start at the same lane, got ",
+           address->lane, " and ", d.lane);
   }
-  return columns;
+  return footprint;
 }
 
 void Mma::loadAFromTensorMemory(TensorMemory &tensor, TensorAddress address,
@@ -115,15 +118,21 @@ void Mma::run(Cta &cta) const {
       uint64_t{2} * shape.rows * shape.columns * mmaDepth;
 }
 
-void issue(const Step &step, unsigned lane, const Mma &mma) {
+AsyncQueue &tensorCoreQueue(const Step &step) {
+  return step.cta.async.queue(Unit::TensorCore, step.warp.index);
+}
+
+void issue(const Step &step, const Mma &mma) {
   Cta &cta = step.cta;
-  auto footprint =
-      cta.mmaFootprints.insert(cta.mmaFootprints.end(), mma.check(cta.tensor));
-  step.issue(cta.async.queue(Unit::TensorCore, step.thread(lane)),
-             [&cta, mma, footprint] {
-               mma.run(cta);
-               cta.mmaFootprints.erase(footprint);
-             });
+  MmaFootprint footprint = mma.locate(cta.tensor, step.warp.index);
+  if (cta.checksHazards())
+    for (const MmaFootprint &unfinished : cta.unfinishedMmas)
+      footprint.checkMayFollow(unfinished);
+  auto entry = cta.unfinishedMmas.insert(cta.unfinishedMmas.end(), footprint);
+  step.issue(tensorCoreQueue(step), [&cta, mma, entry] {
+    mma.run(cta);
+    cta.unfinishedMmas.erase(entry);
+  });
 }
 
 /// Takes the optional mask of output lanes to leave alone.
@@ -155,7 +164,7 @@ void decodeMma(Decoder &d) {
           fail(Status::NotSupported, "disabled output lanes are not simulated");
       uint64_t aBits = step.evaluate(a, lane);
       using Source = decltype(Mma::a);
-      issue(step, lane,
+      issue(step,
             {MmaShape(step.read<uint32_t>(shape, lane)),
              TensorAddress(step.evaluate(accumulator, lane)),
              isAInTensorMemory ? Source(TensorAddress(aBits))
@@ -166,7 +175,7 @@ void decodeMma(Decoder &d) {
   });
 }
 
-// A thread's queue is in order, so the arrival follows all its earlier MMAs.
+// A warp's queue is in order, so the arrival follows all its earlier MMAs.
 void decodeCommit(Decoder &d) {
   d.require(Feature::BlackwellSpecific);
   d.expect("cta_group::1");
@@ -178,7 +187,7 @@ void decodeCommit(Decoder &d) {
     forEachLane(step.active, [&](unsigned lane) {
       // Compilers pass a shared address even without naming the state space.
       uint32_t address = step.evaluate(barrier, lane);
-      step.issue(cta.async.queue(Unit::TensorCore, step.thread(lane)),
+      step.issue(tensorCoreQueue(step),
                  [&cta, address] { cta.arriveOnMBarrier(address, 1); });
     });
   });

@@ -26,7 +26,7 @@ enum class Unit : uint8_t {
   BulkLoad,     ///< The CTA. The only queue that completes out of order.
   BulkStore,    ///< Each thread.
   ThreadCopy,   ///< Each thread: cp.async.
-  TensorCore,   ///< Each thread: tcgen05.mma and commit.
+  TensorCore,   ///< Each warp: tcgen05.mma and commit.
   TensorAccess, ///< Each warp: tcgen05.ld and st.
   WarpgroupMma, ///< Each warpgroup.
 };

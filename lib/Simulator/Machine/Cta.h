@@ -83,8 +83,7 @@ public:
   AsyncEngine async;
   std::array<NamedBarrier, 16> namedBarriers;
   std::vector<Warpgroup> warpgroups;
-  /// The columns that each unfinished tcgen05.mma reads or writes.
-  std::list<TensorMemory::ColumnSet> mmaFootprints;
+  std::list<MmaFootprint> unfinishedMmas;
   /// Registers per thread that setmaxnreg has released, by quarter of the SM.
   std::array<unsigned, warpsPerWarpgroup> freeRegisters{};
   /// Counts events that could end a wait, to tell polling from deadlock.

@@ -136,6 +136,76 @@ TEST_F(Tcgen05Test, ReadingBeforeTheCommitArrivesSeesPoison) {
   EXPECT_GT(stale, seeds / 2);
 }
 
+TEST_F(Tcgen05Test, LanesOfOneWarpShareAPipeline) {
+  auto passToLane = [](int lane) {
+    return ptx("bar.warp.sync -1; setp.eq.u32 %first, %t, $0;", lane);
+  };
+  for (int seed = 0; seed < seeds; ++seed) {
+    useChip(chip, seed);
+    ASSERT_EQ(run(placeBoth(squareA, squareB, {3, false}) + allocate(256) +
+                      mma("%d0", square, false) + passToLane(1) +
+                      mma("%d0", square, true) + finish(128),
+                  128),
+              Success);
+    expectProduct(squareA, squareB, 2);
+  }
+}
+
+// The pairs are those of "Pipelined tcgen05 Instructions" in the ISA.
+TEST_F(Tcgen05Test, OnlyPipelinedMmasMayShareColumnsWithoutAWait) {
+  struct Pair {
+    std::string first, second;
+    unsigned secondWarp;
+    /// Null if the pair is in order.
+    const char *report;
+  };
+  auto at = [](int offset, const std::string &code) {
+    return ptx("add.u32 %r1, %r1, $0; $1 sub.u32 %r1, %r1, $0;", offset, code);
+  };
+  std::string writesLow = mma("%d0", square, false);
+  std::string readsLow = at(128, mma("[%r1+-128]", square, false));
+  std::string writesHalfOfTheLanes =
+      mma("%d0", describe({64, 1, true}, false, squareB, false), false);
+  const Pair pairs[] = {
+      {writesLow, writesLow, 0, nullptr},
+      {readsLow, writesLow, 0, nullptr},
+      {writesLow, at(128, writesLow), 1, nullptr},
+      {writesHalfOfTheLanes, at(16 << 16, writesHalfOfTheLanes), 1, nullptr},
+      {writesLow, readsLow, 0, "reads A from the accumulator"},
+      {writesLow, at(64, writesLow), 0, "overlaps the accumulator"},
+      {writesLow, writesHalfOfTheLanes, 0, "overlaps the accumulator"},
+      {writesLow, writesLow, 1, "overlaps the accumulator"},
+      {readsLow, writesLow, 1, "overwrites the A"},
+  };
+  for (const Pair &pair : pairs) {
+    SCOPED_TRACE(pair.first + pair.second);
+    std::string fragment =
+        placeBoth(squareA, squareB, {3, false}) + allocate(256) +
+        "@%first mbarrier.inval.shared.b64 [bar];"
+        "@%first mbarrier.init.shared.b64 [bar], 2;" +
+        pair.first + commit +
+        ptx("bar.sync 0; setp.eq.u32 %first, %t, $0;", 32 * pair.secondWarp) +
+        pair.second + commit + waitFor("bar", 0) + deallocate(256);
+    // Under some seeds the first MMA finishes in time.
+    int reported = 0;
+    for (int seed = 0; seed < seeds; ++seed) {
+      useChip(chip, seed);
+      if (pair.report)
+        reported += run(fragment, 64) == LaunchFailed && reportHas(pair.report);
+      else
+        ASSERT_EQ(run(fragment, 64), Success);
+    }
+    EXPECT_EQ(reported > seeds / 2, pair.report != nullptr);
+  }
+}
+
+TEST_F(Tcgen05Test, AAndDMustUseTheSameHalfOfTheLanes) {
+  uint32_t shape = describe({64, 1, true}, false, squareB, false);
+  EXPECT_TRUE(fails(IllegalAddress, "same lane, got 16 and 0",
+                    placeBoth(squareA, squareB, {3, false}) + allocate(256) +
+                        mma("[%r1+0x100080]", shape, false)));
+}
+
 TEST_F(Tcgen05Test, UsingALoadedRegisterWaitsForIt) {
   ASSERT_EQ(run(allocate(32) +
                     "tcgen05.st.sync.aligned.32x32b.x1.b32 [%r2+3], {%t};"
