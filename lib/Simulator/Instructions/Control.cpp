@@ -95,6 +95,7 @@ void decodeSetMaxRegisters(Decoder &d) {
     d.refuse("the count must be a multiple of 8 from 24 to 256, got ", wanted);
 
   d.bind([=](Step &step) {
+    step.requireFullWarp();
     unsigned &held = step.warp.registerCount;
     // ptxas drops the instruction if the count at entry is not declared.
     if (held == 0)
@@ -110,6 +111,7 @@ void decodeSetMaxRegisters(Decoder &d) {
     }
     pool = held + pool - wanted;
     held = wanted;
+    step.warp.executedSetmaxnregs.push_back(step.instruction);
     step.cta.wake(Wait::Registers);
     return Flow::Next;
   });

@@ -48,7 +48,10 @@ void decodeDeallocate(Decoder &d) {
 
 void decodeRelinquish(Decoder &d) {
   takeAllocationModifiers(d);
-  d.bind([](Step &step) { step.cta.tensor.relinquishPermit(); });
+  d.bind([](Step &step) {
+    step.requireFullWarp();
+    step.cta.tensor.relinquishPermit();
+  });
 }
 
 /// Takes the modifiers of tcgen05.ld or st and returns the number of columns.
@@ -130,6 +133,7 @@ void decodeWait(Decoder &d) {
   d.require(Feature::BlackwellSpecific);
   d.expectWarpWide();
   d.bind([](Step &step) {
+    step.requireFullWarp();
     Warp &warp = step.warp;
     uint64_t ticket =
         ForStores ? warp.latestTensorStore : warp.inFlight.latestTicket();

@@ -236,10 +236,18 @@ bool Scheduler::timeOutPolls() {
 void Scheduler::finish() {
   while (AsyncQueue *queue = cta.async.pickAny())
     cta.completeNext(*queue);
-  if (cta.checksHazards() && cta.tensor.allocatedColumns())
+  if (!cta.checksHazards())
+    return;
+  if (cta.tensor.allocatedColumns())
     fail(Status::LaunchFailed, "the CTA exited with ",
          cta.tensor.allocatedColumns(),
          " columns of tensor memory still allocated");
+  for (const Warp &warp : cta.warps) {
+    const Warp &leader = cta.warps[warp.index - warp.quarter()];
+    if (warp.executedSetmaxnregs != leader.executedSetmaxnregs)
+      fail(Status::LaunchFailed, "warps ", leader.index, " and ", warp.index,
+           " share a warpgroup, but ran different setmaxnreg instructions");
+  }
 }
 
 } // namespace

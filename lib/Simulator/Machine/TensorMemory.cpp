@@ -31,6 +31,7 @@ std::optional<unsigned> TensorMemory::allocate(unsigned count, Random &random) {
     if ((allocated & columnRange(first, count)).any())
       continue;
     allocated |= columnRange(first, count);
+    allocationSizes[first] = count;
     latestCount = count;
     cells.resize(size_t{lanes} * columns);
     std::memset(access(first, count), poisonByte,
@@ -42,7 +43,10 @@ std::optional<unsigned> TensorMemory::allocate(unsigned count, Random &random) {
 
 void TensorMemory::deallocate(unsigned first, unsigned count) {
   checkColumnCount(count);
-  access(first, count);
+  if (first >= columns || allocationSizes[first] != count)
+    fail(Status::IllegalAddress, "no allocation of ", count,
+         " columns starts at the tensor-memory address ", hex(first));
+  allocationSizes[first] = 0;
   allocated &= ~columnRange(first, count);
 }
 

@@ -5,6 +5,7 @@
 
 #include "Support/Random.h"
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <optional>
@@ -42,6 +43,8 @@ public:
 private:
   std::vector<uint32_t> cells;
   ColumnSet allocated;
+  /// The size of the allocation that starts at each column, or 0.
+  std::array<uint16_t, columns> allocationSizes{};
   unsigned latestCount = columns;
   bool mayAllocate = true;
 };

@@ -98,6 +98,7 @@ public:
   InFlightRegisters inFlight;
   /// Registers per thread, as changed by setmaxnreg.
   unsigned registerCount = 0;
+  std::vector<const Instruction *> executedSetmaxnregs;
   /// The tensor-memory columns that it has ever loaded or stored.
   TensorMemory::ColumnSet touchedColumns;
   /// The ticket of its latest tcgen05.st.

@@ -226,6 +226,17 @@ TEST_F(ControlTest, SetmaxnregDrawsOnWhatOthersRelease) {
                     ptx(fragment, 40, 232), 384));
 }
 
+TEST_F(ControlTest, AWarpgroupMustRunOneAndTheSameSetmaxnreg) {
+  directives = ".maxnreg 64";
+  const char *fragment = R"(setp.lt.u32 %p0, %t, $0;
+                            @%p0 setmaxnreg.dec.sync.aligned.u32 40;
+                            @!%p0 setmaxnreg.dec.sync.aligned.u32 40;)";
+  EXPECT_EQ(run(ptx(fragment, 128), 256), Success);
+  EXPECT_TRUE(fails(LaunchFailed, "warps 0 and 2 share a warpgroup",
+                    ptx(fragment, 64), 256));
+  EXPECT_TRUE(fails(IllegalInstruction, "all 32 lanes", ptx(fragment, 1), 256));
+}
+
 TEST_F(ControlTest, MisusedBarriersAreReported) {
   EXPECT_TRUE(fails(LaunchFailed, "not initialized", waitFor("bar", 0)));
   EXPECT_TRUE(

@@ -248,6 +248,15 @@ TEST_F(Tcgen05Test, MisusedTensorMemoryIsReported) {
       fails(IllegalAddress, "not all allocated", allocate(32) + loadRow(64)));
   EXPECT_TRUE(fails(IllegalAddress, "lanes 32 to 63",
                     allocate(32) + "mov.b32 %r2, %r1;" + loadRow(1), 64));
+  EXPECT_TRUE(fails(IllegalAddress, "no allocation of 32 columns",
+                    allocate(64) + "add.u32 %r1, %r1, 32;" + deallocate(32)));
+}
+
+TEST_F(Tcgen05Test, AlignedInstructionsNeedTheWholeWarp) {
+  for (const char *name :
+       {"relinquish_alloc_permit.cta_group::1", "wait::ld", "wait::st"})
+    EXPECT_TRUE(fails(IllegalInstruction, "all 32 lanes",
+                      ptx("@%first tcgen05.$0.sync.aligned;", name)));
 }
 
 TEST_F(Tcgen05Test, InvalidDescriptorsAreReported) {
