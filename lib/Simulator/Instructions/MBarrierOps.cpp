@@ -66,13 +66,13 @@ void decodeArrive(Decoder &d) {
 /// The active lanes whose phase has ended.
 LaneMask testPhases(const Step &step, const Address &barrier, Slot phase) {
   LaneMask passed = 0;
-  const MBarrier *tested = nullptr;
+  MBarrier *tested = nullptr;
   uint32_t testedAddress = 0;
   forEachLane(step.active, [&](unsigned lane) {
     uint32_t address = step.sharedAddress(barrier, lane);
     if (!tested || address != testedAddress)
       tested = &step.cta.mbarrier(testedAddress = address);
-    if (tested->hasPassed(step.read<uint32_t>(phase, lane)))
+    if (tested->test(step.read<uint32_t>(phase, lane)))
       passed |= LaneMask{1} << lane;
   });
   return passed;

@@ -85,7 +85,11 @@ void Cta::wake(Wait wait, uint64_t key) {
 }
 
 void Cta::initMBarrier(uint32_t address, uint32_t count) {
-  std::memcpy(access(Space::Shared, address, 8, 0), &mbarrierMark, 8);
+  uint8_t *bytes = access(Space::Shared, address, 8, 0);
+  if (checksHazards() && std::memcmp(bytes, &mbarrierMark, 8) == 0)
+    fail(Status::LaunchFailed, "the mbarrier at ", hex(address),
+         " must be invalidated before it is initialized again");
+  std::memcpy(bytes, &mbarrierMark, 8);
   mbarriers.insert_or_assign(address, MBarrier(count));
 }
 
@@ -108,7 +112,12 @@ MBarrier &Cta::mbarrier(uint32_t address) {
 
 void Cta::arriveOnMBarrier(uint32_t address, uint32_t count) {
   ++signals;
-  if (mbarrier(address).arrive(count))
+  MBarrier &barrier = mbarrier(address);
+  if (checksHazards() && !barrier.wasLatestPhaseSeen())
+    fail(Status::LaunchFailed, "cannot arrive on the mbarrier at ",
+         hex(address), " before some wait has seen its phase ",
+         barrier.phase() - 1, " end");
+  if (barrier.arrive(count))
     wake(Wait::MBarrier, address);
 }
 

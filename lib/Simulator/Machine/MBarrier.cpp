@@ -33,6 +33,13 @@ bool MBarrier::addPendingBytes(int64_t bytes) {
   return endPhaseIfDone();
 }
 
+bool MBarrier::test(uint64_t parity) {
+  if ((completedPhases & 1) == (parity & 1))
+    return false;
+  seenPhases = completedPhases;
+  return true;
+}
+
 bool MBarrier::endPhaseIfDone() {
   if (pendingArrivals != 0 || pendingBytes != 0)
     return false;

@@ -22,9 +22,9 @@ public:
   void addPendingArrival() { ++pendingArrivals; }
 
   uint64_t phase() const { return completedPhases; }
-  bool hasPassed(uint64_t parity) const {
-    return (completedPhases & 1) != (parity & 1);
-  }
+  /// Whether the phase of this parity has ended, which counts as seeing it.
+  bool test(uint64_t parity);
+  bool wasLatestPhaseSeen() const { return seenPhases == completedPhases; }
   std::string describe() const;
 
 private:
@@ -32,7 +32,7 @@ private:
 
   uint32_t expectedArrivals, pendingArrivals;
   int64_t pendingBytes = 0;
-  uint64_t completedPhases = 0;
+  uint64_t completedPhases = 0, seenPhases = 0;
 };
 
 } // namespace fa4sim

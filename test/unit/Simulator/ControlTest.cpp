@@ -237,7 +237,17 @@ TEST_F(ControlTest, AWarpgroupMustRunOneAndTheSameSetmaxnreg) {
   EXPECT_TRUE(fails(IllegalInstruction, "all 32 lanes", ptx(fragment, 1), 256));
 }
 
+TEST_F(ControlTest, APhaseMustBeSeenBeforeTheNextOneHasArrivals) {
+  std::string arrive = "mbarrier.arrive.shared.b64 _, [bar];";
+  EXPECT_EQ(run(initBarrier(32) + arrive + waitFor("bar", 0) + arrive),
+            Success);
+  EXPECT_TRUE(fails(LaunchFailed, "before some wait has seen its phase 0 end",
+                    initBarrier(32) + arrive + arrive));
+}
+
 TEST_F(ControlTest, MisusedBarriersAreReported) {
+  EXPECT_TRUE(fails(LaunchFailed, "must be invalidated",
+                    initBarrier(1) + initBarrier(1)));
   EXPECT_TRUE(fails(LaunchFailed, "not initialized", waitFor("bar", 0)));
   EXPECT_TRUE(
       fails(LaunchFailed, "overwritten",
