@@ -49,12 +49,15 @@ void withElementType(Decoder &d, Type type, Visit visit) {
   type.bits == 8 ? withSign(uint8_t{}) : withWidth(d, type, withSign);
 }
 
+Space resolveSpace(const Step &step, const Address &address, unsigned lane) {
+  return address.space == Space::Generic ? spaceOf(step.evaluate(address, lane))
+                                         : address.space;
+}
+
 /// Like Step::access, for an instruction that modifies the memory.
 uint8_t *accessForWrite(const Step &step, const Address &address,
                         unsigned bytes, unsigned lane) {
-  Space space = address.space == Space::Generic
-                    ? spaceOf(step.evaluate(address, lane))
-                    : address.space;
+  Space space = resolveSpace(step, address, lane);
   if (space == Space::Param)
     fail(Status::IllegalAddress, "kernel parameters are read-only");
   if (space == Space::Global)
@@ -132,8 +135,10 @@ enum class Atomic : uint8_t {
 };
 
 template <typename T>
-T applyAtomic(Atomic operation, T old, T b, T c) {
+T applyAtomic(Atomic operation, Space space, T old, T b, T c) {
   if constexpr (std::is_floating_point_v<T>) {
+    if (std::is_same_v<T, float> && space == Space::Global)
+      return flushSubnormal(flushSubnormal(old) + flushSubnormal(b));
     return old + b;
   } else {
     std::make_unsigned_t<T> bits = old;
@@ -185,8 +190,9 @@ void decodeAtomic(Decoder &d) {
         uint8_t *data = step.access(address, sizeof(T), lane);
         T old;
         std::memcpy(&old, data, sizeof(T));
-        T updated = applyAtomic(operation, old, step.read<T>(b, lane),
-                                step.read<T>(c, lane));
+        T updated =
+            applyAtomic(operation, resolveSpace(step, address, lane), old,
+                        step.read<T>(b, lane), step.read<T>(c, lane));
         if (updated != old || std::is_floating_point_v<T>)
           std::memcpy(accessForWrite(step, address, sizeof(T), lane), &updated,
                       sizeof(T));

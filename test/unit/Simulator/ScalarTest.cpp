@@ -192,6 +192,11 @@ TEST_F(ScalarTest, MovesAndMemory) {
       {".local .align 4 .b8 depot[8]; st.local.b32 [depot+4], 9; mov.u64 %d1, "
        "depot; cvta.local.u64 %d1, %d1; ld.b32 %r0, [%d1+4]",
        9},
+      // Only in global memory does an f32 sum flush subnormals.
+      {"red.add.f32 [%out], 0f00000001; ld.b32 %r0, [%out]", 0},
+      {"st.shared.b32 [smem], 1; red.shared.add.f32 [smem], 0f00000001;"
+       "ld.shared.b32 %r0, [smem]",
+       2},
       {"st.shared.b32 [smem], 5; red.shared.max.s32 [smem], -1;"
        "atom.shared.cas.b32 %r1, [smem], 5, 6;"
        "atom.shared.add.u32 %r0, [smem], 1",
