@@ -25,6 +25,7 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   REQUIRE(cuDriverGetVersion);
   REQUIRE(cuGetErrorName);
   REQUIRE(cuDeviceGet);
+  REQUIRE(cuDeviceGetCount);
   REQUIRE(cuDeviceGetAttribute);
   REQUIRE(cuDevicePrimaryCtxRetain);
   REQUIRE(cuDevicePrimaryCtxRelease_v2);
@@ -131,6 +132,13 @@ int fa4rt_get_chip(int ordinal, char *name, size_t capacity) {
     return status;
   if (int status = Driver::getCurrent(driver))
     return status;
+  // Callers probe ordinals, and compute-sanitizer reports each failed call.
+  int count = 0;
+  if (driver->check(driver->cuDeviceGetCount(&count), "cuDeviceGetCount"))
+    return FA4_ERROR_UNAVAILABLE;
+  if (ordinal < 0 || ordinal >= count)
+    return fail(FA4_ERROR_UNAVAILABLE, "expected a device ordinal below ",
+                count, ", got ", ordinal);
   if (driver->check(driver->cuDeviceGet(&device, ordinal), "cuDeviceGet"))
     return FA4_ERROR_UNAVAILABLE;
   if (int status = driver->getChip(device, chip))

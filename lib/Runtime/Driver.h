@@ -42,6 +42,7 @@ struct Driver {
   CUresult (*cuDriverGetVersion)(int *);
   CUresult (*cuGetErrorName)(CUresult, const char **);
   CUresult (*cuDeviceGet)(CUdevice *, int ordinal);
+  CUresult (*cuDeviceGetCount)(int *);
   CUresult (*cuDeviceGetAttribute)(int *, DeviceAttribute, CUdevice);
   CUresult (*cuDevicePrimaryCtxRetain)(CUcontext *, CUdevice);
   CUresult (*cuDevicePrimaryCtxRelease_v2)(CUdevice);

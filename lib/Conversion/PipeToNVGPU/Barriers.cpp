@@ -76,7 +76,6 @@ LogicalResult pipe::initializeBarriers(Emitter &e, tile::KernelOp kernel) {
       if (failed(initializeSide<CommitOp>(e, Channel(channel), Side::Full)) ||
           failed(initializeSide<ReleaseOp>(e, Channel(channel), Side::Empty)))
         return failure();
-  // TMA signals barriers through the async proxy.
   NVVM::FenceMbarrierInitOp::create(e);
   return success();
 }
@@ -95,7 +94,7 @@ static void waitFor(Emitter &e, Channel channel, Side side, Value ticket,
               "mbarrier.try_wait.parity.shared::cta.b64 p, [$0], $1; "
               "@!p bra RETRY; }",
               "r,r,~{memory}", {}, {address, parity}, /*pinned=*/true);
-  if (channel.getSpace() == Space::Tensor)
+  if (e.roleUsesTensorMemory)
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
 }
 
@@ -109,21 +108,25 @@ static void lowerAcquire(Emitter &e, AcquireOp op) {
   waitFor(e, previous, Side::Empty, e.scalar(op.getSlot()), lag);
 }
 
-/// Whether this role stores into slots that TMA or an MMA will read.
-static bool writesForAsyncProxy(Emitter &e, Channel channel) {
-  return llvm::any_of(
-             channel.getOps<WriteOp>(),
-             [&](WriteOp write) { return e.role->isAncestor(write); }) &&
-         !(channel.getOps<CopyOutOp>().empty() &&
-           channel.getOps<MmaOp>().empty() &&
-           channel.getOps<RegisterMmaOp>().empty());
+/// Whether TMA or an MMA touches the ring's slots.
+static bool usesAsyncProxy(RingOp ring) {
+  return llvm::any_of(ring->getUsers(), [](Operation *slot) {
+    return llvm::any_of(
+        slot->getUsers(),
+        llvm::IsaPred<CopyInOp, CopyOutOp, MmaOp, RegisterMmaOp>);
+  });
 }
 
 static void finishThreadAccesses(Emitter &e, Channel channel) {
-  if (channel.getSpace() == Space::Tensor) {
+  // Any signal may be the one that orders the role's use of tensor memory.
+  if (e.roleUsesTensorMemory) {
     NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  } else if (writesForAsyncProxy(e, channel)) {
+  }
+  if (channel.getSpace() == Space::Shared &&
+      usesAsyncProxy(channel.getRing())) {
+    // Reads need this as much as writes: an arrival can overtake a load, and
+    // TMA then refills the slot under it.
     NVVM::FenceProxyOp::create(
         e, NVVM::ProxyKind::async_shared,
         NVVM::SharedSpaceAttr::get(e.getContext(),

@@ -28,6 +28,10 @@ Emitter::Emitter(const Chip &chip, const Patterns &patterns,
 void Emitter::enterRole(RoleOp newRole) {
   role = newRole;
   warpInRole = sub(warp, role.getFirstWarp());
+  roleUsesTensorMemory = false;
+  role.walk([&](SlotOp slot) {
+    roleUsesTensorMemory |= slot.getType().getSpace() == Space::Tensor;
+  });
   // Given one address for all roles, ptxas is apt to spill it.
   declareSharedMemory();
 }

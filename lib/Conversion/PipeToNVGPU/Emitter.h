@@ -112,6 +112,7 @@ public:
   /// The role being lowered, and this warp's index in it.
   RoleOp role;
   Value warpInRole;
+  bool roleUsesTensorMemory = false;
   Value sharedAddress;
 
 private:
