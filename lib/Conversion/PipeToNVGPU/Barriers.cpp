@@ -199,15 +199,11 @@ static void passTurn(Emitter &e) {
 
 static void lowerPassTurn(Emitter &e, PassTurnOp) { passTurn(e); }
 
-static LogicalResult lowerTakeTurn(Emitter &e, TakeTurnOp op) {
-  if (e.role.getWarps() < uint64_t{2} * kWarpsPerGroup ||
-      (e.role.getWarps() | e.role.getFirstWarp()) % kWarpsPerGroup != 0)
-    return op.emitOpError("needs a role of two or more whole warpgroups");
+static void lowerTakeTurn(Emitter &e, TakeTurnOp) {
   Value barrier = getTurnBarrier(e, 0);
   NVVM::BarrierOp::create(
       e, Type(), barrier, e.i32(int64_t{2} * kWarpGroupThreads),
       /*reductionOp=*/nullptr, /*reductionPredicate=*/nullptr);
-  return success();
 }
 
 void pipe::initializeTurns(Emitter &e) {

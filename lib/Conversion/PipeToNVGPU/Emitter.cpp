@@ -56,8 +56,8 @@ void Emitter::declareSharedMemory() {
 
 LogicalResult Emitter::lower(Operation *op) {
   setLoc(op->getLoc());
-  bool onScalars =
-      isa<arith::ArithDialect>(op->getDialect()) && !tile::touchesTiles(op);
+  bool onScalars = isa_and_nonnull<arith::ArithDialect>(op->getDialect()) &&
+                   !tile::touchesTiles(op);
   if (onScalars) {
     IRMapping operands;
     for (Value operand : op->getOperands())
@@ -71,10 +71,6 @@ LogicalResult Emitter::lower(Operation *op) {
   const Patterns::Pattern *pattern = patterns.lookup(op);
   if (!pattern)
     return op->emitOpError("cannot be lowered for ") << chip.name;
-  for (Value result : llvm::make_filter_range(op->getResults(), tile::isTile))
-    if (!isa_and_nonnull<LayoutAttr>(tile::getTileType(result).getEncoding()))
-      return op->emitOpError(
-          "has no layout; run fa4-pipe-assign-layouts first");
   if (!role.isIssuer() ||
       !isa<CopyInOp, CopyOutOp, MmaOp, CommitOp, ReleaseOp>(op))
     return (*pattern)(*this, op);

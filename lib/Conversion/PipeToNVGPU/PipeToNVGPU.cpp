@@ -163,7 +163,9 @@ static LogicalResult verifyReady(tile::KernelOp kernel) {
       return op.emitOpError("must be a role or an allocated ring; run the "
                             "earlier passes first");
   }
-  return success();
+  return success(llvm::all_of(kernel.getOps<RoleOp>(), [](RoleOp role) {
+    return succeeded(verifyLayouts(role));
+  }));
 }
 
 /// Checks that the launch's tensors are what the kernel's views say.

@@ -52,9 +52,9 @@ int64_t pipe::getTileBytes(RankedTensorType tile) {
 
 LogicalResult ChannelType::verify(function_ref<InFlightDiagnostic()> emitError,
                                   RankedTensorType tile, Space space) {
-  if (!tile.hasStaticShape() || tile.getRank() < 1 || tile.getRank() > 2 ||
-      tile.getNumElements() == 0 || !tile.getElementType().isIntOrFloat() ||
-      !llvm::is_contained({8u, 16u, 32u}, tile.getElementTypeBitWidth()))
+  if (failed(tile::verifyTileType(emitError, tile)))
+    return failure();
+  if (!llvm::is_contained({8u, 16u, 32u}, tile.getElementTypeBitWidth()))
     return emitError() << "expected a tile of 8-, 16- or 32-bit elements, got "
                        << tile;
   if (space == Space::Tensor) {

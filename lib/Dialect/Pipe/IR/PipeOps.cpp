@@ -2,6 +2,7 @@
 
 #include "fa4/Dialect/Pipe/IR/Pipe.h"
 
+#include "fa4/Target/Chip.h"
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -10,6 +11,15 @@ using namespace mlir::fa4::pipe;
 
 #define GET_OP_CLASSES
 #include "fa4/Dialect/Pipe/IR/PipeOps.cpp.inc"
+
+LogicalResult pipe::verifyInRole(Operation *op) {
+  if (!op->getParentOfType<RoleOp>())
+    return op->emitOpError("must be inside a 'fa4_pipe.role'");
+  for (Value operand : op->getOperands())
+    if (isa<SlotType>(operand.getType()) && !operand.getDefiningOp<SlotOp>())
+      return op->emitOpError("expected a result of 'fa4_pipe.slot'");
+  return success();
+}
 
 int64_t RoleOp::getFirstWarp() {
   int64_t warp = 0;
@@ -38,6 +48,20 @@ LogicalResult RoleOp::verify() {
   });
   return failure(result.wasInterrupted());
 }
+
+static LogicalResult verifyTurn(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  auto warps = static_cast<int64_t>(role.getWarps());
+  if (warps > kWarpsPerGroup && warps % kWarpsPerGroup == 0 &&
+      role.getFirstWarp() % kWarpsPerGroup == 0)
+    return success();
+  return op->emitOpError("needs a role of two or more whole warpgroups, but ")
+         << role.getNameAttr() << " has " << warps << " warps from warp "
+         << role.getFirstWarp();
+}
+
+LogicalResult TakeTurnOp::verify() { return verifyTurn(*this); }
+LogicalResult PassTurnOp::verify() { return verifyTurn(*this); }
 
 LogicalResult StepOp::verifyRegions() {
   auto yield = dyn_cast<YieldOp>(getBody()->back());

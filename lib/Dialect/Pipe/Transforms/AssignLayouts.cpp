@@ -13,9 +13,7 @@ static InFlightDiagnostic refuse(Operation *op, RoleOp role,
 
 static LogicalResult verifyTile(Operation *op, RankedTensorType type,
                                 RoleOp role, LayoutAttr layout) {
-  if (!type.hasStaticShape() || type.getRank() < 1 || type.getRank() > 2 ||
-      type.getNumElements() == 0 || !type.getElementType().isIntOrFloat() ||
-      !llvm::is_contained({1u, 8u, 16u, 32u}, type.getElementTypeBitWidth()))
+  if (!llvm::is_contained({1u, 8u, 16u, 32u}, type.getElementTypeBitWidth()))
     return op->emitOpError(
                "expected a tile of 1-, 8-, 16- or 32-bit elements, got ")
            << type;
@@ -57,7 +55,11 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
   return success();
 }
 
-static LogicalResult assignLayouts(RoleOp role) {
+/// Chooses the role's layout, checks that it serves every op, and calls `visit`
+/// with each tile.
+static LogicalResult
+layOut(RoleOp role,
+       function_ref<LogicalResult(Operation *, Value, LayoutAttr)> visit) {
   bool multiplies =
       role.walk([](RegisterMmaOp) { return WalkResult::interrupt(); })
           .wasInterrupted();
@@ -75,12 +77,10 @@ static LogicalResult assignLayouts(RoleOp role) {
     SmallVector<Value> values(op->getResults());
     for (Region &region : op->getRegions())
       llvm::append_range(values, region.getArguments());
-    for (Value value : llvm::make_filter_range(values, tile::isTile)) {
-      RankedTensorType type = tile::getTileType(value);
-      if (failed(verifyTile(op, type, role, layout)))
+    for (Value value : llvm::make_filter_range(values, tile::isTile))
+      if (failed(verifyTile(op, tile::getTileType(value), role, layout)) ||
+          failed(visit(op, value, layout)))
         return failure();
-      value.setType(type.cloneWithEncoding(layout));
-    }
     if (auto read = dyn_cast<ReadOp>(op))
       return verifyTransfer(op, read.getSlot().getType(), role, layout);
     if (auto write = dyn_cast<WriteOp>(op))
@@ -90,6 +90,22 @@ static LogicalResult assignLayouts(RoleOp role) {
     return success();
   });
   return failure(result.wasInterrupted());
+}
+
+LogicalResult verifyLayouts(RoleOp role) {
+  return layOut(role, [](Operation *op, Value value, LayoutAttr layout) {
+    if (tile::getTileType(value).getEncoding() == layout)
+      return success();
+    return LogicalResult(op->emitOpError("expected the layout ")
+                         << layout << "; run fa4-pipe-assign-layouts first");
+  });
+}
+
+static LogicalResult assignLayouts(RoleOp role) {
+  return layOut(role, [](Operation *, Value value, LayoutAttr layout) {
+    value.setType(tile::getTileType(value).cloneWithEncoding(layout));
+    return success();
+  });
 }
 
 namespace {

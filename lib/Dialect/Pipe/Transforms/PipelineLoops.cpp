@@ -44,11 +44,15 @@ private:
       return value.getDefiningOp<StepOp>() ||
              llvm::is_contained(loop.getRegionIterArgs(), value);
     };
-    for (Operation &op : loop.getBody()->without_terminator())
-      if (!isa<StepOp>(op) &&
-          (!isPure(&op) || llvm::any_of(op.getOperands(), isPassedOn)))
+    for (Operation &op : loop.getBody()->without_terminator()) {
+      if (isa<StepOp>(op))
+        continue;
+      SetVector<Value> inputs(llvm::from_range, op.getOperands());
+      getUsedValuesDefinedAbove(op.getRegions(), inputs);
+      if (!isPure(&op) || llvm::any_of(inputs, isPassedOn))
         return op.emitOpError("must be in a step: it does more than compute "
                               "from the loop's counter");
+    }
     if (!llvm::all_of(loop.getYieldedValues(), [&](Value value) {
           return value.getParentBlock() == loop.getBody() &&
                  value.getDefiningOp<StepOp>();

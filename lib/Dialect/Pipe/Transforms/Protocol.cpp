@@ -67,6 +67,11 @@ struct Phase {
   bool anyArrival = false;
   Clock clock;
   SmallVector<Stamp, 2> waits;
+
+  bool isComplete() const { return anyArrival && arrivalsLeft == 0; }
+  bool isKnownComplete(const Clock &observer) const {
+    return isComplete() && llvm::equal(clock, observer, std::less_equal<>());
+  }
 };
 
 struct Access {
@@ -184,8 +189,7 @@ private:
     std::optional<Sync> sync = getSync(thread, thread.remaining.front());
     if (!sync || sync->arrives || sync->ticket < 0)
       return false;
-    const Phase &phase = phases[sync->key()];
-    return !phase.anyArrival || phase.arrivalsLeft > 0;
+    return !phases[sync->key()].isComplete();
   }
 
   LogicalResult execute(Thread &thread, const Event &event) {
@@ -193,14 +197,8 @@ private:
     countTurns(thread, event);
     if (sync && sync->arrives)
       return arrive(thread, event.op, *sync);
-    if (sync) {
-      Phase &phase = phases[sync->key()];
-      if (phase.anyArrival)
-        join(thread.clock, phase.clock);
-      --phase.waitsLeft;
-      phase.waits.push_back(thread.start(Agent::Threads));
-      return success();
-    }
+    if (sync)
+      return wait(thread, event.op, *sync);
 
     int64_t &finishedMmas = thread.clock[thread.component(Agent::Mma)];
     if (auto await = dyn_cast<AwaitOp>(event.op)) {
@@ -217,18 +215,30 @@ private:
     return success();
   }
 
-  LogicalResult arrive(Thread &thread, Operation *op, const Sync &sync) {
+  LogicalResult wait(Thread &thread, Operation *op, const Sync &sync) {
     // Waits tell phases apart by parity alone.
+    if (sync.ticket >= sync.period &&
+        !phases[sync.key(sync.period)].isKnownComplete(thread.clock))
+      return reportOverrun(thread, op,
+                           "can wait at its barrier before the last signal is "
+                           "given");
+
+    Phase &phase = phases[sync.key()];
+    if (phase.anyArrival)
+      join(thread.clock, phase.clock);
+    --phase.waitsLeft;
+    phase.waits.push_back(thread.start(Agent::Threads));
+    return success();
+  }
+
+  LogicalResult arrive(Thread &thread, Operation *op, const Sync &sync) {
     const Phase &before = phases[sync.key(sync.period)];
     if (before.waitsLeft > 0 || llvm::any_of(before.waits, [&](Stamp wait) {
           return !wait.precedes(thread.clock);
-        })) {
-      if (!report)
-        return failure();
-      return op->emitOpError("in role ")
-             << thread.role.getNameAttr()
-             << " can signal its barrier again before the last signal is seen";
-    }
+        }))
+      return reportOverrun(thread, op,
+                           "can signal its barrier again before the last "
+                           "signal is seen");
 
     Phase &phase = phases[sync.key()];
     --phase.arrivalsLeft;
@@ -273,7 +283,7 @@ private:
     for (const Access &earlier : history)
       if (!earlier.stamp.precedes(now.thread->clock) &&
           !needsNoOrder(earlier, now))
-        return reportConflict(now, earlier, "races with");
+        return reportConflict(now, "races with", &earlier);
 
     // Ordered accesses can still be in the wrong order.
     auto filled =
@@ -281,15 +291,25 @@ private:
           return other.writes &&
                  (other.thread == now.thread || !needsNoOrder(other, now));
         });
-    if (!now.writes && filled != history.rend() &&
+    if (!now.writes && filled == history.rend())
+      return reportConflict(now, "finds its slot empty");
+    if (!now.writes &&
         !(filled->channel == now.channel && filled->ticket == now.ticket))
-      return reportConflict(now, *filled, "finds in its slot");
+      return reportConflict(now, "finds in its slot", &*filled);
     history.push_back(now);
     return success();
   }
 
-  LogicalResult reportConflict(const Access &now, const Access &earlier,
-                               StringRef relation) const {
+  LogicalResult reportOverrun(Thread &thread, Operation *op,
+                              StringRef problem) const {
+    if (!report)
+      return failure();
+    return op->emitOpError("in role ")
+           << thread.role.getNameAttr() << " " << problem;
+  }
+
+  LogicalResult reportConflict(const Access &now, StringRef problem,
+                               const Access *earlier = nullptr) const {
     if (!report)
       return failure();
     auto describe = [](const Access &access) {
@@ -301,7 +321,9 @@ private:
           .str();
     };
     InFlightDiagnostic diag = emitError(now.op->getLoc(), describe(now));
-    diag << " " << relation << " " << describe(earlier);
+    diag << " " << problem;
+    if (earlier)
+      diag << " " << describe(*earlier);
     return diag;
   }
 

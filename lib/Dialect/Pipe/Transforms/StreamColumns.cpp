@@ -9,6 +9,21 @@ namespace mlir::fa4::pipe {
 
 constexpr int64_t kChunkColumns = 32;
 
+/// Whether `read` finds the same tile at `sink`, if its release moves there
+/// too.
+static bool canDelay(ReadOp read, Operation *sink) {
+  RingOp ring = Channel::ofSlot(read.getSlot()).getRing();
+  for (Operation *op = read; op != sink; op = op->getNextNode()) {
+    bool isOwn =
+        isa<ReadOp, ReleaseOp>(op) && op->getOperand(0) == read.getSlot();
+    if (!isOwn && llvm::any_of(ring.getChannels(), [&](Value channel) {
+          return usesChannel(op, Channel(channel));
+        }))
+      return false;
+  }
+  return true;
+}
+
 /// Whether the op behind `value` can run in pieces at `sink`, its only use.
 static bool isStreamable(Value value, Operation *sink) {
   Operation *op = value.getDefiningOp();
@@ -16,7 +31,8 @@ static bool isStreamable(Value value, Operation *sink) {
     return false;
   // Shared memory is read at once, to free the slot for the next copy.
   if (auto read = dyn_cast<ReadOp>(op))
-    return read.getSlot().getType().getSpace() == Space::Tensor;
+    return read.getSlot().getType().getSpace() == Space::Tensor &&
+           canDelay(read, sink);
   return isa<tile::ConvertOp, tile::DequantizeOp, tile::ScaleRowsOp>(op);
 }
 

@@ -8,8 +8,9 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-/// Bounds the work on loops whose bounds are large constants.
-constexpr int64_t kMaxIterations = 256;
+/// How many iterations one trace runs in all. This bounds the work on loops
+/// whose bounds are large constants.
+constexpr uint64_t kMaxIterations = 1024;
 
 static bool synchronizes(Operation *op) {
   return isa<AcquireOp, CommitOp, WaitOp, ReleaseOp, TakeTurnOp, PassTurnOp,
@@ -96,6 +97,9 @@ private:
       return runBranch(branch);
     if (auto step = dyn_cast<StepOp>(op))
       return run(*step.getBody());
+    if (op->getNumRegions() > 0 && contains(op, isEvent))
+      return op->emitOpError("cannot use channels: only 'scf.for' and 'scf.if' "
+                             "can be checked");
     if (op->getNumResults() == 1)
       values[op->getResult(0)] = evaluate(op);
     if (!isEvent(op))
@@ -111,19 +115,33 @@ private:
     return success();
   }
 
+  static std::optional<uint64_t> countIterations(Known lower, Known upper,
+                                                 Known step) {
+    if (!lower || !upper || step.value_or(0) <= 0)
+      return std::nullopt;
+    if (*upper <= *lower)
+      return 0;
+    return llvm::divideCeil(static_cast<uint64_t>(*upper) - *lower,
+                            static_cast<uint64_t>(*step));
+  }
+
   LogicalResult runLoop(scf::ForOp loop) {
     Known lower = get(loop.getLowerBound()), upper = get(loop.getUpperBound()),
           step = get(loop.getStep());
-    if (!lower || !upper || step.value_or(0) <= 0 ||
-        (*upper - *lower) / *step > kMaxIterations) {
+    std::optional<uint64_t> count = countIterations(lower, upper, step);
+    if (!count || *count > iterationsLeft) {
       if (contains(loop, isEvent))
         return loop.emitOpError(
             "uses channels, so its bound must come from "
             "'fa4_tile.trip_count' or 'fa4_tile.work_count'");
+      for (Value result : loop.getResults())
+        values.erase(result);
       return success();
     }
+    iterationsLeft -= *count;
     assign(loop.getRegionIterArgs(), loop.getInitArgs());
-    for (int64_t counter = *lower; counter < *upper; counter += *step) {
+    for (uint64_t iteration : llvm::seq(*count)) {
+      auto counter = static_cast<int64_t>(*lower + iteration * *step);
       values[loop.getInductionVar()] = counter;
       if (loop.getStep().getDefiningOp<tile::GridSizeOp>())
         item = counter;
@@ -152,6 +170,7 @@ private:
 
   ArrayRef<int64_t> trips;
   size_t item = 0;
+  uint64_t iterationsLeft = kMaxIterations;
   DenseMap<Value, Known> values;
 };
 } // namespace

@@ -119,3 +119,41 @@ LogicalResult KernelOp::verify() {
              << argument.getType();
   return success();
 }
+
+LogicalResult
+mlir::fa4::tile::verifyTileType(function_ref<InFlightDiagnostic()> emitError,
+                                TensorType type) {
+  auto isExtent = [](int64_t n) { return n >= 1 && n <= kMaxTileExtent; };
+  if (type.hasRank() && (type.getRank() == 1 || type.getRank() == 2) &&
+      llvm::all_of(type.getShape(), isExtent) &&
+      type.getElementType().isIntOrFloat())
+    return success();
+  return emitError() << "expected a tile of numbers with one or two static "
+                        "sizes from 1 to "
+                     << kMaxTileExtent << ", got " << type;
+}
+
+/// Passes take every tensor for a tile, and every view for a kernel argument.
+static LogicalResult verifyInKernel(Operation *op) {
+  if (isa<KernelOp>(op))
+    return op->emitOpError("cannot be inside another kernel");
+  SmallVector<Type> types(op->getResultTypes());
+  for (Region &region : op->getRegions())
+    for (Block &block : region)
+      llvm::append_range(types, block.getArgumentTypes());
+  for (Type type : types) {
+    if (isa<ViewType>(type))
+      return op->emitOpError("cannot give a view; use the kernel's argument");
+    if (auto tensor = dyn_cast<TensorType>(type);
+        tensor &&
+        failed(verifyTileType([&] { return op->emitOpError(); }, tensor)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult KernelOp::verifyRegions() {
+  WalkResult result = getRegion().walk(
+      [](Operation *op) -> WalkResult { return verifyInKernel(op); });
+  return failure(result.wasInterrupted());
+}

@@ -29,7 +29,7 @@ struct EmulateExp2 : impl::EmulateExp2PassBase<EmulateExp2> {
       return;
     getOperation().walk([&](math::Exp2Op exp) {
       auto type = dyn_cast<RankedTensorType>(exp.getType());
-      if (!type || type.getRank() != 2)
+      if (!type || type.getRank() != 2 || !type.getElementType().isF32())
         return;
       SmallVector<int64_t> groups = pickGroups(type.getDimSize(1), *share);
       if (groups.empty())

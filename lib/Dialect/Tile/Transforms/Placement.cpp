@@ -166,6 +166,12 @@ LogicalResult Placement::placeOthers() {
     earliest->lagging &= nest.getSegment(op) == LoopNest::Inside;
     steps[op] = *earliest;
   }
+
+  if (scf::ForOp loop = nest.tileLoop)
+    for (Value yielded : loop.getYieldedValues())
+      if (!lookupProducer(yielded))
+        return yielded.getDefiningOp()->emitOpError(
+            "has no role to carry it round the loop: it depends on no anchor");
   return success();
 }
 
@@ -210,9 +216,14 @@ FailureOr<Placement> Placement::of(KernelOp kernel) {
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
     if (!touchesTiles(op) || isa<scf::ForOp, scf::YieldOp>(op))
       return success();
-    if (!nest->item->findAncestorOpInBlock(*op))
+    // Each role computes all scalars before any tile.
+    if (!llvm::all_of(op->getResults(), isTile))
+      return op->emitOpError(
+          "cannot be scheduled: it makes a scalar of a tile");
+    if (nest->item->findAncestorOpInBlock(*op))
+      placement.tileOps.push_back(op);
+    else if (getAnchor(op))
       return op->emitOpError("must be inside the loop over work items");
-    placement.tileOps.push_back(op);
     return success();
   });
   if (result.wasInterrupted() ||

@@ -1,5 +1,6 @@
 #include "fa4/Dialect/Tile/Transforms/Passes.h"
 
+#include "fa4/Dialect/Tile/Transforms/Placement.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -59,6 +60,17 @@ private:
            });
   }
 
+  /// Whether each part will have its own copy of `use`.
+  bool isSplit(OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (auto loop = dyn_cast<scf::ForOp>(user))
+      return rowwise.contains(loop.getTiedLoopResult(&use));
+    if (isa<scf::YieldOp>(user))
+      return rowwise.contains(
+          user->getParentOp()->getResult(use.getOperandNumber()));
+    return isRowwise(user) && !needsAllRows(use);
+  }
+
   LogicalResult verify() {
     for (Value value : rowwise) {
       int64_t rows = getTileType(value).getDimSize(0);
@@ -66,15 +78,13 @@ private:
         return emitError(value.getLoc(), "cannot split ")
                << rows << " rows into " << parts << " parts";
       Operation *op = value.getDefiningOp();
-      if (op && !isa<scf::ForOp>(op) &&
-          (op->getNumRegions() > 0 || isa<arith::ConstantOp>(op)))
+      if (op && !isa<scf::ForOp>(op) && !op->hasTrait<OpTrait::Elementwise>() &&
+          !isa_and_nonnull<TileDialect>(op->getDialect()))
         return op->emitOpError("cannot be split by rows");
-      for (OpOperand &use : value.getUses()) {
-        Operation *user = use.getOwner();
-        if (needsAllRows(use) || (!isRowwise(user) && !isa<scf::YieldOp>(user)))
-          return user->emitOpError("needs the whole of a tile whose rows are "
-                                   "being split");
-      }
+      for (OpOperand &use : value.getUses())
+        if (!isSplit(use))
+          return use.getOwner()->emitOpError(
+              "needs the whole of a tile whose rows are being split");
     }
     return success();
   }
@@ -174,7 +184,8 @@ struct SplitRows : impl::SplitRowsPassBase<SplitRows> {
     if (!parts || *parts == 1)
       return;
     cleanUp(kernel);
-    if (failed(RowSplitter(kernel, *parts).run()))
+    if (failed(LoopNest::of(kernel)) ||
+        failed(RowSplitter(kernel, *parts).run()))
       return signalPassFailure();
     cleanUp(kernel);
   }

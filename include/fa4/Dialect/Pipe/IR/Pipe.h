@@ -16,6 +16,14 @@
 
 namespace mlir::fa4::pipe {
 SlotType getSlotType(Type channel);
+
+LogicalResult verifyInRole(Operation *op);
+
+template <typename Op>
+class InRole : public OpTrait::TraitBase<Op, InRole> {
+public:
+  static LogicalResult verifyTrait(Operation *op) { return verifyInRole(op); }
+};
 } // namespace mlir::fa4::pipe
 
 #define GET_OP_CLASSES

@@ -13,6 +13,14 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Pipe_Op<string mnemonic, list<Trait> traits = []>
     : Op<Pipe_Dialect, mnemonic, traits>;
 
+// Runs in a role, on slots that come straight from `fa4_pipe.slot`.
+def Pipe_InRole : NativeOpTrait<"InRole"> {
+  let cppNamespace = "::mlir::fa4::pipe";
+}
+
+class Pipe_RoleBodyOp<string mnemonic, list<Trait> traits = []>
+    : Pipe_Op<mnemonic, traits # [Pipe_InRole]>;
+
 defvar InKernel = HasParent<"::mlir::fa4::tile::KernelOp">;
 
 // Structure
@@ -30,7 +38,7 @@ def Pipe_RoleOp : Pipe_Op<"role", [InKernel, NoRegionArguments, NoTerminator,
     ```
   }];
   let arguments = (ins StrAttr:$name,
-                       ConfinedAttr<I64Attr, [IntPositive]>:$warps,
+                       ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
                        I64Attr:$registers);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
@@ -120,7 +128,7 @@ def Pipe_RingOp : Pipe_Op<"ring", [InKernel,
   let hasVerifier = 1;
 }
 
-def Pipe_SlotOp : Pipe_Op<"slot", [Pure,
+def Pipe_SlotOp : Pipe_RoleBodyOp<"slot", [Pure,
     TypesMatchWith<"the slot holds the channel's tile", "channel", "result",
                    "getSlotType($_self)">]> {
   let summary = "the buffer of one ticket";
@@ -132,13 +140,13 @@ def Pipe_SlotOp : Pipe_Op<"slot", [Pure,
   let hasVerifier = 1;
 }
 
-class Pipe_BlockingOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
+class Pipe_BlockingOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let summary = what;
   let arguments = (ins Pipe_Slot:$slot);
   let assemblyFormat = "$slot attr-dict `:` qualified(type($slot))";
 }
 
-class Pipe_SignalOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
+class Pipe_SignalOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let summary = what;
   let description = [{
     The signal is given once the agent named by `after` has finished with the
@@ -153,23 +161,25 @@ def Pipe_CommitOp : Pipe_SignalOp<"commit", "hands a filled slot to its consumer
 def Pipe_WaitOp : Pipe_BlockingOp<"wait", "blocks until a slot is committed">;
 def Pipe_ReleaseOp : Pipe_SignalOp<"release", "frees a slot">;
 
-def Pipe_TakeTurnOp : Pipe_Op<"take_turn"> {
+def Pipe_TakeTurnOp : Pipe_RoleBodyOp<"take_turn"> {
   let summary = "blocks until this warpgroup holds its role's token";
   let description = [{
     The token is a channel without a payload. It starts with the role's first
     warpgroup and goes round.
   }];
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
 }
 
-def Pipe_PassTurnOp : Pipe_Op<"pass_turn"> {
+def Pipe_PassTurnOp : Pipe_RoleBodyOp<"pass_turn"> {
   let summary = "hands the role's token to its next warpgroup";
   let assemblyFormat = "attr-dict";
+  let hasVerifier = 1;
 }
 
 // Filling and using slots
 
-class Pipe_CopyOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
+class Pipe_CopyOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let summary = what;
   let description = [{
     Indices and bounds are those of `fa4_tile.load` and `fa4_tile.store`.
@@ -186,7 +196,7 @@ class Pipe_CopyOp<string mnemonic, string what> : Pipe_Op<mnemonic> {
 def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a slot">;
 def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view">;
 
-def Pipe_ReadOp : Pipe_Op<"read"> {
+def Pipe_ReadOp : Pipe_RoleBodyOp<"read"> {
   let summary = "loads a slot's tile, or some of its columns, into registers";
   let arguments = (ins Pipe_Slot:$slot, DefaultValuedAttr<I64Attr, "0">:$column);
   let results = (outs Tile_Any:$result);
@@ -197,7 +207,7 @@ def Pipe_ReadOp : Pipe_Op<"read"> {
   let hasVerifier = 1;
 }
 
-def Pipe_WriteOp : Pipe_Op<"write"> {
+def Pipe_WriteOp : Pipe_RoleBodyOp<"write"> {
   let summary = "stores registers as a slot's tile, or as some of its columns";
   let arguments = (ins Tile_Any:$value, Pipe_Slot:$slot,
                        DefaultValuedAttr<I64Attr, "0">:$column);
@@ -208,7 +218,7 @@ def Pipe_WriteOp : Pipe_Op<"write"> {
   let hasVerifier = 1;
 }
 
-def Pipe_MmaOp : Pipe_Op<"mma"> {
+def Pipe_MmaOp : Pipe_RoleBodyOp<"mma"> {
   let summary = "starts a matrix product into tensor memory";
   let description = [{
     `dest = lhs * rhs`, plus the old `dest` if `accumulate`. `lhs` is in shared
@@ -224,7 +234,7 @@ def Pipe_MmaOp : Pipe_Op<"mma"> {
   let hasVerifier = 1;
 }
 
-def Pipe_RegisterMmaOp : Pipe_Op<"register_mma", [
+def Pipe_RegisterMmaOp : Pipe_RoleBodyOp<"register_mma", [
     OptionalTypesMatchWith<"the accumulator has the result's type", "result",
                            "acc", "$_self">]> {
   let summary = "a matrix product into registers";
@@ -245,7 +255,7 @@ def Pipe_RegisterMmaOp : Pipe_Op<"register_mma", [
   let hasVerifier = 1;
 }
 
-def Pipe_AwaitOp : Pipe_Op<"await", [AllTypesMatch<["source", "result"]>]> {
+def Pipe_AwaitOp : Pipe_RoleBodyOp<"await", [AllTypesMatch<["source", "result"]>]> {
   let summary = "blocks until all but the latest `pending` register MMAs finish";
   let arguments = (ins Tile_F32:$source,
                        ConfinedAttr<I64Attr, [IntNonNegative]>:$pending);

@@ -13,6 +13,9 @@ namespace mlir::fa4::pipe {
 #define GEN_PASS_REGISTRATION
 #include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
 
+/// Checks that the role's tiles are as `fa4-pipe-assign-layouts` leaves them.
+LogicalResult verifyLayouts(RoleOp role);
+
 /// What a CTA of an allocated kernel takes.
 struct Resources {
   Resources(tile::KernelOp kernel, const Chip &chip);

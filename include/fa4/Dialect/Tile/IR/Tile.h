@@ -28,6 +28,9 @@ namespace mlir::fa4::tile {
 /// register layout gives a thread the same share of every group.
 constexpr int64_t kColumnGroup = 8;
 
+/// No chip has room for a tile with more rows or columns.
+constexpr int64_t kMaxTileExtent = 1024;
+
 /// The discardable attribute with which an op amends its schedule.
 constexpr StringLiteral kScheduleAttrName = "fa4_tile.schedule";
 
@@ -45,6 +48,10 @@ inline RankedTensorType withExtent(RankedTensorType type, unsigned axis,
   shape[axis] = extent;
   return type.clone(shape);
 }
+
+/// Checks that `type` is a tile or a row vector.
+LogicalResult verifyTileType(function_ref<InFlightDiagnostic()> emitError,
+                             TensorType type);
 
 /// Whether `op` takes or gives a tile or a row vector.
 bool touchesTiles(Operation *op);

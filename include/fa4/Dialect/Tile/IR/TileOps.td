@@ -36,6 +36,7 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator,
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 class Tile_GridOp<string mnemonic, string what> : Tile_Op<mnemonic, [Pure]> {
@@ -228,7 +229,8 @@ def Tile_Exp2PolynomialOp : Tile_Op<"exp2_polynomial", [Pure,
                        ConfinedAttr<DenseF32ArrayAttr,
                                     [ArrayMinCount<1>]>:$coefficients);
   let results = (outs Tile_F32:$result);
-  let assemblyFormat = "$source $coefficients attr-dict `:` type($result)";
+  // Outside the dictionary, an array prints too few digits to read back exactly.
+  let assemblyFormat = "$source attr-dict `:` type($result)";
 }
 
 // Shapes and masks

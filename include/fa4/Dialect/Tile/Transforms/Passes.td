@@ -27,7 +27,7 @@ def EmulateExp2Pass : TilePass<"emulate-exp2"> {
 
     ```mlir
     %fast = math.exp2 %x
-    %poly = fa4_tile.exp2_polynomial %x [...]
+    %poly = fa4_tile.exp2_polynomial %x {coefficients = ...}
     %p = fa4_tile.blend %fast, %poly [4, 12]
     ```
 
