@@ -1,0 +1,55 @@
+// RUN: fa4-opt %s --split-input-file --fa4-tile=chip=sm_100a --verify-diagnostics
+
+// RUN: echo | not fa4-opt --fa4-tile=chip=sm_80 2>&1 | FileCheck %s
+// CHECK: unsupported chip 'sm_80', expected one of sm_100a, sm_103a, sm_90a
+
+!x = tensor<1x8x1x64xf16>
+// expected-error @below {{the name 'fa4_kernels' is reserved for the module of kernels}}
+func.func private @fa4_kernels()
+func.func @f(%x: !x) -> !x {
+  %o = fa4.attention %x, %x, %x : (!x, !x, !x) -> !x
+  return %o : !x
+}
+
+// -----
+
+!x = tensor<1x8x1x64xf16>
+// expected-error @below {{expected kernels for sm_100a, got sm_90a}}
+gpu.module @fa4_kernels [#nvvm.target<chip = "sm_90a">] {}
+func.func @f(%x: !x) -> !x {
+  %o = fa4.attention %x, %x, %x : (!x, !x, !x) -> !x
+  return %o : !x
+}
+
+// -----
+
+!x = tensor<1x8x1x64xf16>
+func.func @f(%x: !x) -> !x {
+  // expected-error @below {{expected a #fa4_tile.schedule in 'fa4_tile.schedule', got "fast"}}
+  %o = fa4.attention %x, %x, %x {fa4_tile.schedule = "fast"} : (!x, !x, !x) -> !x
+  return %o : !x
+}
+
+// -----
+
+!x = tensor<1x8x1x64xf16>
+module {
+  module {
+    func.func @f(%x: !x) -> !x {
+      // expected-error @below {{is in a nested module; run the pipeline on that}}
+      %o = fa4.attention %x, %x, %x : (!x, !x, !x) -> !x
+      return %o : !x
+    }
+  }
+}
+
+// -----
+
+!x = tensor<1x8x1x64xf16>
+!codes = tensor<1x8x1x64xf4E2M1FN>
+!scales = tensor<1x8x1x4xf8E4M3FN>
+func.func @f(%c: !codes, %s: !scales, %g: tensor<f32>) -> !x {
+  // expected-error @below {{can be compiled only as the key or value of 'fa4.attention'}}
+  %x = fa4.dequantize %c, %s, %g : (!codes, !scales, tensor<f32>) -> !x
+  return %x : !x
+}

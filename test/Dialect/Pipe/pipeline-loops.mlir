@@ -1,0 +1,59 @@
+// RUN: fa4-opt %s --fa4-pipe-pipeline-loops | FileCheck %s
+
+!view = !fa4_tile.view<?xf32>
+!rows = tensor<128xf32>
+!channel = !fa4_pipe.channel<!rows, shared>
+!slot = !fa4_pipe.slot<!rows, shared>
+
+// CHECK-LABEL: @lagging
+// CHECK-DAG:  %[[C0:.+]] = arith.constant 0 : i32
+// CHECK-DAG:  %[[C1:.+]] = arith.constant 1 : i32
+// CHECK-DAG:  %[[N:.+]] = fa4_tile.trip_count
+// CHECK:      %[[FIRST:.+]] = fa4_tile.load "a" %{{.+}}[%[[C0]]]
+// CHECK-NEXT: %[[LAST:.+]] = scf.for %[[J:.+]] = %[[C1]] to %[[N]] step %[[C1]] iter_args(%[[OLD:.+]] = %[[FIRST]])
+// CHECK-NEXT:   %[[BEFORE:.+]] = arith.subi %[[J]], %[[C1]]
+// CHECK-NEXT:   %[[NEW:.+]] = fa4_tile.load "a" %{{.+}}[%[[J]]]
+// CHECK-NEXT:   fa4_tile.store "b" %[[OLD]], %{{.+}}[%[[BEFORE]]]
+// CHECK-NEXT:   scf.yield %[[NEW]]
+// CHECK-NEXT: }
+// The slot is freed before the epilogue, which does not need it.
+// CHECK-NEXT: fa4_pipe.release
+// CHECK-NEXT: %[[END:.+]] = arith.subi %[[N]], %[[C1]]
+// CHECK-NEXT: fa4_tile.store "b" %[[LAST]], %{{.+}}[%[[END]]]
+fa4_tile.kernel @lagging(%x: !view, %y: !view) {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 4 registers 64 {
+    %c0 = arith.constant 0 : i32
+    %c1 = arith.constant 1 : i32
+    %held = fa4_pipe.slot %c[%c0] : !channel
+    %n = fa4_tile.trip_count %c1
+    scf.for %j = %c0 to %n step %c1 : i32 {
+      %a = fa4_pipe.step 0 -> !rows {
+        %t = fa4_tile.load "a" %x[%j] axis 0 : !view -> !rows
+        fa4_pipe.yield %t : !rows
+      }
+      fa4_pipe.step 1 lagging {
+        fa4_tile.store "b" %a, %y[%j] axis 0 : !rows -> !view
+        fa4_pipe.yield
+      }
+    }
+    fa4_pipe.release %held after threads : !slot
+  }
+}
+
+// CHECK-LABEL: @sorted
+// CHECK:      scf.for
+// CHECK-NEXT:   fa4_pipe.take_turn
+// CHECK-NEXT:   fa4_pipe.pass_turn
+// CHECK-NEXT: }
+fa4_tile.kernel @sorted() {
+  fa4_pipe.role "r" warps 8 registers 64 {
+    %c0 = arith.constant 0 : i32
+    %c1 = arith.constant 1 : i32
+    %n = fa4_tile.trip_count %c1
+    scf.for %j = %c0 to %n step %c1 : i32 {
+      fa4_pipe.step 7 { fa4_pipe.pass_turn  fa4_pipe.yield }
+      fa4_pipe.step 3 { fa4_pipe.take_turn  fa4_pipe.yield }
+    }
+  }
+}

@@ -1,0 +1,20 @@
+// RUN: fa4-opt %s --fa4-tile-make-persistent --mlir-print-local-scope | FileCheck %s
+
+// CHECK-LABEL: @persistent() schedule #fa4_tile.schedule<>
+// CHECK-NEXT:    %[[FIRST:.+]] = fa4_tile.work_item
+// CHECK-NEXT:    %[[COUNT:.+]] = fa4_tile.work_count
+// CHECK-NEXT:    %[[GRID:.+]] = fa4_tile.grid_size
+// CHECK-NEXT:    scf.for %[[ITEM:.+]] = %[[FIRST]] to %[[COUNT]] step %[[GRID]]
+// CHECK-NEXT:      fa4_tile.iota %[[ITEM]]
+fa4_tile.kernel @persistent() schedule #fa4_tile.schedule<persistent = true> {
+  %item = fa4_tile.work_item
+  %rows = fa4_tile.iota %item : tensor<128xi32>
+}
+
+// CHECK-LABEL: @one_item
+// CHECK-NEXT:    %[[ITEM:.+]] = fa4_tile.work_item
+// CHECK-NEXT:    fa4_tile.iota %[[ITEM]]
+fa4_tile.kernel @one_item() schedule #fa4_tile.schedule<persistent = false> {
+  %item = fa4_tile.work_item
+  %rows = fa4_tile.iota %item : tensor<128xi32>
+}

@@ -1,0 +1,80 @@
+// RUN: fa4-opt %s | fa4-opt | FileCheck %s
+// RUN: fa4-opt %s --mlir-print-op-generic | fa4-opt | FileCheck %s
+// RUN: fa4-opt %s --emit-bytecode | fa4-opt | FileCheck %s
+
+// CHECK-DAG: #[[$ROLE:.+]] = #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = ["qk", "pv"], lagging = ["pv"], ping_pong = true>
+// CHECK-DAG: #[[$SCHEDULE:.+]] = #fa4_tile.schedule<rows = 128, keys = 64, parts = 2, persistent = false, rescale_slack = 0, polynomial = 16, roles = [#[[$ROLE]]], rings = [#fa4_tile.ring<members = ["qk", "p"], depth = 2, in_place = true>]>
+#role = #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = ["qk", "pv"], lagging = ["pv"], ping_pong = true>
+#ring = #fa4_tile.ring<members = ["qk", "p"], depth = 2, in_place = true>
+#schedule = #fa4_tile.schedule<rows = 128, keys = 64, parts = 2, persistent = false, rescale_slack = 0,
+                               polynomial = 16, roles = [#role], rings = [#ring]>
+
+// CHECK-LABEL: fa4_tile.kernel @scheduled()
+// CHECK-SAME: schedule #[[$SCHEDULE]] attributes {note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, fp4 = false, set =
+fa4_tile.kernel @scheduled() schedule #schedule attributes {
+  note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, fp4 = false, set = <keys = 16>>} {}
+
+!view = !fa4_tile.view<?x8x64xbf16>
+!half = tensor<128x64xbf16>
+!wide = tensor<128x64xf32>
+!rows = tensor<128xf32>
+
+// CHECK-LABEL: fa4_tile.kernel @memory
+// CHECK-SAME: (%[[X:.+]]: !fa4_tile.view<?x8x64xbf16>, %[[G:.+]]: !fa4_tile.view<f32>) {
+fa4_tile.kernel @memory(%x: !view, %g: !fa4_tile.view<f32>) {
+  // CHECK-NEXT: %[[I:.+]] = fa4_tile.work_item
+  // CHECK-NEXT: %[[N:.+]] = fa4_tile.work_count
+  // CHECK-NEXT: %[[S:.+]] = fa4_tile.grid_size
+  // CHECK-NEXT: %[[E:.+]] = fa4_tile.extent %[[X]] axis 0 : !fa4_tile.view<?x8x64xbf16>
+  // CHECK-NEXT: fa4_tile.trip_count %[[E]]
+  %i = fa4_tile.work_item
+  %n = fa4_tile.work_count
+  %s = fa4_tile.grid_size
+  %e = fa4_tile.extent %x axis 0 : !view
+  %t = fa4_tile.trip_count %e
+  // CHECK-NEXT: fa4_tile.load_scalar %[[G]] : !fa4_tile.view<f32>
+  // CHECK-NEXT: %[[A:.+]] = fa4_tile.load "a" %[[X]][%[[I]], %[[N]], %[[S]]] axis 0 : !fa4_tile.view<?x8x64xbf16> -> tensor<128x64xbf16>
+  // CHECK-NEXT: fa4_tile.store "b" %[[A]], %[[X]][%[[S]], %[[N]], %[[I]]] axis 1 : tensor<128x64xbf16> -> !fa4_tile.view<?x8x64xbf16>
+  %f = fa4_tile.load_scalar %g : !fa4_tile.view<f32>
+  %a = fa4_tile.load "a" %x[%i, %n, %s] axis 0 : !view -> !half
+  fa4_tile.store "b" %a, %x[%s, %n, %i] axis 1 : !half -> !view
+}
+
+// CHECK-LABEL: func.func @arithmetic
+func.func @arithmetic(%a: !half, %b: tensor<64x64xbf16>, %c: !wide, %r: !rows,
+                      %codes: tensor<128x32xi8>, %scales: tensor<128x2xf8E8M0FNU>) {
+  // CHECK-NEXT: fa4_tile.dot "ab" %arg0, %arg1 : tensor<128x64xbf16>, tensor<64x64xbf16> -> tensor<128x64xf32>
+  // CHECK-NEXT: fa4_tile.dot "abc" %arg0, %arg1 transposed plus %arg2 :
+  %0 = fa4_tile.dot "ab" %a, %b : !half, tensor<64x64xbf16> -> !wide
+  %1 = fa4_tile.dot "abc" %a, %b transposed plus %c : !half, tensor<64x64xbf16> -> !wide
+  // CHECK-NEXT: fa4_tile.reduce "max" kind max %arg2 : tensor<128x64xf32> -> tensor<128xf32>
+  // CHECK-NEXT: fa4_tile.reduce kind add %arg2 : tensor<128x64xf32> -> tensor<128x8xf32>
+  %2 = fa4_tile.reduce "max" kind max %c : !wide -> !rows
+  %3 = fa4_tile.reduce kind add %c : !wide -> tensor<128x8xf32>
+  // CHECK-NEXT: fa4_tile.convert "p" %arg2 : tensor<128x64xf32> -> tensor<128x64xbf16>
+  // CHECK-NEXT: fa4_tile.dequantize "w" %arg4, %arg5 : tensor<128x32xi8>, tensor<128x2xf8E8M0FNU> -> tensor<128x64xbf16>
+  %4 = fa4_tile.convert "p" %c : !wide -> !half
+  %5 = fa4_tile.dequantize "w" %codes, %scales : tensor<128x32xi8>, tensor<128x2xf8E8M0FNU> -> !half
+  // CHECK-NEXT: fa4_tile.scale_rows "s" %arg2 by %arg3 mostly_ones : tensor<128x64xf32>, tensor<128xf32>
+  // CHECK-NEXT: fa4_tile.running_max %arg3, %arg3 : tensor<128xf32>
+  // CHECK-NEXT: fa4_tile.exp2_polynomial %arg2 {coefficients = array<f32: 0.695116758, 2.500000e-01>} : tensor<128x64xf32>
+  %6 = fa4_tile.scale_rows "s" %c by %r mostly_ones : !wide, !rows
+  %7 = fa4_tile.running_max %r, %r : !rows
+  %8 = fa4_tile.exp2_polynomial %c {coefficients = array<f32: 0.695116758, 0.25>} : !wide
+  return
+}
+
+// CHECK-LABEL: func.func @shapes
+func.func @shapes(%n: i32, %r: !rows, %c: !wide) {
+  // CHECK-NEXT: fa4_tile.broadcast %arg1 : tensor<128xf32> -> tensor<128x64xf32>
+  // CHECK-NEXT: %[[L:.+]] = fa4_tile.iota %arg0 : tensor<128xi32>
+  // CHECK-NEXT: fa4_tile.prefix_mask %[[L]] : tensor<128xi32> -> tensor<128x64xi1>
+  // CHECK-NEXT: fa4_tile.blend %arg2, %arg2 [1, 5] : tensor<128x64xf32>
+  // CHECK-NEXT: fa4_tile.slice %arg2 column 48 : tensor<128x64xf32> -> tensor<128x16xf32>
+  %0 = fa4_tile.broadcast %r : !rows -> !wide
+  %1 = fa4_tile.iota %n : tensor<128xi32>
+  %2 = fa4_tile.prefix_mask %1 : tensor<128xi32> -> tensor<128x64xi1>
+  %3 = fa4_tile.blend %c, %c [1, 5] : !wide
+  %4 = fa4_tile.slice %c column 48 : !wide -> tensor<128x16xf32>
+  return
+}
