@@ -31,4 +31,10 @@ void tile::cleanUp(KernelOp kernel) {
   IRRewriter rewriter(kernel.getContext());
   DominanceInfo dominance(kernel);
   eliminateCommonSubExpressions(rewriter, dominance, kernel);
+
+  // Hoisted constants lose their locations, which diagnostics need.
+  kernel.walk([&](Operation *op) {
+    if (isa<UnknownLoc>(op->getLoc()))
+      op->setLoc(kernel.getLoc());
+  });
 }
