@@ -211,14 +211,22 @@ private:
 
   /// A value that this role has computed, or can compute by itself.
   Value getInRegisters(Value value) {
+    IRMapping recomputed;
+    return getInRegisters(value, recomputed);
+  }
+
+  /// What is `recomputed` lasts for one use, so that it holds no registers
+  /// between steps.
+  Value getInRegisters(Value value, IRMapping &recomputed) {
     if (!isTile(value) || mapping.contains(value))
       return mapping.lookupOrDefault(value);
-    Operation *op = value.getDefiningOp();
-    IRMapping operands;
-    for (Value operand : op->getOperands())
-      operands.map(operand, getInRegisters(operand));
-    return b.clone(*op, operands)
-        ->getResult(cast<OpResult>(value).getResultNumber());
+    if (!recomputed.contains(value)) {
+      Operation *op = value.getDefiningOp();
+      for (Value operand : op->getOperands())
+        recomputed.map(operand, getInRegisters(operand, recomputed));
+      b.clone(*op, recomputed);
+    }
+    return recomputed.lookup(value);
   }
 
   /// Waits for the tile behind `use`, unless an earlier use has.

@@ -19,6 +19,12 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
   // CHECK-DAG: %[[PV:.+]] = arith.constant 136381584 : i32
   // Its matrix descriptors, 0x4000404000010000 and 0x4000404004000000, share their high word.
   // CHECK-DAG: arith.constant 1073758272 : i32
+  // The low words are 0x10000 and 0x4000000, plus the slot's 1024 bytes in units of 16.
+  // CHECK-DAG: arith.constant 65600 : i32
+  // CHECK-DAG: arith.constant 67108928 : i32
+  // The last instruction starts 16384 + 3 * 32 bytes in if K-major, and else 7 * 2048.
+  // CHECK-DAG: arith.constant 1030 : i32
+  // CHECK-DAG: arith.constant 896 : i32
 
   // 192 columns are allocated as 256.
   // CHECK: nvvm.tcgen05.alloc %{{.+}}, %c256_i32

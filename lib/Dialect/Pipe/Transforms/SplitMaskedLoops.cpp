@@ -3,43 +3,59 @@
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::fa4::pipe {
 #define GEN_PASS_DEF_SPLITMASKEDLOOPSPASS
 #include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
 
-/// How much `value` grows with each iteration, if by a constant.
-static std::optional<int64_t> getSlope(Value value, scf::ForOp loop) {
-  if (value == loop.getInductionVar())
-    return getConstantIntValue(loop.getStep());
-  if (loop.isDefinedOutsideOfLoop(value))
-    return 0;
-  Operation *op = value.getDefiningOp();
-  if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
-    return std::nullopt;
-  std::optional<int64_t> lhs = getSlope(op->getOperand(0), loop);
-  std::optional<int64_t> rhs = isa<arith::MulIOp>(op)
-                                   ? getConstantIntValue(op->getOperand(1))
-                                   : getSlope(op->getOperand(1), loop);
-  if (!lhs || !rhs)
-    return std::nullopt;
-  if (isa<arith::MulIOp>(op))
-    return *lhs * *rhs;
-  return isa<arith::AddIOp>(op) ? *lhs + *rhs : *lhs - *rhs;
-}
+namespace {
+/// The scalars of a loop that grow by a constant with each iteration.
+class Slopes {
+public:
+  /// `loop` counts in steps of 1.
+  explicit Slopes(scf::ForOp loop) : loop(loop) {
+    slopes[loop.getInductionVar()] = 1;
+    first.map(loop.getInductionVar(), loop.getLowerBound());
+    for (Operation &op : *loop.getBody())
+      if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+        slopes[op.getResult(0)] = derive(&op);
+  }
 
-/// Recomputes `value`, which has a slope, for the loop's first iteration.
-static Value atFirstIteration(OpBuilder &b, Value value, scf::ForOp loop) {
-  if (value == loop.getInductionVar())
-    return loop.getLowerBound();
-  if (loop.isDefinedOutsideOfLoop(value))
-    return value;
-  Operation *op = value.getDefiningOp();
-  IRMapping operands;
-  for (Value operand : op->getOperands())
-    operands.map(operand, atFirstIteration(b, operand, loop));
-  return b.clone(*op, operands)->getResult(0);
-}
+  std::optional<int32_t> get(Value value) {
+    return loop.isDefinedOutsideOfLoop(value) ? 0 : slopes.lookup(value);
+  }
+
+  /// Recomputes `value`, which has a slope, for the first iteration.
+  Value atFirstIteration(OpBuilder &b, Value value) {
+    if (!loop.isDefinedOutsideOfLoop(value) && !first.contains(value)) {
+      Operation *op = value.getDefiningOp();
+      for (Value operand : op->getOperands())
+        atFirstIteration(b, operand);
+      b.clone(*op, first);
+    }
+    return first.lookupOrDefault(value);
+  }
+
+private:
+  std::optional<int32_t> derive(Operation *op) {
+    std::optional<int32_t> lhs = get(op->getOperand(0));
+    std::optional<int32_t> rhs = get(op->getOperand(1));
+    if (isa<arith::MulIOp>(op))
+      rhs = getConstantIntValue(op->getOperand(1));
+    if (!lhs || !rhs)
+      return std::nullopt;
+    if (isa<arith::MulIOp>(op))
+      return llvm::checkedMul(*lhs, *rhs);
+    return isa<arith::AddIOp>(op) ? llvm::checkedAdd(*lhs, *rhs)
+                                  : llvm::checkedSub(*lhs, *rhs);
+  }
+
+  scf::ForOp loop;
+  DenseMap<Value, std::optional<int32_t>> slopes;
+  IRMapping first;
+};
+} // namespace
 
 /// The least of a mask's lengths, or null if it is not a plain scalar.
 static Value getShortestLength(tile::PrefixMaskOp mask) {
@@ -57,15 +73,16 @@ static bool split(scf::ForOp loop) {
     return false;
 
   ScalarBuilder b(loop.getLoc(), loop);
+  Slopes slopes(loop);
   SmallVector<tile::PrefixMaskOp> masks;
   Value maskedTrips;
   for (auto mask : loop.getOps<tile::PrefixMaskOp>()) {
     Value shortest = getShortestLength(mask);
-    int64_t slope = shortest ? getSlope(shortest, loop).value_or(0) : 0;
+    int64_t slope = shortest ? slopes.get(shortest).value_or(0) : 0;
     if (slope <= 0)
       continue;
     Value hidden = b.sub(mask.getType().getDimSize(1),
-                         atFirstIteration(b, shortest, loop));
+                         slopes.atFirstIteration(b, shortest));
     Value trips = b.ceilDiv(b.max(hidden, 0), slope);
     maskedTrips = maskedTrips ? b.max(maskedTrips, trips) : trips;
     masks.push_back(mask);
