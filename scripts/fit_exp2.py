@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--degree", type=int, default=3, choices=range(2, 6))
     coefficients = fit(parser.parse_args().degree)
-    print(", ".join(f"{c:.6e}" for c in coefficients))
+    print(", ".join(f"{c:.9g}" for c in coefficients))
     print(f"maximum relative error {np.abs(relative_error(coefficients)).max():.2e}")
 
 
