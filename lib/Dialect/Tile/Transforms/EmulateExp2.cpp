@@ -8,8 +8,8 @@ namespace mlir::fa4::tile {
 
 /// From scripts/fit_exp2.py. The relative error, 8.6e-5, is below that of
 /// rounding to 16 bits.
-static constexpr float kCoefficients[] = {6.951168e-01f, 2.276450e-01f,
-                                          7.706704e-02f};
+static constexpr float kCoefficients[] = {0.695116758f, 0.227644995f,
+                                          0.0770670399f};
 
 /// Picks `share` / 128 of the column groups, evenly spaced so that both units
 /// have work throughout.
