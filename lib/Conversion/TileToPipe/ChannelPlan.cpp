@@ -33,6 +33,15 @@ bool ChannelPlan::isInPlace(OpOperand &use) {
   return accumulator && use.get().getType() == accumulator->dot.getType();
 }
 
+bool ChannelPlan::isReadByIssuedMma(pipe::Channel channel) const {
+  auto edge = llvm::find_if(edges, [&](const Edge &edge) {
+    return edge.channel == channel.getValue();
+  });
+  return llvm::any_of(edge->uses, [&](OpOperand *use) {
+    return isa<DotOp>(use->getOwner()) && isIssued(use->getOwner());
+  });
+}
+
 Edge &ChannelPlan::getEdge(Value source, Space space, Operation *user) {
   for (Edge *edge : getEdgesFrom(source))
     if (edge->space == space)

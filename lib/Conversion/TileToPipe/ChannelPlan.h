@@ -47,6 +47,7 @@ public:
   Accumulator *findAccumulator(Operation *op);
   /// Whether `use` is of an accumulator that stays in its slot.
   bool isInPlace(OpOperand &use);
+  bool isReadByIssuedMma(pipe::Channel channel) const;
 
 private:
   bool isIssued(Operation *op) const;

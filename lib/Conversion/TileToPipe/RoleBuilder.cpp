@@ -46,8 +46,12 @@ public:
         RoleOp::create(b, role.getName(), role.getWarps(), role.getRegisters());
     b.createBlock(&roleOp.getRegion());
     itemsDone = iterationsDone = b.i32(0);
-    if (!nest.itemLoop)
-      return buildItem();
+    if (!nest.itemLoop) {
+      if (failed(buildItem()))
+        return failure();
+      drain(b.i32(1), trips);
+      return success();
+    }
 
     // Tickets keep counting across work items, so barrier phases carry over.
     cloneScalars(*kernel.getBody());
@@ -58,6 +62,8 @@ public:
       return failure();
     Value items = b.add(itemsDone, 1);
     scf::YieldOp::create(b, ValueRange{items, b.add(iterationsDone, trips)});
+    b.setInsertionPointAfter(loop);
+    drain(loop.getResult(0), loop.getResult(1));
     return success();
   }
 
@@ -265,6 +271,24 @@ private:
       AcquireOp::create(b, slot);
       fill(slot);
       CommitOp::create(b, slot, agent);
+    }
+  }
+
+  /// An MMA's release arrives late, and must not find the CTA gone. So
+  /// producers end by acquiring the slots that such releases free.
+  void drain(Value items, Value iterations) {
+    for (Operation *op : order) {
+      for (Value result : op->getResults()) {
+        for (Edge *edge : plan.getEdgesFrom(result)) {
+          auto [previous, lag] = Channel(edge->channel).getPredecessor();
+          if (!plan.isReadByIssuedMma(previous))
+            continue;
+          Value next = edge->perIteration ? iterations : items;
+          for (int64_t ahead : llvm::seq(lag))
+            AcquireOp::create(
+                b, SlotOp::create(b, edge->channel, b.add(next, ahead)));
+        }
+      }
     }
   }
 

@@ -187,8 +187,10 @@ void decodeCommit(Decoder &d) {
     forEachLane(step.active, [&](unsigned lane) {
       // Compilers pass a shared address even without naming the state space.
       uint32_t address = step.evaluate(barrier, lane);
-      step.issue(tensorCoreQueue(step),
-                 [&cta, address] { cta.arriveOnMBarrier(address, 1); });
+      step.issue(tensorCoreQueue(step), [&cta, address] {
+        cta.checkSharedMemoryIsLive();
+        cta.arriveOnMBarrier(address, 1);
+      });
     });
   });
 }

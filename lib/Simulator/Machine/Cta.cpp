@@ -75,7 +75,7 @@ uint8_t *Cta::access(Space space, uint64_t address, unsigned bytes,
 void Cta::checkSharedMemoryIsLive() const {
   if (checksHazards() && !liveWarps)
     fail(Status::LaunchFailed,
-         "the CTA exited while this copy was using its shared memory");
+         "the CTA exited while this operation was using its shared memory");
 }
 
 void Cta::wake(Wait wait, uint64_t key) {

@@ -186,3 +186,21 @@ fa4_tile.kernel @long_loops() {
     }
   }
 }
+
+// A later load's barrier says nothing of an earlier load.
+fa4_tile.kernel @loads_finish_in_any_order(%x: !view) {
+  %a = fa4_pipe.ring ["a"] depth 1 : !channel
+  %b = fa4_pipe.ring ["b"] depth 1 : !channel
+  fa4_pipe.role "copy" warps 1 registers 24 {
+    %c0 = arith.constant 0 : i32
+    %first = fa4_pipe.slot %a[%c0] : !channel
+    %second = fa4_pipe.slot %b[%c0] : !channel
+    fa4_pipe.copy_in %first, %x[%c0, %c0] axis 0 : !slot, !view
+    fa4_pipe.commit %first after copy : !slot
+    fa4_pipe.copy_in %second, %x[%c0, %c0] axis 0 : !slot, !view
+    fa4_pipe.commit %second after copy : !slot
+    fa4_pipe.wait %second : !slot
+    // expected-error @below {{the read of 'a' ticket 0 in role "copy" races with the write of 'a' ticket 0}}
+    fa4_pipe.copy_out %first, %x[%c0, %c0] axis 0 : !slot, !view
+  }
+}

@@ -259,6 +259,17 @@ TEST_F(Tcgen05Test, AlignedInstructionsNeedTheWholeWarp) {
                       ptx("@%first tcgen05.$0.sync.aligned;", name)));
 }
 
+TEST_F(Tcgen05Test, ExitingWithACommitInFlightIsReported) {
+  int reports = 0;
+  for (int seed = 0; seed < seeds; ++seed) {
+    useChip(chip, seed);
+    std::string fragment = allocate(32) + deallocate(32) + commit;
+    ASSERT_EQ(run(fragment + waitFor("bar", 0), 128), Success);
+    reports += run(fragment, 128) == LaunchFailed && reportHas("CTA exited");
+  }
+  EXPECT_GT(reports, seeds / 2);
+}
+
 TEST_F(Tcgen05Test, InvalidDescriptorsAreReported) {
   std::string setUp = placeBoth(squareA, squareB, {3, false}) + allocate(256);
   EXPECT_TRUE(fails(IllegalInstruction, "must be clear",

@@ -274,6 +274,17 @@ private:
     return success();
   }
 
+  bool isKnownFinished(const Access &access, const Clock &clock) {
+    if (!access.stamp.precedes(clock))
+      return false;
+    if (!isa<CopyInOp>(access.op))
+      return true;
+    // Loads finish in any order, each on its own barrier.
+    const void *owner = access.channel.getValue().getAsOpaquePointer();
+    return llvm::any_of(phases[{owner, Full, access.ticket}].waits,
+                        [&](Stamp wait) { return wait.precedes(clock); });
+  }
+
   LogicalResult access(const Access &now) {
     RingOp ring = now.channel.getRing();
     int64_t slot = (now.ticket * now.channel.getSlotStride() +
@@ -281,7 +292,7 @@ private:
                    static_cast<int64_t>(ring.getDepth());
     SmallVector<Access, 0> &history = accesses[{ring, slot}];
     for (const Access &earlier : history)
-      if (!earlier.stamp.precedes(now.thread->clock) &&
+      if (!isKnownFinished(earlier, now.thread->clock) &&
           !needsNoOrder(earlier, now))
         return reportConflict(now, "races with", &earlier);
 

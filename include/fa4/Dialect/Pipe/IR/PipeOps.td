@@ -30,8 +30,8 @@ def Pipe_RoleOp : Pipe_Op<"role", [InKernel, NoRegionArguments, NoTerminator,
   let summary = "a program for some of the CTA's warps";
   let description = [{
     Roles run concurrently, on consecutive warps in the order they are written.
-    They share only views and channels. A role of one warp is an *issuer*: a
-    single thread runs it, and it holds no tiles in registers.
+    They share only views and channels. A role of one warp is an *issuer*: it
+    holds no tiles in registers, and one of its threads starts copies and MMAs.
 
     ```mlir
     fa4_pipe.role "softmax" warps 4 registers 192 { ... }
