@@ -1,5 +1,7 @@
 """Forward attention against float64, over types, heads, dims and lengths."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -106,3 +108,12 @@ def test_result_is_independent_of_interleaving_and_sm_count(chip):
         with fa4.simulator(chip, sms=sms, seed=seed):
             results.append(fa4.attention(*qkv, causal=True, return_lse=True)[0].tobytes())
     assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.parametrize("format", [None, "nvfp4"])
+@pytest.mark.parametrize(("dim", "dim_v"), list(itertools.permutations([64, 128, 192, 256], 2)))
+def test_corners_of_the_schedule_tables(device, dim, dim_v, format):
+    q, k, v = random_qkv(2, 270, 400, heads=2, dim=dim, dim_v=dim_v)
+    if format:
+        k, v = reference.quantize(k, format), reference.quantize(v, format)
+    device.check(q, k, v)

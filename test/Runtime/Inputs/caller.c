@@ -123,6 +123,9 @@ static void callAtTheLimits(void) {
   prepare(&c, 0);
   report("null tensor", fa4_once(NULL, &c.x, NULL, &c.y, NULL));
   report("null result", fa4_once_result_shapes(&c.x, &c.bias, NULL));
+  char chip[16];
+  report("second device", fa4rt_get_chip(1, chip, sizeof(chip)));
+  report("short buffer", fa4rt_get_chip(0, chip, 6));
 }
 
 int main(int argc, char **argv) {
