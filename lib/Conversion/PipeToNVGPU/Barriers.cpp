@@ -207,8 +207,7 @@ static void lowerTakeTurn(Emitter &e, TakeTurnOp) {
 }
 
 void pipe::initializeTurns(Emitter &e) {
-  if (!e.role.walk([](TakeTurnOp) { return WalkResult::interrupt(); })
-           .wasInterrupted())
+  if (!contains<TakeTurnOp>(e.role))
     return;
   auto lastGroup = static_cast<int64_t>(e.role.getWarps()) / kWarpsPerGroup - 1;
   e.buildIf(e.equal(e.div(e.warpInRole, kWarpsPerGroup), lastGroup),

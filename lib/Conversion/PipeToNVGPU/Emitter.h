@@ -48,8 +48,8 @@ void populateBarrierPatterns(Patterns &patterns);
 void populateWgmmaPatterns(Patterns &patterns);
 void populateTcgen05Patterns(Patterns &patterns);
 
-/// Upstream's dialect conversion would serve, but a tile becomes up to hundreds
-/// of values, and recording each for rollback costs more than the lowering.
+/// Builds a new function beside the kernel, in one walk. A tile maps to up to
+/// hundreds of values, and nothing is ever rolled back.
 class Emitter : public ScalarBuilder {
 public:
   Emitter(const Chip &chip, const Patterns &patterns, LLVM::LLVMFuncOp function,

@@ -37,12 +37,6 @@ static int64_t getEndWarp(RoleOp role) {
   return role.getFirstWarp() + static_cast<int64_t>(role.getWarps());
 }
 
-template <typename Op>
-static bool contains(Operation *root) {
-  return root->walk([](Op) { return WalkResult::interrupt(); })
-      .wasInterrupted();
-}
-
 /// Starts a branch for the warps below `endWarp`, and returns where the code of
 /// the other warps goes.
 static OpBuilder::InsertPoint branchOnWarp(Emitter &e, int64_t endWarp) {

@@ -134,13 +134,18 @@ std::pair<Channel, int64_t> Channel::getPredecessor() const {
           -llvm::divideFloorSigned(earlier, members)};
 }
 
-bool pipe::usesChannel(Operation *op, Channel channel) {
-  auto visit = [&](Operation *inner) {
-    for (Value operand : inner->getOperands())
-      if (isa<SlotType>(operand.getType()) &&
-          Channel::ofSlot(operand) == channel)
-        return WalkResult::interrupt();
-    return WalkResult::advance();
+bool pipe::contains(Operation *root, function_ref<bool(Operation *)> test) {
+  auto visit = [&](Operation *op) {
+    return test(op) ? WalkResult::interrupt() : WalkResult::advance();
   };
-  return op->walk(visit).wasInterrupted();
+  return root->walk(visit).wasInterrupted();
+}
+
+bool pipe::usesChannel(Operation *op, Channel channel) {
+  return contains(op, [&](Operation *inner) {
+    return llvm::any_of(inner->getOperands(), [&](Value operand) {
+      return isa<SlotType>(operand.getType()) &&
+             Channel::ofSlot(operand) == channel;
+    });
+  });
 }

@@ -60,9 +60,7 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
 static LogicalResult
 layOut(RoleOp role,
        function_ref<LogicalResult(Operation *, Value, LayoutAttr)> visit) {
-  bool multiplies =
-      role.walk([](RegisterMmaOp) { return WalkResult::interrupt(); })
-          .wasInterrupted();
+  bool multiplies = contains<RegisterMmaOp>(role);
   if (multiplies && (role.getWarps() % kWarpsPerGroup != 0 ||
                      role.getFirstWarp() % kWarpsPerGroup != 0))
     return role.emitOpError() << role.getNameAttr()

@@ -22,13 +22,6 @@ static bool isEvent(Operation *op) {
          llvm::any_of(op->getOperandTypes(), llvm::IsaPred<SlotType>);
 }
 
-static bool contains(Operation *root, function_ref<bool(Operation *)> test) {
-  auto visit = [&](Operation *op) {
-    return test(op) ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return root->walk(visit).wasInterrupted();
-}
-
 namespace {
 class Tracer {
 public:

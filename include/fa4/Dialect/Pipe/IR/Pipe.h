@@ -73,6 +73,14 @@ private:
   OpResult value;
 };
 
+/// Whether `root`, or an op inside it, passes `test`.
+bool contains(Operation *root, function_ref<bool(Operation *)> test);
+
+template <typename Op>
+bool contains(Operation *root) {
+  return contains(root, llvm::IsaPred<Op>);
+}
+
 /// Whether `op`, or an op inside it, takes a slot of `channel`.
 bool usesChannel(Operation *op, Channel channel);
 
