@@ -1,5 +1,11 @@
 // The upstream headers that are parsed once for all compiler components.
 
+// libstdc++ 12's std::stable_sort calls a function that it also deprecates.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#include <algorithm>
+#pragma GCC diagnostic pop
+
 #include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
