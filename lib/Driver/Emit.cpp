@@ -67,11 +67,7 @@ FailureOr<gpu::GPUModuleOp> Compilation::getKernels() {
   emitWarning(program.getLoc(),
               "the output has no kernels: no fa4 op here computes a result");
   program.getContext()->loadDialect<gpu::GPUDialect, NVVM::NVVMDialect>();
-  auto builder = OpBuilder::atBlockEnd(program.getBody());
-  Attribute target = builder.getAttr<NVVM::NVVMTargetAttr>(
-      /*optLevel=*/2, "nvptx64-nvidia-cuda", chip->name, chip->ptxFeature);
-  return gpu::GPUModuleOp::create(builder, program.getLoc(), "fa4_kernels",
-                                  ArrayRef(target));
+  return createKernelModule(program, *chip);
 }
 
 FailureOr<std::string> Compilation::emitKernelIR() {

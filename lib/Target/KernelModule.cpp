@@ -2,8 +2,20 @@
 
 #include "fa4/Target/KernelModule.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
+
+gpu::GPUModuleOp fa4::createKernelModule(ModuleOp program, const Chip &chip) {
+  auto b = OpBuilder::atBlockEnd(program.getBody());
+  // Upstream's verifier wrongly refuses tcgen05 on sm_103a.
+  Attribute target = NVVM::NVVMTargetAttr::get(
+      b.getContext(), /*optLevel=*/3, "nvptx64-nvidia-cuda", chip.name,
+      chip.ptxFeature, nullptr, nullptr, /*verifyTarget=*/false);
+  return gpu::GPUModuleOp::create(b, program.getLoc(), kKernelModuleName,
+                                  b.getArrayAttr(target));
+}
 
 FailureOr<gpu::GPUModuleOp> fa4::findKernelModule(ModuleOp program) {
   SmallVector<gpu::GPUModuleOp> modules;

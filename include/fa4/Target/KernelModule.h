@@ -1,4 +1,4 @@
-// Finds a program's kernels and the chip that they are for.
+// Makes and finds a program's kernels and the chip that they are for.
 
 #ifndef FA4_TARGET_KERNELMODULE_H
 #define FA4_TARGET_KERNELMODULE_H
@@ -8,6 +8,11 @@
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::fa4 {
+
+constexpr StringLiteral kKernelModuleName = "fa4_kernels";
+
+/// Appends to `program` an empty module for the kernels of `chip`.
+gpu::GPUModuleOp createKernelModule(ModuleOp program, const Chip &chip);
 
 /// The one `gpu.module` in `program`, or null if it has none. Two are an error.
 FailureOr<gpu::GPUModuleOp> findKernelModule(ModuleOp program);

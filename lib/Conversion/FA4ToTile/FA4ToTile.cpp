@@ -6,6 +6,7 @@
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Tile/Transforms/Passes.h"
 #include "fa4/Schedules/ScheduleTable.h"
+#include "fa4/Target/KernelModule.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -15,8 +16,6 @@
 namespace mlir::fa4 {
 #define GEN_PASS_DEF_TILEPASS
 #include "fa4/Conversion/FA4ToTile/Passes.h.inc"
-
-constexpr StringLiteral kKernelModuleName = "fa4_kernels";
 
 /// The module that holds all kernels, created if need be.
 static gpu::GPUModuleOp getKernelModule(ModuleOp module, const Chip &chip) {
@@ -33,13 +32,7 @@ static gpu::GPUModuleOp getKernelModule(ModuleOp module, const Chip &chip) {
           << chip.name << ", got " << theirs->name;
     return theirs == &chip ? kernels : nullptr;
   }
-  auto b = OpBuilder::atBlockEnd(module.getBody());
-  // Upstream's verifier wrongly refuses tcgen05 on sm_103a.
-  Attribute target = NVVM::NVVMTargetAttr::get(
-      b.getContext(), /*optLevel=*/3, "nvptx64-nvidia-cuda", chip.name,
-      chip.ptxFeature, nullptr, nullptr, /*verifyTarget=*/false);
-  return gpu::GPUModuleOp::create(b, module.getLoc(), kKernelModuleName,
-                                  b.getArrayAttr(target));
+  return createKernelModule(module, chip);
 }
 
 /// A PTX identifier that recalls the function around `op`.

@@ -1,8 +1,8 @@
 #include "fa4/Dialect/Pipe/Transforms/Passes.h"
 
+#include "fa4/Dialect/Tile/Transforms/Placement.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::fa4::pipe {
@@ -35,9 +35,7 @@ public:
 
 private:
   LogicalResult verify() {
-    if (!matchPattern(loop.getLowerBound(), m_Zero()) ||
-        !matchPattern(loop.getStep(), m_One()) ||
-        !loop.getUpperBound().getDefiningOp<tile::TripCountOp>())
+    if (!tile::countsTrips(loop))
       return loop.emitOpError("has steps, so it must count from 0 to a "
                               "'fa4_tile.trip_count' in steps of 1");
     auto isPassedOn = [&](Value value) {

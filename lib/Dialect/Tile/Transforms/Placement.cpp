@@ -7,10 +7,14 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+bool tile::countsTrips(scf::ForOp loop) {
+  return matchPattern(loop.getLowerBound(), m_Zero()) &&
+         matchPattern(loop.getStep(), m_One()) &&
+         loop.getUpperBound().getDefiningOp<TripCountOp>();
+}
+
 static LogicalResult verifyTileLoop(scf::ForOp loop) {
-  if (!matchPattern(loop.getLowerBound(), m_Zero()) ||
-      !matchPattern(loop.getStep(), m_One()) ||
-      !loop.getUpperBound().getDefiningOp<TripCountOp>())
+  if (!countsTrips(loop))
     return loop.emitOpError(
         "must count from 0 to a 'fa4_tile.trip_count' in steps of 1");
   for (Value yielded : loop.getYieldedValues())

@@ -8,6 +8,9 @@
 
 namespace mlir::fa4::tile {
 
+/// Whether `loop` counts from 0 to a `fa4_tile.trip_count` in steps of 1.
+bool countsTrips(scf::ForOp loop);
+
 /// A kernel in the shape that can be scheduled:
 ///
 ///   [for each work item]  { before; [for each tile { inside }]; after }
