@@ -20,6 +20,7 @@ add_library(fa4sim SHARED
   Instructions/InstructionSet.cpp
   Instructions/Integer.cpp
   Instructions/MBarrierOps.cpp
+  Instructions/MatrixTransfer.cpp
   Instructions/MemoryAccess.cpp
   Instructions/Move.cpp
   Instructions/SpecialRegisters.cpp

@@ -34,7 +34,8 @@ InstructionTable allInstructions() {
        {bitInstructions, comparisonInstructions, conversionInstructions,
         moveInstructions, memoryInstructions, controlInstructions,
         warpInstructions, mbarrierInstructions, asyncCopyInstructions,
-        wgmmaInstructions, tensorMemoryInstructions, tensorCoreInstructions})
+        matrixTransferInstructions, wgmmaInstructions, tensorMemoryInstructions,
+        tensorCoreInstructions})
     table.merge(family());
   return table;
 }

@@ -34,6 +34,7 @@ InstructionTable controlInstructions();
 InstructionTable warpInstructions();
 InstructionTable mbarrierInstructions();
 InstructionTable asyncCopyInstructions();
+InstructionTable matrixTransferInstructions();
 InstructionTable wgmmaInstructions();
 InstructionTable tensorMemoryInstructions();
 InstructionTable tensorCoreInstructions();
