@@ -19,7 +19,7 @@ run: build
 test: build
 	cmake --build build --target check-fa4
 	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
-	.venv/bin/python -m pytest test/python -rs
+	.venv/bin/python -m pytest test/python test/foreign -rs
 
 CXX_FILES = git ls-files -z -co --exclude-standard '*.c' '*.cpp' '*.h'
 
