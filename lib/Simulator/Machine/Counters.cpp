@@ -2,9 +2,14 @@
 
 #include "Machine/Counters.h"
 
-#include "Support/Failure.h"
-
 namespace fa4sim {
+
+std::map<std::string, uint64_t> ModeCounts::byName() const {
+  std::map<std::string, uint64_t> uses;
+  for (const auto &[pieces, mode] : modes)
+    uses[mode.name] += mode.uses;
+  return uses;
+}
 
 std::string Counters::toJson() const {
   std::string json;
@@ -21,6 +26,8 @@ std::string Counters::toJson() const {
   add("ex2_under_other_mma", ex2UnderOtherMma);
   for (const auto &[opcode, count] : opcodes)
     add("op:" + opcode, count);
+  for (const auto &[name, count] : modes.byName())
+    add("mode:" + name, count);
   return json + "}";
 }
 
