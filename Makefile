@@ -6,7 +6,7 @@ BUILD_PACKAGES = ca-certificates clang-22 cmake libdlpack-dev libgtest-dev libml
 LINT_PACKAGES = clang-format-22 clang-tidy-22 git
 JOBS ?= $(shell nproc)
 
-.PHONY: build run test lint format clean setup lint-tools
+.PHONY: build run test flash-attention-4 lint format clean setup lint-tools
 
 build: setup
 	test -f build/build.ninja || cmake -S . -B build -G Ninja
@@ -20,6 +20,19 @@ test: build
 	cmake --build build --target check-fa4
 	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
 	.venv/bin/python -m pytest test/python test/foreign -rs
+
+# The real FlashAttention-4 on the simulator. It installs 2 GB under build/.
+PEER = build/flash-attention-4
+
+flash-attention-4: build $(PEER)/dense.ptx $(PEER)/causal.ptx $(PEER)/pair.ptx
+	.venv/bin/python scripts/run_flash_attention_4.py
+
+$(PEER)/%.ptx: scripts/compile_flash_attention_4.py $(PEER)/installed
+	$(PEER)/environment/bin/python $< $* $@
+
+$(PEER)/installed: scripts/install-flash-attention-4.sh
+	$< $(PEER)/environment
+	touch $@
 
 CXX_FILES = git ls-files -z -co --exclude-standard '*.c' '*.cpp' '*.h'
 
