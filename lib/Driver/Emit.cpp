@@ -8,6 +8,7 @@
 #include "fa4/Support/ArgumentNames.h"
 #include "fa4/Target/HostCode.h"
 #include "fa4/Target/KernelModule.h"
+#include "fa4/Target/LineInfo.h"
 #include "fa4/Target/Ptx.h"
 #include "fa4/Target/Ptxas.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -24,12 +25,10 @@ namespace {
 /// One program on its way to an artifact.
 class Compilation {
 public:
-  Compilation(ModuleOp program, const MlirOptMainConfig &config,
-              TimingScope &timing)
-      : program(program), config(config), timing(timing) {}
+  Compilation(ModuleOp program, const EmitOptions &options, TimingScope &timing)
+      : program(program), options(options), timing(timing) {}
 
-  FailureOr<std::string> run(Artifact artifact,
-                             std::optional<StringRef> requestedChip);
+  FailureOr<std::string> run();
 
 private:
   LogicalResult runPasses(function_ref<LogicalResult(PassManager &)> populate);
@@ -40,7 +39,7 @@ private:
   FailureOr<std::string> emitHostCode(Artifact artifact);
 
   ModuleOp program;
-  const MlirOptMainConfig &config;
+  const EmitOptions &options;
   TimingScope &timing;
   const Chip *chip = nullptr;
 };
@@ -51,7 +50,7 @@ private:
 LogicalResult
 Compilation::runPasses(function_ref<LogicalResult(PassManager &)> populate) {
   PassManager pm(program->getName(), PassManager::Nesting::Implicit);
-  pm.enableVerifier(config.shouldVerifyPasses());
+  pm.enableVerifier(options.config.shouldVerifyPasses());
   if (failed(applyPassManagerCLOptions(pm)) || failed(populate(pm)))
     return failure();
   pm.enableTiming(timing);
@@ -80,11 +79,13 @@ FailureOr<std::string> Compilation::emitKernelIR() {
 
 FailureOr<std::string> Compilation::emitPtx() {
   if (SmallVector<StringRef> done = getEmbeddedPtx(program); done.size() == 1)
-    return done.front().str();
+    return options.lineInfo ? done.front().str() : removeLineInfo(done.front());
   TimingScope scope = timing.nest("LLVM");
   FailureOr<gpu::GPUModuleOp> kernels = getKernels();
   if (failed(kernels))
     return failure();
+  if (options.lineInfo)
+    attachLineInfo(*kernels);
   return translateToPtx(*kernels);
 }
 
@@ -109,19 +110,19 @@ FailureOr<std::string> Compilation::emitHostCode(Artifact artifact) {
   return isObject ? emitObject(program) : emitHeader(program);
 }
 
-FailureOr<std::string>
-Compilation::run(Artifact artifact, std::optional<StringRef> requestedChip) {
-  if (failed(runPasses(
-          [&](PassManager &pm) { return config.setupPassPipeline(pm); })))
+FailureOr<std::string> Compilation::run() {
+  if (failed(runPasses([&](PassManager &pm) {
+        return options.config.setupPassPipeline(pm);
+      })))
     return failure();
-  chip = chooseChip(program, requestedChip);
+  chip = chooseChip(program, options.chip);
   if (!chip || failed(runPasses([&](PassManager &pm) {
         buildKernelPipeline(pm, chip->name);
         return success();
       })))
     return failure();
 
-  switch (artifact) {
+  switch (options.artifact) {
   case Artifact::Ptx:
     return emitPtx();
   case Artifact::Cubin:
@@ -130,7 +131,7 @@ Compilation::run(Artifact artifact, std::optional<StringRef> requestedChip) {
     return emitKernelIR();
   case Artifact::Object:
   case Artifact::Header:
-    return emitHostCode(artifact);
+    return emitHostCode(options.artifact);
   }
   llvm_unreachable("every artifact is handled");
 }
@@ -157,6 +158,5 @@ FailureOr<std::string> fa4::emit(std::unique_ptr<llvm::MemoryBuffer> source,
   if (!program)
     return failure();
   nameArguments(*program, *sources);
-  return Compilation(*program, options.config, timing)
-      .run(options.artifact, options.chip);
+  return Compilation(*program, options, timing).run();
 }

@@ -16,6 +16,8 @@ struct EmitOptions {
   std::optional<StringRef> chip;
   /// mlir-opt's flags. The passes that they name run before ours.
   const MlirOptMainConfig &config;
+  /// Whether PTX names the source line of each instruction.
+  bool lineInfo = false;
 };
 
 /// Compiles `source`, which may be at any level down to lowered kernels, and

@@ -33,6 +33,10 @@ struct Flags {
       "chip", cl::cat(category), cl::value_desc("name"),
       cl::desc("The chip that --emit compiles for: sm_100a (the default), "
                "sm_103a or sm_90a")};
+  cl::opt<bool> lineInfo{
+      "line-info", cl::cat(category),
+      cl::desc("With --emit=ptx, name the source line of each instruction, as "
+               "the PTX that the simulator runs does")};
 };
 
 } // namespace
@@ -54,7 +58,7 @@ static FailureOr<std::string>
 process(std::unique_ptr<llvm::MemoryBuffer> source, DialectRegistry &registry,
         const MlirOptMainConfig &config, const Flags &flags) {
   if (flags.emit.getNumOccurrences()) {
-    EmitOptions options{flags.emit, std::nullopt, config};
+    EmitOptions options{flags.emit, std::nullopt, config, flags.lineInfo};
     if (flags.chip.getNumOccurrences())
       options.chip = flags.chip.getValue();
     return emit(std::move(source), registry, options);
@@ -83,6 +87,9 @@ int fa4OptMain(int argc, char **argv) {
     return fail("fa4-opt: error: --chip needs --emit; to print the lowered "
                 "MLIR, use --fa4-pipeline=chip=" +
                 flags.chip);
+  if (flags.lineInfo &&
+      (!flags.emit.getNumOccurrences() || flags.emit != Artifact::Ptx))
+    return fail("fa4-opt: error: --line-info needs --emit=ptx");
 
   llvm::InitLLVM init(argc, argv);
   llvm::ScopedFatalErrorHandler handler(exitOnFatalError, &inputPath);

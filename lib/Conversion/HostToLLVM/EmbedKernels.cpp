@@ -3,6 +3,7 @@
 #include "fa4/Conversion/HostToLLVM/Passes.h"
 
 #include "Legality.h"
+#include "fa4/Target/LineInfo.h"
 #include "fa4/Target/Ptx.h"
 #include "fa4/Target/Ptxas.h"
 
@@ -18,6 +19,9 @@ static LogicalResult embed(gpu::GPUModuleOp kernels, bool withCubin) {
   const Chip *chip = getChip(kernels);
   if (!chip)
     return failure();
+  // The PTX is for the simulator, whose reports name lines. Given them, ptxas
+  // would make another cubin.
+  attachLineInfo(kernels);
   FailureOr<std::string> ptx = translateToPtx(kernels);
   if (failed(ptx))
     return failure();
@@ -31,7 +35,8 @@ static LogicalResult embed(gpu::GPUModuleOp kernels, bool withCubin) {
   };
   addObject(gpu::CompilationTarget::Assembly, *ptx);
   if (withCubin) {
-    FailureOr<Cubin> cubin = assemble(*ptx, *chip, kernels.getLoc());
+    FailureOr<Cubin> cubin =
+        assemble(removeLineInfo(*ptx), *chip, kernels.getLoc());
     if (failed(cubin))
       return failure();
     addObject(gpu::CompilationTarget::Binary, cubin->bytes);

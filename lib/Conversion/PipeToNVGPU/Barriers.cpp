@@ -71,11 +71,14 @@ static LogicalResult initializeSide(Emitter &e, Channel channel, Side side) {
 }
 
 LogicalResult pipe::initializeBarriers(Emitter &e, tile::KernelOp kernel) {
-  for (RingOp ring : kernel.getOps<RingOp>())
+  for (RingOp ring : kernel.getOps<RingOp>()) {
+    e.setLoc(ring.getLoc());
     for (Value channel : ring.getChannels())
       if (failed(initializeSide<CommitOp>(e, Channel(channel), Side::Full)) ||
           failed(initializeSide<ReleaseOp>(e, Channel(channel), Side::Empty)))
         return failure();
+  }
+  e.setLoc(kernel.getLoc());
   NVVM::FenceMbarrierInitOp::create(e);
   return success();
 }

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/ScopeExit.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -55,6 +56,7 @@ void Emitter::declareSharedMemory() {
 }
 
 LogicalResult Emitter::lower(Operation *op) {
+  llvm::scope_exit restore([this, outer = getLoc()] { setLoc(outer); });
   setLoc(op->getLoc());
   bool onScalars = isa_and_nonnull<arith::ArithDialect>(op->getDialect()) &&
                    !tile::touchesTiles(op);

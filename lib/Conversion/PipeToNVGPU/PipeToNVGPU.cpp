@@ -71,6 +71,7 @@ static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
     if (count < roles.size())
       otherGroups = branchOnWarp(e, getEndWarp(roles[count - 1]));
 
+    e.setLoc(RoleOp(roles.front()).getLoc());
     auto registers = static_cast<int64_t>(RoleOp(roles.front()).getRegisters());
     if (registers != entryRegisters)
       NVVM::SetMaxRegisterOp::create(
@@ -78,6 +79,7 @@ static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
           registers > entryRegisters ? NVVM::SetMaxRegisterAction::increase
                                      : NVVM::SetMaxRegisterAction::decrease);
     for (RoleOp role : roles.take_front(count)) {
+      e.setLoc(role.getLoc());
       OpBuilder::InsertPoint otherRoles = branchOnWarp(e, getEndWarp(role));
       if (failed(lowerRole(e, role)))
         return failure();
