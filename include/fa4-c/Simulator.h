@@ -29,6 +29,16 @@ int fa4sim_unregister_memory(const void *base, size_t bytes);
  * context follows the switch. */
 int fa4sim_configure(const char *chip, int sms, uint64_t seed);
 
+/* Turns the hazard checks on (enabled > 0) or off (0), and names the rules that
+ * are to give a warning instead of an error: "race,proxy-fence", "all" or "".
+ * A negative or null argument selects the environment's default. */
+int fa4sim_set_checks(int enabled, const char *allowed);
+
+/* The warnings since the last reset, one per line, each ending in its rule's
+ * name in brackets. Valid until the calling thread calls this function again.
+ */
+const char *fa4sim_warnings(void);
+
 /* The description of the latest failure, or "" if there was none. Valid until
  * the calling thread calls this function again. */
 const char *fa4sim_last_report(void);
@@ -37,6 +47,7 @@ const char *fa4sim_last_report(void);
  * thread calls this function again. */
 const char *fa4sim_counters(void);
 
+/* Clears the counters and the warnings. */
 void fa4sim_reset_counters(void);
 
 #ifdef __cplusplus

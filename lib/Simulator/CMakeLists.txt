@@ -11,10 +11,12 @@ add_library(fa4sim SHARED
   Driver/TensorMapApi.cpp
   Instructions/AsyncCopy.cpp
   Instructions/Bits.cpp
+  Instructions/ClusterOps.cpp
   Instructions/Comparison.cpp
   Instructions/Control.cpp
   Instructions/Conversion.cpp
   Instructions/Decoder.cpp
+  Instructions/Fences.cpp
   Instructions/Float.cpp
   Instructions/Half.cpp
   Instructions/InstructionSet.cpp
@@ -29,15 +31,18 @@ add_library(fa4sim SHARED
   Instructions/WarpWide.cpp
   Instructions/Wgmma.cpp
   Machine/AsyncEngine.cpp
+  Machine/Cluster.cpp
   Machine/Counters.cpp
   Machine/Cta.cpp
   Machine/DeadlockReport.cpp
+  Machine/Hazard.cpp
   Machine/Launch.cpp
   Machine/MBarrier.cpp
   Machine/MatrixTile.cpp
   Machine/Memory.cpp
   Machine/Reconvergence.cpp
   Machine/Scheduler.cpp
+  Machine/Step.cpp
   Machine/TensorMap.cpp
   Machine/TensorMemory.cpp
   Machine/Warp.cpp

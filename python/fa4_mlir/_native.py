@@ -68,6 +68,7 @@ def simulator() -> ctypes.CDLL:
         fa4sim_register_memory=(c_int, c_void_p, c_size_t),
         fa4sim_unregister_memory=(c_int, c_void_p, c_size_t),
         fa4sim_last_report=(c_char_p,),
+        fa4sim_warnings=(c_char_p,),
         fa4sim_counters=(c_char_p,),
         fa4sim_reset_counters=(None,),
     )

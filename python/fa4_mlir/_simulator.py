@@ -40,6 +40,11 @@ class Simulator:
             counters: dict[str, int] = json.loads(_native.simulator().fa4sim_counters())
         return counters
 
+    def warnings(self) -> list[str]:
+        """The hazards that did not stop a kernel, over the same span as the counters."""
+        with _device_lock:
+            return _native.decode(_native.simulator().fa4sim_warnings()).splitlines()
+
     def reset_counters(self) -> None:
         with _device_lock:
             _native.simulator().fa4sim_reset_counters()

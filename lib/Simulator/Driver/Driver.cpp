@@ -37,10 +37,12 @@ void Driver::initializeSettings() {
   if (defaults.chip)
     return;
   const char *chip = findVariable("FA4_SIM_CHIP");
+  const char *allowed = findVariable("FA4_SIM_ALLOW");
   defaults = {&findChip(chip ? chip : "sm_100a"),
               readNumber("FA4_SIM_SMS", 0, 1),
               readNumber<uint64_t>("FA4_SIM_SEED", 0, 0),
-              readNumber("FA4_SIM_CHECKS", 1, 0) != 0};
+              readNumber("FA4_SIM_CHECKS", 1, 0) != 0,
+              RuleSet::parse(allowed ? allowed : "")};
   settings = defaults;
   if (!settings.sms)
     settings.sms = settings.chip->sms;
@@ -66,6 +68,24 @@ Kernel &Driver::findKernel(const void *handle) {
     }
   }
   fail(Status::InvalidHandle, "the function is not in a loaded module");
+}
+
+void Driver::run(Launch &launch) {
+  auto keepWarnings = [&] {
+    for (const auto &[key, text] : launch.warnings) {
+      std::string line = concat("kernel '", launch.kernel.name, "': ", text);
+      if (warnings.insert(line).second)
+        std::fprintf(stderr, "fa4sim: warning: %s\n", line.c_str());
+    }
+  };
+  ++counters.launches;
+  try {
+    runClusters(launch, 0, volume(launch.clusterGrid()), nullptr);
+  } catch (const Failure &) {
+    keepWarnings();
+    throw;
+  }
+  keepWarnings();
 }
 
 unsigned &contextDepth() {

@@ -22,6 +22,9 @@ struct Driver {
   Module &findModule(const void *handle);
   Kernel &findKernel(const void *handle);
 
+  /// Runs the whole grid, and prints and keeps its warnings.
+  void run(Launch &launch);
+
   bool isInitialized = false;
   Settings defaults, settings;
   GlobalMemory global;
@@ -29,6 +32,8 @@ struct Driver {
   std::list<Module> modules;
   Counters counters;
   std::string lastReport;
+  /// Those since the counters were reset, without repeats.
+  std::set<std::string> warnings;
 };
 
 /// What must have happened before an entry point may be called.

@@ -44,6 +44,25 @@ int fa4sim_configure(const char *chip, int sms, uint64_t seed) {
   });
 }
 
+int fa4sim_set_checks(int enabled, const char *allowed) {
+  return enterExtension(__func__, [&](Driver &driver) {
+    driver.initializeSettings();
+    driver.settings.allowed =
+        allowed ? RuleSet::parse(allowed) : driver.defaults.allowed;
+    driver.settings.checks = enabled < 0 ? driver.defaults.checks : enabled > 0;
+  });
+}
+
+const char *fa4sim_warnings(void) {
+  thread_local std::string lines;
+  enterExtension(__func__, [](Driver &driver) {
+    lines.clear();
+    for (const std::string &warning : driver.warnings)
+      lines += warning + "\n";
+  });
+  return lines.c_str();
+}
+
 const char *fa4sim_last_report(void) {
   thread_local std::string report;
   enterExtension(__func__, [](Driver &driver) { report = driver.lastReport; });
@@ -58,5 +77,8 @@ const char *fa4sim_counters(void) {
 }
 
 void fa4sim_reset_counters(void) {
-  enterExtension(__func__, [](Driver &driver) { driver.counters = {}; });
+  enterExtension(__func__, [](Driver &driver) {
+    driver.counters = {};
+    driver.warnings.clear();
+  });
 }

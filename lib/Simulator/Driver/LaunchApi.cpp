@@ -120,7 +120,7 @@ void launchKernel(Driver &driver, const LaunchConfig &config,
                 driver.settings,
                 driver.global,
                 driver.counters};
-  runGrid(launch);
+  driver.run(launch);
 }
 
 } // namespace

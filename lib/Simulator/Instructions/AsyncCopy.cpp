@@ -14,39 +14,97 @@ void takeCachePolicy(Decoder &d) {
     d.source(64);
 }
 
-/// Takes the state spaces and the completion mechanism of a bulk copy. Returns
-/// whether it goes from global to shared memory, rather than the other way.
-bool takeDirection(Decoder &d) {
+enum class Direction : uint8_t { Load, Store, BetweenCtas };
+
+/// Takes the state spaces and the completion mechanism of a bulk copy.
+Direction takeDirection(Decoder &d) {
   d.require(Feature::Sm90);
-  bool isLoad =
-      d.expectOneOf({"global", "shared::cta", "shared::cluster"}) != 0;
-  d.expect(isLoad ? "global" : "shared::cta");
-  d.expect(isLoad ? "mbarrier::complete_tx::bytes" : "bulk_group");
-  return isLoad;
+  if (d.expectOneOf({"global", "shared::cta", "shared::cluster"}) == 0) {
+    d.expect("shared::cta");
+    d.expect("bulk_group");
+    return Direction::Store;
+  }
+  d.expect("mbarrier::complete_tx::bytes");
+  return d.expectOneOf({"global", "shared::cta"}) == 0 ? Direction::Load
+                                                       : Direction::BetweenCtas;
 }
 
-/// Issues `copy`, which fills `bytes` of shared memory and credits `barrier`.
-template <typename Copy>
-void issueLoad(const Step &step, uint32_t barrier, uint64_t bytes, Copy copy) {
-  Cta &cta = step.cta;
-  cta.mbarrier(barrier);
-  step.issue(cta.async.queue(Unit::BulkLoad, 0), [=, &cta] {
-    cta.checkSharedMemoryIsLive();
-    copy(cta);
-    cta.launch.counters.tmaBytesLoaded += bytes;
-    cta.addPendingBytes(barrier, -static_cast<int64_t>(bytes));
-  });
-}
+/// The operands that say where a bulk load goes and whom it tells.
+class Receivers {
+public:
+  /// Takes the operands that follow the source.
+  Receivers(Decoder &d, Address target)
+      : target(target), barrier(d.address(Space::Shared)) {
+    if (std::optional<unsigned> group =
+            d.acceptOneOf({"cta_group::1", "cta_group::2"})) {
+      d.require(Feature::BlackwellSpecific);
+      isPair = *group == 1;
+    }
+    barrier.spansCluster |= isPair;
+    if (d.accept("multicast::cluster"))
+      mask = d.source(16);
+  }
+
+  uint32_t offset(const Step &step, unsigned lane) const {
+    return step.sharedLocation(target, lane).offset;
+  }
+
+  /// Issues a load that calls `fill` with the shared memory of each receiver
+  /// and credits its barrier with `bytes`.
+  template <typename Fill>
+  void issue(const Step &step, unsigned lane, uint32_t bytes, Fill fill) const {
+    Cta &cta = step.cta;
+    auto complete = [=, &cta, deliveries = resolve(step, lane)] {
+      for (auto [receiver, signal] : deliveries) {
+        receiver->checkSharedMemoryIsLive();
+        fill(receiver->shared);
+        signal.cta->addPendingBytes(signal.offset, -int64_t{bytes});
+      }
+      cta.launch.counters.tmaBytesLoaded += bytes;
+    };
+    step.issue(cta.async.queue(Unit::BulkLoad, 0), complete, {bytes},
+               onlyLane(lane));
+  }
+
+private:
+  /// Each CTA that gets the data, with the barrier that is told of it.
+  std::vector<std::pair<Cta *, SharedLocation>> resolve(const Step &step,
+                                                        unsigned lane) const {
+    Cluster &cluster = step.cta.cluster;
+    Cta *named = step.sharedLocation(target, lane).cta;
+    SharedLocation signal = step.sharedLocation(barrier, lane);
+    if (!mask && (signal.cta->rank ^ named->rank) > unsigned{isPair})
+      fail(Status::IllegalAddress, "the data goes to rank ", named->rank,
+           ", but the mbarrier is in rank ", signal.cta->rank);
+
+    std::vector<std::pair<Cta *, SharedLocation>> deliveries;
+    for (Cta *receiver : cluster.select(mask ? step.read<uint16_t>(*mask, lane)
+                                             : 1U << named->rank)) {
+      // Of a pair, the barrier's address picks the even or the odd CTA.
+      unsigned rank = isPair ? (receiver->rank & ~1U) | (signal.cta->rank & 1)
+                             : receiver->rank;
+      cluster.cta(rank).mbarrier(signal.offset);
+      deliveries.push_back({receiver, {&cluster.cta(rank), signal.offset}});
+    }
+    return deliveries;
+  }
+
+  Address target, barrier;
+  std::optional<Slot> mask;
+  bool isPair = false;
+};
 
 template <typename Copy>
-void issueStore(const Step &step, unsigned lane, uint64_t bytes, Copy copy) {
+void issueStore(const Step &step, unsigned lane, uint32_t bytes, Copy copy) {
   Cta &cta = step.cta;
-  cta.fruitlessInstructions = 0;
-  step.issue(cta.async.queue(Unit::BulkStore, step.thread(lane)), [=, &cta] {
+  cta.cluster.fruitlessInstructions = 0;
+  auto complete = [=, &cta] {
     cta.checkSharedMemoryIsLive();
     copy(cta);
     cta.launch.counters.tmaBytesStored += bytes;
-  });
+  };
+  step.issue(cta.async.queue(Unit::BulkStore, step.thread(lane)), complete,
+             {bytes}, onlyLane(lane));
 }
 
 /// A box of a tensor and its place in shared memory.
@@ -71,18 +129,18 @@ public:
       coordinates.push_back(d.source(coordinate, Decoder::rawType(32)));
   }
 
-  Box evaluate(const Step &step, const Address &shared, unsigned lane) const {
+  Box evaluate(const Step &step, uint32_t sharedAddress, unsigned lane) const {
     uint64_t address = step.evaluate(map, lane);
-    Space space = map.space == Space::Generic ? spaceOf(address) : map.space;
+    Space space = step.spaceAt(map, lane);
     if (space != Space::Global && space != Space::Param)
       fail(Status::IllegalAddress,
            "a tensor map must be in global, constant or parameter memory");
     // Both halves are checked, since an access is as long as it is aligned.
     step.cta.access(space, address + TensorMap::alignment, TensorMap::alignment,
                     0);
-    Box box{TensorMap::decode(step.access(map, TensorMap::alignment, lane)),
+    Box box{TensorMap::decode(step.load(map, TensorMap::alignment, lane)),
             {},
-            step.sharedAddress(shared, lane)};
+            sharedAddress};
     if (box.map.rank != coordinates.size())
       fail(Status::IllegalInstruction, "the tensor map has rank ", box.map.rank,
            ", but the instruction has rank ", coordinates.size());
@@ -99,19 +157,16 @@ private:
 };
 
 void bindTensorLoad(Decoder &d) {
-  if (d.accept("cta_group::1"))
-    d.require(Feature::BlackwellSpecific);
   Address target = d.address(Space::Shared);
   TensorOperand tensor(d);
-  Address barrier = d.address(Space::Shared);
-  d.bind([=](Step &step) {
+  d.bind([tensor, receivers = Receivers(d, target)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      Box box = tensor.evaluate(step, target, lane);
-      issueLoad(step, step.sharedAddress(barrier, lane), box.map.boxBytes(),
-                [box](Cta &cta) {
-                  box.map.loadBox(box.origin, cta.launch.global, cta.shared,
-                                  box.sharedAddress);
-                });
+      Box box = tensor.evaluate(step, receivers.offset(step, lane), lane);
+      receivers.issue(
+          step, lane, box.map.boxBytes(),
+          [box, &global = step.cta.launch.global](SharedMemory &shared) {
+            box.map.loadBox(box.origin, global, shared, box.sharedAddress);
+          });
     });
   });
 }
@@ -120,7 +175,7 @@ void bindTensorStore(Decoder &d) {
   TensorOperand tensor(d);
   d.bind([tensor, source = d.address(Space::Shared)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      Box box = tensor.evaluate(step, source, lane);
+      Box box = tensor.evaluate(step, step.sharedAddress(source, lane), lane);
       if (int32_t least = std::ranges::min(box.origin); least < 0)
         fail(Status::IllegalInstruction,
              "the coordinates of a store may not be negative, got ", least);
@@ -133,7 +188,10 @@ void bindTensorStore(Decoder &d) {
 }
 
 void decodeTensorCopy(Decoder &d) {
-  takeDirection(d) ? bindTensorLoad(d) : bindTensorStore(d);
+  Direction direction = takeDirection(d);
+  if (direction == Direction::BetweenCtas)
+    d.refuse("a tensor is copied from or to global memory");
+  direction == Direction::Load ? bindTensorLoad(d) : bindTensorStore(d);
   takeCachePolicy(d);
 }
 
@@ -145,32 +203,57 @@ void decodeTensorPrefetch(Decoder &d) {
   takeCachePolicy(d);
 }
 
-void decodeBulkCopy(Decoder &d) {
-  bool isLoad = takeDirection(d);
-  Address first = d.address(isLoad ? Space::Shared : Space::Global);
-  Address second = d.address(isLoad ? Space::Global : Space::Shared);
-  Address shared = isLoad ? first : second, global = isLoad ? second : first;
+void checkBulkAlignment(uint64_t target, uint64_t source, uint32_t bytes) {
+  checkAlignment(bytes, 16, "the size");
+  checkAlignment(target, 16, "the target address");
+  checkAlignment(source, 16, "the source address");
+}
+
+void bindBulkLoad(Decoder &d, Space space) {
+  Address target = d.address(Space::Shared), source = d.address(space);
   Slot size = d.source(32);
-  Address barrier = isLoad ? d.address(Space::Shared) : Address();
-  takeCachePolicy(d);
-  d.bind([=](Step &step) {
+  d.bind([=, receivers = Receivers(d, target)](Step &step) {
+    Cta &cta = step.cta;
     forEachLane(step.active, [&](unsigned lane) {
       auto bytes = step.read<uint32_t>(size, lane);
-      uint32_t sharedAddress = step.sharedAddress(shared, lane);
-      uint64_t globalAddress = step.evaluate(global, lane);
-      checkAlignment(bytes, 16, "the size");
-      checkAlignment(sharedAddress, 16, "the shared address");
-      checkAlignment(globalAddress, 16, "the global address");
-      uint8_t *near = step.cta.shared.access(sharedAddress, bytes);
-      uint8_t *far = step.cta.launch.global.access(globalAddress, bytes);
-      if (isLoad)
-        issueLoad(step, step.sharedAddress(barrier, lane), bytes,
-                  [=](Cta &) { std::memcpy(near, far, bytes); });
-      else
-        issueStore(step, lane, bytes,
-                   [=](Cta &) { std::memcpy(far, near, bytes); });
+      uint32_t to = receivers.offset(step, lane);
+      bool isGlobal = space == Space::Global;
+      uint64_t from = isGlobal ? step.evaluate(source, lane)
+                               : step.sharedAddress(source, lane);
+      checkBulkAlignment(to, from, bytes);
+      receivers.issue(step, lane, bytes, [=, &cta](SharedMemory &shared) {
+        const uint8_t *data = isGlobal ? cta.launch.global.access(from, bytes)
+                                       : cta.shared.read(from, bytes);
+        std::memmove(shared.use(SharedUse::Write, to, bytes), data, bytes);
+      });
     });
   });
+}
+
+void bindBulkStore(Decoder &d) {
+  Address target = d.address(Space::Global), source = d.address(Space::Shared);
+  d.bind([=, size = d.source(32)](Step &step) {
+    forEachLane(step.active, [&](unsigned lane) {
+      auto bytes = step.read<uint32_t>(size, lane);
+      uint64_t to = step.evaluate(target, lane);
+      uint32_t from = step.sharedAddress(source, lane);
+      checkBulkAlignment(to, from, bytes);
+      issueStore(step, lane, bytes, [=](Cta &cta) {
+        std::memcpy(cta.launch.global.modify(to, bytes),
+                    cta.shared.read(from, bytes), bytes);
+      });
+    });
+  });
+}
+
+void decodeBulkCopy(Decoder &d) {
+  Direction direction = takeDirection(d);
+  if (direction == Direction::Store)
+    bindBulkStore(d);
+  else
+    bindBulkLoad(d,
+                 direction == Direction::Load ? Space::Global : Space::Shared);
+  takeCachePolicy(d);
 }
 
 void decodeThreadCopy(Decoder &d) {
@@ -200,16 +283,21 @@ void decodeThreadCopy(Decoder &d) {
       if (valid > bytes)
         fail(Status::IllegalInstruction, "cannot read ", valid,
              " bytes for a copy of ", bytes);
-      uint8_t *to = step.access(target, bytes, lane);
+      uint32_t to = step.sharedAddress(target, lane);
+      step.cta.access(Space::Shared, to, bytes, 0);
       const uint8_t *from = nullptr;
       if (valid) {
         checkAlignment(step.evaluate(source, lane), bytes, "address");
         from =
             step.cta.launch.global.access(step.evaluate(source, lane), valid);
       }
-      step.issue(
-          step.cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
-          [=] { std::fill(std::copy_n(from, valid, to), to + bytes, 0); });
+      auto complete = [=, &shared = step.cta.shared] {
+        std::array<uint8_t, 16> data{};
+        std::copy_n(from, valid, data.begin());
+        shared.store(to, data.data(), bytes);
+      };
+      step.issue(step.cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
+                 complete, {static_cast<uint32_t>(bytes)}, onlyLane(lane));
     });
   });
 }
@@ -223,8 +311,10 @@ void decodeArriveAfterCopies(Decoder &d) {
       uint32_t address = step.sharedAddress(barrier, lane);
       if (!isCounted)
         cta.mbarrier(address).addPendingArrival();
-      step.issue(cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
-                 [&cta, address] { cta.arriveOnMBarrier(address, 1); });
+      step.issue(
+          cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
+          [&cta, address] { cta.arriveOnMBarrier(address, 1); }, {},
+          onlyLane(lane));
     });
   });
 }
@@ -246,7 +336,8 @@ void bindWait(Decoder &d, Unit unit, Needed needed) {
     for (LaneMask rest = step.active; rest; rest &= rest - 1) {
       AsyncQueue &queue =
           step.cta.async.queue(unit, step.thread(firstLane(rest)));
-      if (step.await(queue, needed(queue)) == Flow::Retry)
+      if (step.await(queue, needed(queue), onlyLane(firstLane(rest))) ==
+          Flow::Retry)
         return Flow::Retry;
     }
     return Flow::Next;

@@ -61,28 +61,77 @@ unsigned readExpectedWarps(const Step &step, Slot threadCount) {
   return threads / warpSize;
 }
 
+/// Arrives at the first attempt. Returns the outcome once the phase has ended.
+std::optional<Tally> passBarrier(const Step &step, unsigned id,
+                                 unsigned expectedWarps, LaneMask ayes) {
+  std::optional<BarrierWait> &wait = step.warp.barrierWait;
+  if (!wait) {
+    NamedBarrier &barrier = step.cta.namedBarriers[id];
+    barrier.tally.votes += std::popcount(step.active);
+    barrier.tally.ayes += std::popcount(step.active & ayes);
+    wait = {id, barrier.phase, {}};
+    step.cta.arriveOnNamedBarrier(id, expectedWarps, step.active);
+  }
+  std::optional<Tally> outcome = wait->outcome;
+  if (!outcome) {
+    step.waitFor(Wait::NamedBarrier, id);
+    return std::nullopt;
+  }
+  step.tell(&Observer::passed, BarrierId{BarrierId::Named, step.cta.rank, id},
+            wait->phase + 1, step.active);
+  wait.reset();
+  return outcome;
+}
+
 void decodeBarrier(Decoder &d) {
+  enum : uint8_t { Arrive, Sync, Reduce };
   d.ignore({"cta", "aligned"});
-  bool waits = d.expectOneOf({"arrive", "sync"}) == 1;
+  unsigned mode = d.expectOneOf({"arrive", "sync", "red"});
+  unsigned reduction = 0;
+  std::optional<Slot> result;
+  if (mode == Reduce) {
+    reduction = d.expectOneOf({"popc", "and", "or"});
+    bool counts = reduction == 0;
+    d.expect(counts ? "u32" : "pred");
+    result = d.destination(counts ? 32 : 1);
+  }
   Slot number = d.source(32);
   std::optional<Slot> threadCount;
-  if (d.operandsLeft() || !waits)
+  if (d.operandsLeft() > size_t{mode == Reduce} || mode == Arrive)
     threadCount = d.source(32);
+  PredicateSource vote =
+      result ? d.predicate() : PredicateSource{d.constant(0)};
   d.synchronizeWarp();
+
   d.bind([=](Step &step) {
     auto id = step.readUniform<uint32_t>(number, "the barrier number");
     if (id >= step.cta.namedBarriers.size())
       fail(Status::IllegalInstruction,
            "the barrier number must be 0 to 15, got ", id);
     unsigned warps = threadCount ? readExpectedWarps(step, *threadCount) : 0;
-    if (step.cta.arriveOnNamedBarrier(id, warps) || !waits)
+    if (mode == Arrive) {
+      step.cta.arriveOnNamedBarrier(id, warps, step.active);
       return Flow::Next;
-    step.waitFor(Wait::NamedBarrier, id);
-    return Flow::Sleep;
+    }
+    std::optional<Tally> tally =
+        passBarrier(step, id, warps, vote.evaluate(step.registers));
+    if (!tally)
+      return Flow::Retry;
+    std::array<uint32_t, 3> reduced = {tally->ayes, tally->ayes == tally->votes,
+                                       tally->ayes != 0};
+    if (result)
+      forEachLane(step.active, [&](unsigned lane) {
+        step.write(*result, lane, reduced[reduction]);
+      });
+    return Flow::Next;
   });
 }
 
-void decodeWarpBarrier(Decoder &d) { d.synchronizeMembers(); }
+void decodeWarpBarrier(Decoder &d) {
+  d.synchronizeMembers();
+  d.bind(
+      [](Step &step) { step.tell(&Observer::ordered, Ordering::WarpBarrier); });
+}
 
 // The pool holds only what the CTA's own warps have released.
 void decodeSetMaxRegisters(Decoder &d) {

@@ -10,13 +10,28 @@ namespace fa4sim {
 
 using Kind = ptx::Operand::Kind;
 
+static void addConstant(Kernel &kernel, uint64_t value, bool isWide) {
+  for (unsigned half = 0; half <= unsigned{isWide}; ++half) {
+    kernel.constants.push_back({static_cast<Slot>(kernel.slotNames.size()),
+                                static_cast<uint32_t>(value >> (32 * half))});
+    kernel.slotNames.emplace_back();
+  }
+}
+
 Slot KernelContext::constant(uint64_t value, bool isWide) {
   auto [found, isNew] =
       constants.try_emplace({value, isWide}, kernel.slotNames.size());
-  for (unsigned half = 0; isNew && half <= unsigned{isWide}; ++half) {
-    kernel.constants.push_back(
-        {found->second + half, static_cast<uint32_t>(value >> (32 * half))});
-    kernel.slotNames.emplace_back();
+  if (isNew)
+    addConstant(kernel, value, isWide);
+  return found->second;
+}
+
+Slot KernelContext::sharedAddress(uint64_t offset, bool isWide) {
+  auto [found, isNew] =
+      sharedAddresses.try_emplace({offset, isWide}, kernel.slotNames.size());
+  if (isNew) {
+    addConstant(kernel, offset, isWide);
+    kernel.sharedAddresses.push_back(found->second);
   }
   return found->second;
 }
@@ -155,10 +170,10 @@ void Decoder::ignore(Names ignored) {
     accept(modifier);
 }
 
-// Memory is sequentially consistent here.
-void Decoder::ignoreMemoryOrder() {
-  acceptOneOf({"weak", "volatile", "relaxed", "acquire", "release", "acq_rel"});
+bool Decoder::takeMemoryOrder() {
   acceptOneOf({"cta", "cluster", "gpu", "sys"});
+  return !accept("weak") &&
+         acceptOneOf({"volatile", "relaxed", "acquire", "release", "acq_rel"});
 }
 
 std::optional<Rounding> Decoder::acceptRounding() {
@@ -169,7 +184,6 @@ std::optional<Rounding> Decoder::acceptRounding() {
 Space Decoder::acceptSpace() {
   if (acceptOneOf({"global", "const"}))
     return Space::Global;
-  // A CTA is the whole of its cluster.
   if (acceptOneOf({"shared", "shared::cta", "shared::cluster"}))
     return Space::Shared;
   if (acceptOneOf({"param", "param::entry"}))
@@ -263,9 +277,12 @@ Slot Decoder::source(const Operand &operand, Type type, Fit fit) {
   case Kind::Single:
   case Kind::Double:
     return context.constant(literalBits(operand, type), isWide);
-  case Kind::Variable:
-    return context.constant(context.addresses[operand.index] + operand.value,
-                            isWide);
+  case Kind::Variable: {
+    uint64_t address = context.addresses[operand.index] + operand.value;
+    if (context.module.variables[operand.index].space == Space::Shared)
+      return context.sharedAddress(address, isWide);
+    return context.constant(address, isWide);
+  }
   case Kind::Special:
     if (std::optional<Slot> slot = context.special(operand.name)) {
       if (isWide)
@@ -274,15 +291,16 @@ Slot Decoder::source(const Operand &operand, Type type, Fit fit) {
     }
     [[fallthrough]];
   default:
-    return useRegister(operand, type.bits, fit);
+    return instruction.reads.emplace_back(useRegister(operand, type.bits, fit));
   }
 }
 
 Slot Decoder::destination(const Operand &operand, unsigned bits, Fit fit) {
   if (operand.negated)
     refuse("a destination cannot be negated");
-  return operand.kind == Kind::Sink ? context.sink()
-                                    : useRegister(operand, bits, fit);
+  if (operand.kind == Kind::Sink)
+    return context.sink();
+  return instruction.writes.emplace_back(useRegister(operand, bits, fit));
 }
 
 std::pair<Slot, Slot> Decoder::destinationAndPredicate(unsigned bits) {
@@ -315,8 +333,11 @@ Address Decoder::address(const Operand &operand, Space space) {
     space = home;
   }
   bool isWide = base.kind != Kind::Register || base.bits == 64;
-  return {space, source(base, rawType(isWide ? 64 : 32)), isWide,
-          operand.value};
+  bool spansCluster =
+      space == Space::Generic ||
+      statement.opcode.find(".shared::cluster") != std::string_view::npos;
+  return {space, source(base, rawType(isWide ? 64 : 32)), isWide, operand.value,
+          spansCluster};
 }
 
 Address Decoder::address(Space space) {

@@ -21,6 +21,8 @@ namespace fa4sim {
 struct KernelContext {
   /// The slot of an immediate, or the first of two if `isWide`.
   Slot constant(uint64_t value, bool isWide);
+  /// The slot of the address of a shared variable, which differs between CTAs.
+  Slot sharedAddress(uint64_t offset, bool isWide);
   /// The slot of a special register, if there is one of that name.
   std::optional<Slot> special(std::string_view name);
   /// A slot for results that nobody reads, with room for 64 bits.
@@ -30,7 +32,8 @@ struct KernelContext {
   Kernel &kernel;
   /// For each variable, its address in its own state space.
   std::vector<uint64_t> addresses;
-  std::map<std::pair<uint64_t, bool>, Slot> constants = {};
+  std::map<std::pair<uint64_t, bool>, Slot> constants = {},
+                                            sharedAddresses = {};
   std::map<std::string_view, Slot> specials = {};
   std::optional<Slot> sinkSlot = {};
 };
@@ -76,7 +79,9 @@ public:
                                          std::string_view suffix = "");
   /// Takes modifiers that cannot affect results here, such as cache hints.
   void ignore(Names modifiers);
-  void ignoreMemoryOrder();
+  /// Takes the memory order and scope. Returns whether the access is strong.
+  bool takeMemoryOrder();
+  void ignoreMemoryOrder() { takeMemoryOrder(); }
   std::optional<Rounding> acceptRounding();
   Space acceptSpace();
   /// The first type among the modifiers.

@@ -32,10 +32,10 @@ InstructionTable allInstructions() {
       table[entry.first] = decodeArithmetic;
   for (auto family :
        {bitInstructions, comparisonInstructions, conversionInstructions,
-        moveInstructions, memoryInstructions, controlInstructions,
-        warpInstructions, mbarrierInstructions, asyncCopyInstructions,
-        matrixTransferInstructions, wgmmaInstructions, tensorMemoryInstructions,
-        tensorCoreInstructions})
+        moveInstructions, memoryInstructions, fenceInstructions,
+        clusterInstructions, controlInstructions, warpInstructions,
+        mbarrierInstructions, asyncCopyInstructions, matrixTransferInstructions,
+        wgmmaInstructions, tensorMemoryInstructions, tensorCoreInstructions})
     table.merge(family());
   return table;
 }

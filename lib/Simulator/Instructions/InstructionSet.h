@@ -30,6 +30,8 @@ InstructionTable comparisonInstructions();
 InstructionTable conversionInstructions();
 InstructionTable moveInstructions();
 InstructionTable memoryInstructions();
+InstructionTable fenceInstructions();
+InstructionTable clusterInstructions();
 InstructionTable controlInstructions();
 InstructionTable warpInstructions();
 InstructionTable mbarrierInstructions();

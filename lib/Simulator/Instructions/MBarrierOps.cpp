@@ -20,7 +20,7 @@ void decodeInit(Decoder &d) {
   d.bind([barrier, count = d.source(32)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
       step.cta.initMBarrier(step.sharedAddress(barrier, lane),
-                            step.read<uint32_t>(count, lane));
+                            step.read<uint32_t>(count, lane), onlyLane(lane));
     });
   });
 }
@@ -28,7 +28,8 @@ void decodeInit(Decoder &d) {
 void decodeInvalidate(Decoder &d) {
   d.bind([barrier = takeBarrier(d)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      step.cta.invalidateMBarrier(step.sharedAddress(barrier, lane));
+      step.cta.invalidateMBarrier(step.sharedAddress(barrier, lane),
+                                  onlyLane(lane));
     });
   });
 }
@@ -39,42 +40,52 @@ void decodeByteCount(Decoder &d) {
   Address barrier = takeBarrier(d);
   d.bind([barrier, bytes = d.source(32)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      step.cta.addPendingBytes(step.sharedAddress(barrier, lane),
-                               Sign * step.read<uint32_t>(bytes, lane));
+      auto [owner, offset] = step.sharedLocation(barrier, lane);
+      owner->addPendingBytes(offset, Sign * step.read<uint32_t>(bytes, lane),
+                             onlyLane(lane));
     });
   });
 }
 
 void decodeArrive(Decoder &d) {
   bool expectsBytes = d.accept("expect_tx");
+  bool keepsState = d.peek().kind != ptx::Operand::Kind::Sink;
   Slot state = d.destination(64);
   Address barrier = takeBarrier(d);
+  // Another CTA's barrier cannot tell its state.
+  barrier.spansCluster &= !keepsState;
   Slot amount = expectsBytes || d.operandsLeft() ? d.source(32) : d.constant(1);
   d.bind([=](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      uint32_t address = step.sharedAddress(barrier, lane);
+      auto [owner, offset] = step.sharedLocation(barrier, lane);
       auto count = step.read<uint32_t>(amount, lane);
       // The opaque state is the number of the phase that the arrival joins.
-      step.write(state, lane, step.cta.mbarrier(address).phase());
+      step.write(state, lane, owner->mbarrier(offset).phase());
       if (expectsBytes)
-        step.cta.addPendingBytes(address, count);
-      step.cta.arriveOnMBarrier(address, expectsBytes ? 1 : count);
+        owner->addPendingBytes(offset, count, onlyLane(lane));
+      owner->arriveOnMBarrier(offset, expectsBytes ? 1 : count, onlyLane(lane));
     });
   });
 }
 
 /// The active lanes whose phase has ended.
 LaneMask testPhases(const Step &step, const Address &barrier, Slot phase) {
+  auto question = [&](unsigned lane) {
+    return std::pair(step.evaluate(barrier, lane),
+                     step.read<uint32_t>(phase, lane));
+  };
   LaneMask passed = 0;
-  MBarrier *tested = nullptr;
-  uint32_t testedAddress = 0;
-  forEachLane(step.active, [&](unsigned lane) {
-    uint32_t address = step.sharedAddress(barrier, lane);
-    if (!tested || address != testedAddress)
-      tested = &step.cta.mbarrier(testedAddress = address);
-    if (tested->test(step.read<uint32_t>(phase, lane)))
-      passed |= LaneMask{1} << lane;
-  });
+  for (LaneMask rest = step.active; rest;) {
+    unsigned first = firstLane(rest);
+    LaneMask alike = 0;
+    forEachLane(rest, [&, asked = question(first)](unsigned lane) {
+      alike |= question(lane) == asked ? onlyLane(lane) : 0;
+    });
+    if (step.cta.testMBarrier(step.sharedAddress(barrier, first),
+                              step.read<uint32_t>(phase, first), alike))
+      passed |= alike;
+    rest &= ~alike;
+  }
   return passed;
 }
 
@@ -89,7 +100,9 @@ void decodeWait(Decoder &d) {
   d.bind([=](Step &step) {
     bool timedOut = std::exchange(step.strand.timedOut, false);
     LaneMask passed = testPhases(step, barrier, phase);
-    if (!passed && !timedOut && !step.cta.random.oneIn(8)) {
+    if (!passed && !timedOut &&
+        (step.cta.launch.settings.hasPatientWaits ||
+         !step.cta.random.oneIn(8))) {
       step.waitFor(Wait::MBarrier,
                    step.sharedAddress(barrier, firstLane(step.active)));
       return Flow::Retry;

@@ -19,13 +19,15 @@ bool takeCacheHints(Decoder &d) {
   return d.accept("L2::cache_hint");
 }
 
+constexpr unsigned maxElements = 8;
+
 /// The modifiers that ld and st share.
 struct Transfer {
   explicit Transfer(Decoder &d)
       : space(d.acceptSpace()), type(d.takeType()),
-        count(d.acceptNumbered("v").value_or(1)), hasPolicy(takeCacheHints(d)) {
-    d.ignoreMemoryOrder();
-    if (type.bits < 8 || !std::has_single_bit(count) || count > 8 ||
+        count(d.acceptNumbered("v").value_or(1)), hasPolicy(takeCacheHints(d)),
+        isStrong(d.takeMemoryOrder()) {
+    if (type.bits < 8 || !std::has_single_bit(count) || count > maxElements ||
         bytes() > 32)
       d.refuse("cannot move ", count, " elements of ", type.bits, " bits");
     if (bytes() == 32)
@@ -37,7 +39,7 @@ struct Transfer {
   Space space;
   Type type;
   unsigned count;
-  bool hasPolicy;
+  bool hasPolicy, isStrong;
 };
 
 /// Calls `visit` with a value of the integer type as which `type` is moved.
@@ -47,22 +49,6 @@ void withElementType(Decoder &d, Type type, Visit visit) {
     type.kind == Type::Signed ? visit(std::make_signed_t<T>{}) : visit(T{});
   };
   type.bits == 8 ? withSign(uint8_t{}) : withWidth(d, type, withSign);
-}
-
-Space resolveSpace(const Step &step, const Address &address, unsigned lane) {
-  return address.space == Space::Generic ? spaceOf(step.evaluate(address, lane))
-                                         : address.space;
-}
-
-/// Like Step::access, for an instruction that modifies the memory.
-uint8_t *accessForWrite(const Step &step, const Address &address,
-                        unsigned bytes, unsigned lane) {
-  Space space = resolveSpace(step, address, lane);
-  if (space == Space::Param)
-    fail(Status::IllegalAddress, "kernel parameters are read-only");
-  if (space == Space::Global)
-    step.cta.fruitlessInstructions = 0;
-  return step.access(address, bytes, lane);
 }
 
 void decodeLoad(Decoder &d) {
@@ -83,7 +69,8 @@ void decodeLoad(Decoder &d) {
   withElementType(d, transfer.type, [&]<typename T>(T) {
     d.bind([=, bytes = transfer.bytes()](Step &step) {
       forEachLane(step.active, [&](unsigned lane) {
-        const uint8_t *data = step.access(address, bytes, lane);
+        const uint8_t *data =
+            step.load(address, bytes, lane, transfer.isStrong);
         for (Target target : targets) {
           T value;
           std::memcpy(&value, data, sizeof(T));
@@ -110,12 +97,10 @@ void decodeStore(Decoder &d) {
   withElementType(d, transfer.type, [&]<typename T>(T) {
     d.bind([=, bytes = transfer.bytes()](Step &step) {
       forEachLane(step.active, [&](unsigned lane) {
-        uint8_t *data = accessForWrite(step, address, bytes, lane);
-        for (Slot source : sources) {
-          T value = step.read<T>(source, lane);
-          std::memcpy(data, &value, sizeof(T));
-          data += sizeof(T);
-        }
+        std::array<T, maxElements> values;
+        for (size_t index = 0; index < sources.size(); ++index)
+          values[index] = step.read<T>(sources[index], lane);
+        step.store(address, values.data(), bytes, lane, transfer.isStrong);
       });
     });
   });
@@ -186,16 +171,11 @@ void decodeAtomic(Decoder &d) {
   auto bind = [&]<typename T>(T) {
     d.bind([=](Step &step) {
       forEachLane(step.active, [&](unsigned lane) {
-        // Only a change counts as progress, or a spin lock would look like it.
-        uint8_t *data = step.access(address, sizeof(T), lane);
         T old;
-        std::memcpy(&old, data, sizeof(T));
-        T updated =
-            applyAtomic(operation, resolveSpace(step, address, lane), old,
-                        step.read<T>(b, lane), step.read<T>(c, lane));
-        if (updated != old || std::is_floating_point_v<T>)
-          std::memcpy(accessForWrite(step, address, sizeof(T), lane), &updated,
-                      sizeof(T));
+        std::memcpy(&old, step.load(address, sizeof(T), lane, true), sizeof(T));
+        T updated = applyAtomic(operation, step.spaceAt(address, lane), old,
+                                step.read<T>(b, lane), step.read<T>(c, lane));
+        step.store(address, &updated, sizeof(T), lane, true);
         step.write(target, lane, old);
       });
     });
@@ -227,18 +207,6 @@ void decodeCreatePolicy(Decoder &d) {
     d.source(32);
 }
 
-void decodeFence(Decoder &d) {
-  d.ignoreMemoryOrder();
-  d.acceptOneOf({"sc", "mbarrier_init"});
-}
-
-void decodeProxyFence(Decoder &d) {
-  d.expectOneOf({"async", "alias"});
-  d.acceptSpace();
-}
-
-void decodeMembar(Decoder &d) { d.expectOneOf({"cta", "gl", "sys"}); }
-
 } // namespace
 
 InstructionTable memoryInstructions() {
@@ -246,8 +214,6 @@ InstructionTable memoryInstructions() {
       {"ld", decodeLoad},           {"st", decodeStore},
       {"atom", decodeAtomic<true>}, {"red", decodeAtomic<false>},
       {"prefetch", decodePrefetch}, {"createpolicy", decodeCreatePolicy},
-      {"fence", decodeFence},       {"fence.proxy", decodeProxyFence},
-      {"membar", decodeMembar},
   };
 }
 

@@ -1,7 +1,7 @@
 //===- SpecialRegisters.cpp - %tid and its relatives ----------------------===//
 
 #include "Instructions/InstructionSet.h"
-#include "Machine/Cta.h"
+#include "Machine/Cluster.h"
 
 namespace fa4sim {
 namespace {
@@ -26,6 +26,31 @@ uint32_t ctaIndex(const Cta &cta, unsigned) {
 template <unsigned Axis>
 uint32_t gridExtent(const Cta &cta, unsigned) {
   return cta.launch.grid[Axis];
+}
+
+template <unsigned Axis>
+uint32_t clusterIndex(const Cta &cta, unsigned) {
+  return cta.cluster.index[Axis];
+}
+
+template <unsigned Axis>
+uint32_t clusterCount(const Cta &cta, unsigned) {
+  return cta.launch.clusterGrid()[Axis];
+}
+
+template <unsigned Axis>
+uint32_t indexInCluster(const Cta &cta, unsigned) {
+  return cta.index[Axis] % cta.launch.cluster[Axis];
+}
+
+template <unsigned Axis>
+uint32_t clusterExtent(const Cta &cta, unsigned) {
+  return cta.launch.cluster[Axis];
+}
+
+uint32_t rank(const Cta &cta, unsigned) { return cta.rank; }
+uint32_t rankCount(const Cta &cta, unsigned) {
+  return volume(cta.launch.cluster);
 }
 
 template <uint32_t Value>
@@ -67,8 +92,20 @@ decltype(SpecialSlot::read) findSpecialRegister(std::string_view name) {
           {"%nctaid.x", gridExtent<0>},
           {"%nctaid.y", gridExtent<1>},
           {"%nctaid.z", gridExtent<2>},
-          {"%cluster_ctarank", always<0>},
-          {"%cluster_nctarank", always<1>},
+          {"%clusterid.x", clusterIndex<0>},
+          {"%clusterid.y", clusterIndex<1>},
+          {"%clusterid.z", clusterIndex<2>},
+          {"%nclusterid.x", clusterCount<0>},
+          {"%nclusterid.y", clusterCount<1>},
+          {"%nclusterid.z", clusterCount<2>},
+          {"%cluster_ctaid.x", indexInCluster<0>},
+          {"%cluster_ctaid.y", indexInCluster<1>},
+          {"%cluster_ctaid.z", indexInCluster<2>},
+          {"%cluster_nctaid.x", clusterExtent<0>},
+          {"%cluster_nctaid.y", clusterExtent<1>},
+          {"%cluster_nctaid.z", clusterExtent<2>},
+          {"%cluster_ctarank", rank},
+          {"%cluster_nctarank", rankCount},
           {"%laneid", laneIndex},
           {"%warpid", warpIndex},
           {"%lanemask_eq", laneMask<false, true, false>},

@@ -9,18 +9,22 @@ namespace fa4sim {
 constexpr uint64_t shortDelay = 32, longDelay = 1 << 16;
 
 AsyncQueue &AsyncEngine::queue(Unit unit, unsigned owner) {
-  AsyncQueue &found = queues[{unit, owner}];
-  found.isOrdered = unit != Unit::BulkLoad;
-  return found;
+  auto found = queues.find({unit, owner});
+  if (found == queues.end())
+    found = queues.insert({{unit, owner}, AsyncQueue{unit, rank, owner}}).first;
+  return found->second;
 }
 
 void AsyncEngine::issue(AsyncQueue &queue, AsyncOperation operation) {
   operation.deadline =
       now + (random.oneIn(4) ? 1 + random.below(shortDelay) : longDelay);
+  operation.queue = &queue;
+  operation.ticket = queue.issued() + 1;
+  observers.tell(&Observer::issued, operation);
   if (queue.pending.empty())
     busy.push_back(&queue);
   queue.pending.push_back(std::move(operation));
-  if (!queue.isOrdered)
+  if (queue.unit == Unit::BulkLoad)
     std::swap(queue.pending.back(),
               queue.pending[random.below(queue.pending.size())]);
 }

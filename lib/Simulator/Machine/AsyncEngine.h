@@ -9,6 +9,7 @@
 #ifndef FA4_SIMULATOR_MACHINE_ASYNCENGINE_H
 #define FA4_SIMULATOR_MACHINE_ASYNCENGINE_H
 
+#include "Machine/Observer.h"
 #include "Support/Random.h"
 
 #include <deque>
@@ -19,6 +20,7 @@
 
 namespace fa4sim {
 
+struct AsyncQueue;
 struct Instruction;
 
 /// The kinds of queue, and who has one of each.
@@ -26,15 +28,29 @@ enum class Unit : uint8_t {
   BulkLoad,     ///< The CTA. The only queue that completes out of order.
   BulkStore,    ///< Each thread.
   ThreadCopy,   ///< Each thread: cp.async.
-  TensorCore,   ///< Each warp: tcgen05.mma and commit.
+  TensorCore,   ///< Each warp: tcgen05.mma, cp and commit.
   TensorAccess, ///< Each warp: tcgen05.ld and st.
   WarpgroupMma, ///< Each warpgroup.
+};
+
+/// The size of an operation, for observers that estimate its time.
+struct Work {
+  /// What it copies, or what an MMA reads from the shared memory of one CTA.
+  uint32_t bytes = 0;
+  /// The M, N and K of an MMA, over both CTAs of a pair.
+  uint16_t rows = 0, columns = 0, depth = 0;
 };
 
 struct AsyncOperation {
   const Instruction *origin;
   unsigned warp;
+  LaneMask lanes;
+  Work work;
   std::function<void()> complete;
+  // The engine fills in the rest.
+  const AsyncQueue *queue = nullptr;
+  /// Its position in the queue's order of issue, counted from 1.
+  uint64_t ticket = 0;
   uint64_t deadline = 0;
 };
 
@@ -55,15 +71,18 @@ private:
 struct AsyncQueue {
   uint64_t issued() const { return completed + pending.size(); }
 
-  std::deque<AsyncOperation> pending;
+  Unit unit;
+  /// The CTA, and the thread, warp or warpgroup in it.
+  unsigned rank, owner;
+  std::deque<AsyncOperation> pending = {};
   uint64_t completed = 0;
-  CommitGroups groups;
-  bool isOrdered = true;
+  CommitGroups groups = {};
 };
 
 class AsyncEngine {
 public:
-  explicit AsyncEngine(Random &random) : random(random) {}
+  AsyncEngine(unsigned rank, Random &random, const Observers &observers)
+      : rank(rank), random(random), observers(observers) {}
 
   AsyncQueue &queue(Unit unit, unsigned owner);
   void issue(AsyncQueue &queue, AsyncOperation operation);
@@ -77,7 +96,9 @@ public:
   AsyncQueue *pickAny();
 
 private:
+  unsigned rank;
   Random &random;
+  const Observers &observers;
   std::map<std::pair<Unit, unsigned>, AsyncQueue> queues;
   std::vector<AsyncQueue *> busy;
   uint64_t now = 0;

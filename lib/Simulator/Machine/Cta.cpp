@@ -2,6 +2,8 @@
 
 #include "Machine/Cta.h"
 
+#include "Machine/Cluster.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -11,27 +13,18 @@ namespace fa4sim {
 /// data written over them is noticed.
 constexpr uint64_t mbarrierMark = 0xFFBA7FFF'FFBA7FFF;
 
-std::string describe(const Instruction &instruction) {
-  std::string source;
-  if (instruction.sourceLine)
-    source =
-        concat(", from ", instruction.sourceFile, ":", instruction.sourceLine);
-  return concat("PTX line ", instruction.line, " (", instruction.opcode, source,
-                ")");
-}
-
-LocatedFailure::LocatedFailure(const Failure &cause,
-                               const Instruction &instruction, unsigned warp)
-    : Failure(cause.status, concat("warp ", warp, " at ", describe(instruction),
-                                   ": ", cause.what())) {}
-
-Cta::Cta(Launch &launch, Dim3 index, uint64_t seed, Lanes *registers)
-    : launch(launch), index(index), random(seed),
-      liveWarps((volume(launch.block) + warpSize - 1) / warpSize),
-      shared(launch.kernel.dynamicSharedBase + launch.dynamicSharedBytes),
-      async(random),
+Cta::Cta(Cluster &cluster, unsigned rank, Lanes *registers)
+    : cluster(cluster), launch(cluster.launch), random(cluster.random),
+      observers(cluster.observers), rank(rank),
+      index(coordinatesOf(rank, launch.cluster)),
+      liveWarps(launch.warpsPerCta()),
+      shared(launch.kernel.dynamicSharedBase + launch.dynamicSharedBytes, rank,
+             observers),
+      async(rank, random, observers),
       warpgroups((liveWarps + warpsPerWarpgroup - 1) / warpsPerWarpgroup),
       local(launch.kernel.localBytes * volume(launch.block), poisonByte) {
+  for (unsigned axis = 0; axis < index.size(); ++axis)
+    index[axis] += cluster.index[axis] * launch.cluster[axis];
   for (unsigned warp = 0; warp < liveWarps; ++warp)
     startWarp(warp, registers + warp * launch.kernel.slotNames.size());
 }
@@ -44,10 +37,15 @@ void Cta::startWarp(unsigned warp, Lanes *registers) {
   warps.back().registerCount = launch.kernel.entryRegisters;
   for (auto [slot, value] : launch.kernel.constants)
     std::ranges::fill(registers[slot].bits, value);
+  for (Slot slot : launch.kernel.sharedAddresses)
+    for (uint32_t &address : registers[slot].bits)
+      address += rank << rankShift;
   for (auto [slot, read] : launch.kernel.specials)
     for (unsigned lane = 0; lane < warpSize; ++lane)
       registers[slot].bits[lane] = read(*this, firstThread + lane);
 }
+
+Cta &Cta::peer() const { return cluster.cta(rank ^ 1); }
 
 uint8_t *Cta::access(Space space, uint64_t address, unsigned bytes,
                      unsigned thread) {
@@ -73,82 +71,120 @@ uint8_t *Cta::access(Space space, uint64_t address, unsigned bytes,
 }
 
 void Cta::checkSharedMemoryIsLive() const {
-  if (checksHazards() && !liveWarps)
-    fail(Status::LaunchFailed,
-         "the CTA exited while this operation was using its shared memory");
+  if (!liveWarps)
+    cluster.hazard(
+        Rule::ExitInFlight,
+        "the CTA exited while this operation was using its shared memory");
 }
 
 void Cta::wake(Wait wait, uint64_t key) {
-  ++signals;
+  ++cluster.signals;
   for (Warp &warp : warps)
     warp.wake(wait, key);
 }
 
-void Cta::initMBarrier(uint32_t address, uint32_t count) {
-  uint8_t *bytes = access(Space::Shared, address, 8, 0);
-  if (checksHazards() && std::memcmp(bytes, &mbarrierMark, 8) == 0)
-    fail(Status::LaunchFailed, "the mbarrier at ", hex(address),
-         " must be invalidated before it is initialized again");
-  std::memcpy(bytes, &mbarrierMark, 8);
-  mbarriers.insert_or_assign(address, MBarrier(count));
+void Cta::initMBarrier(uint32_t offset, uint32_t count, LaneMask lanes) {
+  if (std::memcmp(access(Space::Shared, offset, 8, 0), &mbarrierMark, 8) == 0)
+    cluster.hazard(Rule::MBarrierLifetime, "the mbarrier at ", hex(offset),
+                   " must be invalidated before it is initialized again");
+  std::memcpy(shared.use(SharedUse::Write, offset, 8, lanes), &mbarrierMark, 8);
+  mbarriers.insert_or_assign(offset, MBarrier(count));
+  observers.tell(&Observer::initialized,
+                 BarrierId{BarrierId::Memory, rank, offset});
 }
 
-void Cta::invalidateMBarrier(uint32_t address) {
-  mbarrier(address);
-  std::memset(shared.access(address, 8), poisonByte, 8);
+void Cta::invalidateMBarrier(uint32_t offset, LaneMask lanes) {
+  useMBarrier(offset, lanes);
+  std::memset(shared.use(SharedUse::Write, offset, 8, lanes), poisonByte, 8);
 }
 
-MBarrier &Cta::mbarrier(uint32_t address) {
-  const uint8_t *bytes = access(Space::Shared, address, 8, 0);
-  auto found = mbarriers.find(address);
+MBarrier &Cta::mbarrier(uint32_t offset) {
+  access(Space::Shared, offset, 8, 0);
+  auto found = mbarriers.find(offset);
   if (found == mbarriers.end())
-    fail(Status::LaunchFailed, "the mbarrier at ", hex(address),
+    fail(Status::LaunchFailed, "the mbarrier at ", hex(offset),
          " is not initialized");
-  if (checksHazards() && std::memcmp(bytes, &mbarrierMark, 8) != 0)
-    fail(Status::LaunchFailed, "the mbarrier at ", hex(address),
-         " has been overwritten or invalidated");
   return found->second;
 }
 
-void Cta::arriveOnMBarrier(uint32_t address, uint32_t count) {
-  ++signals;
-  MBarrier &barrier = mbarrier(address);
-  if (checksHazards() && !barrier.wasLatestPhaseSeen())
-    fail(Status::LaunchFailed, "cannot arrive on the mbarrier at ",
-         hex(address), " before some wait has seen its phase ",
-         barrier.phase() - 1, " end");
+MBarrier &Cta::useMBarrier(uint32_t offset, LaneMask lanes) {
+  MBarrier &barrier = mbarrier(offset);
+  if (std::memcmp(shared.access(offset, 8), &mbarrierMark, 8) != 0)
+    cluster.hazard(Rule::MBarrierLifetime, "the mbarrier at ", hex(offset),
+                   " has been overwritten or invalidated");
+  return barrier;
+}
+
+void Cta::endPhase(uint32_t offset, uint64_t phase) {
+  observers.tell(&Observer::phaseEnded,
+                 BarrierId{BarrierId::Memory, rank, offset}, phase);
+  wake(Wait::MBarrier, offset);
+}
+
+void Cta::arriveOnMBarrier(uint32_t offset, uint32_t count, LaneMask lanes) {
+  ++cluster.signals;
+  MBarrier &barrier = useMBarrier(offset, lanes);
+  uint64_t phase = barrier.phase();
+  if (!barrier.wasLatestPhaseSeen())
+    cluster.hazard(Rule::PhaseOverrun, "cannot arrive on the mbarrier at ",
+                   hex(offset), " before some wait has seen its phase ",
+                   phase - 1, " end");
+  observers.tell(&Observer::arrived, BarrierId{BarrierId::Memory, rank, offset},
+                 phase, lanes);
   if (barrier.arrive(count))
-    wake(Wait::MBarrier, address);
+    endPhase(offset, phase);
 }
 
-void Cta::addPendingBytes(uint32_t address, int64_t bytes) {
-  if (mbarrier(address).addPendingBytes(bytes))
-    wake(Wait::MBarrier, address);
+void Cta::addPendingBytes(uint32_t offset, int64_t bytes, LaneMask lanes) {
+  MBarrier &barrier = useMBarrier(offset, lanes);
+  uint64_t phase = barrier.phase();
+  observers.tell(&Observer::countedBytes,
+                 BarrierId{BarrierId::Memory, rank, offset}, phase, bytes,
+                 lanes);
+  if (barrier.addPendingBytes(bytes))
+    endPhase(offset, phase);
 }
 
-bool Cta::arriveOnNamedBarrier(unsigned id, unsigned expectedWarps) {
+bool Cta::testMBarrier(uint32_t offset, uint32_t parity, LaneMask lanes) {
+  MBarrier &barrier = useMBarrier(offset, lanes);
+  if (!barrier.test(parity))
+    return false;
+  observers.tell(&Observer::passed, BarrierId{BarrierId::Memory, rank, offset},
+                 barrier.phase(), lanes);
+  return true;
+}
+
+void Cta::arriveOnNamedBarrier(unsigned id, unsigned expectedWarps,
+                               LaneMask lanes) {
   NamedBarrier &barrier = namedBarriers[id];
   auto threads = [&](unsigned count) {
     return warpSize * (count ? count : liveWarps);
   };
-  if (checksHazards() && barrier.arrivedWarps &&
+  if (barrier.arrivedWarps &&
       threads(barrier.expectedWarps) != threads(expectedWarps))
-    fail(Status::LaunchFailed, "barrier ", id, " is used with ",
-         threads(expectedWarps), " threads while other warps count ",
-         threads(barrier.expectedWarps));
+    cluster.hazard(Rule::BarrierCount, "barrier ", id, " is used with ",
+                   threads(expectedWarps), " threads while other warps count ",
+                   threads(barrier.expectedWarps));
+  observers.tell(&Observer::arrived, BarrierId{BarrierId::Named, rank, id},
+                 barrier.phase, lanes);
   barrier.expectedWarps = expectedWarps;
   ++barrier.arrivedWarps;
-  return releaseIfComplete(id);
+  releaseIfComplete(id);
 }
 
-bool Cta::releaseIfComplete(unsigned id) {
+void Cta::releaseIfComplete(unsigned id) {
   NamedBarrier &barrier = namedBarriers[id];
   if (barrier.arrivedWarps <
       (barrier.expectedWarps ? barrier.expectedWarps : liveWarps))
-    return false;
-  barrier.arrivedWarps = 0;
+    return;
+  for (Warp &warp : warps)
+    if (warp.barrierWait && warp.barrierWait->id == id &&
+        !warp.barrierWait->outcome)
+      warp.barrierWait->outcome = barrier.tally;
+  observers.tell(&Observer::phaseEnded, BarrierId{BarrierId::Named, rank, id},
+                 barrier.phase);
+  barrier = {.phase = barrier.phase + 1};
   wake(Wait::NamedBarrier, id);
-  return true;
 }
 
 void Cta::noteWarpExit() {
@@ -156,15 +192,22 @@ void Cta::noteWarpExit() {
   for (unsigned id = 0; id < namedBarriers.size(); ++id)
     if (namedBarriers[id].arrivedWarps)
       releaseIfComplete(id);
+  if (cluster.liveWarps())
+    cluster.releaseBarrierIfComplete();
 }
 
 void Cta::completeNext(AsyncQueue &queue) {
   AsyncOperation operation = async.pop(queue);
+  cluster.operation = &operation;
   try {
     operation.complete();
+    observers.tell(&Observer::completed, operation);
+  } catch (const LocatedFailure &) {
+    throw;
   } catch (const Failure &failure) {
-    throw LocatedFailure(failure, *operation.origin, operation.warp);
+    cluster.failAt(cluster.origin(), failure);
   }
+  cluster.operation = nullptr;
   wake(Wait::Async, reinterpret_cast<uintptr_t>(&queue));
 }
 

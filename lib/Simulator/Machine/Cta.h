@@ -30,40 +30,46 @@ struct NamedBarrier {
   unsigned arrivedWarps = 0;
   /// 0 stands for all the warps that have not exited.
   unsigned expectedWarps = 0;
+  uint64_t phase = 0;
+  Tally tally = {};
 };
 
-/// A failure whose message already says where it happened.
-struct LocatedFailure : Failure {
-  LocatedFailure(const Failure &cause, const Instruction &instruction,
-                 unsigned warp);
-};
-
-/// "PTX line 12 (opcode)", with the source position if there is one.
-std::string describe(const Instruction &instruction);
+class Cluster;
 
 class Cta {
 public:
   /// `registers` has room for all its warps.
-  Cta(Launch &launch, Dim3 index, uint64_t seed, Lanes *registers);
+  Cta(Cluster &cluster, unsigned rank, Lanes *registers);
+  Cta(const Cta &) = delete;
+  Cta &operator=(const Cta &) = delete;
 
   bool checksHazards() const { return launch.settings.checks; }
+  /// The other CTA of its pair. Fails if there is none.
+  Cta &peer() const;
 
-  /// The host location of a naturally aligned access by `thread`.
+  /// The host location of a naturally aligned access by `thread`, unseen by
+  /// observers.
   uint8_t *access(Space space, uint64_t address, unsigned bytes,
                   unsigned thread);
-  /// For a bulk copy, which must not outlive the CTA.
+  /// For an asynchronous operation, which must not outlive the CTA.
   void checkSharedMemoryIsLive() const;
   void wake(Wait wait, uint64_t key = 0);
 
-  void initMBarrier(uint32_t address, uint32_t count);
-  void invalidateMBarrier(uint32_t address);
-  /// Fails unless a live mbarrier is at `address`.
-  MBarrier &mbarrier(uint32_t address);
-  void arriveOnMBarrier(uint32_t address, uint32_t count);
-  void addPendingBytes(uint32_t address, int64_t bytes);
+  // These take an offset in this CTA. Observer says what `lanes` means.
+  void initMBarrier(uint32_t offset, uint32_t count, LaneMask lanes);
+  void invalidateMBarrier(uint32_t offset, LaneMask lanes);
+  /// Fails unless an mbarrier has been initialized there.
+  MBarrier &mbarrier(uint32_t offset);
+  void arriveOnMBarrier(uint32_t offset, uint32_t count,
+                        LaneMask lanes = allLanes);
+  void addPendingBytes(uint32_t offset, int64_t bytes,
+                       LaneMask lanes = allLanes);
+  /// Whether the phase of this parity has ended.
+  bool testMBarrier(uint32_t offset, uint32_t parity, LaneMask lanes);
 
-  /// Counts one warp. Returns whether that completed the barrier.
-  bool arriveOnNamedBarrier(unsigned id, unsigned expectedWarps);
+  /// Counts one warp.
+  void arriveOnNamedBarrier(unsigned id, unsigned expectedWarps,
+                            LaneMask lanes);
   void noteWarpExit();
 
   /// Completes the next operation of `queue`.
@@ -73,9 +79,13 @@ public:
   /// Whether the tensor core is busy with work that is not `warp`'s own.
   bool isOtherMmaInFlight(const Warp &warp) const;
 
+  Cluster &cluster;
   Launch &launch;
+  Random &random;
+  const Observers &observers;
+  /// Its number in the cluster, and its place in the grid.
+  unsigned rank;
   Dim3 index;
-  Random random;
   std::vector<Warp> warps;
   unsigned liveWarps;
   SharedMemory shared;
@@ -86,14 +96,13 @@ public:
   std::list<MmaFootprint> unfinishedMmas;
   /// Registers per thread that setmaxnreg has released, by quarter of the SM.
   std::array<unsigned, warpsPerWarpgroup> freeRegisters{};
-  /// Counts events that could end a wait, to tell polling from deadlock.
-  uint64_t signals = 0;
-  /// Instructions since the CTA last wrote to global memory.
-  uint64_t fruitlessInstructions = 0;
 
 private:
   void startWarp(unsigned warp, Lanes *registers);
-  bool releaseIfComplete(unsigned id);
+  void releaseIfComplete(unsigned id);
+  /// Like mbarrier(), for an operation on it.
+  MBarrier &useMBarrier(uint32_t offset, LaneMask lanes);
+  void endPhase(uint32_t offset, uint64_t phase);
 
   std::vector<uint8_t> local;
   std::unordered_map<uint32_t, MBarrier> mbarriers;

@@ -1,6 +1,6 @@
 //===- DeadlockReport.cpp - Says what each warp waits for -----------------===//
 
-#include "Machine/Cta.h"
+#include "Machine/Cluster.h"
 #include "Machine/Scheduler.h"
 
 namespace fa4sim {
@@ -18,6 +18,8 @@ static std::string describeWait(Cta &cta, const Warp &warp,
   switch (strand.wait) {
   case Wait::NamedBarrier:
     return describeNamedBarrier(cta, strand.key);
+  case Wait::ClusterBarrier:
+    return "the barrier of the cluster";
   case Wait::MBarrier:
     return concat("the mbarrier at ", hex(strand.key), ", which is ",
                   cta.mbarrier(strand.key).describe());
@@ -36,11 +38,11 @@ static std::string describeWait(Cta &cta, const Warp &warp,
   }
 }
 
-std::string describeWarps(Cta &cta) {
+static std::string describeWarps(Cta &cta) {
   std::string report;
   for (const Warp &warp : cta.warps) {
     for (const Strand &strand : warp.strands) {
-      report += concat("\n  warp ", warp.index);
+      report += concat("\n  ", cta.cluster.describeWarp(cta.rank, warp.index));
       if (strand.lanes != allLanes)
         report += concat(" (lanes ", hex(strand.lanes), ")");
       if (strand.wait == Wait::None)
@@ -51,6 +53,13 @@ std::string describeWarps(Cta &cta) {
                          describeWait(cta, warp, strand));
     }
   }
+  return report;
+}
+
+std::string describeWarps(Cluster &cluster) {
+  std::string report;
+  for (Cta &cta : cluster.ctas)
+    report += describeWarps(cta);
   return report;
 }
 

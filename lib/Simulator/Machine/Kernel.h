@@ -16,7 +16,6 @@ struct Step;
 /// What becomes of the threads after an operation.
 enum class Flow : uint8_t {
   Next,  ///< They go on.
-  Sleep, ///< They wait, then go on.
   Retry, ///< They wait, then run the operation again.
 };
 
@@ -55,6 +54,9 @@ struct Instruction {
   uint32_t reconvergence = nowhere;
   /// The registers it reads or writes, a wgmma's accumulator excepted.
   std::vector<Slot> slots;
+  /// The registers it reads, its guard included, and those it writes. A 64-bit
+  /// register is listed by its first slot.
+  std::vector<Slot> reads, writes;
 
   std::string_view opcode;
   unsigned line = 0;
@@ -82,6 +84,8 @@ struct Kernel {
   std::vector<Instruction> instructions;
   std::vector<std::string_view> slotNames;
   std::vector<ConstantSlot> constants;
+  /// The constants that are shared addresses, and so hold the CTA's rank.
+  std::vector<Slot> sharedAddresses;
   std::vector<SpecialSlot> specials;
 
   std::vector<Parameter> parameters;
@@ -92,6 +96,9 @@ struct Kernel {
   uint32_t dynamicSharedLimit = 0;
 
   std::optional<Dim3> requiredThreads, maxThreads;
+  std::optional<Dim3> requiredCluster;
+  std::optional<uint32_t> maxClusterSize;
+  bool needsCluster = false, allowsLargeCluster = false;
   /// Registers per thread at launch; 0 if the kernel leaves that to ptxas.
   uint32_t entryRegisters = 0;
 

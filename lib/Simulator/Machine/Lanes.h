@@ -16,6 +16,7 @@ using LaneMask = uint32_t;
 constexpr LaneMask allLanes = ~LaneMask{0};
 
 inline bool hasLane(LaneMask mask, unsigned lane) { return mask >> lane & 1; }
+inline LaneMask onlyLane(unsigned lane) { return LaneMask{1} << lane; }
 inline unsigned firstLane(LaneMask mask) { return std::countr_zero(mask); }
 
 template <typename Visit>

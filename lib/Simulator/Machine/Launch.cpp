@@ -2,7 +2,7 @@
 
 #include "Machine/Launch.h"
 
-#include "Machine/Cta.h"
+#include "Machine/Cluster.h"
 #include "Machine/Scheduler.h"
 
 #include <cfenv>
@@ -12,8 +12,9 @@
 namespace fa4sim {
 namespace {
 
-/// The register files of a CTA's warps. PTX has thousands of virtual registers
-/// and each warp role uses few of them, so pages are mapped only when touched.
+/// The register files of a cluster's warps. PTX has thousands of virtual
+/// registers and each warp role uses few of them, so pages are mapped only when
+/// touched.
 class RegisterPages {
 public:
   explicit RegisterPages(size_t slots)
@@ -49,31 +50,33 @@ private:
   std::fenv_t saved{};
 };
 
-Dim3 coordinatesOf(uint64_t index, const Dim3 &grid) {
-  return {static_cast<uint32_t>(index % grid[0]),
-          static_cast<uint32_t>(index / grid[0] % grid[1]),
-          static_cast<uint32_t>(index / grid[0] / grid[1])};
-}
-
 } // namespace
 
-void runGrid(Launch &launch) {
+Dim3 coordinatesOf(uint64_t number, const Dim3 &extent) {
+  return {static_cast<uint32_t>(number % extent[0]),
+          static_cast<uint32_t>(number / extent[0] % extent[1]),
+          static_cast<uint32_t>(number / extent[0] / extent[1])};
+}
+
+void runClusters(Launch &launch, uint64_t first, uint64_t end,
+                 Observer *observer) {
   const Kernel &kernel = launch.kernel;
   DefaultFloatEnvironment environment;
-  size_t warps = (volume(launch.block) + warpSize - 1) / warpSize;
-  RegisterPages registers(warps * kernel.slotNames.size());
+  RegisterPages registers(volume(launch.cluster) * launch.warpsPerCta() *
+                          kernel.slotNames.size());
   std::vector<uint64_t> executions(kernel.instructions.size());
   Random seeds(launch.settings.seed);
 
-  ++launch.counters.launches;
-  for (uint64_t index = 0; index < volume(launch.grid); ++index) {
-    Cta cta(launch, coordinatesOf(index, launch.grid), seeds.next(),
-            registers.data());
+  for (uint64_t number = first; number < end; ++number) {
+    Cluster cluster(launch, coordinatesOf(number, launch.clusterGrid()),
+                    seeds.next(), registers.data());
+    cluster.observers.add(observer);
     try {
-      runCta(cta, executions);
+      runCluster(cluster, executions);
     } catch (const Failure &failure) {
-      fail(failure.status, "kernel '", kernel.name, "', CTA (", cta.index[0],
-           ", ", cta.index[1], ", ", cta.index[2], "), seed ",
+      fail(failure.status, "kernel '", kernel.name, "', ",
+           cluster.ctas.size() > 1 ? "cluster (" : "CTA (", cluster.index[0],
+           ", ", cluster.index[1], ", ", cluster.index[2], "), seed ",
            launch.settings.seed, ": ", failure.what());
     }
   }

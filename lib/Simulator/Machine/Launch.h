@@ -4,6 +4,7 @@
 #define FA4_SIMULATOR_MACHINE_LAUNCH_H
 
 #include "Machine/Counters.h"
+#include "Machine/Hazard.h"
 #include "Machine/Kernel.h"
 #include "Machine/Memory.h"
 
@@ -15,9 +16,21 @@ struct Settings {
   uint64_t seed = 0;
   /// Whether to report hazards. Bounds and deadlocks are always reported.
   bool checks = true;
+  /// Breaking these gives a warning instead of failing the launch.
+  RuleSet allowed = {};
+  /// Whether a test of an mbarrier blocks rather than ever failing by chance.
+  bool hasPatientWaits = false;
 };
 
 struct Launch {
+  unsigned warpsPerCta() const {
+    return (volume(block) + warpSize - 1) / warpSize;
+  }
+  /// The grid, counted in clusters.
+  Dim3 clusterGrid() const {
+    return {grid[0] / cluster[0], grid[1] / cluster[1], grid[2] / cluster[2]};
+  }
+
   const Kernel &kernel;
   Dim3 grid, block;
   uint32_t dynamicSharedBytes;
@@ -25,10 +38,18 @@ struct Launch {
   Settings settings;
   GlobalMemory &global;
   Counters &counters;
+  /// Divides the grid.
+  Dim3 cluster = {1, 1, 1};
+  Warnings warnings = {};
 };
 
-/// Runs every CTA to its end, one after another, or fails with a report.
-void runGrid(Launch &launch);
+/// The position of the element with this number, when x varies fastest.
+Dim3 coordinatesOf(uint64_t number, const Dim3 &extent);
+
+/// Runs the clusters numbered `first` to `end` - 1, one after another, or fails
+/// with a report. `observer` may be null.
+void runClusters(Launch &launch, uint64_t first, uint64_t end,
+                 Observer *observer);
 
 } // namespace fa4sim
 

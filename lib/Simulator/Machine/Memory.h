@@ -3,10 +3,12 @@
 #ifndef FA4_SIMULATOR_MACHINE_MEMORY_H
 #define FA4_SIMULATOR_MACHINE_MEMORY_H
 
+#include "Machine/Observer.h"
 #include "Support/Chip.h"
 #include "Support/Failure.h"
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <set>
 #include <vector>
@@ -34,6 +36,10 @@ public:
   bool contains(uint64_t address, uint64_t bytes);
   /// Fails unless all the bytes are accessible.
   uint8_t *access(uint64_t address, uint64_t bytes);
+  /// Like access(), for bytes that a kernel is about to change.
+  uint8_t *modify(uint64_t address, uint64_t bytes) {
+    return access(address, bytes);
+  }
 
 private:
   struct Range {
@@ -67,22 +73,45 @@ private:
   uint8_t *storage = nullptr;
 };
 
-/// The shared memory of one CTA.
+/// The shared memory of one CTA. Each function fails unless all the bytes are
+/// accessible. Observer says what `lanes` means.
 class SharedMemory {
 public:
-  explicit SharedMemory(uint32_t end) : storage(end, poisonByte) {}
+  SharedMemory(uint32_t end, unsigned rank, const Observers &observers)
+      : rank(rank), observers(observers), storage(end, poisonByte) {}
 
-  /// Fails unless all the bytes are accessible.
-  uint8_t *access(uint64_t address, uint64_t bytes) {
-    if (address < begin || address + bytes > storage.size())
-      failOutside(address, bytes);
-    return storage.data() + address;
+  /// Unseen by observers, so only for checking bounds ahead of an access.
+  uint8_t *access(uint64_t offset, uint64_t bytes) {
+    if (offset < begin || offset + bytes > storage.size())
+      failOutside(offset, bytes);
+    return storage.data() + offset;
   }
+  uint8_t *use(SharedUse use, uint32_t offset, uint32_t bytes,
+               LaneMask lanes = allLanes) {
+    uint8_t *data = access(offset, bytes);
+    observers.tell(&Observer::sharedAccess, rank, use, offset, bytes, lanes);
+    return data;
+  }
+  const uint8_t *read(uint32_t offset, uint32_t bytes,
+                      LaneMask lanes = allLanes) {
+    return use(SharedUse::Read, offset, bytes, lanes);
+  }
+  /// An ordinary store by threads.
+  void store(uint32_t offset, const void *data, uint32_t bytes,
+             LaneMask lanes = allLanes) {
+    bool changes = std::memcmp(access(offset, bytes), data, bytes) != 0;
+    std::memcpy(use(changes ? SharedUse::Write : SharedUse::Rewrite, offset,
+                    bytes, lanes),
+                data, bytes);
+  }
+  uint32_t end() const { return storage.size(); }
 
 private:
   [[noreturn]] void failOutside(uint64_t address, uint64_t bytes) const;
 
   static constexpr uint32_t begin = reservedSharedBytes;
+  unsigned rank;
+  const Observers &observers;
   std::vector<uint8_t> storage;
 };
 

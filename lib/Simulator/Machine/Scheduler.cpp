@@ -1,4 +1,4 @@
-//===- Scheduler.cpp - Interleaves the warps of a CTA ---------------------===//
+//===- Scheduler.cpp - Interleaves the warps of a cluster -----------------===//
 
 #include "Machine/Scheduler.h"
 
@@ -47,85 +47,108 @@ void resolveInFlightOperands(const Step &step) {
   if (step.warp.issuedWgmmas)
     return checkAccumulatorUse(step);
   // Hardware tracks the results of tcgen05.ld, so using one waits for it.
-  for (Slot slot : step.instruction->slots) {
-    if (uint64_t ticket = step.warp.inFlight.ticketOf(slot)) {
-      step.cta.completeThrough(
-          step.cta.async.queue(Unit::TensorAccess, step.warp.index), ticket);
-      step.warp.inFlight.retireThrough(ticket);
-    }
-  }
+  InFlightRegisters &inFlight = step.warp.inFlight;
+  auto resolve = [&](Slot slot, Rule rule, std::string_view verb) {
+    uint64_t ticket = inFlight.ticketOf(slot);
+    if (!ticket)
+      return;
+    step.hazard(rule, step.cta.launch.kernel.slotNames[slot], " is ", verb,
+                " before a tcgen05.wait::ld covers the tcgen05.ld into it");
+    step.cta.completeThrough(
+        step.cta.async.queue(Unit::TensorAccess, step.warp.index), ticket);
+    inFlight.retireThrough(ticket);
+  };
+  for (Slot slot : step.instruction->reads)
+    resolve(slot, Rule::Tcgen05LoadUse, "read");
+  for (Slot slot : step.instruction->writes)
+    resolve(slot, Rule::RegisterInFlight, "overwritten");
 }
+
+/// A warp, and the most instructions that it runs at a stretch.
+struct Runner {
+  Cta *cta;
+  Warp *warp;
+  unsigned maxSlice;
+};
 
 class Scheduler {
 public:
-  Scheduler(Cta &cta, std::vector<uint64_t> &executions)
-      : cta(cta), instructions(cta.launch.kernel.instructions.data()),
+  Scheduler(Cluster &cluster, std::vector<uint64_t> &executions)
+      : cluster(cluster), random(cluster.random),
+        instructions(cluster.launch.kernel.instructions.data()),
         executions(executions.data()) {
     // Unequal speeds let some warps get far ahead of others.
-    for (size_t warp = 0; warp < cta.warps.size(); ++warp)
-      maxSlices.push_back(8U << cta.random.below(8));
+    for (Cta &cta : cluster.ctas)
+      for (Warp &warp : cta.warps)
+        runners.push_back({&cta, &warp, 8U << random.below(8)});
   }
 
   void run();
 
 private:
-  Warp *pickWarp();
+  const Runner *pickWarp();
   Strand &pickStrand(Warp &warp);
-  void runSlice(Warp &warp);
+  void runSlice(const Runner &runner);
   bool advance(Step &step);
   bool transferControl(Step &step);
+  bool completeAny();
   bool unblock();
   bool timeOutPolls();
   void finish();
 
-  Cta &cta;
+  Cluster &cluster;
+  Random &random;
   const Instruction *instructions;
   uint64_t *executions;
-  /// For each warp, the most instructions that it runs at a stretch.
-  std::vector<unsigned> maxSlices;
+  std::vector<Runner> runners;
+  std::vector<const Runner *> runnable;
   uint64_t signalsAtLastPoll = 0;
   unsigned fruitlessPolls = 0;
 };
 
 void Scheduler::run() {
-  while (cta.liveWarps) {
-    cta.async.tick();
-    while (AsyncQueue *queue = cta.async.findOverdue())
-      cta.completeNext(*queue);
+  cluster.observers.tell(&Observer::started, cluster);
+  while (cluster.liveWarps()) {
+    for (Cta &cta : cluster.ctas) {
+      cta.async.tick();
+      while (AsyncQueue *queue = cta.async.findOverdue())
+        cta.completeNext(*queue);
+    }
 
-    if (Warp *warp = pickWarp())
-      runSlice(*warp);
+    if (const Runner *runner = pickWarp())
+      runSlice(*runner);
     else if (!unblock())
-      fail(Status::LaunchTimeout, "deadlock", describeWarps(cta));
+      fail(Status::LaunchTimeout, "deadlock", describeWarps(cluster));
 
-    if (cta.fruitlessInstructions > maxFruitlessInstructions)
+    if (cluster.fruitlessInstructions > maxFruitlessInstructions)
       fail(Status::LaunchTimeout,
            "endless loop: nothing was written to global "
            "memory in ",
-           maxFruitlessInstructions, " instructions", describeWarps(cta));
+           maxFruitlessInstructions, " instructions", describeWarps(cluster));
   }
   finish();
 }
 
-Warp *Scheduler::pickWarp() {
-  std::array<Warp *, maxThreadsPerCta / warpSize> runnable;
-  unsigned count = 0;
-  for (Warp &warp : cta.warps)
-    if (warp.canRun())
-      runnable[count++] = &warp;
-  return count ? runnable[cta.random.below(count)] : nullptr;
+const Runner *Scheduler::pickWarp() {
+  runnable.clear();
+  for (const Runner &runner : runners)
+    if (runner.warp->canRun())
+      runnable.push_back(&runner);
+  return runnable.empty() ? nullptr : runnable[random.below(runnable.size())];
 }
 
 Strand &Scheduler::pickStrand(Warp &warp) {
-  size_t index = cta.random.below(warp.strands.size());
+  size_t index = random.below(warp.strands.size());
   while (warp.strands[index].wait != Wait::None)
     index = (index + 1) % warp.strands.size();
   return warp.strands[index];
 }
 
-void Scheduler::runSlice(Warp &warp) {
-  Step step{cta, warp, pickStrand(warp), warp.registers};
-  unsigned length = 1 + cta.random.below(maxSlices[warp.index]);
+void Scheduler::runSlice(const Runner &runner) {
+  Warp &warp = *runner.warp;
+  Step step{*runner.cta, warp, pickStrand(warp), warp.registers};
+  cluster.step = &step;
+  unsigned length = 1 + random.below(runner.maxSlice);
   unsigned executed = 1;
   try {
     while (advance(step) && executed < length)
@@ -133,9 +156,10 @@ void Scheduler::runSlice(Warp &warp) {
   } catch (const LocatedFailure &) {
     throw;
   } catch (const Failure &failure) {
-    throw LocatedFailure(failure, *step.instruction, warp.index);
+    cluster.failAt(cluster.origin(), failure);
   }
-  cta.fruitlessInstructions += executed;
+  cluster.step = nullptr;
+  cluster.fruitlessInstructions += executed;
 }
 
 /// Runs one instruction. Returns false if the strand has blocked, split, merged
@@ -159,6 +183,7 @@ bool Scheduler::advance(Step &step) {
   if (instruction.guard)
     step.active &= instruction.guard->evaluate(step.registers);
   if (!step.active) {
+    step.tell(&Observer::executed, step);
     ++strand.pc;
     return true;
   }
@@ -175,10 +200,11 @@ bool Scheduler::advance(Step &step) {
   if (flow == Flow::Retry)
     return false;
   ++executions[strand.pc];
+  step.tell(&Observer::executed, step);
   if (instruction.control != Control::None)
     return transferControl(step);
   ++strand.pc;
-  return flow == Flow::Next;
+  return true;
 }
 
 bool Scheduler::transferControl(Step &step) {
@@ -186,9 +212,11 @@ bool Scheduler::transferControl(Step &step) {
   if (instruction.control == Control::Trap)
     fail(Status::LaunchFailed, "the kernel trapped");
   if (instruction.control == Control::Exit) {
+    step.tell(&Observer::exited, step.active);
+    step.warp.exitedAt = &instruction;
     step.warp.exitLanes(step.strand, step.active);
     if (!step.warp.liveLanes)
-      cta.noteWarpExit();
+      step.cta.noteWarpExit();
     return false;
   }
   uint32_t target = instruction.selector
@@ -202,14 +230,25 @@ bool Scheduler::transferControl(Step &step) {
   return false;
 }
 
+/// Completes one asynchronous operation, if there is any.
+bool Scheduler::completeAny() {
+  size_t count = cluster.ctas.size(), first = random.below(count);
+  for (size_t index = 0; index < count; ++index) {
+    Cta &cta = cluster.ctas[(first + index) % count];
+    if (AsyncQueue *queue = cta.async.pickAny()) {
+      cta.completeNext(*queue);
+      return true;
+    }
+  }
+  return false;
+}
+
 /// Called when no warp can run. Returns false if nothing can change that.
 bool Scheduler::unblock() {
-  if (AsyncQueue *queue = cta.async.pickAny()) {
-    cta.completeNext(*queue);
+  if (completeAny())
     return true;
-  }
-  for (Warp &warp : cta.warps)
-    if (warp.abandonReconvergence())
+  for (const Runner &runner : runners)
+    if (runner.warp->abandonReconvergence())
       return true;
   return timeOutPolls();
 }
@@ -217,13 +256,14 @@ bool Scheduler::unblock() {
 /// A failed mbarrier test blocks, because it is nearly always retried at once.
 /// As a last resort it returns false, in case the thread has other work.
 bool Scheduler::timeOutPolls() {
-  fruitlessPolls = cta.signals == signalsAtLastPoll ? fruitlessPolls + 1 : 0;
-  signalsAtLastPoll = cta.signals;
+  fruitlessPolls =
+      cluster.signals == signalsAtLastPoll ? fruitlessPolls + 1 : 0;
+  signalsAtLastPoll = cluster.signals;
   if (fruitlessPolls > maxFruitlessPolls)
     return false;
   bool found = false;
-  for (Warp &warp : cta.warps) {
-    for (Strand &strand : warp.strands) {
+  for (const Runner &runner : runners) {
+    for (Strand &strand : runner.warp->strands) {
       if (strand.wait == Wait::MBarrier) {
         strand.wait = Wait::None;
         strand.timedOut = found = true;
@@ -234,26 +274,29 @@ bool Scheduler::timeOutPolls() {
 }
 
 void Scheduler::finish() {
-  while (AsyncQueue *queue = cta.async.pickAny())
-    cta.completeNext(*queue);
-  if (!cta.checksHazards())
-    return;
-  if (cta.tensor.allocatedColumns())
-    fail(Status::LaunchFailed, "the CTA exited with ",
-         cta.tensor.allocatedColumns(),
-         " columns of tensor memory still allocated");
-  for (const Warp &warp : cta.warps) {
+  while (completeAny())
+    continue;
+  for (const Runner &runner : runners) {
+    const Cta &cta = *runner.cta;
+    const Warp &warp = *runner.warp;
+    Origin exit{warp.exitedAt, cta.rank, warp.index};
+    if (cta.tensor.allocatedColumns())
+      cluster.hazardAt(exit, Rule::TensorLeak, "the CTA exited with ",
+                       cta.tensor.allocatedColumns(),
+                       " columns of tensor memory still allocated");
     const Warp &leader = cta.warps[warp.index - warp.quarter()];
     if (warp.executedSetmaxnregs != leader.executedSetmaxnregs)
-      fail(Status::LaunchFailed, "warps ", leader.index, " and ", warp.index,
-           " share a warpgroup, but ran different setmaxnreg instructions");
+      cluster.hazardAt(
+          exit, Rule::Setmaxnreg, "warps ", leader.index, " and ", warp.index,
+          " share a warpgroup, but ran different setmaxnreg instructions");
   }
+  cluster.observers.tell(&Observer::finished);
 }
 
 } // namespace
 
-void runCta(Cta &cta, std::vector<uint64_t> &executions) {
-  Scheduler(cta, executions).run();
+void runCluster(Cluster &cluster, std::vector<uint64_t> &executions) {
+  Scheduler(cluster, executions).run();
 }
 
 } // namespace fa4sim

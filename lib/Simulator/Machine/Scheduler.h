@@ -1,4 +1,4 @@
-//===- Scheduler.h - Interleaves the warps of a CTA -----------------------===//
+//===- Scheduler.h - Interleaves the warps of a cluster -------------------===//
 
 #ifndef FA4_SIMULATOR_MACHINE_SCHEDULER_H
 #define FA4_SIMULATOR_MACHINE_SCHEDULER_H
@@ -9,14 +9,14 @@
 
 namespace fa4sim {
 
-class Cta;
+class Cluster;
 
-/// Runs `cta` until all its threads have exited, adding to each instruction's
-/// count of `executions`. Fails on a fault or a deadlock.
-void runCta(Cta &cta, std::vector<uint64_t> &executions);
+/// Runs `cluster` until all its threads have exited, adding to each
+/// instruction's count of `executions`. Fails on a fault or a deadlock.
+void runCluster(Cluster &cluster, std::vector<uint64_t> &executions);
 
 /// One line for each unfinished strand, saying where it is and what it awaits.
-std::string describeWarps(Cta &cta);
+std::string describeWarps(Cluster &cluster);
 
 } // namespace fa4sim
 

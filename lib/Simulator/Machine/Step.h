@@ -3,7 +3,7 @@
 #ifndef FA4_SIMULATOR_MACHINE_STEP_H
 #define FA4_SIMULATOR_MACHINE_STEP_H
 
-#include "Machine/Cta.h"
+#include "Machine/Cluster.h"
 
 namespace fa4sim {
 
@@ -13,6 +13,8 @@ struct Address {
   Slot base = 0;
   bool isWide = false;
   uint64_t offset = 0;
+  /// Whether it may point into the shared memory of another CTA.
+  bool spansCluster = false;
 };
 
 /// One execution of an instruction by the active lanes of a strand.
@@ -46,17 +48,30 @@ struct Step {
     return static_cast<uint32_t>(read<uint32_t>(address.base, lane) +
                                  address.offset);
   }
-  uint8_t *access(const Address &address, unsigned bytes, unsigned lane) const {
-    return cta.access(address.space, evaluate(address, lane), bytes,
-                      thread(lane));
+  Space spaceAt(const Address &address, unsigned lane) const {
+    return address.space == Space::Generic ? spaceOf(evaluate(address, lane))
+                                           : address.space;
   }
-  /// Evaluates an operand that must point into shared memory.
-  uint32_t sharedAddress(const Address &address, unsigned lane) const {
-    uint64_t value = evaluate(address, lane);
-    if (address.space == Space::Generic && spaceOf(value) != Space::Shared)
-      fail(Status::IllegalAddress, "the generic address ", hex(value),
-           " is not in shared memory");
-    return value;
+  /// Evaluates an operand that must point into the cluster's shared memory.
+  SharedLocation sharedLocation(const Address &address, unsigned lane) const;
+  /// The offset that an operand points to in this CTA's own shared memory.
+  uint32_t sharedAddress(const Address &address, unsigned lane) const;
+
+  // One lane's naturally aligned accesses, in any state space. A strong access
+  // is atomic, volatile or has a memory order.
+  const uint8_t *load(const Address &address, unsigned bytes, unsigned lane,
+                      bool isStrong = false) const;
+  void store(const Address &address, const void *data, unsigned bytes,
+             unsigned lane, bool isStrong = false) const;
+
+  /// Tells the observers of an event.
+  template <typename... Arguments>
+  void tell(Arguments &&...arguments) const {
+    cta.observers.tell(arguments...);
+  }
+  template <typename... Pieces>
+  void hazard(Rule rule, const Pieces &...pieces) const {
+    cta.cluster.hazard(rule, pieces...);
   }
 
   void requireFullWarp() const {
@@ -72,14 +87,20 @@ struct Step {
     strand.waitingAt = instruction;
   }
   /// Blocks unless the first `count` operations of `queue` have completed.
-  Flow await(const AsyncQueue &queue, uint64_t count) const {
-    if (queue.completed >= count)
-      return Flow::Next;
-    waitFor(Wait::Async, reinterpret_cast<uintptr_t>(&queue));
-    return Flow::Retry;
+  Flow await(const AsyncQueue &queue, uint64_t count,
+             LaneMask lanes = allLanes) const {
+    if (queue.completed < count) {
+      waitFor(Wait::Async, reinterpret_cast<uintptr_t>(&queue));
+      return Flow::Retry;
+    }
+    tell(&Observer::awaited, queue, count, lanes);
+    return Flow::Next;
   }
-  void issue(AsyncQueue &queue, std::function<void()> complete) const {
-    cta.async.issue(queue, {instruction, warp.index, std::move(complete)});
+  /// `lanes` is the one that issues the operation, unless the whole warp does.
+  void issue(AsyncQueue &queue, std::function<void()> complete, Work work = {},
+             LaneMask lanes = allLanes) const {
+    cta.async.issue(queue, {instruction, warp.index, lanes & active, work,
+                            std::move(complete)});
   }
 
   Cta &cta;

@@ -22,7 +22,8 @@ struct BoxRow {
 
 template <typename Visit>
 void forEachRow(const TensorMap &map, const TensorMap::Coordinates &origin,
-                GlobalMemory &global, uint32_t sharedAddress, Visit visit) {
+                GlobalMemory &global, bool isStore, uint32_t sharedAddress,
+                Visit visit) {
   int64_t first = std::max(origin[0], 0);
   int64_t end = std::min(int64_t{origin[0]} + map.counts[0],
                          static_cast<int64_t>(map.extents[0]));
@@ -43,7 +44,9 @@ void forEachRow(const TensorMap &map, const TensorMap::Coordinates &origin,
     BoxRow row{sharedAddress + index * rowBytes, rowBytes, {}, 0};
     if (isInside) {
       size_t bytes = (end - first) * map.elementBytes;
-      row.global = {global.access(address, bytes), bytes};
+      row.global = {isStore ? global.modify(address, bytes)
+                            : global.access(address, bytes),
+                    bytes};
       row.offset = (first - origin[0]) * map.elementBytes;
     }
     visit(row);
@@ -91,27 +94,33 @@ void TensorMap::checkBox(const Coordinates &origin,
 
 void TensorMap::loadBox(const Coordinates &origin, GlobalMemory &global,
                         SharedMemory &shared, uint32_t sharedAddress) const {
-  forEachRow(*this, origin, global, sharedAddress, [&](const BoxRow &row) {
-    uint8_t line[maxBoxExtent * maxElementBytes];
-    std::memset(line, fillByte, row.bytes);
-    std::ranges::copy(row.global, line + row.offset);
-    for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes) {
-      uint32_t address = swizzle(row.sharedAddress + byte, rowBytes);
-      std::memcpy(shared.access(address, chunkBytes), line + byte, chunkBytes);
-    }
-  });
+  shared.use(SharedUse::Write, sharedAddress, boxBytes());
+  forEachRow(*this, origin, global, false, sharedAddress,
+             [&](const BoxRow &row) {
+               uint8_t line[maxBoxExtent * maxElementBytes];
+               std::memset(line, fillByte, row.bytes);
+               std::ranges::copy(row.global, line + row.offset);
+               for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes) {
+                 uint32_t address = swizzle(row.sharedAddress + byte, rowBytes);
+                 std::memcpy(shared.access(address, chunkBytes), line + byte,
+                             chunkBytes);
+               }
+             });
 }
 
 void TensorMap::storeBox(const Coordinates &origin, GlobalMemory &global,
                          SharedMemory &shared, uint32_t sharedAddress) const {
-  forEachRow(*this, origin, global, sharedAddress, [&](const BoxRow &row) {
-    uint8_t line[maxBoxExtent * maxElementBytes];
-    for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes) {
-      uint32_t address = swizzle(row.sharedAddress + byte, rowBytes);
-      std::memcpy(line + byte, shared.access(address, chunkBytes), chunkBytes);
-    }
-    std::copy_n(line + row.offset, row.global.size(), row.global.begin());
-  });
+  shared.read(sharedAddress, boxBytes());
+  forEachRow(
+      *this, origin, global, true, sharedAddress, [&](const BoxRow &row) {
+        uint8_t line[maxBoxExtent * maxElementBytes];
+        for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes) {
+          uint32_t address = swizzle(row.sharedAddress + byte, rowBytes);
+          std::memcpy(line + byte, shared.access(address, chunkBytes),
+                      chunkBytes);
+        }
+        std::copy_n(line + row.offset, row.global.size(), row.global.begin());
+      });
 }
 
 } // namespace fa4sim

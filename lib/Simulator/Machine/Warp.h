@@ -15,8 +15,9 @@ enum class Wait : uint8_t {
   Reconvergence, ///< For the other side of a branch; given up if need be.
   Members,       ///< For the lanes that a .sync instruction names.
   NamedBarrier,  ///< The key is its number.
-  MBarrier,      ///< The key is its address.
-  Async,         ///< The key identifies the queue.
+  ClusterBarrier,
+  MBarrier, ///< The key is its offset.
+  Async,    ///< The key identifies the queue.
   Registers,
   TensorColumns,
 };
@@ -54,6 +55,19 @@ public:
 private:
   std::vector<uint64_t> tickets;
   uint64_t latest = 0, retired = 0;
+};
+
+/// For bar.red: how many threads have voted, and how many of them true.
+struct Tally {
+  unsigned votes = 0, ayes = 0;
+};
+
+/// A warp has arrived on a named barrier and has yet to go past it.
+struct BarrierWait {
+  unsigned id;
+  uint64_t phase;
+  /// Set when the phase ends.
+  std::optional<Tally> outcome;
 };
 
 class Warp {
@@ -95,6 +109,7 @@ public:
   Lanes *registers;
   LaneMask liveLanes;
   std::vector<Strand> strands;
+  const Instruction *exitedAt = nullptr;
   InFlightRegisters inFlight;
   /// Registers per thread, as changed by setmaxnreg.
   unsigned registerCount = 0;
@@ -105,6 +120,9 @@ public:
   uint64_t latestTensorStore = 0;
   uint64_t issuedWgmmas = 0;
   CommitGroups wgmmaGroups;
+  std::optional<BarrierWait> barrierWait;
+  /// Through which phase it has arrived on, and waited for, barrier.cluster.
+  uint64_t clusterArrivals = 0, clusterWaits = 0;
 
 private:
   /// A promise that `lanes` meet again at `pc`.
