@@ -6,6 +6,7 @@ add_library(fa4sim SHARED
   Driver/ErrorApi.cpp
   Driver/ExtensionApi.cpp
   Driver/LaunchApi.cpp
+  Driver/LaunchConfig.cpp
   Driver/MemoryApi.cpp
   Driver/Module.cpp
   Driver/TensorMapApi.cpp

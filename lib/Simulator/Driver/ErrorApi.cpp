@@ -39,6 +39,8 @@ constexpr Explanation explanations[] = {
      "a kernel trapped or broke a synchronization rule"},
     {Status::NotSupported, "CUDA_ERROR_NOT_SUPPORTED",
      "the operation is not simulated"},
+    {Status::InvalidClusterSize, "CUDA_ERROR_INVALID_CLUSTER_SIZE",
+     "the cluster does not fit the kernel or the grid"},
     {Status::Unknown, "CUDA_ERROR_UNKNOWN", "unknown error"},
 };
 

@@ -1,6 +1,7 @@
 //===- LaunchApi.cpp - Entry points for modules and launches --------------===//
 
 #include "Driver/Driver.h"
+#include "Driver/LaunchConfig.h"
 
 #include <cstring>
 #include <span>
@@ -8,65 +9,6 @@
 using namespace fa4sim;
 
 namespace {
-
-/// CUlaunchAttribute.
-struct LaunchAttribute {
-  int id;
-  alignas(8) uint32_t value[16];
-};
-
-/// CUlaunchConfig.
-struct LaunchConfig {
-  Dim3 grid, block;
-  uint32_t sharedBytes;
-  void *stream;
-  const LaunchAttribute *attributes;
-  unsigned attributeCount;
-};
-
-std::string describe(const Dim3 &extent) {
-  return concat(extent[0], " x ", extent[1], " x ", extent[2]);
-}
-
-void checkExtent(const Dim3 &extent, const Dim3 &limit, std::string_view what) {
-  for (unsigned axis = 0; axis < 3; ++axis)
-    if (extent[axis] == 0 || extent[axis] > limit[axis])
-      fail(Status::InvalidValue, "the ", what, " must be 1 x 1 x 1 to ",
-           describe(limit), ", got ", describe(extent));
-}
-
-void checkConfig(const Kernel &kernel, const LaunchConfig &config) {
-  checkExtent(config.grid, {INT32_MAX, 65535, 65535}, "grid");
-  checkExtent(config.block, {1024, 1024, 64}, "block");
-  uint64_t threads = volume(config.block);
-  uint64_t limit =
-      kernel.maxThreads ? volume(*kernel.maxThreads) : maxThreadsPerCta;
-  if (threads > limit)
-    fail(Status::InvalidValue, "kernel '", kernel.name, "' allows ", limit,
-         " threads, got ", threads);
-  if (kernel.requiredThreads && config.block != *kernel.requiredThreads)
-    fail(Status::InvalidValue, "kernel '", kernel.name, "' needs a block of ",
-         describe(*kernel.requiredThreads), ", got ", describe(config.block));
-  if (threads * kernel.entryRegisters > registersPerSm)
-    fail(Status::LaunchOutOfResources, threads, " threads of ",
-         kernel.entryRegisters, " registers exceed the ", registersPerSm,
-         " of an SM");
-  if (config.sharedBytes > kernel.dynamicSharedLimit)
-    fail(Status::InvalidValue, "kernel '", kernel.name, "' may have ",
-         kernel.dynamicSharedLimit, " bytes of dynamic shared memory, got ",
-         config.sharedBytes, "; cuFuncSetAttribute raises the limit");
-
-  // Attributes other than the cluster's shape concern only speed.
-  constexpr int clusterDimension = 4;
-  for (unsigned index = 0; index < config.attributeCount; ++index) {
-    const LaunchAttribute &attribute =
-        (&dereference(config.attributes, "attrs"))[index];
-    Dim3 cluster = {attribute.value[0], attribute.value[1], attribute.value[2]};
-    if (attribute.id == clusterDimension && cluster != Dim3{1, 1, 1})
-      fail(Status::NotSupported, "a cluster of ", describe(cluster),
-           " CTAs is not simulated");
-  }
-}
 
 /// Reads the list of keys and values that gives parameters as one buffer.
 std::span<const uint8_t> findParameterBuffer(void **extra) {
@@ -111,7 +53,7 @@ std::vector<uint8_t> packParameters(const Kernel &kernel, void **parameters,
 void launchKernel(Driver &driver, const LaunchConfig &config,
                   const void *function, void **parameters, void **extra) {
   const Kernel &kernel = driver.findKernel(function);
-  checkConfig(kernel, config);
+  Dim3 cluster = checkLaunch(kernel, config);
   Launch launch{kernel,
                 config.grid,
                 config.block,
@@ -119,7 +61,8 @@ void launchKernel(Driver &driver, const LaunchConfig &config,
                 packParameters(kernel, parameters, extra),
                 driver.settings,
                 driver.global,
-                driver.counters};
+                driver.counters,
+                cluster};
   driver.run(launch);
 }
 

@@ -102,6 +102,9 @@ Kernel decodeKernel(const ptx::Module &module, const ptx::Entry &entry,
   kernel.slotNames = entry.slotNames;
   kernel.requiredThreads = entry.requiredThreads;
   kernel.maxThreads = entry.maxThreads;
+  kernel.requiredCluster = entry.requiredCluster;
+  kernel.maxClusterSize = entry.maxClusterSize;
+  kernel.needsCluster = entry.needsCluster;
 
   KernelContext context{module, kernel, globalAddresses};
   layOutVariables(entry, context);

@@ -62,11 +62,6 @@ Token Lexer::expect(Token::Kind kind, std::string_view what) {
   return take();
 }
 
-void Lexer::skipLine(unsigned skipped) {
-  while (current.kind != Token::Kind::End && current.line == skipped)
-    take();
-}
-
 void Lexer::expected(std::string_view what) const {
   if (current.kind == Token::Kind::End)
     failAtLine(current.line, "expected ", what, ", got the end of the text");

@@ -31,9 +31,6 @@ public:
   void expect(std::string_view text);
   Token expect(Token::Kind kind, std::string_view what);
 
-  /// Drops the tokens that remain on `line`.
-  void skipLine(unsigned line);
-
   /// Fails, saying that `what` should have come next.
   [[noreturn]] void expected(std::string_view what) const;
 

@@ -81,6 +81,7 @@ private:
   // Module level.
   void parseHeader();
   void parseModuleItem();
+  void parseSourceFile();
   void skipSection();
   void skipPragma();
   uint32_t parseVariable(Space space, bool isExtern);
@@ -91,6 +92,7 @@ private:
   void parseTuningDirective();
   void parseBody();
   void parseBodyDirective();
+  void parseSourceLocation();
   void parseRegisters();
   void parseLabelOrStatement();
   void parseLabel(const Token &name);
@@ -151,10 +153,7 @@ void Parser::parseModuleItem() {
     parseVariable(*space, isExtern);
     lexer.expect(";");
   } else if (directive.text == ".file") {
-    uint32_t index = parseCount();
-    std::string_view path = lexer.expect(Token::Kind::String, "a path").text;
-    module.sourceFiles[index] = path.substr(1, path.size() - 2);
-    lexer.skipLine(directive.line);
+    parseSourceFile();
   } else if (directive.text == ".section") {
     skipSection();
   } else if (directive.text == ".pragma") {
@@ -162,6 +161,14 @@ void Parser::parseModuleItem() {
   } else {
     failAtLine(directive.line, "unsupported directive '", directive.text, "'");
   }
+}
+
+void Parser::parseSourceFile() {
+  uint32_t index = parseCount();
+  std::string_view path = lexer.expect(Token::Kind::String, "a path").text;
+  module.sourceFiles[index] = path.substr(1, path.size() - 2);
+  while (lexer.accept(","))
+    lexer.expect(Token::Kind::Number, "a timestamp or a size");
 }
 
 void Parser::skipSection() {
@@ -253,6 +260,8 @@ void Parser::parseEntry() {
   }
   while (!lexer.accept("{"))
     parseTuningDirective();
+  if (entry.requiredCluster && entry.maxClusterSize)
+    failAtLine(name.line, ".reqnctapercluster excludes .maxclusterrank");
   parseBody();
   resolveLabels();
   module.entries.push_back(std::move(entry));
@@ -268,6 +277,12 @@ void Parser::parseTuningDirective() {
     entry.minCtasPerSm = parseCount();
   else if (directive.text == ".maxnreg")
     entry.maxRegisters = parseCount();
+  else if (directive.text == ".reqnctapercluster")
+    entry.requiredCluster = parseExtent();
+  else if (directive.text == ".maxclusterrank")
+    entry.maxClusterSize = parseCount();
+  else if (directive.text == ".explicitcluster")
+    entry.needsCluster = true;
   else if (directive.text == ".pragma")
     skipPragma();
   else
@@ -297,14 +312,29 @@ void Parser::parseBodyDirective() {
     parseVariable(*space, false);
     lexer.expect(";");
   } else if (directive.text == ".loc") {
-    sourceFile = parseCount();
-    sourceLine = parseCount();
-    lexer.skipLine(directive.line);
+    parseSourceLocation();
   } else if (directive.text == ".pragma") {
     skipPragma();
   } else {
     failAtLine(directive.line, "unsupported directive '", directive.text, "'");
   }
+}
+
+/// Of inlined code, the position in the inlined function is kept.
+void Parser::parseSourceLocation() {
+  sourceFile = parseCount();
+  sourceLine = parseCount();
+  parseCount();
+  if (!lexer.accept(","))
+    return;
+  lexer.expect("function_name");
+  if (!lexer.accept(".debug_str"))
+    expectName();
+  parseOffset();
+  lexer.expect(",");
+  lexer.expect("inlined_at");
+  for (unsigned field = 0; field < 3; ++field)
+    parseCount();
 }
 
 void Parser::parseRegisters() {
@@ -461,7 +491,7 @@ Dim3 Parser::parseExtent() {
     extent[axis] = parseCount();
   if (std::ranges::max(extent) > maxThreadsPerCta || volume(extent) == 0 ||
       volume(extent) > maxThreadsPerCta)
-    failAtLine(line, "a CTA has 1 to ", maxThreadsPerCta, " threads");
+    failAtLine(line, "the extents must multiply to 1 to ", maxThreadsPerCta);
   return extent;
 }
 

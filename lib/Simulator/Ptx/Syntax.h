@@ -111,6 +111,9 @@ struct Entry {
   std::vector<uint32_t> parameters, usedVariables;
   std::optional<Dim3> requiredThreads, maxThreads;
   uint32_t minCtasPerSm = 0, maxRegisters = 0;
+  std::optional<Dim3> requiredCluster;
+  std::optional<uint32_t> maxClusterSize;
+  bool needsCluster = false;
   /// The name of the register in each slot.
   std::vector<std::string_view> slotNames;
   std::vector<Statement> statements;

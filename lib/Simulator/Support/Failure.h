@@ -30,6 +30,7 @@ enum class Status : int { // NOLINT(performance-enum-size): the driver's ABI.
   MisalignedAddress = 716,
   LaunchFailed = 719,
   NotSupported = 801,
+  InvalidClusterSize = 912,
   Unknown = 999,
 };
 

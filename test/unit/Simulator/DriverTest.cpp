@@ -141,8 +141,8 @@ TEST_F(DriverTest, LaunchesAreCheckedAgainstTheKernel) {
   EXPECT_EQ(cuLaunchKernelEx(&config, function, parameters, nullptr), Success);
   EXPECT_EQ(total, 1U + 2 * 3 * 5 * 7 * 2);
   cluster.value[0] = 2;
-  EXPECT_EQ(cuLaunchKernelEx(&config, function, parameters, nullptr),
-            NotSupported);
+  EXPECT_EQ(cuLaunchKernelEx(&config, function, parameters, nullptr), Success);
+  EXPECT_EQ(total, 1U + 2 * (2 * 3 * 5 * 7 * 2));
   EXPECT_EQ(fa4sim_unregister_memory(&total, 4), 0);
 }
 
