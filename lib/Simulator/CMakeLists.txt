@@ -25,8 +25,11 @@ add_library(fa4sim SHARED
   Instructions/MBarrierOps.cpp
   Instructions/MatrixTransfer.cpp
   Instructions/MemoryAccess.cpp
+  Instructions/MmaSync.cpp
   Instructions/Move.cpp
   Instructions/SpecialRegisters.cpp
+  Instructions/Tcgen05Allocation.cpp
+  Instructions/Tcgen05Copy.cpp
   Instructions/Tcgen05Memory.cpp
   Instructions/Tcgen05Mma.cpp
   Instructions/WarpWide.cpp
@@ -37,23 +40,30 @@ add_library(fa4sim SHARED
   Machine/Cta.cpp
   Machine/DeadlockReport.cpp
   Machine/Hazard.cpp
+  Machine/InstructionDescriptor.cpp
   Machine/Launch.cpp
   Machine/MBarrier.cpp
+  Machine/MatrixDescriptor.cpp
+  Machine/MatrixFragments.cpp
   Machine/MatrixTile.cpp
   Machine/Memory.cpp
   Machine/Reconvergence.cpp
   Machine/Scheduler.cpp
   Machine/Step.cpp
+  Machine/TensorCoreMma.cpp
   Machine/TensorMap.cpp
   Machine/TensorMemory.cpp
+  Machine/TensorTransfer.cpp
   Machine/Warp.cpp
   Machine/WarpgroupMma.cpp
+  Machine/WgmmaRegisters.cpp
   Ptx/Lexer.cpp
   Ptx/Parser.cpp
   Ptx/Scopes.cpp
   Ptx/Syntax.cpp
   Support/Chip.cpp
   Support/Failure.cpp
+  Support/MatrixElements.cpp
 )
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

@@ -104,6 +104,8 @@ void Decoder::require(Feature feature) const {
     return check(capability >= 90, "sm_90 or later");
   case Feature::Sm100:
     return check(capability >= 100, "sm_100 or later");
+  case Feature::Sm103:
+    return check(capability >= 103 && isSpecific, "sm_103a");
   case Feature::Wgmma:
     return check(capability == 90 && isSpecific, "sm_90a");
   case Feature::Setmaxnreg:

@@ -42,6 +42,7 @@ struct KernelContext {
 enum class Feature : uint8_t {
   Sm90,
   Sm100,
+  Sm103,
   Wgmma,
   Setmaxnreg,
   /// Tensor memory and the 4-bit formats.
@@ -66,6 +67,7 @@ public:
     failAtLine(statement.line, "'", statement.opcode, "': ", pieces...);
   }
   void require(Feature feature) const;
+  Kernel &kernel() const { return context.kernel; }
 
   // Modifiers may be taken in any order.
 

@@ -35,7 +35,9 @@ InstructionTable allInstructions() {
         moveInstructions, memoryInstructions, fenceInstructions,
         clusterInstructions, controlInstructions, warpInstructions,
         mbarrierInstructions, asyncCopyInstructions, matrixTransferInstructions,
-        wgmmaInstructions, tensorMemoryInstructions, tensorCoreInstructions})
+        warpMmaInstructions, wgmmaInstructions, tensorAllocationInstructions,
+        tensorCopyInstructions, tensorMemoryInstructions,
+        tensorCoreInstructions})
     table.merge(family());
   return table;
 }

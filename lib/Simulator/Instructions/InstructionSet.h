@@ -37,7 +37,10 @@ InstructionTable warpInstructions();
 InstructionTable mbarrierInstructions();
 InstructionTable asyncCopyInstructions();
 InstructionTable matrixTransferInstructions();
+InstructionTable warpMmaInstructions();
 InstructionTable wgmmaInstructions();
+InstructionTable tensorAllocationInstructions();
+InstructionTable tensorCopyInstructions();
 InstructionTable tensorMemoryInstructions();
 InstructionTable tensorCoreInstructions();
 

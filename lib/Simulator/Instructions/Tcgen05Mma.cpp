@@ -1,196 +1,167 @@
-//===- Tcgen05Mma.cpp - Blackwell's MMA -----------------------------------===//
+//===- Tcgen05Mma.cpp - tcgen05.mma and tcgen05.commit --------------------===//
 
-#include "Instructions/Decoder.h"
 #include "Instructions/InstructionSet.h"
-#include "Machine/MatrixTile.h"
-
-#include <variant>
+#include "Instructions/Tcgen05.h"
+#include "Machine/TensorCoreMma.h"
 
 namespace fa4sim {
 namespace {
 
-/// A row of A in tensor memory holds two elements in each column.
-constexpr unsigned columnsOfA = mmaDepth / 2;
-
-/// The instruction descriptor of kind::f16.
-struct MmaShape {
-  explicit MmaShape(uint32_t bits);
-
-  /// M = 64 uses only the first half of each warp's lanes.
-  unsigned rowsPerQuarter() const { return rows / warpsPerWarpgroup; }
-
-  unsigned rows, columns;
-  OperandFormat a, b;
-};
-
-MmaShape::MmaShape(uint32_t bits) {
-  auto field = [bits](unsigned position, unsigned width) {
-    return bits >> position & ((1U << width) - 1);
-  };
-  auto check = [bits](bool isValid, std::string_view rule) {
-    if (!isValid)
-      fail(Status::IllegalInstruction, "the instruction descriptor ", hex(bits),
-           " is invalid: ", rule);
-  };
-  rows = field(24, 5) << 4;
-  columns = field(17, 6) << 3;
-  a = {field(7, 3) == 1, field(15, 1) == 1, field(13, 1) == 1};
-  b = {field(10, 3) == 1, field(16, 1) == 1, field(14, 1) == 1};
-
-  check(!field(0, 4) && !field(6, 1) && !field(23, 1) && !field(29, 3),
-        "bits 0 to 3, 6, 23 and 29 to 31 must be clear");
-  check(field(7, 3) <= 1 && field(10, 3) == field(7, 3),
-        "A and B must both be f16 or both be bf16");
-  check(rows == 64 || rows == 128, "M must be 64 or 128");
-  check(columns >= 8 && columns <= maxMmaExtent, "N must be 8 to 256");
-  if (field(4, 2) != 1)
-    fail(Status::NotSupported, "the instruction descriptor ", hex(bits),
-         " does not ask for an f32 accumulator, the only kind simulated");
-}
-
-/// One MMA, with the values that its operands had at issue.
-struct Mma {
-  /// Fails if it is not a valid MMA.
-  MmaFootprint locate(TensorMemory &tensor, unsigned warp) const;
-  void loadAFromTensorMemory(TensorMemory &tensor, TensorAddress address,
-                             MatrixTile &tile) const;
-  void run(Cta &cta) const;
-
-  MmaShape shape;
-  TensorAddress d;
-  std::variant<MatrixDescriptor, TensorAddress> a;
-  MatrixDescriptor b;
-  bool accumulate;
-};
-
-MmaFootprint Mma::locate(TensorMemory &tensor, unsigned warp) const {
-  auto use = [&](TensorAddress address, unsigned count) {
-    if (address.lane != 0 && (shape.rows == 128 || address.lane != 16))
-      fail(Status::IllegalAddress, "a matrix with M = ", shape.rows,
-           " cannot start at tensor-memory lane ", address.lane);
-    tensor.access(address.column, count);
-    return TensorMemory::columnRange(address.column, count);
-  };
-  MmaFootprint footprint{warp, shape.rows, d.lane, {}, use(d, shape.columns)};
-  if (const auto *address = std::get_if<TensorAddress>(&a)) {
-    if (shape.a.isTransposed)
-      fail(Status::IllegalInstruction, "A in tensor memory must be K-major");
-    footprint.a = use(*address, columnsOfA);
-    if (address->lane != d.lane)
-      fail(Status::IllegalAddress, "A and D must start at the same lane, got ",
-           address->lane, " and ", d.lane);
+unsigned takeScaleCount(Decoder &d, MmaKind kind) {
+  d.expect("block_scale");
+  unsigned depth = kind == MmaKind::MXF8F6F4 ? 32 : 64;
+  std::optional<unsigned> count = d.acceptNumbered("scale_vec::", "X");
+  if (!count)
+    if (std::optional<unsigned> size = d.acceptOneOf({"block16", "block32"}))
+      count = depth / (16 << *size);
+  if (kind != MmaKind::MXF4NVF4) {
+    if (count && *count != depth / 32)
+      d.refuse("expected .block32 or .scale_vec::", depth / 32, "X");
+    return depth / 32;
   }
-  return footprint;
+  if (!count || (*count != 2 && *count != 4))
+    d.refuse("expected .block16, .block32, .scale_vec::2X or .scale_vec::4X");
+  return *count;
 }
 
-void Mma::loadAFromTensorMemory(TensorMemory &tensor, TensorAddress address,
-                                MatrixTile &tile) const {
-  const uint32_t *cells = tensor.access(address.column, columnsOfA);
-  size_t rows = shape.rowsPerQuarter();
-  OperandFormat format = shape.a;
-  for (size_t k = 0; k < mmaDepth; ++k)
-    for (size_t quarter = 0; quarter < warpsPerWarpgroup; ++quarter) {
-      const uint32_t *pairs = cells + k / 2 * TensorMemory::lanes +
-                              quarter * warpSize + address.lane;
-      for (size_t row = 0; row < rows; ++row)
-        tile.values[k][quarter * rows + row] =
-            format.decode(pairs[row] >> (k % 2 * 16));
-    }
+MmaVariant takeVariant(Decoder &d) {
+  unsigned ctas = takeCtaGroup(d);
+  MmaVariant variant{static_cast<MmaKind>(d.expectOneOf(
+                         {"kind::f16", "kind::tf32", "kind::f8f6f4",
+                          "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"})),
+                     ctas};
+  if (variant.isBlockScaled())
+    variant.scaleCount = takeScaleCount(d, variant.kind);
+  // Hardware may always read A again, so the collector changes no result.
+  d.acceptOneOf({"collector::a::fill", "collector::a::use",
+                 "collector::a::lastuse", "collector::a::discard"});
+  return variant;
 }
 
-void Mma::run(Cta &cta) const {
-  MatrixTile left, right;
-  if (const auto *address = std::get_if<TensorAddress>(&a))
-    loadAFromTensorMemory(cta.tensor, *address, left);
-  else
-    loadTile(cta.shared, std::get<MatrixDescriptor>(a), shape.a, shape.rows,
-             left);
-  loadTile(cta.shared, b, shape.b, shape.columns, right);
+struct MmaOperands {
+  explicit MmaOperands(Decoder &decoder);
+  TensorCoreMma evaluate(const Step &step, unsigned lane) const;
 
-  uint32_t *cells = cta.tensor.access(d.column, shape.columns) + d.lane;
-  unsigned rows = shape.rowsPerQuarter();
-  for (size_t quarter = 0; quarter < warpsPerWarpgroup; ++quarter)
-    multiplyTiles(
-        left, quarter * rows, right,
-        {cells + quarter * warpSize, TensorMemory::lanes, rows, shape.columns},
-        accumulate);
-  cta.launch.counters.mmaFlops +=
-      uint64_t{2} * shape.rows * shape.columns * mmaDepth;
+  MmaVariant variant;
+  Address d;
+  bool isAInTensorMemory;
+  Address a;
+  Slot b, shape;
+  Address aScales, bScales;
+  std::vector<Slot> disabledLanes;
+  PredicateSource accumulate;
+  unsigned inputShift = 0;
+};
+
+MmaOperands::MmaOperands(Decoder &decoder)
+    : variant(takeVariant(decoder)), d(decoder.address(Space::Generic)),
+      isAInTensorMemory(decoder.peek().kind == ptx::Operand::Kind::Address),
+      a(isAInTensorMemory
+            ? decoder.address(Space::Generic)
+            : Address{.base = decoder.source(64), .isWide = true}),
+      b(decoder.source(64)), shape(decoder.source(32)) {
+  if (variant.isBlockScaled()) {
+    aScales = decoder.address(Space::Generic);
+    bScales = decoder.address(Space::Generic);
+  } else if (decoder.peek().kind == ptx::Operand::Kind::Vector) {
+    for (const ptx::Operand &word :
+         decoder.nextVector(size_t{warpsPerWarpgroup} * variant.ctas))
+      disabledLanes.push_back(decoder.source(word, Decoder::rawType(32)));
+  }
+  accumulate = decoder.predicate();
+  if (variant.kind <= MmaKind::TF32 && decoder.operandsLeft()) {
+    uint64_t shift = decoder.immediate();
+    if (shift > 15)
+      decoder.refuse("scale-input-d must be 0 to 15, got ", shift);
+    inputShift = shift;
+  }
 }
 
-AsyncQueue &tensorCoreQueue(const Step &step) {
-  return step.cta.async.queue(Unit::TensorCore, step.warp.index);
+TensorCoreMma MmaOperands::evaluate(const Step &step, unsigned lane) const {
+  using Source = decltype(TensorCoreMma::a);
+  uint64_t aBits = step.evaluate(a, lane);
+  TensorCoreMma mma{
+      variant,
+      InstructionDescriptor(step.read<uint32_t>(shape, lane), variant),
+      TensorAddress(step.evaluate(d, lane)),
+      isAInTensorMemory ? Source(TensorAddress(aBits))
+                        : Source(MatrixDescriptor::fromTcgen05(aBits)),
+      MatrixDescriptor::fromTcgen05(step.read<uint64_t>(b, lane)),
+      step.read<bool>(accumulate.slot, lane) != accumulate.negated,
+      inputShift};
+  if (variant.isBlockScaled()) {
+    // CUTLASS leaves the scale id in the top two bits of these addresses.
+    constexpr uint32_t addressBits = ~0U >> 2;
+    mma.aScales = TensorAddress(step.evaluate(aScales, lane) & addressBits);
+    mma.bScales = TensorAddress(step.evaluate(bScales, lane) & addressBits);
+  }
+  for (size_t index = 0; index < disabledLanes.size(); ++index)
+    mma.disabledLanes[index] = step.read<LaneMask>(disabledLanes[index], lane);
+  mma.check();
+  return mma;
 }
 
-void issue(const Step &step, const Mma &mma) {
+void issue(const Step &step, unsigned lane, const TensorCoreMma &mma) {
   Cta &cta = step.cta;
-  MmaFootprint footprint = mma.locate(cta.tensor, step.warp.index);
+  auto columnsOf = [&](TensorRegion region) {
+    cta.tensor.access(region);
+    return TensorMemory::columnRange(region.firstColumn, region.columns);
+  };
+  MmaFootprint footprint{step.warp.index,
+                         mma.shape.rows,
+                         mma.d.lane,
+                         {},
+                         columnsOf(mma.accumulator())};
+  if (std::holds_alternative<TensorAddress>(mma.a))
+    footprint.a = columnsOf(mma.tensorA());
   if (cta.checksHazards())
     for (const MmaFootprint &unfinished : cta.unfinishedMmas)
       footprint.checkMayFollow(unfinished);
   auto entry = cta.unfinishedMmas.insert(cta.unfinishedMmas.end(), footprint);
-  step.issue(tensorCoreQueue(step), [&cta, mma, entry] {
-    mma.run(cta);
+  mma.countModes(cta.launch.counters.modes);
+  auto complete = [&cta, mma, entry,
+                   group = issuingGroup(step, mma.variant.ctas)] {
+    mma.run(group);
     cta.unfinishedMmas.erase(entry);
-  });
-}
-
-/// Takes the optional mask of output lanes to leave alone.
-std::vector<Slot> takeDisabledLanes(Decoder &d) {
-  std::vector<Slot> words;
-  if (d.peek().kind == ptx::Operand::Kind::Vector)
-    for (const ptx::Operand &word : d.nextVector(4))
-      words.push_back(d.source(word, Decoder::rawType(32)));
-  return words;
+  };
+  step.issue(tensorCoreQueue(step), complete, mma.work(), onlyLane(lane));
 }
 
 void decodeMma(Decoder &d) {
-  d.require(Feature::BlackwellSpecific);
-  d.expect("cta_group::1");
-  d.expect("kind::f16");
-  d.accept("collector::a::discard");
-  Address accumulator = d.address(Space::Generic);
-  bool isAInTensorMemory = d.peek().kind == ptx::Operand::Kind::Address;
-  Address a = isAInTensorMemory ? d.address(Space::Generic)
-                                : Address{.base = d.source(64), .isWide = true};
-  Slot b = d.source(64), shape = d.source(32);
-  std::vector<Slot> disabledLanes = takeDisabledLanes(d);
-  PredicateSource accumulate = d.predicate();
-
-  d.bind([=](Step &step) {
+  d.bind([operands = MmaOperands(d)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      for (Slot word : disabledLanes)
-        if (step.read<uint32_t>(word, lane))
-          fail(Status::NotSupported, "disabled output lanes are not simulated");
-      uint64_t aBits = step.evaluate(a, lane);
-      using Source = decltype(Mma::a);
-      issue(step,
-            {MmaShape(step.read<uint32_t>(shape, lane)),
-             TensorAddress(step.evaluate(accumulator, lane)),
-             isAInTensorMemory ? Source(TensorAddress(aBits))
-                               : Source(MatrixDescriptor::fromTcgen05(aBits)),
-             MatrixDescriptor::fromTcgen05(step.read<uint64_t>(b, lane)),
-             step.read<bool>(accumulate.slot, lane) != accumulate.negated});
+      issue(step, lane, operands.evaluate(step, lane));
     });
   });
 }
 
-// A warp's queue is in order, so the arrival follows all its earlier MMAs.
+// A warp's queue is in order, so the arrival follows all its earlier work.
 void decodeCommit(Decoder &d) {
-  d.require(Feature::BlackwellSpecific);
-  d.expect("cta_group::1");
+  unsigned ctas = takeCtaGroup(d);
   d.expect("mbarrier::arrive::one");
   d.expect("b64");
-  Address barrier = d.address(d.acceptSpace());
-  d.bind([barrier](Step &step) {
-    Cta &cta = step.cta;
+  bool isMulticast =
+      d.acceptOneOf({"multicast::cluster", "multicast::cluster::16b"})
+          .has_value();
+  Address barrier = d.sharedAddress();
+  // Compilers pass a shared address even without naming the state space.
+  barrier.space = Space::Shared;
+  barrier.spansCluster = true;
+  Slot mask = isMulticast ? d.source(16) : 0;
+  d.bind([=](Step &step) {
+    issuingGroup(step, ctas);
     forEachLane(step.active, [&](unsigned lane) {
-      // Compilers pass a shared address even without naming the state space.
-      uint32_t address = step.evaluate(barrier, lane);
-      step.issue(tensorCoreQueue(step), [&cta, address] {
-        cta.checkSharedMemoryIsLive();
-        cta.arriveOnMBarrier(address, 1);
-      });
+      SharedLocation location = step.sharedLocation(barrier, lane);
+      std::vector<Cta *> targets =
+          isMulticast ? step.cta.cluster.select(step.read<uint16_t>(mask, lane))
+                      : std::vector{location.cta};
+      auto complete = [targets, offset = location.offset] {
+        for (Cta *target : targets) {
+          target->checkSharedMemoryIsLive();
+          target->arriveOnMBarrier(offset, 1);
+        }
+      };
+      step.issue(tensorCoreQueue(step), complete, {}, onlyLane(lane));
     });
   });
 }

@@ -1,7 +1,7 @@
 //===- Wgmma.cpp - Hopper's warpgroup MMA instructions --------------------===//
 
-#include "Instructions/Decoder.h"
 #include "Instructions/InstructionSet.h"
+#include "Instructions/MmaTypes.h"
 
 namespace fa4sim {
 namespace {
@@ -19,22 +19,22 @@ bool takeSwitch(Decoder &d, int64_t off, int64_t on) {
   return value == on;
 }
 
+unsigned takeColumns(Decoder &d, unsigned depth) {
+  unsigned columns = d.acceptNumbered("m64n", concat("k", depth)).value_or(0);
+  if (!columns || columns % 8 || columns > maxMmaExtent)
+    d.refuse("expected the shape m64nNk", depth,
+             ", N a multiple of 8 up to 256");
+  return columns;
+}
+
 void decodeMma(Decoder &d) {
   takeCommonModifiers(d);
-  WgmmaOperands operands;
-  operands.columns = d.acceptNumbered("m64n", "k16").value_or(0);
-  if (!operands.columns || operands.columns % 8 ||
-      operands.columns > maxMmaExtent)
-    d.refuse("expected the shape m64nNk16, N a multiple of 8 up to 256");
-  d.expect("f32");
-  bool isBFloat = d.expectOneOf({"f16", "bf16"}) == 1;
-  d.expect(isBFloat ? "bf16" : "f16");
-  operands.aFormat.isBFloat = operands.bFormat.isBFloat = isBFloat;
-
-  for (const ptx::Operand &element : d.nextVector(operands.columns / 2))
+  MmaTypes types(d);
+  WgmmaOperands operands{types.d, types.a, types.b,
+                         takeColumns(d, types.a.depth())};
+  for (const ptx::Operand &element :
+       d.nextVector(types.d.registerCount(operands.columns)))
     operands.accumulator.push_back(d.destination(element, 32));
-  // MMAs may follow one another on one accumulator without a wait.
-  d.instruction.slots.clear();
   bool isAInRegisters = d.peek().kind == ptx::Operand::Kind::Vector;
   if (isAInRegisters)
     for (const ptx::Operand &element : d.nextVector(4))
@@ -43,29 +43,29 @@ void decodeMma(Decoder &d) {
     operands.aDescriptor = d.source(64);
   operands.bDescriptor = d.source(64);
   operands.accumulate = d.predicate();
-  operands.aFormat.isNegated = takeSwitch(d, 1, -1);
-  operands.bFormat.isNegated = takeSwitch(d, 1, -1);
-  operands.aFormat.isTransposed = !isAInRegisters && takeSwitch(d, 0, 1);
-  operands.bFormat.isTransposed = takeSwitch(d, 0, 1);
+  operands.a.isNegated = takeSwitch(d, 1, -1);
+  operands.b.isNegated = takeSwitch(d, 1, -1);
+  if (elementBits(types.a.element) == 16) {
+    operands.a.isTransposed = !isAInRegisters && takeSwitch(d, 0, 1);
+    operands.b.isTransposed = takeSwitch(d, 0, 1);
+  }
   d.bind([operands](Step &step) { issueWgmma(step, operands); });
+}
+
+void decodeFence(Decoder &d) {
+  takeCommonModifiers(d);
+  d.bind(fenceWgmmas);
 }
 
 void decodeCommitGroup(Decoder &d) {
   takeCommonModifiers(d);
-  d.bind(
-      [](Step &step) { step.warp.wgmmaGroups.commit(step.warp.issuedWgmmas); });
+  d.bind(commitWgmmas);
 }
 
 void decodeWaitGroup(Decoder &d) {
   takeCommonModifiers(d);
   d.bind([allowed = d.immediate()](Step &step) {
-    Warp &warp = step.warp;
-    uint64_t ticket = warp.wgmmaGroups.mustComplete(allowed);
-    Flow flow = step.await(
-        step.cta.async.queue(Unit::WarpgroupMma, warp.warpgroup()), ticket);
-    if (flow == Flow::Next)
-      warp.inFlight.retireThrough(ticket);
-    return flow;
+    return awaitWgmmas(step, allowed);
   });
 }
 
@@ -74,7 +74,7 @@ void decodeWaitGroup(Decoder &d) {
 InstructionTable wgmmaInstructions() {
   return {
       {"wgmma.mma_async", decodeMma},
-      {"wgmma.fence", takeCommonModifiers},
+      {"wgmma.fence", decodeFence},
       {"wgmma.commit_group", decodeCommitGroup},
       {"wgmma.wait_group", decodeWaitGroup},
   };

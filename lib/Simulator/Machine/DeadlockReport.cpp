@@ -18,6 +18,8 @@ static std::string describeWait(Cta &cta, const Warp &warp,
   switch (strand.wait) {
   case Wait::NamedBarrier:
     return describeNamedBarrier(cta, strand.key);
+  case Wait::PeerCta:
+    return "a warp of the peer CTA to do the same";
   case Wait::ClusterBarrier:
     return "the barrier of the cluster";
   case Wait::MBarrier:

@@ -25,6 +25,7 @@ constexpr auto ruleNames = std::to_array<std::string_view>({
     "mbarrier-lifetime",
     "exit-in-flight",
     "tensor-leak",
+    "scale-copies",
     "setmaxnreg",
 });
 static_assert(ruleNames.size() == size_t(Rule::Setmaxnreg) + 1);

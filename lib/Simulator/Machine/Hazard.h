@@ -28,6 +28,7 @@ enum class Rule : uint8_t {
   MBarrierLifetime,
   ExitInFlight,
   TensorLeak,
+  ScaleCopies,
   Setmaxnreg,
 };
 

@@ -52,7 +52,7 @@ struct Instruction {
   std::optional<Slot> selector;
   /// Where the lanes that a branch separates meet again.
   uint32_t reconvergence = nowhere;
-  /// The registers it reads or writes, a wgmma's accumulator excepted.
+  /// The registers it reads or writes.
   std::vector<Slot> slots;
   /// The registers it reads, its guard included, and those it writes. A 64-bit
   /// register is listed by its first slot.
@@ -99,6 +99,8 @@ struct Kernel {
   std::optional<Dim3> requiredCluster;
   std::optional<uint32_t> maxClusterSize;
   bool needsCluster = false, allowsLargeCluster = false;
+  /// The .cta_group of its tcgen05 instructions, or 0.
+  unsigned ctaGroup = 0;
   /// Registers per thread at launch; 0 if the kernel leaves that to ptxas.
   uint32_t entryRegisters = 0;
 

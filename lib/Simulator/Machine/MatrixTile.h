@@ -3,54 +3,74 @@
 #ifndef FA4_SIMULATOR_MACHINE_MATRIXTILE_H
 #define FA4_SIMULATOR_MACHINE_MATRIXTILE_H
 
+#include "Machine/Counters.h"
+#include "Machine/MatrixDescriptor.h"
 #include "Machine/Memory.h"
-#include "Support/NumberFormats.h"
 
 #include <cstddef>
 
 namespace fa4sim {
 
-/// One MMA instruction contracts over 32 bytes: 16 elements of 16 bits.
-constexpr unsigned mmaDepth = 16;
-constexpr unsigned maxMmaExtent = 256;
+/// One MMA instruction contracts over 32 bytes, whatever the elements are.
+constexpr unsigned mmaWords = 8;
+constexpr unsigned maxMmaDepth = 64, maxMmaExtent = 256;
+
+/// The part of a MatrixTile from some element onwards.
+struct TileView {
+  /// The padding spreads the rows over the sets of the host's cache.
+  static constexpr size_t pitch = maxMmaExtent + 16;
+
+  float *operator[](size_t k) const { return corner + k * pitch; }
+  TileView from(size_t k, size_t index) const { return {(*this)[k] + index}; }
+
+  float *corner;
+};
 
 /// An operand widened to f32, indexed by K and then by M or N.
 struct alignas(64) MatrixTile {
-  /// The padding spreads the rows over the sets of the host's cache.
-  static constexpr unsigned pitch = maxMmaExtent + 16;
-  float values[mmaDepth][pitch];
+  TileView view() { return {values}; }
+
+  float values[maxMmaDepth * TileView::pitch];
 };
 
 struct OperandFormat {
-  bool isBFloat = false;
+  unsigned elementsPerWord() const { return 32 / containerBits(element); }
+  /// K of one MMA instruction.
+  unsigned depth() const { return mmaWords * elementsPerWord(); }
+  const char *majorName() const {
+    return isTransposed ? "MN-major" : "K-major";
+  }
+
+  Element element = Element::F16;
   /// Whether M or N, rather than K, is contiguous in shared memory.
   bool isTransposed = false;
   bool isNegated = false;
-
-  /// The value of the low 16 bits of `code`.
-  float decode(uint32_t code) const {
-    float value = isBFloat ? BFloat::decode(code) : Half::decode(code);
-    return isNegated ? -value : value;
-  }
 };
 
-/// Where an operand lies in shared memory.
-struct MatrixDescriptor {
-  /// These fail if the bits are not a valid descriptor.
-  static MatrixDescriptor fromWgmma(uint64_t bits);
-  static MatrixDescriptor fromTcgen05(uint64_t bits);
+/// Decodes an operand's word number `word` along K. `containers` has that word
+/// for each index of M or N.
+void unpackWords(OperandFormat format, unsigned word,
+                 std::span<const uint32_t> containers, TileView tile);
 
-  uint32_t start, leadingOffset, strideOffset;
-  /// The width of the swizzle in bytes; 16 for none.
-  uint32_t rowBytes;
+/// An operand in shared memory.
+struct SharedMatrix {
+  /// Fails if the elements cannot have this layout.
+  void checkLayout() const;
+  /// `operand` is a string literal.
+  void countMode(ModeCounts &modes, const char *operand) const;
+  uint32_t bytes() const { return extent * mmaWords * 4; }
+  void load(SharedMemory &shared, TileView tile) const;
+
+  MatrixDescriptor layout;
+  OperandFormat format;
+  /// M or N, a multiple of 8.
+  unsigned extent;
 };
-
-/// Reads an operand whose M or N is `extent`, a multiple of 8.
-void loadTile(SharedMemory &shared, const MatrixDescriptor &descriptor,
-              OperandFormat format, unsigned extent, MatrixTile &tile);
 
 /// An f32 matrix in which each column is contiguous.
 struct Accumulator {
+  uint32_t *column(size_t index) const { return cells + index * columnPitch; }
+
   /// The bits of element (0, 0).
   uint32_t *cells;
   size_t columnPitch;
@@ -58,9 +78,9 @@ struct Accumulator {
   unsigned rows, columns;
 };
 
-/// d = A B, plus d if `accumulate`, where A starts at row `firstRow` of `a`.
-void multiplyTiles(const MatrixTile &a, unsigned firstRow, const MatrixTile &b,
-                   const Accumulator &d, bool accumulate);
+/// d = A B over `depth` values of K, plus d if `accumulate`.
+void multiplyTiles(TileView a, TileView b, unsigned depth, const Accumulator &d,
+                   bool accumulate);
 
 } // namespace fa4sim
 

@@ -104,6 +104,7 @@ public:
                     bytes, lanes),
                 data, bytes);
   }
+  bool isObserved() const { return !observers.empty(); }
   uint32_t end() const { return storage.size(); }
 
 private:

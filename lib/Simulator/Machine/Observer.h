@@ -123,6 +123,8 @@ public:
       all.push_back(observer);
   }
 
+  bool empty() const { return all.empty(); }
+
   /// As in `tell(&Observer::ordered, Ordering::ProxyFence)`.
   template <typename Event, typename... Arguments>
   void tell(Event event, Arguments &&...arguments) const {

@@ -42,10 +42,8 @@ uint32_t selectTarget(Step &step, Slot selector) {
   return branch.targets[index];
 }
 
-/// Deals with operands that an asynchronous instruction has yet to deliver.
+/// Deals with operands that a tcgen05.ld has yet to deliver.
 void resolveInFlightOperands(const Step &step) {
-  if (step.warp.issuedWgmmas)
-    return checkAccumulatorUse(step);
   // Hardware tracks the results of tcgen05.ld, so using one waits for it.
   InFlightRegisters &inFlight = step.warp.inFlight;
   auto resolve = [&](Slot slot, Rule rule, std::string_view verb) {
@@ -187,7 +185,9 @@ bool Scheduler::advance(Step &step) {
     ++strand.pc;
     return true;
   }
-  if (warp.inFlight.any())
+  if (warp.usesWgmma)
+    checkWgmmaRegisters(step);
+  else if (warp.inFlight.any())
     resolveInFlightOperands(step);
   if (instruction.memberMask &&
       namedMembers(step, *instruction.memberMask) & absent) {

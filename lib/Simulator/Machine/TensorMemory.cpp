@@ -16,7 +16,7 @@ static void checkColumnCount(unsigned count) {
          "the column count must be a power of two from 32 to 512, got ", count);
 }
 
-std::optional<unsigned> TensorMemory::allocate(unsigned count, Random &random) {
+void TensorMemory::checkMayAllocate(unsigned count) const {
   checkColumnCount(count);
   if (!mayAllocate)
     fail(Status::IllegalInstruction,
@@ -24,21 +24,28 @@ std::optional<unsigned> TensorMemory::allocate(unsigned count, Random &random) {
   if (count > latestCount)
     fail(Status::IllegalInstruction, "an allocation of ", count,
          " columns may not follow one of ", latestCount);
+}
 
+std::optional<unsigned> TensorMemory::findRoom(unsigned count,
+                                               Random &random) const {
+  checkMayAllocate(count);
   unsigned start = random.below(columns / count) * count;
   for (unsigned offset = 0; offset < columns; offset += count) {
     unsigned first = (start + offset) % columns;
-    if ((allocated & columnRange(first, count)).any())
-      continue;
-    allocated |= columnRange(first, count);
-    allocationSizes[first] = count;
-    latestCount = count;
-    cells.resize(size_t{lanes} * columns);
-    std::memset(access(first, count), poisonByte,
-                sizeof(uint32_t) * lanes * count);
-    return first;
+    if ((allocated & columnRange(first, count)).none())
+      return first;
   }
   return std::nullopt;
+}
+
+void TensorMemory::allocate(unsigned first, unsigned count) {
+  checkMayAllocate(count);
+  allocated |= columnRange(first, count);
+  allocationSizes[first] = count;
+  latestCount = count;
+  cells.resize(size_t{lanes} * columns);
+  std::memset(access(first, count), poisonByte,
+              sizeof(uint32_t) * lanes * count);
 }
 
 void TensorMemory::deallocate(unsigned first, unsigned count) {

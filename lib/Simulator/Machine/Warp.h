@@ -20,6 +20,7 @@ enum class Wait : uint8_t {
   Async,    ///< The key identifies the queue.
   Registers,
   TensorColumns,
+  PeerCta, ///< For a warp of the peer to allocate or free tensor memory too.
 };
 
 /// Lanes of one warp that are at the same instruction and run together.
@@ -118,6 +119,7 @@ public:
   TensorMemory::ColumnSet touchedColumns;
   /// The ticket of its latest tcgen05.st.
   uint64_t latestTensorStore = 0;
+  bool usesWgmma = false;
   uint64_t issuedWgmmas = 0;
   CommitGroups wgmmaGroups;
   std::optional<BarrierWait> barrierWait;

@@ -7,43 +7,23 @@
 namespace fa4sim {
 namespace {
 
-constexpr unsigned rowsPerWarp = 16, rows = rowsPerWarp * warpsPerWarpgroup;
+constexpr unsigned rows = fragmentRows * warpsPerWarpgroup;
 
-void loadFragments(const WarpgroupMma &mma, MatrixTile &tile) {
-  OperandFormat format = mma.operands->aFormat;
-  for (unsigned warp = 0; warp < warpsPerWarpgroup; ++warp) {
-    for (unsigned index = 0; index < 4; ++index) {
-      for (unsigned lane = 0; lane < warpSize; ++lane) {
-        unsigned row = rowsPerWarp * warp + lane / 4 + 8 * (index % 2);
-        unsigned k = 2 * (lane % 4) + 8 * (index / 2);
-        uint32_t pair = mma.aFragments[warp][index].bits[lane];
-        tile.values[k][row] = format.decode(pair);
-        tile.values[k + 1][row] = format.decode(pair >> 16);
-      }
-    }
-  }
+Warpgroup &warpgroupOf(const Step &step) {
+  return step.cta.warpgroups[step.warp.warpgroup()];
+}
+WgmmaRegisters &registersOf(const Step &step) {
+  return warpgroupOf(step).registers[step.warp.quarter()];
+}
+AsyncQueue &queueOf(const Step &step) {
+  return step.cta.async.queue(Unit::WarpgroupMma, step.warp.warpgroup());
 }
 
-/// Adds one warp's rows of the product to its accumulator registers, or
-/// replaces them.
-void deliver(const WarpgroupMma &mma, const uint32_t (*product)[rows],
-             const Warp &warp) {
-  const std::vector<Slot> &accumulator = mma.operands->accumulator;
-  for (size_t index = 0; index < accumulator.size(); ++index) {
-    size_t row = size_t{rowsPerWarp} * warp.quarter() + 8 * (index / 2 % 2);
-    size_t column = 8 * (index / 4) + index % 2;
-    Lanes fragment;
-#pragma GCC unroll 32
-    for (size_t lane = 0; lane < warpSize; ++lane)
-      fragment.bits[lane] = product[column + 2 * (lane % 4)][row + lane / 4];
-    Lanes &target = warp.registers[accumulator[index]];
-    if (mma.accumulate)
-      for (unsigned lane = 0; lane < warpSize; ++lane)
-        writeLane(&fragment, lane,
-                  readLane<float>(&fragment, lane) +
-                      readLane<float>(&target, lane));
-    target = fragment;
-  }
+SharedMatrix sharedA(const WarpgroupMma &mma) {
+  return {mma.a, mma.operands->a, rows};
+}
+SharedMatrix sharedB(const WarpgroupMma &mma) {
+  return {mma.b, mma.operands->b, mma.operands->columns};
 }
 
 void completeOldest(Cta &cta, unsigned group) {
@@ -53,54 +33,108 @@ void completeOldest(Cta &cta, unsigned group) {
 
   MatrixTile a, b;
   if (operands.aFragment.empty())
-    loadTile(cta.shared, MatrixDescriptor::fromWgmma(mma.aDescriptor),
-             operands.aFormat, rows, a);
+    sharedA(mma).load(cta.shared, a.view());
   else
-    loadFragments(mma, a);
-  loadTile(cta.shared, MatrixDescriptor::fromWgmma(mma.bDescriptor),
-           operands.bFormat, operands.columns, b);
+    for (size_t warp = 0; warp < warpsPerWarpgroup; ++warp)
+      unpackFragment(operands.a, mma.aFragments[warp], fragmentRows,
+                     a.view().from(0, warp * fragmentRows));
+  sharedB(mma).load(cta.shared, b.view());
 
-  alignas(64) uint32_t product[maxMmaExtent][rows];
-  multiplyTiles(a, 0, b, {product[0], rows, rows, operands.columns}, false);
-  for (unsigned warp = 0; warp < warpsPerWarpgroup; ++warp)
-    deliver(mma, product, cta.warps[group * warpsPerWarpgroup + warp]);
+  for (size_t warp = 0; warp < warpsPerWarpgroup; ++warp) {
+    alignas(64) uint32_t product[maxMmaExtent * fragmentRows];
+    multiplyTiles(
+        a.view().from(0, warp * fragmentRows), b.view(), operands.a.depth(),
+        {product, fragmentRows, fragmentRows, operands.columns}, false);
+    Lanes *registers =
+        cta.warps[size_t{group} * warpsPerWarpgroup + warp].registers;
+    for (size_t index = 0; index < operands.accumulator.size(); ++index) {
+      Lanes &target = registers[operands.accumulator[index]];
+      target =
+          operands.d.sum(product, index, mma.accumulate ? &target : nullptr);
+    }
+  }
   for (const WarpgroupMma::Copy &copy : mma.copies)
     copyLanes(*copy.target, *copy.source, copy.lanes);
 
   cta.launch.counters.mmaFlops +=
-      uint64_t{2} * rows * operands.columns * mmaDepth;
+      uint64_t{2} * rows * operands.columns * operands.a.depth();
   warpgroup.mmas.pop_front();
   ++warpgroup.completedMmas;
 }
 
+/// Hands an MMA that all four warps have issued to the tensor cores.
+void start(const Step &step, const WarpgroupMma &mma) {
+  const WgmmaOperands &operands = *mma.operands;
+  ModeCounts &modes = step.cta.launch.counters.modes;
+  Work work{sharedB(mma).bytes(), rows, static_cast<uint16_t>(operands.columns),
+            static_cast<uint16_t>(operands.a.depth())};
+  sharedB(mma).countMode(modes, "wgmma B");
+  if (operands.aFragment.empty()) {
+    sharedA(mma).countMode(modes, "wgmma A");
+    work.bytes += sharedA(mma).bytes();
+  } else {
+    modes.count("wgmma A registers ", elementBits(operands.a.element), "-bit");
+  }
+  auto complete = [&cta = step.cta, group = step.warp.warpgroup()] {
+    completeOldest(cta, group);
+  };
+  step.issue(queueOf(step), complete, work);
+}
+
+MatrixDescriptor readDescriptor(const Step &step, Slot slot,
+                                std::string_view what) {
+  return MatrixDescriptor::fromWgmma(step.readUniform<uint64_t>(slot, what));
+}
+
+/// Makes a move out of an unfinished accumulator follow the result.
+void deferMove(const Step &step) {
+  InFlightRegisters &inFlight = step.warp.inFlight;
+  Slot target = step.instruction->writes[0];
+  Slot source = step.instruction->reads[0];
+  uint64_t ticket = inFlight.ticketOf(source);
+  if (!ticket || inFlight.ticketOf(target) > ticket)
+    return;
+  inFlight.claim(target, ticket);
+  if (WarpgroupMma *mma = warpgroupOf(step).find(ticket))
+    mma->copies.push_back(
+        {step.registers + target, step.registers + source, step.active});
+}
+
 } // namespace
+
+void fenceWgmmas(const Step &step) {
+  step.requireFullWarp();
+  step.warp.usesWgmma = true;
+  registersOf(step).noteFence();
+}
 
 void issueWgmma(const Step &step, const WgmmaOperands &operands) {
   step.requireFullWarp();
-  uint64_t a = operands.aFragment.empty()
-                   ? step.readUniform<uint64_t>(operands.aDescriptor,
-                                                "the descriptor of A")
-                   : 0;
-  auto b =
-      step.readUniform<uint64_t>(operands.bDescriptor, "the descriptor of B");
+  MatrixDescriptor a =
+      operands.aFragment.empty()
+          ? readDescriptor(step, operands.aDescriptor, "the descriptor of A")
+          : MatrixDescriptor();
+  MatrixDescriptor b =
+      readDescriptor(step, operands.bDescriptor, "the descriptor of B");
   bool accumulate =
       step.readUniform<bool>(operands.accumulate.slot, "scale-d") !=
       operands.accumulate.negated;
 
   Warp &warp = step.warp;
-  unsigned group = warp.warpgroup();
-  Warpgroup &warpgroup = step.cta.warpgroups[group];
+  warp.usesWgmma = true;
   uint64_t ticket = ++warp.issuedWgmmas;
-  WarpgroupMma *mma = warpgroup.find(ticket);
+  if (step.cta.checksHazards())
+    registersOf(step).checkMma(step, operands, ticket);
+  WarpgroupMma *mma = warpgroupOf(step).find(ticket);
   if (!mma) {
-    mma = &warpgroup.mmas.emplace_back();
+    mma = &warpgroupOf(step).mmas.emplace_back();
     mma->operands = &operands;
-    mma->aDescriptor = a;
-    mma->bDescriptor = b;
+    mma->a = a;
+    mma->b = b;
     mma->accumulate = accumulate;
   }
-  if (mma->operands != &operands || mma->aDescriptor != a ||
-      mma->bDescriptor != b || mma->accumulate != accumulate)
+  if (mma->operands != &operands || mma->a != a || mma->b != b ||
+      mma->accumulate != accumulate)
     fail(Status::IllegalInstruction,
          "the warps of a warpgroup must issue the same wgmma with the same "
          "descriptors and scale-d");
@@ -110,29 +144,33 @@ void issueWgmma(const Step &step, const WgmmaOperands &operands) {
         step.registers[operands.aFragment[index]];
   for (Slot slot : operands.accumulator)
     warp.inFlight.claim(slot, ticket);
+  step.tell(&Observer::issuedShare, queueOf(step), ticket);
   if (++mma->issuedWarps == warpsPerWarpgroup)
-    step.issue(step.cta.async.queue(Unit::WarpgroupMma, group),
-               [&cta = step.cta, group] { completeOldest(cta, group); });
+    start(step, *mma);
 }
 
-void checkAccumulatorUse(const Step &step) {
-  Warp &warp = step.warp;
-  const std::vector<Slot> &slots = step.instruction->slots;
-  uint64_t ticket =
-      step.instruction->isCopy ? warp.inFlight.ticketOf(slots[1]) : 0;
-  if (ticket && warp.inFlight.ticketOf(slots[0]) <= ticket) {
-    warp.inFlight.claim(slots[0], ticket);
-    if (WarpgroupMma *mma = step.cta.warpgroups[warp.warpgroup()].find(ticket))
-      mma->copies.push_back(
-          {step.registers + slots[0], step.registers + slots[1], step.active});
-    return;
+void commitWgmmas(const Step &step) {
+  step.requireFullWarp();
+  step.warp.wgmmaGroups.commit(step.warp.issuedWgmmas);
+}
+
+Flow awaitWgmmas(const Step &step, uint64_t allowedGroups) {
+  step.requireFullWarp();
+  uint64_t ticket = step.warp.wgmmaGroups.mustComplete(allowedGroups);
+  Flow flow = step.await(queueOf(step), ticket);
+  if (flow == Flow::Next) {
+    step.warp.inFlight.retireThrough(ticket);
+    registersOf(step).noteWait(ticket);
   }
-  if (!step.cta.checksHazards())
-    return;
-  for (Slot slot : slots)
-    if (warp.inFlight.ticketOf(slot))
-      fail(Status::LaunchFailed, step.cta.launch.kernel.slotNames[slot],
-           " is the accumulator of a wgmma that no wgmma.wait_group covers");
+  return flow;
+}
+
+void checkWgmmaRegisters(const Step &step) {
+  if (step.cta.checksHazards() &&
+      !step.instruction->opcode.starts_with("wgmma."))
+    registersOf(step).checkOrdinary(step);
+  if (step.instruction->isCopy)
+    deferMove(step);
 }
 
 } // namespace fa4sim

@@ -3,8 +3,8 @@
 #ifndef FA4_SIMULATOR_MACHINE_WARPGROUPMMA_H
 #define FA4_SIMULATOR_MACHINE_WARPGROUPMMA_H
 
-#include "Machine/Kernel.h"
-#include "Machine/MatrixTile.h"
+#include "Machine/MatrixFragments.h"
+#include "Machine/WgmmaRegisters.h"
 
 #include <deque>
 
@@ -12,13 +12,14 @@ namespace fa4sim {
 
 /// The operands of a wgmma.mma_async instruction.
 struct WgmmaOperands {
+  AccumulatorFragment d;
+  OperandFormat a, b;
   unsigned columns = 0;
-  std::vector<Slot> accumulator;
+  std::vector<Slot> accumulator = {};
   /// A comes from these four registers, or if there are none from a descriptor.
-  std::vector<Slot> aFragment;
+  std::vector<Slot> aFragment = {};
   Slot aDescriptor = 0, bDescriptor = 0;
-  PredicateSource accumulate;
-  OperandFormat aFormat, bFormat;
+  PredicateSource accumulate = {};
 };
 
 /// One MMA. The four warps issue their shares at their own pace, and it can
@@ -32,7 +33,7 @@ struct WarpgroupMma {
   };
 
   const WgmmaOperands *operands = nullptr;
-  uint64_t aDescriptor = 0, bDescriptor = 0;
+  MatrixDescriptor a, b;
   bool accumulate = false;
   unsigned issuedWarps = 0;
   Lanes aFragments[warpsPerWarpgroup][4] = {};
@@ -49,14 +50,17 @@ struct Warpgroup {
   /// Begun by at least one warp and not complete, oldest first.
   std::deque<WarpgroupMma> mmas;
   uint64_t completedMmas = 0;
+  std::array<WgmmaRegisters, warpsPerWarpgroup> registers;
 };
 
-/// Issues the share of the warp that executes `step`.
+// What the warp that executes `step` does for each instruction.
+void fenceWgmmas(const Step &step);
 void issueWgmma(const Step &step, const WgmmaOperands &operands);
+void commitWgmmas(const Step &step);
+Flow awaitWgmmas(const Step &step, uint64_t allowedGroups);
 
-/// Reports an instruction that uses an accumulator before wgmma.wait_group.
-/// Plain moves are let through: compilers leave them for ptxas to remove.
-void checkAccumulatorUse(const Step &step);
+/// Precedes each instruction of a warp that uses wgmma.
+void checkWgmmaRegisters(const Step &step);
 
 } // namespace fa4sim
 
