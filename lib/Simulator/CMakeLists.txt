@@ -11,8 +11,10 @@ add_library(fa4sim SHARED
   Driver/Module.cpp
   Driver/TensorMapApi.cpp
   Instructions/AsyncCopy.cpp
+  Instructions/Atomic.cpp
   Instructions/Bits.cpp
   Instructions/ClusterOps.cpp
+  Instructions/Carry.cpp
   Instructions/Comparison.cpp
   Instructions/Control.cpp
   Instructions/Conversion.cpp
@@ -27,6 +29,7 @@ add_library(fa4sim SHARED
   Instructions/MemoryAccess.cpp
   Instructions/MmaSync.cpp
   Instructions/Move.cpp
+  Instructions/PackedInteger.cpp
   Instructions/SpecialRegisters.cpp
   Instructions/Tcgen05Allocation.cpp
   Instructions/Tcgen05Copy.cpp
@@ -48,6 +51,7 @@ add_library(fa4sim SHARED
   Machine/MatrixTile.cpp
   Machine/Memory.cpp
   Machine/Reconvergence.cpp
+  Machine/Reduction.cpp
   Machine/Scheduler.cpp
   Machine/Step.cpp
   Machine/TensorCoreMma.cpp
@@ -57,6 +61,7 @@ add_library(fa4sim SHARED
   Machine/Warp.cpp
   Machine/WarpgroupMma.cpp
   Machine/WgmmaRegisters.cpp
+  Ptx/Inliner.cpp
   Ptx/Lexer.cpp
   Ptx/Parser.cpp
   Ptx/Scopes.cpp

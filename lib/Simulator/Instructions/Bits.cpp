@@ -123,21 +123,36 @@ void decodeInsertField(Decoder &d) {
   });
 }
 
+uint32_t permute(uint32_t low, uint32_t high, uint32_t selectors) {
+  uint32_t result = 0;
+#pragma GCC unroll 4
+  for (unsigned index = 0; index < 4; ++index) {
+    uint32_t selector = selectors >> (4 * index);
+    uint32_t byte = (selector & 4 ? high : low) >> (8 * (selector & 3));
+    // The top bit of a selector asks for the byte's sign, replicated.
+    if (selector & 8)
+      byte = byte & 0x80 ? 0xFF : 0;
+    result |= (byte & 0xFF) << (8 * index);
+  }
+  return result;
+}
+
 void decodePermute(Decoder &d) {
   d.expect("b32");
-  lanewise(d, [](uint32_t low, uint32_t high, uint32_t selectors) {
-    uint32_t result = 0;
-#pragma GCC unroll 4
-    for (unsigned index = 0; index < 4; ++index) {
-      uint32_t selector = selectors >> (4 * index);
-      uint32_t byte = (selector & 4 ? high : low) >> (8 * (selector & 3));
-      // The top bit of a selector asks for the byte's sign, replicated.
-      if (selector & 8)
-        byte = byte & 0x80 ? 0xFF : 0;
-      result |= (byte & 0xFF) << (8 * index);
-    }
-    return result;
-  });
+  std::optional<unsigned> mode =
+      d.acceptOneOf({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"});
+  if (!mode)
+    return lanewise(d, [](uint32_t low, uint32_t high, uint32_t selectors) {
+      return permute(low, high, selectors);
+    });
+  // Each mode is a menu of four sets of selectors, the first lowest.
+  constexpr uint64_t menus[] = {0x6543'5432'4321'3210, 0x0123'7012'6701'5670,
+                                0x3333'2222'1111'0000, 0x3333'3222'3211'3210,
+                                0x3210'2210'1110'0000, 0x3232'1010'3232'1010};
+  lanewise(d,
+           [menu = menus[*mode]](uint32_t low, uint32_t high, uint32_t choice) {
+             return permute(low, high, menu >> (16 * (choice & 3)));
+           });
 }
 
 void decodePopulationCount(Decoder &d) {

@@ -1,4 +1,4 @@
-//===- Comparison.cpp - setp, selp and testp ------------------------------===//
+//===- Comparison.cpp - setp, set, selp and testp -------------------------===//
 
 #include "Instructions/InstructionSet.h"
 #include "Instructions/Lanewise.h"
@@ -81,6 +81,29 @@ void decodeSetp(Decoder &d) {
   withIntegerType(d, [&]<typename T>(T) { bindTest<T>(d, test); });
 }
 
+/// set, for pairs of halves: the only form that compilers emit.
+void decodeSet(Decoder &d) {
+  Type result = d.takeType();
+  unsigned outcomes = takeComparison(d);
+  Type type = d.takeType();
+  bool isMask = result.isInteger() && result.bits == 32;
+  if (!type.isHalfPrecision() || !type.isPair ||
+      !(isMask || (result.kind == type.kind && result.isPair)))
+    d.refuse("unsupported types");
+  auto bind = [&]<typename Format>(Format) {
+    uint32_t truth = isMask ? 0xFFFF : Format::encode(1);
+    lanewise(d, [=](uint32_t a, uint32_t b) {
+      auto half = [=](unsigned shift) {
+        bool isTrue = holds(outcomes, Format::decode(a >> shift),
+                            Format::decode(b >> shift));
+        return isTrue ? truth << shift : 0;
+      };
+      return half(0) | half(16);
+    });
+  };
+  type.kind == Type::Half ? bind(Half()) : bind(BFloat());
+}
+
 void decodeSelp(Decoder &d) {
   withWidth(d, d.takeType(), [&]<typename T>(T) {
     lanewise(d, [](T a, T b, bool c) { return c ? a : b; });
@@ -109,7 +132,10 @@ void decodeTestp(Decoder &d) {
 } // namespace
 
 InstructionTable comparisonInstructions() {
-  return {{"setp", decodeSetp}, {"selp", decodeSelp}, {"testp", decodeTestp}};
+  return {{"setp", decodeSetp},
+          {"set", decodeSet},
+          {"selp", decodeSelp},
+          {"testp", decodeTestp}};
 }
 
 } // namespace fa4sim

@@ -222,7 +222,53 @@ void bindScalar(Decoder &d, Type to, Type from) {
     applyRounding(d, rounding);
 }
 
+/// tf32 is an f32 whose 13 lowest bits are zero.
+void bindTf32(Decoder &d) {
+  using Tf32 = SmallFloat<8, 10, Specials::InfinityAndNaN>;
+  enum : uint8_t { TiesAway, TiesToEven, TowardsZero };
+  unsigned mode = d.expectOneOf({"rna", "rn", "rz"});
+  bool saturates = d.accept("satfinite");
+  bool rectifies = mode != TiesAway && d.accept("relu");
+  if (saturates && mode != TiesAway)
+    d.require(Feature::Sm100);
+  d.expect("f32");
+  lanewise(d, [=](float a) {
+    // The lowest bit changes nothing but a tie.
+    if (mode == TiesAway && std::isfinite(a))
+      a = floatFromBits(bitsOf(a) | 1);
+    return Tf32::encode(rectifies && a <= 0 ? 0 : a,
+                        mode == TowardsZero ? Rounding::Zero
+                                            : Rounding::Nearest,
+                        saturates)
+           << (32 - Tf32::bits);
+  });
+}
+
+/// Saturates two integers and shifts them in below a third.
+void decodePack(Decoder &d) {
+  d.expect("sat");
+  unsigned type =
+      d.expectOneOf({"u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"});
+  d.expect("s32");
+  int bits = 2 << type / 2, least = type % 2 ? -(1 << (bits - 1)) : 0;
+  int mask = (1 << bits) - 1;
+  auto pack = [=](int32_t a, int32_t b) {
+    auto field = [=](int32_t x) -> uint32_t {
+      return std::clamp(x, least, least + mask) & mask;
+    };
+    return field(a) << bits | field(b);
+  };
+  if (bits == 16)
+    return lanewise(d, pack);
+  d.expect("b32");
+  lanewise(d, [=](int32_t a, int32_t b, uint32_t rest) {
+    return rest << (2 * bits) | pack(a, b);
+  });
+}
+
 void decodeCvt(Decoder &d) {
+  if (d.accept("tf32"))
+    return bindTf32(d);
   Type to = d.takeType(), from = d.takeType();
   if (to.isPair && isF32(from))
     bindPairFromF32(d, to);
@@ -236,6 +282,8 @@ void decodeCvt(Decoder &d) {
 
 } // namespace
 
-InstructionTable conversionInstructions() { return {{"cvt", decodeCvt}}; }
+InstructionTable conversionInstructions() {
+  return {{"cvt", decodeCvt}, {"cvt.pack", decodePack}};
+}
 
 } // namespace fa4sim

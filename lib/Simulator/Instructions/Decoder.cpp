@@ -317,6 +317,14 @@ PredicateSource Decoder::predicate(const Operand &operand) {
   return {source(operand, rawType(1)), operand.negated};
 }
 
+Slot Decoder::carry() {
+  if (!context.carrySlot) {
+    context.carrySlot = context.kernel.slotNames.size();
+    context.kernel.slotNames.emplace_back("CC.CF");
+  }
+  return *context.carrySlot;
+}
+
 uint64_t Decoder::immediate() {
   const Operand &operand = next();
   if (operand.kind != Kind::Integer)
@@ -329,8 +337,10 @@ Address Decoder::address(const Operand &operand, Space space) {
     refuse("expected an address in operand ", takenOperands);
   const Operand &base = operand.elements[0];
   if (base.kind == Kind::Variable) {
-    Space home = context.module.variables[base.index].space;
-    if (space != Space::Generic && space != home)
+    const ptx::Variable &variable = context.module.variables[base.index];
+    Space home = variable.space;
+    if (space != Space::Generic &&
+        space != (variable.isArgument ? Space::Param : home))
       refuse("'", base.name, "' is in another state space");
     space = home;
   }

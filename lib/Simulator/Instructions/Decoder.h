@@ -35,7 +35,7 @@ struct KernelContext {
   std::map<std::pair<uint64_t, bool>, Slot> constants = {},
                                             sharedAddresses = {};
   std::map<std::string_view, Slot> specials = {};
-  std::optional<Slot> sinkSlot = {};
+  std::optional<Slot> sinkSlot = {}, carrySlot = {};
 };
 
 /// Instructions that only some targets have.
@@ -113,6 +113,8 @@ public:
   Address address(Space space);
   /// The address of a shared-memory object, given directly or generically.
   Address sharedAddress();
+  /// The flag that links the instructions of an extended-precision sum.
+  Slot carry();
   Slot constant(uint32_t value) { return context.constant(value, false); }
 
   static Type rawType(unsigned bits) {

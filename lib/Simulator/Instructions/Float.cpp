@@ -52,13 +52,38 @@ void bindRounded(Decoder &d, Function function) {
   applyRounding(d, rounding);
 }
 
-void decodeAdd(Decoder &d) { bindRounded<2, true>(d, std::plus<>()); }
-void decodeSub(Decoder &d) { bindRounded<2, true>(d, std::minus<>()); }
+/// Binds an f32 sum whose operands, all but the last, have 16 bits. Returns
+/// false if the instruction is not of that kind.
+template <typename Function, size_t... Index>
+bool bindMixedPrecision(Decoder &d, Function function,
+                        std::index_sequence<Index...>) {
+  std::optional<unsigned> format = d.acceptOneOf({"f16", "bf16"});
+  if (!format)
+    return false;
+  d.require(Feature::Sm100);
+  d.expect("f32");
+  lanewise(d, [=, isHalf = format == 0, saturates = d.accept("sat")](
+                  Repeat<Index, uint16_t>... codes, float last) {
+    float result = function(
+        (isHalf ? Half::decode(codes) : BFloat::decode(codes))..., last);
+    return saturates ? saturate(result) : result;
+  });
+  applyRounding(d, d.acceptRounding().value_or(Rounding::Nearest));
+  return true;
+}
+
+template <size_t Arity, typename Function>
+void bindSum(Decoder &d, Function function) {
+  if (!bindMixedPrecision(d, function, std::make_index_sequence<Arity - 1>()))
+    bindRounded<Arity, true>(d, function);
+}
+
+void decodeAdd(Decoder &d) { bindSum<2>(d, std::plus<>()); }
+void decodeSub(Decoder &d) { bindSum<2>(d, std::minus<>()); }
 void decodeMul(Decoder &d) { bindRounded<2, true>(d, std::multiplies<>()); }
 
 void decodeFma(Decoder &d) {
-  bindRounded<3, true>(
-      d, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
+  bindSum<3>(d, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
 }
 
 void decodeDiv(Decoder &d) {
@@ -71,9 +96,31 @@ void decodeDiv(Decoder &d) {
   bindRounded<2>(d, std::divides<>());
 }
 
+/// Binds the .approx.ftz.f64 form, which reads and writes only the high word.
+/// Returns false if the instruction is not of that kind.
+template <typename Function>
+bool bindCoarseDouble(Decoder &d, Function function) {
+  if (d.peekType().bits != 64 || !d.accept("ftz"))
+    return false;
+  d.expect("approx");
+  d.expect("f64");
+  auto coarsen = [](double x) {
+    constexpr uint64_t highWord = 0xFFFFFFFFULL << 32;
+    if (std::fpclassify(x) == FP_SUBNORMAL)
+      return std::copysign(0.0, x);
+    return std::bit_cast<double>(
+        highWord & (std::isnan(x) ? INT64_MAX : std::bit_cast<uint64_t>(x)));
+  };
+  lanewise(d, [=](double a) { return coarsen(function(coarsen(a))); });
+  return true;
+}
+
 void decodeRcp(Decoder &d) {
+  auto reciprocal = [](auto a) { return 1 / a; };
+  if (bindCoarseDouble(d, reciprocal))
+    return;
   d.accept("approx");
-  bindRounded<1>(d, [](auto a) { return 1 / a; });
+  bindRounded<1>(d, reciprocal);
 }
 
 void decodeSqrt(Decoder &d) {
@@ -88,7 +135,9 @@ void bindApproximate(Decoder &d, Function function) {
 }
 
 void decodeRsqrt(Decoder &d) {
-  bindApproximate(d, [](double a) { return 1 / std::sqrt(a); });
+  auto reciprocalRoot = [](double a) { return 1 / std::sqrt(a); };
+  if (!bindCoarseDouble(d, reciprocalRoot))
+    bindApproximate(d, reciprocalRoot);
 }
 void decodeLg2(Decoder &d) {
   bindApproximate(d, [](auto a) { return std::log2(a); });
@@ -110,15 +159,14 @@ void decodeEx2(Decoder &d) {
 
 template <bool IsMax>
 void decodeExtremum(Decoder &d) {
-  bool propagateNaN = d.accept("NaN");
-  auto pick = [=](auto a, auto b) {
-    return extremum(a, b, IsMax, propagateNaN);
-  };
   if (d.operandsLeft() < 4)
-    return bindFloat<2>(d, pick);
+    return bindFloat<2>(d, Extremum<IsMax>(d));
   d.require(Feature::Sm100);
-  bool isAbsolute = d.accept("abs");
+  bool propagateNaN = d.accept("NaN"), isAbsolute = d.accept("abs");
   bindFloat<3>(d, [=](auto a, auto b, auto c) {
+    auto pick = [=](auto x, auto y) {
+      return extremum(x, y, IsMax, propagateNaN);
+    };
     auto input = [=](auto x) { return isAbsolute ? std::abs(x) : x; };
     return pick(pick(input(a), input(b)), input(c));
   });

@@ -74,9 +74,7 @@ void decodeFma(Decoder &d) {
 
 template <bool IsMax>
 void decodeExtremum(Decoder &d) {
-  bindHalf<2>(d, [propagateNaN = d.accept("NaN")](float a, float b) {
-    return extremum(a, b, IsMax, propagateNaN);
-  });
+  bindHalf<2>(d, Extremum<IsMax>(d));
 }
 
 void decodeAbs(Decoder &d) {

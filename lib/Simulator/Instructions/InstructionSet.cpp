@@ -30,14 +30,27 @@ InstructionTable allInstructions() {
   for (Type::Kind kind : {Type::Signed, Type::Float, Type::Half})
     for (const auto &entry : arithmeticFor(kind))
       table[entry.first] = decodeArithmetic;
-  for (auto family :
-       {bitInstructions, comparisonInstructions, conversionInstructions,
-        moveInstructions, memoryInstructions, fenceInstructions,
-        clusterInstructions, controlInstructions, warpInstructions,
-        mbarrierInstructions, asyncCopyInstructions, matrixTransferInstructions,
-        warpMmaInstructions, wgmmaInstructions, tensorAllocationInstructions,
-        tensorCopyInstructions, tensorMemoryInstructions,
-        tensorCoreInstructions})
+  for (auto family : {carryInstructions,
+                      packedIntegerInstructions,
+                      bitInstructions,
+                      comparisonInstructions,
+                      conversionInstructions,
+                      moveInstructions,
+                      memoryInstructions,
+                      atomicInstructions,
+                      fenceInstructions,
+                      clusterInstructions,
+                      controlInstructions,
+                      warpInstructions,
+                      mbarrierInstructions,
+                      asyncCopyInstructions,
+                      matrixTransferInstructions,
+                      warpMmaInstructions,
+                      wgmmaInstructions,
+                      tensorAllocationInstructions,
+                      tensorCopyInstructions,
+                      tensorMemoryInstructions,
+                      tensorCoreInstructions})
     table.merge(family());
   return table;
 }

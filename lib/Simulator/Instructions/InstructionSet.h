@@ -25,11 +25,14 @@ InstructionTable integerInstructions();
 InstructionTable floatInstructions();
 InstructionTable halfInstructions();
 
+InstructionTable carryInstructions();
+InstructionTable packedIntegerInstructions();
 InstructionTable bitInstructions();
 InstructionTable comparisonInstructions();
 InstructionTable conversionInstructions();
 InstructionTable moveInstructions();
 InstructionTable memoryInstructions();
+InstructionTable atomicInstructions();
 InstructionTable fenceInstructions();
 InstructionTable clusterInstructions();
 InstructionTable controlInstructions();

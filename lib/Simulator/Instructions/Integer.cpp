@@ -38,15 +38,17 @@ T negate(T a) {
   return static_cast<T>(-static_cast<std::make_unsigned_t<T>>(a));
 }
 
-void decodeAdd(Decoder &d) {
+template <typename Operator>
+void decodeSum(Decoder &d) {
+  if (d.accept("sat")) {
+    d.expect("s32");
+    return lanewise(d, [](int32_t a, int32_t b) -> int32_t {
+      return std::clamp<int64_t>(Operator()(int64_t{a}, b), INT32_MIN,
+                                 INT32_MAX);
+    });
+  }
   withUnsignedType(d, [&]<typename T>(T) {
-    lanewise(d, [](T a, T b) -> T { return a + b; });
-  });
-}
-
-void decodeSub(Decoder &d) {
-  withUnsignedType(d, [&]<typename T>(T) {
-    lanewise(d, [](T a, T b) -> T { return a - b; });
+    lanewise(d, [](T a, T b) -> T { return Operator()(a, b); });
   });
 }
 
@@ -74,6 +76,36 @@ void decodeMultiply(Decoder &d) {
       bind(type, [](T a, T b) { return wideProduct(a, b); });
     else
       d.refuse("a wide product needs operands of 16 or 32 bits");
+  });
+}
+
+/// mul24, or mad24 if `Adds`.
+template <bool Adds>
+void decodeMultiply24(Decoder &d) {
+  unsigned shift = 16 * d.expectOneOf({"lo", "hi"});
+  bool isSigned = d.expectOneOf({"u32", "s32"}) == 1;
+  auto product = [=](uint32_t a, uint32_t b) -> uint32_t {
+    auto low24 = [=](uint32_t x) -> int64_t {
+      return isSigned ? int64_t{static_cast<int32_t>(x << 8) >> 8}
+                      : x & 0xFFFFFF;
+    };
+    return low24(a) * low24(b) >> shift;
+  };
+  if constexpr (Adds)
+    lanewise(d, [=](uint32_t a, uint32_t b, uint32_t c) {
+      return product(a, b) + c;
+    });
+  else
+    lanewise(d, product);
+}
+
+void decodeAbsoluteDifference(Decoder &d) {
+  withIntegerType(d, [&]<typename T>(T) {
+    using Unsigned = std::make_unsigned_t<T>;
+    lanewise(d, [](T a, T b, Unsigned c) -> Unsigned {
+      Unsigned larger = std::max(a, b), smaller = std::min(a, b);
+      return larger - smaller + c;
+    });
   });
 }
 
@@ -117,10 +149,13 @@ void decodeNeg(Decoder &d) {
 
 InstructionTable integerInstructions() {
   return {
-      {"add", decodeAdd},
-      {"sub", decodeSub},
+      {"add", decodeSum<std::plus<>>},
+      {"sub", decodeSum<std::minus<>>},
       {"mul", decodeMultiply<false>},
       {"mad", decodeMultiply<true>},
+      {"mul24", decodeMultiply24<false>},
+      {"mad24", decodeMultiply24<true>},
+      {"sad", decodeAbsoluteDifference},
       {"div", decodeDivide<false>},
       {"rem", decodeDivide<true>},
       {"min", decodeExtremum<false>},

@@ -142,17 +142,26 @@ void countOverlapWithMma(Decoder &d);
 template <size_t, typename T>
 using Repeat = T;
 
-/// min or max as PTX defines them: -0 is below +0, and a NaN is returned only
-/// if both operands are NaN or `propagateNaN` is set.
-template <typename T>
-T extremum(T a, T b, bool isMax, bool propagateNaN) {
-  bool aIsLower = a < b || (a == b && std::signbit(a));
-  T ordered = aIsLower == isMax ? b : a;
-  bool aIsNaN = std::isnan(a), bIsNaN = std::isnan(b);
-  if (propagateNaN ? aIsNaN || bIsNaN : aIsNaN && bIsNaN)
-    return canonicalNaN();
-  return aIsNaN ? b : bIsNaN ? a : ordered;
-}
+/// The two-operand min or max, of floats of any width.
+template <bool IsMax>
+struct Extremum {
+  explicit Extremum(Decoder &d)
+      : propagatesNaN(d.accept("NaN")), multipliesSigns(d.accept("xorsign")) {
+    if (multipliesSigns)
+      d.expect("abs");
+  }
+
+  template <typename T>
+  T operator()(T a, T b) const {
+    if (!multipliesSigns)
+      return extremum(a, b, IsMax, propagatesNaN);
+    T magnitude = extremum(std::abs(a), std::abs(b), IsMax, propagatesNaN);
+    bool isNegative = std::signbit(a) != std::signbit(b);
+    return isNegative && !std::isnan(magnitude) ? -magnitude : magnitude;
+  }
+
+  bool propagatesNaN, multipliesSigns;
+};
 
 } // namespace fa4sim
 

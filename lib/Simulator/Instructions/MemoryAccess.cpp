@@ -1,4 +1,4 @@
-//===- MemoryAccess.cpp - Loads, stores and atomics -----------------------===//
+//===- MemoryAccess.cpp - Loads and stores --------------------------------===//
 
 #include "Instructions/InstructionSet.h"
 #include "Instructions/Lanewise.h"
@@ -106,88 +106,6 @@ void decodeStore(Decoder &d) {
   });
 }
 
-enum class Atomic : uint8_t {
-  Add,
-  Min,
-  Max,
-  And,
-  Or,
-  Xor,
-  Inc,
-  Dec,
-  Exch,
-  Cas
-};
-
-template <typename T>
-T applyAtomic(Atomic operation, Space space, T old, T b, T c) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::is_same_v<T, float> && space == Space::Global)
-      return flushSubnormal(flushSubnormal(old) + flushSubnormal(b));
-    return old + b;
-  } else {
-    std::make_unsigned_t<T> bits = old;
-    switch (operation) {
-    case Atomic::Add:
-      return bits + b;
-    case Atomic::Min:
-      return std::min(old, b);
-    case Atomic::Max:
-      return std::max(old, b);
-    case Atomic::And:
-      return old & b;
-    case Atomic::Or:
-      return old | b;
-    case Atomic::Xor:
-      return old ^ b;
-    case Atomic::Inc:
-      return old >= b ? 0 : bits + 1;
-    case Atomic::Dec:
-      return old == 0 || old > b ? b : bits - 1;
-    case Atomic::Exch:
-      return b;
-    default:
-      return old == b ? c : old;
-    }
-  }
-}
-
-/// atom, or red if the old value is not wanted.
-template <bool ReturnsOld>
-void decodeAtomic(Decoder &d) {
-  auto operation = static_cast<Atomic>(d.expectOneOf(
-      {"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
-  d.ignoreMemoryOrder();
-  Space space = d.acceptSpace();
-  Type type = d.peekType();
-  Slot target =
-      ReturnsOld ? d.destination(type.bits) : d.destination({}, type.bits);
-  Address address = d.address(space);
-  Slot b = d.source(d.next(), type);
-  Slot c = operation == Atomic::Cas ? d.source(d.next(), type) : b;
-  if (d.accept("L2::cache_hint"))
-    d.source(64);
-
-  auto bind = [&]<typename T>(T) {
-    d.bind([=](Step &step) {
-      forEachLane(step.active, [&](unsigned lane) {
-        T old;
-        std::memcpy(&old, step.load(address, sizeof(T), lane, true), sizeof(T));
-        T updated = applyAtomic(operation, step.spaceAt(address, lane), old,
-                                step.read<T>(b, lane), step.read<T>(c, lane));
-        step.store(address, &updated, sizeof(T), lane, true);
-        step.write(target, lane, old);
-      });
-    });
-  };
-  if (operation == Atomic::Add && d.accept("f32"))
-    bind(float{});
-  else if (operation == Atomic::Add && d.accept("f64"))
-    bind(double{});
-  else
-    withIntegerType(d, bind);
-}
-
 // Caches are not simulated, so the remaining instructions are only checked.
 
 void decodePrefetch(Decoder &d) {
@@ -211,9 +129,10 @@ void decodeCreatePolicy(Decoder &d) {
 
 InstructionTable memoryInstructions() {
   return {
-      {"ld", decodeLoad},           {"st", decodeStore},
-      {"atom", decodeAtomic<true>}, {"red", decodeAtomic<false>},
-      {"prefetch", decodePrefetch}, {"createpolicy", decodeCreatePolicy},
+      {"ld", decodeLoad},
+      {"st", decodeStore},
+      {"prefetch", decodePrefetch},
+      {"createpolicy", decodeCreatePolicy},
   };
 }
 

@@ -1,7 +1,7 @@
 //===- WarpWide.cpp - Exchanges between the lanes of a warp ---------------===//
 
-#include "Instructions/Decoder.h"
 #include "Instructions/InstructionSet.h"
+#include "Instructions/Lanewise.h"
 
 namespace fa4sim {
 namespace {
@@ -81,6 +81,76 @@ void decodeVote(Decoder &d) {
   });
 }
 
+/// Gives each member `combine` folded over all their values. The fold starts
+/// from `start(first value)`.
+template <typename T, typename Start, typename Combine>
+void bindReduction(Decoder &d, Start start, Combine combine) {
+  Slot target = d.destination(32), source = d.source(32);
+  Slot members = d.synchronizeMembers();
+  d.bind([=](Step &step) {
+    forEachGroup(step, members, [&](LaneMask group) {
+      T result = start(step.read<T>(source, firstLane(group)));
+      forEachLane(group & (group - 1), [&](unsigned lane) {
+        result = combine(result, step.read<T>(source, lane));
+      });
+      broadcast(step, target, group, std::bit_cast<uint32_t>(result));
+    });
+  });
+}
+
+void bindFloatReduction(Decoder &d, bool isMax) {
+  d.require(Feature::BlackwellSpecific);
+  auto pick = [isMax, isAbsolute = d.accept("abs"),
+               propagateNaN = d.accept("NaN")](float a, float b) {
+    return extremum(isAbsolute ? std::abs(a) : a, isAbsolute ? std::abs(b) : b,
+                    isMax, propagateNaN);
+  };
+  bindReduction<float>(d, [=](float a) { return pick(a, a); }, pick);
+}
+
+void decodeReduce(Decoder &d) {
+  enum : uint8_t { And, Or, Xor, Add, Min, Max };
+  unsigned mode = d.expectOneOf({"and", "or", "xor", "add", "min", "max"});
+  if (mode >= Min && d.accept("f32"))
+    return bindFloatReduction(d, mode == Max);
+  bool isSigned = mode >= Add && d.accept("s32");
+  if (!isSigned)
+    d.expect(mode >= Add ? "u32" : "b32");
+  bindReduction<uint32_t>(d, std::identity(), [=](uint32_t a, uint32_t b) {
+    bool isLess =
+        isSigned ? static_cast<int32_t>(a) < static_cast<int32_t>(b) : a < b;
+    return std::array{a & b, a | b,          a ^ b,
+                      a + b, isLess ? a : b, isLess ? b : a}[mode];
+  });
+}
+
+void decodeMatch(Decoder &d) {
+  bool needsAll = d.expectOneOf({"any", "all"}) == 1;
+  d.expect("sync");
+  bool isWide = d.expectOneOf({"b32", "b64"}) == 1;
+  if (!needsAll && d.peek().kind == ptx::Operand::Kind::Pair)
+    d.refuse("only match.all gives a predicate");
+  std::pair<Slot, Slot> results = d.destinationAndPredicate(32);
+  Slot source = d.source(isWide ? 64 : 32);
+  Slot members = d.synchronizeMembers();
+  d.bind([=](Step &step) {
+    std::array<uint64_t, warpSize> values{};
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      values[lane] = isWide ? step.read<uint64_t>(source, lane)
+                            : step.read<uint32_t>(source, lane);
+    forEachGroup(step, members, [&](LaneMask group) {
+      forEachLane(group, [&](unsigned lane) {
+        LaneMask equal = 0;
+        forEachLane(group, [&](unsigned other) {
+          equal |= LaneMask{values[other] == values[lane]} << other;
+        });
+        step.write(results.first, lane, needsAll && equal != group ? 0 : equal);
+        step.write(results.second, lane, equal == group);
+      });
+    });
+  });
+}
+
 void decodeElect(Decoder &d) {
   d.require(Feature::Sm90);
   if (d.peek().kind != ptx::Operand::Kind::Pair)
@@ -107,10 +177,9 @@ void decodeActiveMask(Decoder &d) {
 
 InstructionTable warpInstructions() {
   return {
-      {"shfl.sync", decodeShuffle},
-      {"vote.sync", decodeVote},
-      {"elect.sync", decodeElect},
-      {"activemask", decodeActiveMask},
+      {"shfl.sync", decodeShuffle}, {"vote.sync", decodeVote},
+      {"redux.sync", decodeReduce}, {"match", decodeMatch},
+      {"elect.sync", decodeElect},  {"activemask", decodeActiveMask},
   };
 }
 

@@ -1,5 +1,6 @@
 //===- Parser.cpp - Parses the text of a PTX module -----------------------===//
 
+#include "Ptx/Inliner.h"
 #include "Ptx/Lexer.h"
 #include "Ptx/Scopes.h"
 #include "Ptx/Syntax.h"
@@ -74,6 +75,8 @@ public:
     parseHeader();
     while (lexer.peek().kind != Token::Kind::End)
       parseModuleItem();
+    for (Entry &kernel : module.entries)
+      inlineCalls(kernel, functions, module.variables);
     return std::move(module);
   }
 
@@ -87,8 +90,12 @@ private:
   uint32_t parseVariable(Space space, bool isExtern);
   void parseInitializer(Variable &variable, unsigned elementBytes);
 
-  // Kernels.
+  // Kernels and functions.
   void parseEntry();
+  void parseFunction();
+  void beginEntry();
+  void parseParameters(bool ofFunction);
+  uint32_t parseArgumentVariable();
   void parseTuningDirective();
   void parseBody();
   void parseBodyDirective();
@@ -100,6 +107,7 @@ private:
 
   // Operands.
   Operand parseOperand();
+  std::vector<Operand> parseCallOperands();
   Operand parseAddress();
   Operand parseList(std::string_view terminator);
   Operand parseScalar();
@@ -117,6 +125,7 @@ private:
 
   Lexer lexer;
   Module module;
+  Functions functions;
   Scopes scopes;
   Entry entry;
   /// The scope of each statement of `entry`.
@@ -149,6 +158,8 @@ void Parser::parseModuleItem() {
   Token directive = lexer.expect(Token::Kind::Directive, "a directive");
   if (directive.text == ".entry") {
     parseEntry();
+  } else if (directive.text == ".func") {
+    parseFunction();
   } else if (std::optional<Space> space = parseSpace(directive.text)) {
     parseVariable(*space, isExtern);
     lexer.expect(";");
@@ -244,20 +255,10 @@ void Parser::parseEntry() {
   Token name = expectName();
   checkIsNew(std::ranges::count(module.entries, name.text, &Entry::name) == 0,
              name);
-  entry = Entry();
+  beginEntry();
   entry.name = name.text;
   entry.line = name.line;
-  statementScopes.clear();
-  sourceLine = 0;
-
-  scopes.open();
-  if (lexer.accept("(") && !lexer.accept(")")) {
-    do {
-      lexer.expect(".param");
-      entry.parameters.push_back(parseVariable(Space::Param, false));
-    } while (lexer.accept(","));
-    lexer.expect(")");
-  }
+  parseParameters(/*ofFunction=*/false);
   while (!lexer.accept("{"))
     parseTuningDirective();
   if (entry.requiredCluster && entry.maxClusterSize)
@@ -265,6 +266,45 @@ void Parser::parseEntry() {
   parseBody();
   resolveLabels();
   module.entries.push_back(std::move(entry));
+}
+
+void Parser::parseFunction() {
+  beginEntry();
+  parseParameters(/*ofFunction=*/true);
+  Token name = expectName();
+  entry.name = name.text;
+  parseParameters(/*ofFunction=*/true);
+  lexer.accept(".noreturn");
+  if (lexer.accept(";"))
+    return scopes.close();
+  lexer.expect("{");
+  parseBody();
+  resolveLabels();
+  checkIsNew(functions.emplace(name.text, std::move(entry)).second, name);
+}
+
+void Parser::beginEntry() {
+  entry = Entry();
+  statementScopes.clear();
+  sourceLine = 0;
+  scopes.open();
+}
+
+void Parser::parseParameters(bool ofFunction) {
+  if (!lexer.accept("(") || lexer.accept(")"))
+    return;
+  do {
+    lexer.expect(".param");
+    entry.parameters.push_back(ofFunction ? parseArgumentVariable()
+                                          : parseVariable(Space::Param, false));
+  } while (lexer.accept(","));
+  lexer.expect(")");
+}
+
+uint32_t Parser::parseArgumentVariable() {
+  uint32_t index = parseVariable(Space::Local, false);
+  module.variables[index].isArgument = true;
+  return index;
 }
 
 void Parser::parseTuningDirective() {
@@ -310,6 +350,9 @@ void Parser::parseBodyDirective() {
     parseRegisters();
   } else if (std::optional<Space> space = parseSpace(directive.text)) {
     parseVariable(*space, false);
+    lexer.expect(";");
+  } else if (directive.text == ".param") {
+    parseArgumentVariable();
     lexer.expect(";");
   } else if (directive.text == ".loc") {
     parseSourceLocation();
@@ -363,7 +406,9 @@ void Parser::parseLabelOrStatement() {
   statement.sourceFile = sourceFile;
   statement.sourceLine = sourceLine;
   statement.opcode = word.text;
-  if (!lexer.accept(";")) {
+  if (isCall(word.text)) {
+    statement.operands = parseCallOperands();
+  } else if (!lexer.accept(";")) {
     do
       statement.operands.push_back(parseOperand());
     while (lexer.accept(","));
@@ -413,6 +458,26 @@ Operand Parser::parseOperand() {
   Operand pair = makeOperand(Kind::Pair);
   pair.elements = {first, parseScalar()};
   return pair;
+}
+
+/// Reads `(results), name, (arguments);` and puts the name first.
+std::vector<Operand> Parser::parseCallOperands() {
+  std::vector<Operand> operands(1);
+  auto appendList = [&] {
+    if (!lexer.accept(")"))
+      std::ranges::copy(parseList(")").elements, std::back_inserter(operands));
+  };
+  if (lexer.accept("(")) {
+    appendList();
+    lexer.expect(",");
+  }
+  operands[0].name = expectName().text;
+  if (lexer.accept(",")) {
+    lexer.expect("(");
+    appendList();
+  }
+  lexer.expect(";");
+  return operands;
 }
 
 Operand Parser::parseAddress() {

@@ -99,6 +99,8 @@ struct Variable {
   std::string_view name;
   Space space = Space::Global;
   bool isExtern = false;
+  /// A .param that belongs to a call. It lives in local memory.
+  bool isArgument = false;
   uint32_t alignment = 1;
   uint32_t bytes = 0;
   std::vector<uint8_t> initializer;

@@ -36,6 +36,18 @@ T saturate(T value) {
   return value > 0 ? std::min<T>(value, 1) : 0;
 }
 
+/// min or max as PTX defines them: -0 is below +0, and a NaN is returned only
+/// if both operands are NaN or `propagateNaN` is set.
+template <typename T>
+T extremum(T a, T b, bool isMax, bool propagateNaN) {
+  bool aIsLower = a < b || (a == b && std::signbit(a));
+  T ordered = aIsLower == isMax ? b : a;
+  bool aIsNaN = std::isnan(a), bIsNaN = std::isnan(b);
+  if (propagateNaN ? aIsNaN || bIsNaN : aIsNaN && bIsNaN)
+    return canonicalNaN();
+  return aIsNaN ? b : bIsNaN ? a : ordered;
+}
+
 /// Narrows so that rounding the result again, to at most 22 bits, is the same
 /// as rounding `value` once: an inexact result is forced to be odd.
 inline float roundToOdd(double value) {

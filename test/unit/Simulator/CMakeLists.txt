@@ -1,4 +1,5 @@
 add_executable(SimulatorTests
+  CallTest.cpp
   ControlTest.cpp
   CopyTest.cpp
   DriverTest.cpp
@@ -8,6 +9,7 @@ add_executable(SimulatorTests
   NumberFormatTest.cpp
   ScalarTest.cpp
   Tcgen05Test.cpp
+  WarpWideTest.cpp
   WgmmaTest.cpp
 )
 set_target_properties(SimulatorTests PROPERTIES

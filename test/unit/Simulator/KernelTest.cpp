@@ -62,7 +62,7 @@ std::string KernelTest::module(const std::string &fragment) const {
   return ptx(R"(.version 8.8
     .target $0
     .address_size 64
-    .extern .shared .align 1024 .b8 smem[];
+    .extern .shared .align 1024 .b8 smem[]; $3
     .visible .entry test(.param .u64 in, .param .u64 .ptr .align 1 out,
                          .param .align 64 .b8 map[128]) $1
     {
@@ -86,7 +86,7 @@ std::string KernelTest::module(const std::string &fragment) const {
       $2
       ret;
     })",
-             chip, directives, fragment);
+             chip, directives, fragment, declarations);
 }
 
 CUresult KernelTest::load(const std::string &text) {

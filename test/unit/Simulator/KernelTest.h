@@ -67,7 +67,7 @@ protected:
   /// Copies `in` to shared memory and synchronizes the CTA.
   std::string stageInput() const;
 
-  std::string chip, directives;
+  std::string chip, directives, declarations;
   Words in = Words(4), out = Words(1024);
   CUtensorMap map{};
   unsigned sharedBytes = 16 * 1024;

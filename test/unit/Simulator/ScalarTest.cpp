@@ -56,6 +56,58 @@ TEST_F(ScalarTest, IntegerArithmetic) {
   });
 }
 
+TEST_F(ScalarTest, RarerIntegerArithmetic) {
+  check({
+      {"add.sat.s32 %r0, 0x7FFFFFFF, 1", INT32_MAX},
+      {"sub.sat.s32 %r0, -2, 0x7FFFFFFF", uint32_t(INT32_MIN)},
+      {"mul24.lo.s32 %r0, 0x12FFFFFE, 3", uint32_t(-2 * 3)},
+      {"mul24.hi.u32 %r0, -1, -1", 0xFFFFFFULL * 0xFFFFFF >> 16},
+      {"mad24.hi.s32 %r0, -65536, 7, 1", uint32_t(-7 + 1)},
+      {"sad.s32 %r0, -3, 4, 10", 7 + 10},
+      {"sad.u32 %r0, -3, 4, 0", uint32_t(-3) - 4},
+      {"add.s16x2 %r0, 0x0001FFFF, 0x00020003", 0x00030002},
+      {"min.s16x2 %r0, 0x0001FFFF, 0x80000003", 0x8000FFFF},
+      {"min.u16x2 %r0, 0x0001FFFF, 0x80000003", 0x00010003},
+      {"max.relu.s16x2 %r0, 0xFFF0FFFF, 0x80000003", 3},
+      {"min.s16x2.relu %r0, 0x0005FFFF, 0x00060003", 0x00050000},
+      {"dp4a.s32.u32 %r0, 0xFF020304, 0xFF010203, 9",
+       uint32_t(-255 + 2 + 6 + 12 + 9)},
+      {"dp2a.hi.u32.s32 %r0, 0xFFFF0002, 0xFE030000, 0",
+       uint32_t(-2 * 0xFFFF + 2 * 3)},
+  });
+}
+
+TEST_F(ScalarTest, CarryChains) {
+  check({
+      {"add.cc.u32 %r1, -1, 2; addc.u32 %r2, 5, 6; mov.b64 %d0, {%r1, %r2}",
+       0x5'FFFFFFFF + 0x6'00000002},
+      {"sub.cc.u32 %r1, 1, 2; subc.u32 %r2, 9, 3; mov.b64 %d0, {%r1, %r2}",
+       0x9'00000001 - 0x3'00000002},
+      {"add.cc.u64 %d1, -1, 1; addc.cc.u64 %d1, -1, 0; addc.u64 %d0, 0, 0", 1},
+      {"sub.cc.u64 %d1, 0, 1; subc.cc.u64 %d1, 0, -1; subc.u64 %d0, 5, 0", 4},
+      // Without .cc an instruction leaves the flag alone.
+      {"add.cc.u32 %r1, -1, 1; addc.u32 %r1, 0, 0; addc.u32 %r0, 0, 0", 1},
+      {"mad.lo.cc.u32 %r1, -3, -5, -1; madc.hi.u32 %r2, -3, -5, 1; mov.b64 "
+       "%d0, {%r1, %r2}",
+       0xFFFFFFFDULL * 0xFFFFFFFB + 0x1'FFFFFFFF},
+      {"mad.lo.cc.s32 %r1, -3, 5, 20; madc.hi.s32 %r2, -3, 5, 0; mov.b64 %d0, "
+       "{%r1, %r2}",
+       -3 * 5 + 20},
+      {"mad.hi.cc.u64 %d0, -1, 16, 1", 15 + 1},
+  });
+}
+
+TEST_F(ScalarTest, PermutationModes) {
+  check({
+      {"prmt.b32.f4e %r0, 0x33221100, 0x77665544, 7", 0x66554433},
+      {"prmt.b32.b4e %r0, 0x33221100, 0x77665544, 1", 0x66770011},
+      {"prmt.b32.rc8 %r0, 0x33221100, 0x77665544, 2", 0x22222222},
+      {"prmt.b32.ecl %r0, 0x33221100, 0x77665544, 1", 0x33221111},
+      {"prmt.b32.ecr %r0, 0x33221100, 0x77665544, 2", 0x22221100},
+      {"prmt.b32.rc16 %r0, 0x33221100, 0x77665544, 3", 0x33223322},
+  });
+}
+
 TEST_F(ScalarTest, Bits) {
   check({
       {"xor.b32 %r0, 0xF0, 0x3C", 0xCC},
@@ -100,6 +152,8 @@ TEST_F(ScalarTest, Predicates) {
       {"setp.eq.or.s32 %p0, 1, 2, %first", 1},
       {"mov.b16 %h1, 0xBC00; mov.b16 %h2, 0; setp.lt.f16 %p0, %h1, %h2", 1},
       {"mov.pred %p1, -1; xor.pred %p0, %p1, %first", 0},
+      {"set.lt.u32.f16x2 %r0, 0xBC003C00, 0", 0xFFFF0000},
+      {"set.neu.bf16x2.bf16x2 %r0, 0x80007FFF, 0", bitsOf(1) >> 16},
       {"selp.f32 %r0, 1.5, 2.5, %first", bitsOf(1.5)},
       {"testp.subnormal.f32 %p0, 0f00000001", 1},
   });
@@ -131,6 +185,12 @@ TEST_F(ScalarTest, Floats) {
       {"max.f32 %r0, 0f80000000, 0.0", 0},
       {"min.f32 %r0, 0.0, 0f80000000", 0x80000000},
       {"max.f32 %r0, 1.0, 2.0, 3.0", bitsOf(3)},
+      {"min.xorsign.abs.f32 %r0, -3.0, 2.0", bitsOf(-2)},
+      {"max.xorsign.abs.bf16x2 %r0, 0xC0403F80, 0xC000C000", 0x4040C000},
+      {"rcp.approx.ftz.f64 %d0, 0d40080000FFFFFFFF", 0x3FD5555500000000},
+      {"rsqrt.approx.ftz.f64 %d0, 0d0008000000000000", 0x7FF0000000000000},
+      {"sub.rz.f32.f16 %r0, 0x3C00, 0f00000001", bitsOf(1) - 1},
+      {"fma.rn.f32.bf16 %r0, 0x4000, 0x4040, 0.5", bitsOf(2 * 3 + 0.5)},
       {"copysign.f32 %r0, -1.0, 3.0", bitsOf(-3)},
       {"mov.b64 %d1, {0f3F800000, 0f40000000}; fma.rn.f32x2 %d0, %d1, %d1, %d1",
        0x40C00000'40000000},
@@ -164,6 +224,14 @@ TEST_F(ScalarTest, Conversions) {
       {"cvt.rn.f16.f32 %h0, 65520.0", 0x7C00},
       {"cvt.rz.f16.f32 %h0, 1e9", 0x7BFF},
       {"mov.b16 %h1, 1; cvt.f32.f16 %r0, %h1", bitsOf(0x1p-24)},
+      {"cvt.rna.tf32.f32 %r0, 0fBF801000", 0xBF802000},
+      {"cvt.rna.tf32.f32 %r0, 0f3F800FFF", 0x3F800000},
+      {"cvt.rn.tf32.f32 %r0, 0f3F801000", 0x3F800000},
+      {"cvt.rz.tf32.f32 %r0, 0f3F803FFF", 0x3F802000},
+      {"cvt.rna.satfinite.tf32.f32 %r0, 0f7F800000", 0x7F7FE000},
+      {"cvt.pack.sat.s16.s32 %r0, -70000, 70000", 0x80007FFF},
+      {"cvt.pack.sat.u8.s32.b32 %r0, 300, -1, 0xABCD", 0xABCDFF00},
+      {"cvt.pack.sat.s4.s32.b32 %r0, -2, 9, 1", 0x1E7},
       {"cvt.rn.bf16x2.f32 %r0, 1.0, -2.0", 0x3F80C000},
       {"cvt.rn.relu.f16x2.f32 %r0, 1.0, -2.0", 0x3C000000},
       {"cvt.rn.satfinite.e4m3x2.f32 %h0, 1e9, 0f7FC00000", 0x7E7F},
@@ -202,6 +270,29 @@ TEST_F(ScalarTest, MovesAndMemory) {
        "atom.shared.add.u32 %r0, [smem], 1",
        6},
   });
+}
+
+TEST_F(ScalarTest, Atomics) {
+  check({
+      {"st.b32 [%out], 3; red.inc.u32 [%out], 3; ld.b32 %r0, [%out]", 0},
+      {"red.dec.u32 [%out], 7; ld.b32 %r0, [%out]", 7},
+      {"atom.cas.b64 %d1, [%out], 1, 2; ld.b64 %d0, [%out]", 0},
+      {"red.min.s64 [%out], -4; atom.exch.b64 %d0, [%out], 1", uint64_t(-4)},
+      {"st.b32 [%out], 0x3C000001; red.add.noftz.f16x2 [%out], 0x3C000001;"
+       "ld.b32 %r0, [%out]",
+       0x40000002},
+      {"red.global.max.noftz.v2.bf16 [%out], {0xBF80, 0x3F80}; ld.b32 %r0, "
+       "[%out]",
+       0x3F800000},
+      {"red.add.v2.f32 [%out], {1.0, 2.0};"
+       "atom.add.v2.f32 {%r1, %r2}, [%out], {4.0, 4.0}; mov.b64 %d0, {%r1, "
+       "%r2}",
+       uint64_t{bitsOf(2)} << 32 | bitsOf(1)},
+  });
+  EXPECT_TRUE(fails(InvalidPtx, "not defined", "red.min.f32 [%out], 1.0;"));
+  EXPECT_TRUE(fails(InvalidPtx, ".noftz", "red.add.f16 [%out], %h0;"));
+  EXPECT_TRUE(fails(IllegalAddress, "needs global memory",
+                    "red.add.v2.f32 [smem], {1.0, 1.0};"));
 }
 
 } // namespace
