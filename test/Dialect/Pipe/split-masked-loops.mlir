@@ -1,4 +1,6 @@
-// RUN: fa4-opt %s --fa4-pipe-split-masked-loops | FileCheck %s
+// RUN: fa4-opt %s --fa4-pipe-split-masked-loops | FileCheck %s --check-prefixes=CHECK,PEELED
+// RUN: sed 's/start = arith.constant 1/start = arith.constant 0/' %s \
+// RUN:   | fa4-opt --fa4-pipe-split-masked-loops | FileCheck %s --check-prefixes=CHECK,WHOLE
 
 !view = !fa4_tile.view<?x64xf32>
 !tile = tensor<128x64xf32>
@@ -44,6 +46,34 @@ fa4_tile.kernel @shrinking(%v: !view) {
   %zeros = arith.constant dense<0.0> : !tile
   scf.for %j = %c1 to %n step %c1 : i32 {
     %left = arith.subi %n, %j : i32
+    %lengths = fa4_tile.broadcast %left : i32 -> tensor<128xi32>
+    %mask = fa4_tile.prefix_mask %lengths : tensor<128xi32> -> tensor<128x64xi1>
+    %x = fa4_tile.load "x" %v[%j, %j] axis 0 : !view -> !tile
+    %seen = arith.select %mask, %x, %zeros : tensor<128x64xi1>, !tile
+    fa4_tile.store "y" %seen, %v[%j, %j] axis 0 : !tile -> !view
+  }
+}
+
+// Tiles go from last to first, and only the last can be ragged.
+// CHECK-LABEL: @ragged
+// PEELED-NOT: {{split_point|prefix_mask}}
+// WHOLE:      split_point
+// WHOLE:      prefix_mask
+fa4_tile.kernel @ragged(%v: !view) {
+  %start = arith.constant 1 : i32
+  %c1 = arith.constant 1 : i32
+  %c63 = arith.constant 63 : i32
+  %c64 = arith.constant 64 : i32
+  %keys = fa4_tile.extent %v axis 0 : !view
+  %padded = arith.addi %keys, %c63 : i32
+  %tiles = arith.divui %padded, %c64 : i32
+  %n = fa4_tile.trip_count %tiles
+  %last = arith.subi %n, %c1 : i32
+  %zeros = arith.constant dense<0.0> : !tile
+  scf.for %j = %start to %n step %c1 : i32 {
+    %tile = arith.subi %last, %j : i32
+    %key = arith.muli %tile, %c64 : i32
+    %left = arith.subi %keys, %key : i32
     %lengths = fa4_tile.broadcast %left : i32 -> tensor<128xi32>
     %mask = fa4_tile.prefix_mask %lengths : tensor<128xi32> -> tensor<128x64xi1>
     %x = fa4_tile.load "x" %v[%j, %j] axis 0 : !view -> !tile
