@@ -1,7 +1,8 @@
 // Channels as mbarriers and fences, and ping-pong as named barriers.
 //
 // Ticket t of a channel uses its full and empty barriers number t % depth, in
-// their phase t / depth.
+// their phase t / depth. Only channels in tensor memory order accesses to it,
+// as fa4-pipe-check-protocol makes sure.
 
 #include "Emitter.h"
 
@@ -97,18 +98,34 @@ static void waitFor(Emitter &e, Channel channel, Side side, Value ticket,
               "mbarrier.try_wait.parity.shared::cta.b64 p, [$0], $1; "
               "@!p bra RETRY; }",
               "r,r,~{memory}", {}, {address, parity}, /*pinned=*/true);
-  if (e.roleUsesTensorMemory)
+}
+
+/// Whether `op` waits for something that tcgen05 instructions go on to use:
+/// tensor memory, or the operand of an MMA.
+static bool waitsForTcgen05(Emitter &e, Operation &op) {
+  return isa<WaitOp, AcquireOp>(op) &&
+         (Channel::ofSlot(op.getOperand(0)).getSpace() == Space::Tensor ||
+          contains<MmaOp>(e.role));
+}
+
+/// One fence serves a run of waits.
+static void fenceAfterWait(Emitter &e, Operation *op) {
+  auto later = getLaterEffects(op);
+  if (waitsForTcgen05(e, *op) &&
+      (later.empty() || !waitsForTcgen05(e, *later.begin())))
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
 }
 
 static void lowerWait(Emitter &e, WaitOp op) {
   waitFor(e, Channel::ofSlot(op.getSlot()), Side::Full, e.scalar(op.getSlot()),
           0);
+  fenceAfterWait(e, op);
 }
 
 static void lowerAcquire(Emitter &e, AcquireOp op) {
   auto [previous, lag] = Channel::ofSlot(op.getSlot()).getPredecessor();
   waitFor(e, previous, Side::Empty, e.scalar(op.getSlot()), lag);
+  fenceAfterWait(e, op);
 }
 
 /// Whether TMA or an MMA touches the ring's slots.
@@ -121,13 +138,9 @@ static bool usesAsyncProxy(RingOp ring) {
 }
 
 static void finishThreadAccesses(Emitter &e, Channel channel) {
-  // Any signal may be the one that orders the role's use of tensor memory.
-  if (e.roleUsesTensorMemory) {
-    NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
+  if (channel.getSpace() == Space::Tensor) {
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  }
-  if (channel.getSpace() == Space::Shared &&
-      usesAsyncProxy(channel.getRing())) {
+  } else if (usesAsyncProxy(channel.getRing())) {
     // Reads need this as much as writes: an arrival can overtake a load, and
     // TMA then refills the slot under it.
     NVVM::FenceProxyOp::create(

@@ -29,10 +29,6 @@ Emitter::Emitter(const Chip &chip, const Patterns &patterns,
 void Emitter::enterRole(RoleOp newRole) {
   role = newRole;
   warpInRole = sub(warp, role.getFirstWarp());
-  roleUsesTensorMemory = false;
-  role.walk([&](SlotOp slot) {
-    roleUsesTensorMemory |= slot.getType().getSpace() == Space::Tensor;
-  });
   // Given one address for all roles, ptxas is apt to spill it.
   declareSharedMemory();
 }
@@ -251,7 +247,9 @@ void Emitter::buildIf(Value condition, function_ref<void()> body) {
 
 void Emitter::buildElected(function_ref<void()> body) {
   buildIf(NVVM::ElectSyncOp::create(*this, getI1Type(), nullptr), body);
-  NVVM::SyncWarpOp::create(*this, i32(-1));
+  // With nothing where the lanes meet again, LLVM may give a loop a back edge
+  // from each side, and ptxas takes the whole loop for divergent.
+  inlineAsm("", "", {}, {}, /*pinned=*/true);
 }
 
 Registers Emitter::buildIfElse(Value condition,

@@ -112,7 +112,6 @@ public:
   /// The role being lowered, and this warp's index in it.
   RoleOp role;
   Value warpInRole;
-  bool roleUsesTensorMemory = false;
   Value sharedAddress;
 
 private:
@@ -124,6 +123,13 @@ private:
   SmallVector<host::ParamAttr> params;
   SmallVector<Attribute> paramAttrs;
 };
+
+/// The ops that follow `op` in its block and have effects.
+inline auto getLaterEffects(Operation *op) {
+  return llvm::make_filter_range(
+      llvm::make_range(std::next(op->getIterator()), op->getBlock()->end()),
+      [](Operation &later) { return !isMemoryEffectFree(&later); });
+}
 
 /// Constraints for `count` f32 results that overwrite the first operands.
 std::string tieResults(size_t count);

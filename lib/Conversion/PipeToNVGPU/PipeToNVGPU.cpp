@@ -46,13 +46,21 @@ static OpBuilder::InsertPoint branchOnWarp(Emitter &e, int64_t endWarp) {
   return {branch.elseBlock(), branch.elseYield()->getIterator()};
 }
 
+static bool isUnawaitedCopyOut(Operation *op) {
+  return isa<CopyOutOp>(op) &&
+         llvm::none_of(getLaterEffects(op), [](Operation &later) {
+           auto release = dyn_cast<ReleaseOp>(later);
+           return release && release.getAfter() == Agent::Copy;
+         });
+}
+
 static LogicalResult lowerRole(Emitter &e, RoleOp role) {
   e.enterRole(role);
   initializeTurns(e);
   if (failed(e.lower(*role.getBody())))
     return failure();
   // Shared memory must outlive the copies that read it.
-  if (contains<CopyOutOp>(role))
+  if (contains(role, isUnawaitedCopyOut))
     NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/e.getUnitAttr());
   return success();
 }

@@ -88,6 +88,18 @@ void pipe::readTensorMemory(Emitter &e, ReadOp op) {
   e.set(op, results);
 }
 
+/// Whether the role's next effect, reads aside, is another store to tensor
+/// memory.
+static bool isFollowedByStore(WriteOp op) {
+  for (Operation &later : getLaterEffects(op)) {
+    if (isa<ReadOp>(later))
+      continue;
+    auto write = dyn_cast<WriteOp>(later);
+    return write && write.getSlot().getType().getSpace() == Space::Tensor;
+  }
+  return false;
+}
+
 void pipe::writeTensorMemory(Emitter &e, WriteOp op) {
   Registers words = llvm::map_to_vector(e.get(op.getValue()), [&](Value v) {
     return e.bitcast(v, e.getI32Type());
@@ -100,6 +112,8 @@ void pipe::writeTensorMemory(Emitter &e, WriteOp op) {
                         e.makeVector(ArrayRef(words).slice(first, count)),
                         /*offset=*/nullptr);
                   });
+  if (!isFollowedByStore(op))
+    NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
 }
 
 /// The instruction descriptor of `kind::f16` with an f32 result.

@@ -204,3 +204,30 @@ fa4_tile.kernel @loads_finish_in_any_order(%x: !view) {
     fa4_pipe.copy_out %first, %x[%c0, %c0] axis 0 : !slot, !view
   }
 }
+
+// Tensor memory
+
+!in_tensor = !fa4_pipe.channel<!tile, tensor>
+!tensor_slot = !fa4_pipe.slot<!tile, tensor>
+
+// A channel in shared memory has none of the fences that would order the two accesses.
+fa4_tile.kernel @ordered_through_shared_memory() {
+  %t = fa4_pipe.ring ["t"] depth 1 : !in_tensor
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "fill" warps 4 registers 24 {
+    %c0 = arith.constant 0 : i32
+    %zeros = arith.constant dense<0.0> : !tile
+    %data = fa4_pipe.slot %t[%c0] : !in_tensor
+    %flag = fa4_pipe.slot %c[%c0] : !channel
+    fa4_pipe.write %zeros, %data : !tile -> !tensor_slot
+    fa4_pipe.commit %flag after threads : !slot
+  }
+  fa4_pipe.role "use" warps 4 registers 24 {
+    %c0 = arith.constant 0 : i32
+    %data = fa4_pipe.slot %t[%c0] : !in_tensor
+    %flag = fa4_pipe.slot %c[%c0] : !channel
+    fa4_pipe.wait %flag : !slot
+    // expected-error @below {{the read of 't' ticket 0 in role "use" races with the write of 't' ticket 0 in role "fill"}}
+    %zeros = fa4_pipe.read %data : !tensor_slot -> !tile
+  }
+}

@@ -29,6 +29,9 @@ struct Thread {
   int64_t id, indexInRole, countInRole;
   ArrayRef<Event> remaining;
   Clock clock = {};
+  /// What channels in tensor memory have told. Only they come with the fences
+  /// that order accesses to it.
+  Clock tensorClock = {};
   std::array<int64_t, kAgents> started = {};
   int64_t turnsTaken = 0, turnsPassed = 0;
 
@@ -38,7 +41,7 @@ struct Thread {
   Stamp start(Agent agent) {
     Stamp stamp{component(agent), ++started[static_cast<size_t>(agent)]};
     if (agent == Agent::Threads)
-      clock[stamp.component] = stamp.time;
+      clock[stamp.component] = tensorClock[stamp.component] = stamp.time;
     return stamp;
   }
   int64_t count(Agent agent) const {
@@ -56,6 +59,7 @@ struct Sync {
   /// The same barrier serves every `period`-th ticket.
   int64_t period;
   bool arrives;
+  bool ordersTensorMemory = false;
 
   Key key(int64_t earlier = 0) const {
     return {owner, barrier, ticket - earlier};
@@ -65,7 +69,7 @@ struct Sync {
 struct Phase {
   int64_t arrivalsLeft = 0, waitsLeft = 0;
   bool anyArrival = false;
-  Clock clock;
+  Clock clock, tensorClock;
   SmallVector<Stamp, 2> waits;
 
   bool isComplete() const { return anyArrival && arrivalsLeft == 0; }
@@ -125,6 +129,7 @@ public:
     }
     for (Thread &thread : threads) {
       thread.clock.assign(threads.size() * kAgents, 0);
+      thread.tensorClock = thread.clock;
       Thread counting = thread;
       for (const Event &event : thread.remaining) {
         if (std::optional<Sync> sync = getSync(counting, event)) {
@@ -179,10 +184,12 @@ private:
     ChannelBarrier barrier = isa<CommitOp, WaitOp>(op) ? Full : Empty;
     if (barrier == Empty && llvm::is_contained(unreleased, channel))
       return std::nullopt;
-    return Sync{channel.getValue().getAsOpaquePointer(), barrier,
+    return Sync{channel.getValue().getAsOpaquePointer(),
+                barrier,
                 event.tickets[0] - lag,
                 static_cast<int64_t>(channel.getRing().getDepth()),
-                isa<CommitOp, ReleaseOp>(op)};
+                isa<CommitOp, ReleaseOp>(op),
+                channel.getSpace() == Space::Tensor};
   }
 
   bool isBlocked(const Thread &thread) {
@@ -226,6 +233,8 @@ private:
     Phase &phase = phases[sync.key()];
     if (phase.anyArrival)
       join(thread.clock, phase.clock);
+    if (phase.anyArrival && sync.ordersTensorMemory)
+      join(thread.tensorClock, phase.tensorClock);
     --phase.waitsLeft;
     phase.waits.push_back(thread.start(Agent::Threads));
     return success();
@@ -244,13 +253,15 @@ private:
     --phase.arrivalsLeft;
     phase.anyArrival = true;
     join(phase.clock, thread.clock);
+    join(phase.tensorClock, thread.tensorClock);
     // Only an issuer's signal can wait for asynchronous work.
     Agent after =
         TypeSwitch<Operation *, Agent>(op)
             .Case<CommitOp, ReleaseOp>([](auto s) { return s.getAfter(); })
             .Default(Agent::Threads);
     if (thread.role.isIssuer())
-      phase.clock[thread.component(after)] = thread.count(after);
+      for (Clock *clock : {&phase.clock, &phase.tensorClock})
+        (*clock)[thread.component(after)] = thread.count(after);
     return success();
   }
 
@@ -291,9 +302,11 @@ private:
                     now.channel.getFirstSlot()) %
                    static_cast<int64_t>(ring.getDepth());
     SmallVector<Access, 0> &history = accesses[{ring, slot}];
+    const Clock &known = ring.getSpace() == Space::Tensor
+                             ? now.thread->tensorClock
+                             : now.thread->clock;
     for (const Access &earlier : history)
-      if (!isKnownFinished(earlier, now.thread->clock) &&
-          !needsNoOrder(earlier, now))
+      if (!isKnownFinished(earlier, known) && !needsNoOrder(earlier, now))
         return reportConflict(now, "races with", &earlier);
 
     // Ordered accesses can still be in the wrong order.

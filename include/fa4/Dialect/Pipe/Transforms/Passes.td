@@ -44,7 +44,8 @@ def CheckProtocolPass : PipePass<"check-protocol"> {
   let description = [{
     Runs the roles' synchronization for several trip counts, with vector clocks.
     It reports a deadlock, a slot that is overwritten while in use or read
-    before it is filled, and a barrier that can run two phases ahead.
+    before it is filled, and a barrier that can run two phases ahead. Only
+    channels in tensor memory order accesses to it.
   }];
 }
 
@@ -62,7 +63,8 @@ def SplitMaskedLoopsPass : PipePass<"split-masked-loops"> {
   let description = [{
     If the lengths of a `prefix_mask` grow with the loop's counter, the mask
     hides nothing from some iteration on. The loop is split there, and the
-    second half has no mask.
+    second half has no mask. A mask that provably hides nothing from the start
+    is dropped instead.
   }];
 }
 
