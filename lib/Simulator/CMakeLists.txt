@@ -10,14 +10,15 @@ add_library(fa4sim SHARED
   Driver/MemoryApi.cpp
   Driver/Module.cpp
   Driver/TensorMapApi.cpp
-  Instructions/AsyncCopy.cpp
   Instructions/Atomic.cpp
   Instructions/Bits.cpp
+  Instructions/BulkCopy.cpp
   Instructions/ClusterOps.cpp
   Instructions/Carry.cpp
   Instructions/Comparison.cpp
   Instructions/Control.cpp
   Instructions/Conversion.cpp
+  Instructions/CopyGroups.cpp
   Instructions/Decoder.cpp
   Instructions/Fences.cpp
   Instructions/Float.cpp
@@ -35,6 +36,7 @@ add_library(fa4sim SHARED
   Instructions/Tcgen05Copy.cpp
   Instructions/Tcgen05Memory.cpp
   Instructions/Tcgen05Mma.cpp
+  Instructions/ThreadCopy.cpp
   Instructions/WarpWide.cpp
   Instructions/Wgmma.cpp
   Machine/AsyncEngine.cpp
@@ -55,6 +57,7 @@ add_library(fa4sim SHARED
   Machine/Scheduler.cpp
   Machine/Step.cpp
   Machine/TensorCoreMma.cpp
+  Machine/TensorBox.cpp
   Machine/TensorMap.cpp
   Machine/TensorMemory.cpp
   Machine/TensorTransfer.cpp

@@ -9,52 +9,12 @@ using namespace fa4sim;
 
 namespace {
 
-/// The unpacked values of CUtensorMapDataType, in order.
-constexpr uint8_t elementBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
-constexpr unsigned firstFloatType = 6;
-
-void checkRange(uint64_t value, uint64_t least, uint64_t most,
-                std::string_view what) {
-  if (value < least || value > most)
-    fail(Status::InvalidValue, what, " must be ", least, " to ", most, ", got ",
-         value);
-}
-
-void checkMultiple(uint64_t value, uint64_t factor, std::string_view what) {
-  if (value % factor)
-    fail(Status::InvalidValue, what, " must be a multiple of ", factor,
-         ", got ", value);
-}
-
-/// Checks an enumerator, of which the first `simulated` of `defined` work here.
-void checkChoice(unsigned value, unsigned simulated, unsigned defined,
-                 std::string_view what) {
-  checkRange(value, 0, defined - 1, what);
-  if (value >= simulated)
-    fail(Status::NotSupported, what, " ", value, " is not simulated");
-}
-
-void encodeAxes(TensorMap &map, const uint64_t *extents,
-                const uint64_t *strides, const uint32_t *box,
-                const uint32_t *steps) {
-  dereference(extents, "globalDim");
-  dereference(box, "boxDim");
-  dereference(steps, "elementStrides");
-  for (unsigned axis = 0; axis < map.rank; ++axis) {
-    checkRange(extents[axis], 1, uint64_t{1} << 32,
-               concat("globalDim[", axis, "]"));
-    checkRange(box[axis], 1, 256, concat("boxDim[", axis, "]"));
-    checkRange(steps[axis], 1, 8, concat("elementStrides[", axis, "]"));
-    map.extents[axis] = extents[axis];
-    map.steps[axis] = axis == 0 ? 1 : steps[axis];
-    map.counts[axis] = (box[axis] + map.steps[axis] - 1) / map.steps[axis];
-    if (axis == 0)
-      continue;
-    map.strides[axis] = (&dereference(strides, "globalStrides"))[axis - 1];
-    std::string name = concat("globalStrides[", axis - 1, "]");
-    checkRange(map.strides[axis], 0, (uint64_t{1} << 40) - 1, name);
-    checkMultiple(map.strides[axis], 16, name);
-  }
+/// Stores an argument in a narrower field, whose limits are checked later.
+template <typename Field>
+void assign(Field &field, uint64_t value, std::string_view name) {
+  field = static_cast<Field>(value);
+  if (static_cast<uint64_t>(field) != value)
+    fail(Status::InvalidValue, name, " cannot be ", value);
 }
 
 } // namespace
@@ -65,33 +25,31 @@ FA4SIM_EXPORT cuTensorMapEncodeTiled(void *result, unsigned type, uint32_t rank,
                                      const uint32_t *box, const uint32_t *steps,
                                      unsigned interleave, unsigned swizzle,
                                      unsigned l2Promotion, unsigned fill) {
-  return enterDriver(__func__, Needs::Init, [&](Driver &) {
+  return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
     auto *bytes = &dereference(static_cast<uint8_t *>(result), "tensorMap");
-    checkMultiple(reinterpret_cast<uintptr_t>(result), TensorMap::alignment,
-                  "the address of tensorMap");
-    checkChoice(type, std::size(elementBytes), 16, "tensorDataType");
-    checkChoice(interleave, 1, 3, "interleave");
-    checkChoice(swizzle, 4, 7, "swizzle");
-    checkRange(l2Promotion, 0, 3, "l2Promotion");
-    checkRange(fill, 0, type >= firstFloatType, "oobFill for this type");
-    checkRange(rank, 1, TensorMap::maxRank, "tensorRank");
+    if (reinterpret_cast<uintptr_t>(result) % TensorMap::alignment)
+      fail(Status::InvalidValue, "tensorMap must be aligned to ",
+           TensorMap::alignment, " bytes");
+    if (l2Promotion > 3)
+      fail(Status::InvalidValue, "l2Promotion must be 0 to 3, got ",
+           l2Promotion);
 
     TensorMap map;
-    map.rank = rank;
-    map.elementBytes = elementBytes[type];
-    map.rowBytes = 16 << swizzle;
-    map.fillByte = fill ? poisonByte : 0;
     map.base = reinterpret_cast<uintptr_t>(base);
-    checkMultiple(map.base, 16, "globalAddress");
-    encodeAxes(map, extents, strides, box, steps);
-
-    uint64_t innerBytes = uint64_t{box[0]} * map.elementBytes;
-    checkMultiple(innerBytes, 16, "the bytes of boxDim[0]");
-    if (swizzle)
-      checkRange(innerBytes, 16, map.rowBytes,
-                 "the bytes of boxDim[0] under this swizzle");
-    checkRange(map.boxBytes(), 16, maxSharedBytes + reservedSharedBytes,
-               "the bytes of the box");
+    assign(map.element, type, "tensorDataType");
+    assign(map.rank, rank, "tensorRank");
+    assign(map.interleave, interleave, "interleave");
+    assign(map.swizzle, swizzle, "swizzle");
+    assign(map.fill, fill, "oobFill");
+    for (unsigned axis = 0; axis < std::min(rank, TensorMap::maxRank); ++axis) {
+      map.extents[axis] = (&dereference(extents, "globalDim"))[axis];
+      if (axis > 0)
+        map.strides[axis] = (&dereference(strides, "globalStrides"))[axis - 1];
+      assign(map.box[axis], (&dereference(box, "boxDim"))[axis], "boxDim");
+      assign(map.steps[axis], (&dereference(steps, "elementStrides"))[axis],
+             "elementStrides");
+    }
+    map.checkLimits(*driver.settings.chip);
     std::memset(bytes, 0, TensorMap::encodedBytes);
     std::memcpy(bytes, &map, sizeof(map));
   });

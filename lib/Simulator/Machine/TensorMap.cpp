@@ -1,126 +1,136 @@
-//===- TensorMap.cpp - Tensor maps and the boxes that TMA copies ----------===//
+//===- TensorMap.cpp - Tensor maps and their limits -----------------------===//
 
 #include "Machine/TensorMap.h"
 
+#include "Support/Failure.h"
+
 #include <algorithm>
-#include <bit>
 #include <cstring>
-#include <span>
 
 namespace fa4sim {
 namespace {
 
-constexpr unsigned maxBoxExtent = 256, maxElementBytes = 8, chunkBytes = 16;
+using Element = TensorMap::Element;
+using Interleave = TensorMap::Interleave;
+using Swizzle = TensorMap::Swizzle;
 
-/// One run of a box along axis 0.
-struct BoxRow {
-  uint32_t sharedAddress, bytes;
-  /// The part inside the tensor, and its offset in the row.
-  std::span<uint8_t> global;
-  size_t offset;
-};
+template <typename... Name>
+void checkRange(uint64_t value, uint64_t least, uint64_t most,
+                const Name &...name) {
+  if (value < least || value > most)
+    fail(Status::InvalidValue, name..., " must be ", least, " to ", most,
+         ", got ", value);
+}
 
-template <typename Visit>
-void forEachRow(const TensorMap &map, const TensorMap::Coordinates &origin,
-                GlobalMemory &global, bool isStore, uint32_t sharedAddress,
-                Visit visit) {
-  int64_t first = std::max(origin[0], 0);
-  int64_t end = std::min(int64_t{origin[0]} + map.counts[0],
-                         static_cast<int64_t>(map.extents[0]));
-  uint32_t rowBytes = map.counts[0] * map.elementBytes;
-  uint32_t rows = map.boxBytes() / rowBytes;
+template <typename... Name>
+void checkMultiple(uint64_t value, uint64_t factor, const Name &...name) {
+  if (value % factor)
+    fail(Status::InvalidValue, name..., " must be a multiple of ", factor,
+         ", got ", value);
+}
 
-  for (uint32_t index = 0; index < rows; ++index) {
-    bool isInside = first < end;
-    uint64_t address = map.base + first * map.elementBytes;
-    for (uint32_t axis = 1, rest = index; axis < map.rank; ++axis) {
-      // A negative position wraps around to beyond any extent.
-      uint64_t position =
-          origin[axis] + int64_t{rest % map.counts[axis]} * map.steps[axis];
-      rest /= map.counts[axis];
-      isInside &= position < map.extents[axis];
-      address += position * map.strides[axis];
-    }
-    BoxRow row{sharedAddress + index * rowBytes, rowBytes, {}, 0};
-    if (isInside) {
-      size_t bytes = (end - first) * map.elementBytes;
-      row.global = {isStore ? global.modify(address, bytes)
-                            : global.access(address, bytes),
-                    bytes};
-      row.offset = (first - origin[0]) * map.elementBytes;
-    }
-    visit(row);
+template <typename Enum>
+void checkChoice(Enum value, Enum last, std::string_view name) {
+  checkRange(uint64_t(value), 0, uint64_t(last), name);
+}
+
+void checkChoices(const TensorMap &map, const Chip &chip) {
+  bool isBlackwell = chip.capability >= 100;
+  checkChoice(map.element, isBlackwell ? Element::U6Padded : Element::TF32Ftz,
+              "tensorDataType on this chip");
+  checkChoice(map.swizzle, isBlackwell ? Swizzle::Atom64 : Swizzle::Bytes128,
+              "swizzle on this chip");
+  checkChoice(map.interleave, Interleave::Bytes32, "interleave");
+  checkChoice(map.fill,
+              map.isFloat() ? TensorMap::Fill::NaN : TensorMap::Fill::Zero,
+              "oobFill for this type");
+  checkRange(map.rank, map.interleave == Interleave::None ? 1 : 3,
+             TensorMap::maxRank, "tensorRank");
+}
+
+void checkAxes(const TensorMap &map) {
+  unsigned alignment =
+      map.isPadded() || map.interleave == Interleave::Bytes32 ? 32 : 16;
+  checkMultiple(map.base, alignment, "globalAddress");
+  for (unsigned axis = 0; axis < map.rank; ++axis) {
+    checkRange(map.extents[axis], 1, uint64_t{1} << 32, "globalDim[", axis,
+               "]");
+    checkRange(map.box[axis], 1, TensorMap::maxBoxExtent, "boxDim[", axis, "]");
+    checkRange(map.steps[axis], 1, 8, "elementStrides[", axis, "]");
+  }
+  for (unsigned axis = 1; axis < map.rank; ++axis) {
+    checkRange(map.strides[axis], 0, (uint64_t{1} << 40) - 1, "globalStrides[",
+               axis - 1, "]");
+    checkMultiple(map.strides[axis], alignment, "globalStrides[", axis - 1,
+                  "]");
   }
 }
 
-bool isWellFormed(const TensorMap &map) {
-  return map.mark == TensorMap::validMark && map.rank >= 1 &&
-         map.rank <= TensorMap::maxRank && map.elementBytes >= 1 &&
-         map.elementBytes <= maxElementBytes && map.rowBytes >= chunkBytes &&
-         std::has_single_bit(map.rowBytes) &&
-         std::all_of(
-             map.counts.begin(), map.counts.begin() + map.rank,
-             [](uint16_t count) { return count && count <= maxBoxExtent; });
+void checkPacking(const TensorMap &map) {
+  if (map.element == Element::U4)
+    checkMultiple(map.extents[0], 2, "globalDim[0] of this type");
+  if (!map.isPadded())
+    return;
+  checkMultiple(map.extents[0], 128, "globalDim[0] of this type");
+  checkRange(map.box[0], 128, 128, "boxDim[0] of this type");
+  bool isSixBits = map.element == Element::U6Padded;
+  if (map.swizzle != Swizzle::None && map.swizzle != Swizzle::Bytes128 &&
+      map.swizzle != Swizzle::Atom32 &&
+      !(map.swizzle == Swizzle::Atom64 && isSixBits))
+    fail(Status::InvalidValue, "this type cannot have swizzle ",
+         unsigned(map.swizzle));
+  if (isSixBits)
+    checkChoice(map.interleave, Interleave::None, "interleave of this type");
+}
+
+void checkBox(const TensorMap &map) {
+  checkMultiple(uint64_t{map.box[0]} * map.elementBits(), 128,
+                "the bits of boxDim[0]");
+  if (map.swizzle != Swizzle::None && map.interleave == Interleave::None)
+    checkRange(map.rowBytes(), 16, map.swizzleBytes(),
+               "the bytes of boxDim[0] under this swizzle");
+  checkRange(map.boxBytes(), 16, maxSharedBytes + reservedSharedBytes,
+             "the bytes of the box");
 }
 
 } // namespace
 
-TensorMap TensorMap::decode(const uint8_t *bytes) {
+TensorMap TensorMap::decode(const uint8_t *bytes, const Chip &chip) {
   TensorMap map;
   std::memcpy(&map, bytes, sizeof(map));
-  if (!isWellFormed(map))
+  if (map.mark != validMark)
     fail(Status::IllegalInstruction,
          "the tensor map was not made by cuTensorMapEncodeTiled");
+  try {
+    map.checkLimits(chip);
+  } catch (const Failure &failure) {
+    fail(Status::IllegalInstruction, "in the tensor map, ", failure.what());
+  }
   return map;
 }
 
-uint64_t TensorMap::boxBytes() const {
-  uint64_t bytes = elementBytes;
-  for (unsigned axis = 0; axis < rank; ++axis)
-    bytes *= counts[axis];
-  return bytes;
+void TensorMap::checkLimits(const Chip &chip) const {
+  checkChoices(*this, chip);
+  checkAxes(*this);
+  checkPacking(*this);
+  checkBox(*this);
 }
 
-void TensorMap::checkBox(const Coordinates &origin,
-                         uint32_t sharedAddress) const {
-  checkAlignment(sharedAddress, 128, "the box's shared address");
-  if (int64_t{origin[0]} * elementBytes % chunkBytes != 0)
-    fail(Status::MisalignedAddress, "the innermost coordinate ", origin[0],
-         " does not start on a multiple of 16 bytes");
-  if (rowBytes != chunkBytes && counts[0] * elementBytes != rowBytes)
-    fail(Status::NotSupported, "a box row of ", counts[0] * elementBytes,
-         " bytes under a swizzle of ", rowBytes, " is not simulated");
+unsigned TensorMap::elementBits() const {
+  constexpr uint8_t bits[] = {8,  16, 32, 32, 64, 64, 16, 32,
+                              64, 16, 32, 32, 32, 4,  4,  6};
+  return bits[unsigned(element)];
 }
 
-void TensorMap::loadBox(const Coordinates &origin, GlobalMemory &global,
-                        SharedMemory &shared, uint32_t sharedAddress) const {
-  shared.use(SharedUse::Write, sharedAddress, boxBytes());
-  forEachRow(*this, origin, global, false, sharedAddress,
-             [&](const BoxRow &row) {
-               uint8_t line[maxBoxExtent * maxElementBytes];
-               std::memset(line, fillByte, row.bytes);
-               std::ranges::copy(row.global, line + row.offset);
-               for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes) {
-                 uint32_t address = swizzle(row.sharedAddress + byte, rowBytes);
-                 std::memcpy(shared.access(address, chunkBytes), line + byte,
-                             chunkBytes);
-               }
-             });
+unsigned TensorMap::swizzleBytes() const {
+  return 16U << unsigned(std::min(swizzle, Swizzle::Bytes128));
 }
 
-void TensorMap::storeBox(const Coordinates &origin, GlobalMemory &global,
-                         SharedMemory &shared, uint32_t sharedAddress) const {
-  shared.read(sharedAddress, boxBytes());
-  forEachRow(
-      *this, origin, global, true, sharedAddress, [&](const BoxRow &row) {
-        uint8_t line[maxBoxExtent * maxElementBytes];
-        for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes) {
-          uint32_t address = swizzle(row.sharedAddress + byte, rowBytes);
-          std::memcpy(line + byte, shared.access(address, chunkBytes),
-                      chunkBytes);
-        }
-        std::copy_n(line + row.offset, row.global.size(), row.global.begin());
-      });
+uint64_t TensorMap::rows() const {
+  uint64_t rows = 1;
+  for (unsigned axis = 1; axis < rank; ++axis)
+    rows *= count(axis);
+  return rows;
 }
 
 } // namespace fa4sim

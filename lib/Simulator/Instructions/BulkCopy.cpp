@@ -1,8 +1,8 @@
-//===- AsyncCopy.cpp - TMA and cp.async -----------------------------------===//
+//===- BulkCopy.cpp - Copies by TMA ---------------------------------------===//
 
 #include "Instructions/Decoder.h"
 #include "Instructions/InstructionSet.h"
-#include "Machine/TensorMap.h"
+#include "Machine/TensorBox.h"
 
 #include <cstring>
 
@@ -107,13 +107,6 @@ void issueStore(const Step &step, unsigned lane, uint32_t bytes, Copy copy) {
              {bytes}, onlyLane(lane));
 }
 
-/// A box of a tensor and its place in shared memory.
-struct Box {
-  TensorMap map;
-  TensorMap::Coordinates origin;
-  uint32_t sharedAddress;
-};
-
 /// The operand [map, {coordinates}].
 class TensorOperand {
 public:
@@ -129,7 +122,8 @@ public:
       coordinates.push_back(d.source(coordinate, Decoder::rawType(32)));
   }
 
-  Box evaluate(const Step &step, uint32_t sharedAddress, unsigned lane) const {
+  TensorBox evaluate(const Step &step, unsigned lane, bool isStore,
+                     uint32_t sharedAddress) const {
     uint64_t address = step.evaluate(map, lane);
     Space space = step.spaceAt(map, lane);
     if (space != Space::Global && space != Space::Param)
@@ -138,16 +132,19 @@ public:
     // Both halves are checked, since an access is as long as it is aligned.
     step.cta.access(space, address + TensorMap::alignment, TensorMap::alignment,
                     0);
-    Box box{TensorMap::decode(step.load(map, TensorMap::alignment, lane)),
-            {},
-            sharedAddress};
+    Launch &launch = step.cta.launch;
+    TensorBox box{TensorMap::decode(step.load(map, TensorMap::alignment, lane),
+                                    *launch.settings.chip),
+                  {},
+                  sharedAddress};
     if (box.map.rank != coordinates.size())
       fail(Status::IllegalInstruction, "the tensor map has rank ", box.map.rank,
            ", but the instruction has rank ", coordinates.size());
     for (size_t axis = 0; axis < coordinates.size(); ++axis)
       box.origin[axis] = step.read<int32_t>(coordinates[axis], lane);
-    box.map.checkBox(box.origin, box.sharedAddress);
-    step.cta.shared.access(box.sharedAddress, box.map.boxBytes());
+    box.check(isStore);
+    box.countModes(isStore, launch.counters.modes);
+    step.cta.shared.access(box.sharedAddress, box.sharedBytes());
     return box;
   }
 
@@ -161,12 +158,11 @@ void bindTensorLoad(Decoder &d) {
   TensorOperand tensor(d);
   d.bind([tensor, receivers = Receivers(d, target)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      Box box = tensor.evaluate(step, receivers.offset(step, lane), lane);
-      receivers.issue(
-          step, lane, box.map.boxBytes(),
-          [box, &global = step.cta.launch.global](SharedMemory &shared) {
-            box.map.loadBox(box.origin, global, shared, box.sharedAddress);
-          });
+      TensorBox box = tensor.evaluate(step, lane, /*isStore=*/false,
+                                      receivers.offset(step, lane));
+      receivers.issue(step, lane, box.map.boxBytes(),
+                      [box, &global = step.cta.launch.global](
+                          SharedMemory &shared) { box.load(global, shared); });
     });
   });
 }
@@ -175,14 +171,10 @@ void bindTensorStore(Decoder &d) {
   TensorOperand tensor(d);
   d.bind([tensor, source = d.address(Space::Shared)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
-      Box box = tensor.evaluate(step, step.sharedAddress(source, lane), lane);
-      if (int32_t least = std::ranges::min(box.origin); least < 0)
-        fail(Status::IllegalInstruction,
-             "the coordinates of a store may not be negative, got ", least);
-      issueStore(step, lane, box.map.boxBytes(), [box](Cta &cta) {
-        box.map.storeBox(box.origin, cta.launch.global, cta.shared,
-                         box.sharedAddress);
-      });
+      TensorBox box = tensor.evaluate(step, lane, /*isStore=*/true,
+                                      step.sharedAddress(source, lane));
+      issueStore(step, lane, box.map.boxBytes(),
+                 [box](Cta &cta) { box.store(cta.launch.global, cta.shared); });
     });
   });
 }
@@ -256,123 +248,13 @@ void decodeBulkCopy(Decoder &d) {
   takeCachePolicy(d);
 }
 
-void decodeThreadCopy(Decoder &d) {
-  bool bypassesL1 = d.expectOneOf({"ca", "cg"}) == 1;
-  d.expectOneOf({"shared", "shared::cta"});
-  d.expect("global");
-  d.acceptOneOf({"L2::64B", "L2::128B", "L2::256B"});
-  Address target = d.address(Space::Shared), source = d.address(Space::Global);
-  uint64_t bytes = d.immediate();
-  if (bytes != 16 && (bypassesL1 || (bytes != 4 && bytes != 8)))
-    d.refuse("cannot copy ", bytes, " bytes");
-  // An optional operand gives fewer bytes to read, or says to read none.
-  bool hasPolicy = d.accept("L2::cache_hint");
-  bool isLimited = d.operandsLeft() > size_t{hasPolicy};
-  bool isSwitch = isLimited && d.peek().bits == 1;
-  PredicateSource ignoresSource =
-      isSwitch ? d.predicate() : PredicateSource{d.constant(0)};
-  Slot limit = isLimited && !isSwitch ? d.source(32) : d.constant(bytes);
-  if (hasPolicy)
-    d.source(64);
-
-  d.bind([=](Step &step) {
-    LaneMask ignoring = ignoresSource.evaluate(step.registers);
-    forEachLane(step.active, [&](unsigned lane) {
-      uint32_t valid =
-          hasLane(ignoring, lane) ? 0 : step.read<uint32_t>(limit, lane);
-      if (valid > bytes)
-        fail(Status::IllegalInstruction, "cannot read ", valid,
-             " bytes for a copy of ", bytes);
-      uint32_t to = step.sharedAddress(target, lane);
-      step.cta.access(Space::Shared, to, bytes, 0);
-      const uint8_t *from = nullptr;
-      if (valid) {
-        checkAlignment(step.evaluate(source, lane), bytes, "address");
-        from =
-            step.cta.launch.global.access(step.evaluate(source, lane), valid);
-      }
-      auto complete = [=, &shared = step.cta.shared] {
-        std::array<uint8_t, 16> data{};
-        std::copy_n(from, valid, data.begin());
-        shared.store(to, data.data(), bytes);
-      };
-      step.issue(step.cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
-                 complete, {static_cast<uint32_t>(bytes)}, onlyLane(lane));
-    });
-  });
-}
-
-void decodeArriveAfterCopies(Decoder &d) {
-  bool isCounted = d.accept("noinc");
-  d.expect("b64");
-  d.bind([isCounted, barrier = d.sharedAddress()](Step &step) {
-    Cta &cta = step.cta;
-    forEachLane(step.active, [&](unsigned lane) {
-      uint32_t address = step.sharedAddress(barrier, lane);
-      if (!isCounted)
-        cta.mbarrier(address).addPendingArrival();
-      step.issue(
-          cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
-          [&cta, address] { cta.arriveOnMBarrier(address, 1); }, {},
-          onlyLane(lane));
-    });
-  });
-}
-
-template <Unit unit>
-void decodeCommitGroup(Decoder &d) {
-  d.bind([](Step &step) {
-    forEachLane(step.active, [&](unsigned lane) {
-      AsyncQueue &queue = step.cta.async.queue(unit, step.thread(lane));
-      queue.groups.commit(queue.issued());
-    });
-  });
-}
-
-/// Waits until each lane's queue has completed `needed(queue)` operations.
-template <typename Needed>
-void bindWait(Decoder &d, Unit unit, Needed needed) {
-  d.bind([=](Step &step) {
-    for (LaneMask rest = step.active; rest; rest &= rest - 1) {
-      AsyncQueue &queue =
-          step.cta.async.queue(unit, step.thread(firstLane(rest)));
-      if (step.await(queue, needed(queue), onlyLane(firstLane(rest))) ==
-          Flow::Retry)
-        return Flow::Retry;
-    }
-    return Flow::Next;
-  });
-}
-
-template <Unit unit>
-void decodeWaitGroup(Decoder &d) {
-  // A store reads and writes in one go, so .read waits for no less.
-  if (unit == Unit::BulkStore)
-    d.accept("read");
-  bindWait(d, unit, [allowed = d.immediate()](const AsyncQueue &queue) {
-    return queue.groups.mustComplete(allowed);
-  });
-}
-
-void decodeWaitAll(Decoder &d) {
-  bindWait(d, Unit::ThreadCopy,
-           [](const AsyncQueue &queue) { return queue.issued(); });
-}
-
 } // namespace
 
-InstructionTable asyncCopyInstructions() {
+InstructionTable bulkCopyInstructions() {
   return {
       {"cp.async.bulk.tensor", decodeTensorCopy},
       {"cp.async.bulk.prefetch.tensor", decodeTensorPrefetch},
       {"cp.async.bulk", decodeBulkCopy},
-      {"cp.async.bulk.commit_group", decodeCommitGroup<Unit::BulkStore>},
-      {"cp.async.bulk.wait_group", decodeWaitGroup<Unit::BulkStore>},
-      {"cp.async", decodeThreadCopy},
-      {"cp.async.mbarrier.arrive", decodeArriveAfterCopies},
-      {"cp.async.commit_group", decodeCommitGroup<Unit::ThreadCopy>},
-      {"cp.async.wait_group", decodeWaitGroup<Unit::ThreadCopy>},
-      {"cp.async.wait_all", decodeWaitAll},
   };
 }
 
