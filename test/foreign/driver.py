@@ -44,14 +44,15 @@ class TensorMap:
     swizzle: int = 0  # CUtensorMapSwizzle: none, 32, 64 or 128 bytes
     fill_with_nan: bool = False
     shape: Sequence[int] | None = None  # Where it is not the array's, as for packed types
+    steps: Sequence[int] | None = None  # elementStrides
 
 
 @dataclass
 class Launch:
     """A call of a kernel.
 
-    An argument is an array, passed by address and updated in place; a NumPy
-    scalar or bytes, passed by value; a `TensorMap`; or None, a null pointer.
+    An argument is an array, passed by address and updated unless it is read-only;
+    a NumPy scalar or bytes, passed by value; a `TensorMap`; or None, a null pointer.
     """
 
     ptx: str
@@ -193,7 +194,7 @@ class Device:
             innermost_first(c_uint64, tensor_map.shape or array.shape),
             innermost_first(c_uint64, array.strides[:-1]),
             innermost_first(c_uint32, tensor_map.box),
-            innermost_first(c_uint32, [1] * array.ndim),
+            innermost_first(c_uint32, tensor_map.steps or [1] * array.ndim),
             no_interleave,
             tensor_map.swizzle,
             no_l2_promotion,
@@ -225,19 +226,33 @@ class Gpu(Device):
 
 
 class Simulator(Device):
-    """A simulated `chip`. `counters` adds up what its successful launches did."""
+    """A simulated `chip`. `counters` and `warnings` gather what its successful launches did.
 
-    def __init__(self, chip, *, seed=0, sms=0):
+    The rules that `allow` names, as FA4_SIM_ALLOW does, give warnings instead of errors.
+    """
+
+    def __init__(self, chip, *, seed=0, sms=0, allow=None):
         super().__init__(_native.simulator())
         self.chip, self.seed, self.sms = chip, seed, sms
-        self.counters = {}
+        self.allow = allow
+        self.counters, self.warnings = {}, []
 
     def run(self, launch):
         self.call("fa4sim_configure", self.chip.encode(), self.sms, self.seed)
         self.library.fa4sim_reset_counters()
-        super().run(launch)
+        if self.allow is not None:
+            self.call("fa4sim_set_checks", 1, self.allow.encode())
+        try:
+            super().run(launch)
+        finally:
+            if self.allow is not None:
+                self.call("fa4sim_set_checks", -1, None)
+        self.warnings += self.library.fa4sim_warnings().decode().splitlines()
         for name, count in json.loads(self.library.fa4sim_counters()).items():
             self.counters[name] = self.counters.get(name, 0) + count
+
+    def broken_rules(self):
+        return {warning.rpartition("[")[2].rstrip("]") for warning in self.warnings}
 
     def executed(self, *parts):
         """Whether some instruction ran whose opcode contains all of `parts`."""

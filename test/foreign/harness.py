@@ -56,7 +56,7 @@ def prepare(chip, kernel, grid, *arguments, **keywords):
     metadata = compiled.metadata
     grid = (grid[0] * metadata.num_ctas, *grid[1:])
     scratch_bytes = metadata.global_scratch_size * math.prod(grid)
-    scratch = np.zeros(scratch_bytes, np.uint8) if scratch_bytes else None
+    scratch = np.frombuffer(bytes(scratch_bytes), np.uint8) if scratch_bytes else None
     profiler_scratch = None
     return driver.Launch(
         compiled.asm["ptx"],
