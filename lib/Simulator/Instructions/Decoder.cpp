@@ -250,7 +250,6 @@ Slot Decoder::useRegister(const Operand &operand, unsigned bits, Fit fit) {
   if (fit == Fit::Exact ? operand.bits != bits : operand.bits < bits)
     refuse("expected a ", bits, "-bit register, got the ", operand.bits,
            "-bit ", operand.name);
-  instruction.slots.push_back(operand.index);
   return operand.index;
 }
 

@@ -64,7 +64,6 @@ void decodeMov(Decoder &d) {
     return bindPack(d, target, type.bits);
 
   Slot source = d.source(d.next(), type);
-  d.instruction.isCopy = type.bits == 32 && d.instruction.slots.size() == 2;
   d.bind([=, isWide = type.bits == 64](Step &step) {
     for (unsigned half = 0; half <= unsigned{isWide}; ++half)
       copyLanes(step.registers[target + half], step.registers[source + half],

@@ -45,15 +45,11 @@ struct Instruction {
   /// Holds the lanes that must execute this instruction together.
   std::optional<Slot> memberMask;
   Control control = Control::None;
-  /// Whether this is `mov slots[0], slots[1]` of 32 bits.
-  bool isCopy = false;
   /// Where a branch goes. With a selector, each lane's value picks one.
   std::vector<uint32_t> targets;
   std::optional<Slot> selector;
   /// Where the lanes that a branch separates meet again.
   uint32_t reconvergence = nowhere;
-  /// The registers it reads or writes.
-  std::vector<Slot> slots;
   /// The registers it reads, its guard included, and those it writes. A 64-bit
   /// register is listed by its first slot.
   std::vector<Slot> reads, writes;

@@ -15,15 +15,13 @@ MatrixDescriptor decodeCommonFields(uint64_t bits, uint64_t otherFields,
   if (uint64_t stray = bits & ~(addressFields | baseOffsetField | otherFields))
     fail(Status::IllegalInstruction, "the matrix descriptor ", hex(bits),
          " sets the reserved bits ", hex(stray));
-  if (bits & baseOffsetField && !swizzleMode)
-    fail(Status::IllegalInstruction, "the matrix descriptor ", hex(bits),
-         " has a base offset, but no swizzle");
   auto field = [bits](unsigned position) {
     return static_cast<uint32_t>(bits >> position & 0x3FFF) << 4;
   };
   constexpr uint32_t rowBytes[] = {16, 128, 64, 32};
-  return {field(0), field(16), field(32), rowBytes[swizzleMode],
-          static_cast<uint32_t>(bits >> 49 & 7)};
+  // Triton sets a base offset even where there is no swizzle for it to move.
+  uint32_t baseOffset = swizzleMode ? bits >> 49 & 7 : 0;
+  return {field(0), field(16), field(32), rowBytes[swizzleMode], baseOffset};
 }
 
 } // namespace

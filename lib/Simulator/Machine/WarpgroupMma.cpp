@@ -26,6 +26,13 @@ SharedMatrix sharedB(const WarpgroupMma &mma) {
   return {mma.b, mma.operands->b, mma.operands->columns};
 }
 
+void repeat(Cta &cta, const WarpgroupMma::Move &move) {
+  Warp &warp = cta.warps[move.warp];
+  Strand unused;
+  Step step{cta, warp, unused, warp.registers, move.instruction, move.lanes};
+  move.instruction->operation->execute(step);
+}
+
 void completeOldest(Cta &cta, unsigned group) {
   Warpgroup &warpgroup = cta.warpgroups[group];
   const WarpgroupMma &mma = warpgroup.mmas.front();
@@ -53,8 +60,8 @@ void completeOldest(Cta &cta, unsigned group) {
           operands.d.sum(product, index, mma.accumulate ? &target : nullptr);
     }
   }
-  for (const WarpgroupMma::Copy &copy : mma.copies)
-    copyLanes(*copy.target, *copy.source, copy.lanes);
+  for (const WarpgroupMma::Move &move : mma.moves)
+    repeat(cta, move);
 
   cta.launch.counters.mmaFlops +=
       uint64_t{2} * rows * operands.columns * operands.a.depth();
@@ -87,17 +94,19 @@ MatrixDescriptor readDescriptor(const Step &step, Slot slot,
 }
 
 /// Makes a move out of an unfinished accumulator follow the result.
-void deferMove(const Step &step) {
+void followMove(Step &step) {
   InFlightRegisters &inFlight = step.warp.inFlight;
-  Slot target = step.instruction->writes[0];
-  Slot source = step.instruction->reads[0];
-  uint64_t ticket = inFlight.ticketOf(source);
-  if (!ticket || inFlight.ticketOf(target) > ticket)
+  uint64_t ticket = 0;
+  for (Slot source : step.instruction->reads)
+    ticket = std::max(ticket, inFlight.ticketOf(source));
+  if (step.cta.checksHazards())
+    registersOf(step).checkMove(step, ticket);
+  if (!ticket)
     return;
-  inFlight.claim(target, ticket);
+  for (Slot target : step.instruction->writes)
+    inFlight.claim(target, std::max(ticket, inFlight.ticketOf(target)));
   if (WarpgroupMma *mma = warpgroupOf(step).find(ticket))
-    mma->copies.push_back(
-        {step.registers + target, step.registers + source, step.active});
+    mma->moves.push_back({step.instruction, step.warp.index, step.active});
 }
 
 } // namespace
@@ -165,12 +174,12 @@ Flow awaitWgmmas(const Step &step, uint64_t allowedGroups) {
   return flow;
 }
 
-void checkWgmmaRegisters(const Step &step) {
-  if (step.cta.checksHazards() &&
-      !step.instruction->opcode.starts_with("wgmma."))
+void checkWgmmaRegisters(Step &step) {
+  std::string_view opcode = step.instruction->opcode;
+  if (opcode.starts_with("mov."))
+    followMove(step);
+  else if (step.cta.checksHazards() && !opcode.starts_with("wgmma."))
     registersOf(step).checkOrdinary(step);
-  if (step.instruction->isCopy)
-    deferMove(step);
 }
 
 } // namespace fa4sim

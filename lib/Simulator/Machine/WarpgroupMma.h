@@ -26,9 +26,9 @@ struct WgmmaOperands {
 /// complete once the last has.
 struct WarpgroupMma {
   /// A `mov` out of the accumulator, to be repeated when the result exists.
-  struct Copy {
-    Lanes *target;
-    const Lanes *source;
+  struct Move {
+    const Instruction *instruction;
+    unsigned warp;
     LaneMask lanes;
   };
 
@@ -37,7 +37,7 @@ struct WarpgroupMma {
   bool accumulate = false;
   unsigned issuedWarps = 0;
   Lanes aFragments[warpsPerWarpgroup][4] = {};
-  std::vector<Copy> copies;
+  std::vector<Move> moves;
 };
 
 struct Warpgroup {
@@ -60,7 +60,7 @@ void commitWgmmas(const Step &step);
 Flow awaitWgmmas(const Step &step, uint64_t allowedGroups);
 
 /// Precedes each instruction of a warp that uses wgmma.
-void checkWgmmaRegisters(const Step &step);
+void checkWgmmaRegisters(Step &step);
 
 } // namespace fa4sim
 

@@ -23,8 +23,11 @@ void reportUnfenced(const Step &step, Slot slot, std::string_view verb) {
               " since the last wgmma.fence");
 }
 
-bool isMoveOfConstant(const Instruction &instruction) {
-  return instruction.reads.empty() && instruction.opcode.starts_with("mov.");
+/// A move gives the same result however often it runs, so it can be tried.
+bool moveChanges(Step &step, Slot target) {
+  Lanes before = step.registers[target];
+  step.instruction->operation->execute(step);
+  return !std::ranges::equal(before.bits, step.registers[target].bits);
 }
 
 } // namespace
@@ -69,25 +72,28 @@ void WgmmaRegisters::checkMma(const Step &step, const WgmmaOperands &operands,
   }
 }
 
-void WgmmaRegisters::checkMove(const Step &step, Slot target, Slot source) {
-  const InFlightRegisters &inFlight = step.warp.inFlight;
-  if (inFlight.ticketOf(target) > inFlight.ticketOf(source))
-    checkNotBeingWritten(step, target);
-  History &history = histories[target];
-  // A move that changes the value of A cannot be removed.
-  if (history.readingTicket > awaited &&
-      !std::ranges::equal(step.registers[target].bits,
-                          step.registers[source].bits))
-    checkNotBeingRead(step, target);
-  history = {0, histories[source].writtenAfter, histories[source].shape,
-             history.readingTicket};
+void WgmmaRegisters::checkMove(Step &step, uint64_t ticket) {
+  prepare(step);
+  const Instruction &move = *step.instruction;
+  History origin;
+  for (Slot slot : move.reads)
+    if (!(move.guard && move.guard->slot == slot) &&
+        histories[slot].writtenAfter >= origin.writtenAfter)
+      origin = histories[slot];
+  for (Slot slot : move.writes) {
+    if (step.warp.inFlight.ticketOf(slot) > ticket)
+      checkNotBeingWritten(step, slot);
+    History &history = histories[slot];
+    // A move that changes the value of A cannot be removed.
+    if (history.readingTicket > awaited && moveChanges(step, slot))
+      checkNotBeingRead(step, slot);
+    history = {0, origin.writtenAfter, origin.shape, history.readingTicket};
+  }
 }
 
 void WgmmaRegisters::checkOrdinary(const Step &step) {
   prepare(step);
   const Instruction &instruction = *step.instruction;
-  if (instruction.isCopy)
-    return checkMove(step, instruction.writes[0], instruction.reads[0]);
   if (step.warp.inFlight.any()) {
     for (Slot slot : instruction.reads)
       checkNotBeingWritten(step, slot);
@@ -98,9 +104,8 @@ void WgmmaRegisters::checkOrdinary(const Step &step) {
   }
   for (Slot slot : instruction.reads)
     histories[slot].readAfter = fences;
-  uint32_t writtenAfter = isMoveOfConstant(instruction) ? 0 : fences;
   for (Slot slot : instruction.writes)
-    histories[slot] = {.writtenAfter = writtenAfter};
+    histories[slot] = {.writtenAfter = fences};
 }
 
 } // namespace fa4sim

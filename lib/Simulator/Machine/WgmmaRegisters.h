@@ -1,7 +1,8 @@
 //===- WgmmaRegisters.h - The rules for the registers of a wgmma ----------===//
 //
-// Compilers leave plain moves around a wgmma for ptxas to remove. So a move is
-// taken for a renaming rather than for an access, where it can be one.
+// Compilers leave moves around a wgmma for ptxas to remove, including those
+// that split a pair of f16 and join it again. So a move is taken for a renaming
+// rather than for an access, where it can be one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +23,9 @@ public:
   void noteWait(uint64_t ticket) { awaited = std::max(awaited, ticket); }
   void checkMma(const Step &step, const WgmmaOperands &operands,
                 uint64_t ticket);
-  /// For any other instruction, before it executes.
+  // These precede the execution of other instructions. `ticket` is that of the
+  // latest wgmma for which a source of the move waits, or 0.
+  void checkMove(Step &step, uint64_t ticket);
   void checkOrdinary(const Step &step);
 
 private:
@@ -36,7 +39,6 @@ private:
   };
 
   void prepare(const Step &step);
-  void checkMove(const Step &step, Slot target, Slot source);
   void checkNotBeingRead(const Step &step, Slot slot) const;
 
   std::vector<History> histories;
