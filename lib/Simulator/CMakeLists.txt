@@ -1,6 +1,15 @@
 # A CUDA driver that executes PTX on the CPU. It is a witness of the compiler,
 # so it links nothing of the compiler, the runtime or LLVM.
 add_library(fa4sim SHARED
+  Checks/Access.cpp
+  Checks/CheckedRun.cpp
+  Checks/Checker.cpp
+  Checks/Clock.cpp
+  Checks/PhaseHistory.cpp
+  Checks/SharedShadow.cpp
+  Checks/TensorShadow.cpp
+  Checks/UninitializedReads.cpp
+  Checks/WarpKnowledge.cpp
   Driver/ContextApi.cpp
   Driver/Driver.cpp
   Driver/ErrorApi.cpp
@@ -46,6 +55,7 @@ add_library(fa4sim SHARED
   Machine/DeadlockReport.cpp
   Machine/Hazard.cpp
   Machine/InstructionDescriptor.cpp
+  Machine/Journal.cpp
   Machine/Launch.cpp
   Machine/MBarrier.cpp
   Machine/MatrixDescriptor.cpp

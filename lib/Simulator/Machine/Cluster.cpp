@@ -16,7 +16,8 @@ std::string describe(const Instruction &instruction) {
 }
 
 Cluster::Cluster(Launch &launch, Dim3 index, uint64_t seed, Lanes *registers)
-    : launch(launch), index(index), random(seed) {
+    : launch(launch), index(index), seed(seed), registers(registers),
+      random(seed) {
   size_t slotsPerCta = launch.warpsPerCta() * launch.kernel.slotNames.size();
   for (unsigned rank = 0; rank < volume(launch.cluster); ++rank)
     ctas.emplace_back(*this, rank, registers + rank * slotsPerCta);
@@ -68,13 +69,12 @@ Origin Cluster::origin() const {
   return {step->instruction, step->cta.rank, step->warp.index};
 }
 
-std::string Cluster::describeWarp(unsigned rank, unsigned warp) const {
-  return concat("warp ", warp,
-                ctas.size() > 1 ? concat(" of rank ", rank) : "");
+std::string Cluster::describeRank(unsigned rank) const {
+  return ctas.size() > 1 ? concat(" of rank ", rank) : "";
 }
 
 std::string Cluster::describe(const Origin &origin) const {
-  return concat(describeWarp(origin.rank, origin.warp), " at ",
+  return concat("warp ", origin.warp, describeRank(origin.rank), " at ",
                 fa4sim::describe(*origin.instruction));
 }
 

@@ -56,8 +56,8 @@ public:
 
   /// The asynchronous operation or else the instruction that is under way.
   Origin origin() const;
-  /// "warp 3", or in a cluster of several CTAs "warp 3 of rank 1".
-  std::string describeWarp(unsigned rank, unsigned warp) const;
+  /// " of rank 1", or nothing if the cluster has only one CTA.
+  std::string describeRank(unsigned rank) const;
   /// "warp 3 at PTX line 12 (opcode)".
   std::string describe(const Origin &origin) const;
   [[noreturn]] void failAt(const Origin &origin, const Failure &failure) const;
@@ -78,6 +78,8 @@ public:
 
   Launch &launch;
   Dim3 index;
+  uint64_t seed;
+  Lanes *registers;
   Random random;
   Observers observers;
   std::deque<Cta> ctas;

@@ -44,7 +44,8 @@ static std::string describeWarps(Cta &cta) {
   std::string report;
   for (const Warp &warp : cta.warps) {
     for (const Strand &strand : warp.strands) {
-      report += concat("\n  ", cta.cluster.describeWarp(cta.rank, warp.index));
+      report +=
+          concat("\n  warp ", warp.index, cta.cluster.describeRank(cta.rank));
       if (strand.lanes != allLanes)
         report += concat(" (lanes ", hex(strand.lanes), ")");
       if (strand.wait == Wait::None)

@@ -2,6 +2,7 @@
 
 #include "Machine/Launch.h"
 
+#include "Checks/CheckedRun.h"
 #include "Machine/Cluster.h"
 #include "Machine/Scheduler.h"
 
@@ -72,7 +73,10 @@ void runClusters(Launch &launch, uint64_t first, uint64_t end,
                     seeds.next(), registers.data());
     cluster.observers.add(observer);
     try {
-      runCluster(cluster, executions);
+      if (launch.settings.checks)
+        runChecked(cluster, executions);
+      else
+        runCluster(cluster, executions);
     } catch (const Failure &failure) {
       fail(failure.status, "kernel '", kernel.name, "', ",
            cluster.ctas.size() > 1 ? "cluster (" : "CTA (", cluster.index[0],

@@ -3,6 +3,7 @@
 #ifndef FA4_SIMULATOR_MACHINE_MEMORY_H
 #define FA4_SIMULATOR_MACHINE_MEMORY_H
 
+#include "Machine/Journal.h"
 #include "Machine/Observer.h"
 #include "Support/Chip.h"
 #include "Support/Failure.h"
@@ -38,8 +39,13 @@ public:
   uint8_t *access(uint64_t address, uint64_t bytes);
   /// Like access(), for bytes that a kernel is about to change.
   uint8_t *modify(uint64_t address, uint64_t bytes) {
-    return access(address, bytes);
+    uint8_t *data = access(address, bytes);
+    if (journal)
+      journal->note({data, bytes});
+    return data;
   }
+
+  Journal *journal = nullptr;
 
 private:
   struct Range {

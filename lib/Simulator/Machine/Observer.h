@@ -30,6 +30,8 @@ enum class SharedUse : uint8_t {
   /// order.
   StrongRead,
   StrongWrite,
+  /// An operation on an mbarrier, which the machine tells of by other events.
+  MBarrier,
 };
 
 enum class TensorUse : uint8_t {
@@ -45,6 +47,8 @@ enum class TensorUse : uint8_t {
 
 /// Cells of tensor memory. An MMA tells of each operand as one region.
 struct TensorRegion {
+  static constexpr unsigned groups = 8, groupLanes = 16;
+
   /// Bit g stands for lanes 16 g to 16 g + 15.
   uint8_t laneGroups;
   uint16_t firstColumn, columns;

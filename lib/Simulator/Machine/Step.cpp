@@ -63,10 +63,12 @@ void Step::store(const Address &address, const void *data, unsigned bytes,
   uint64_t place = evaluate(address, lane);
   uint8_t *target = cta.access(space, place, bytes, thread(lane));
   if (space == Space::Global) {
+    bool changes = std::memcmp(target, data, bytes) != 0;
     // A spin lock stores what is there, and must not look like progress.
-    if (!isStrong || std::memcmp(target, data, bytes) != 0)
+    if (changes || !isStrong)
       cta.cluster.fruitlessInstructions = 0;
-    target = cta.launch.global.modify(place, bytes);
+    if (changes)
+      cta.launch.global.modify(place, bytes);
   }
   std::memcpy(target, data, bytes);
 }
