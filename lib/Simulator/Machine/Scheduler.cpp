@@ -42,24 +42,37 @@ uint32_t selectTarget(Step &step, Slot selector) {
   return branch.targets[index];
 }
 
-/// Deals with operands that a tcgen05.ld has yet to deliver.
+/// Deals with operands that a tcgen05.ld has yet to deliver. Hardware tracks
+/// its results, so reading one waits for it.
 void resolveInFlightOperands(const Step &step) {
-  // Hardware tracks the results of tcgen05.ld, so using one waits for it.
+  const Instruction &instruction = *step.instruction;
   InFlightRegisters &inFlight = step.warp.inFlight;
-  auto resolve = [&](Slot slot, Rule rule, std::string_view verb) {
-    uint64_t ticket = inFlight.ticketOf(slot);
-    if (!ticket)
-      return;
-    step.hazard(rule, step.cta.launch.kernel.slotNames[slot], " is ", verb,
-                " before a tcgen05.wait::ld covers the tcgen05.ld into it");
-    step.cta.completeThrough(
-        step.cta.async.queue(Unit::TensorAccess, step.warp.index), ticket);
-    inFlight.retireThrough(ticket);
+  auto latestOf = [&](const std::vector<Slot> &slots) {
+    std::pair<uint64_t, Slot> latest;
+    for (Slot slot : slots)
+      latest = std::max(latest, {inFlight.ticketOf(slot), slot});
+    return latest;
   };
-  for (Slot slot : step.instruction->reads)
-    resolve(slot, Rule::Tcgen05LoadUse, "read");
-  for (Slot slot : step.instruction->writes)
-    resolve(slot, Rule::RegisterInFlight, "overwritten");
+  auto [readTicket, read] = latestOf(instruction.reads);
+  auto [writeTicket, written] = latestOf(instruction.writes);
+  uint64_t ticket = std::max(readTicket, writeTicket);
+  if (!ticket)
+    return;
+  step.cta.completeThrough(
+      step.cta.async.queue(Unit::TensorAccess, step.warp.index), ticket);
+
+  // A move only renames, and ptxas removes it.
+  if (instruction.opcode.starts_with("mov.") && writeTicket <= readTicket) {
+    for (Slot slot : instruction.writes)
+      inFlight.claim(slot, ticket);
+    return;
+  }
+  bool overwrites = writeTicket > readTicket;
+  step.hazard(overwrites ? Rule::RegisterInFlight : Rule::Tcgen05LoadUse,
+              step.cta.launch.kernel.slotNames[overwrites ? written : read],
+              overwrites ? " is overwritten" : " is read",
+              " before a tcgen05.wait::ld covers the tcgen05.ld into it");
+  inFlight.retireThrough(ticket);
 }
 
 /// A warp, and the most instructions that it runs at a stretch.

@@ -85,6 +85,7 @@ TEST_F(CopyTest, StridesMayBeZeroOrUnordered) {
 TEST_F(CopyTest, ReadingBeforeTheWaitSeesPoison) {
   countInInput(32);
   ASSERT_EQ(encode(in.data(), {32}, {}, {32}), Success);
+  allow("early-read,uninitialized");
   int stale = 0;
   for (int seed = 0; seed < seeds; ++seed) {
     useChip(chip, seed);
@@ -117,7 +118,8 @@ TEST_F(CopyTest, StoresAreClippedToTheTensor) {
 TEST_F(CopyTest, AStoreReadsItsSourceLate) {
   countInInput(32);
   ASSERT_EQ(encode(out.data(), {10, 3}, {64}, {8, 4}), Success);
-  int clobbered = 0, outlived = 0;
+  allow("operand-overwrite");
+  int clobbered = 0;
   for (int seed = 0; seed < seeds; ++seed) {
     useChip(chip, seed);
     ASSERT_EQ(run(stageInput() + storeBox +
@@ -125,14 +127,15 @@ TEST_F(CopyTest, AStoreReadsItsSourceLate) {
                   "cp.async.bulk.wait_group 0;"),
               Success);
     clobbered += out[20] == 77;
-    outlived += run(stageInput() + storeBox) == LaunchFailed;
+    EXPECT_TRUE(
+        fails(LaunchFailed, "[exit-in-flight]", stageInput() + storeBox));
   }
   EXPECT_GT(clobbered, seeds / 2);
-  EXPECT_GT(outlived, seeds / 2);
 }
 
 TEST_F(CopyTest, BulkAndPerThreadCopies) {
   countInInput(32);
+  allow("uninitialized");
   ASSERT_EQ(run(R"(@%first mbarrier.init.shared.b64 [bar], 33;
       bar.sync 0;
       @%first mbarrier.arrive.expect_tx.shared.b64 _, [bar], 64;

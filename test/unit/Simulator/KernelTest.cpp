@@ -30,11 +30,19 @@ std::string waitFor(const std::string &barrier, int parity) {
              barrier, parity);
 }
 
-testing::AssertionResult reportHas(const std::string &text) {
-  std::string report = fa4sim_last_report();
+static testing::AssertionResult has(const std::string &report,
+                                    const std::string &text) {
   if (report.find(text) != std::string::npos)
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << "no '" << text << "' in: " << report;
+}
+
+testing::AssertionResult reportHas(const std::string &text) {
+  return has(fa4sim_last_report(), text);
+}
+
+testing::AssertionResult warningsHave(const std::string &text) {
+  return has(fa4sim_warnings(), text);
 }
 
 uint64_t counter(const std::string &name) {
@@ -50,7 +58,12 @@ void KernelTest::SetUp() {
   void *context = nullptr;
   ASSERT_EQ(cuDevicePrimaryCtxRetain(&context, 0), Success);
   ASSERT_EQ(cuCtxSetCurrent(context), Success);
+  allow("");
   fa4sim_reset_counters();
+}
+
+void KernelTest::allow(const char *rules) {
+  ASSERT_EQ(fa4sim_set_checks(1, rules), 0);
 }
 
 void KernelTest::useChip(const std::string &name, uint64_t seed) {

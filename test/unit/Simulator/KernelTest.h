@@ -34,6 +34,8 @@ std::string waitFor(const std::string &barrier, int parity);
 
 /// Succeeds if the latest report contains `text`.
 testing::AssertionResult reportHas(const std::string &text);
+/// Succeeds if some warning contains `text`.
+testing::AssertionResult warningsHave(const std::string &text);
 /// The value of a counter; 0 if it is absent.
 uint64_t counter(const std::string &name);
 
@@ -52,6 +54,9 @@ protected:
 
   void SetUp() override;
   void useChip(const std::string &name, uint64_t seed = 0);
+
+  /// Turns errors under these rules into warnings, for the rest of the test.
+  static void allow(const char *rules);
 
   std::string module(const std::string &fragment) const;
   static CUresult load(const std::string &text);
