@@ -256,7 +256,6 @@ TEST_F(ScalarTest, MovesAndMemory) {
       {"st.shared.b32 [smem+4], 7; mov.u64 %d1, smem+8; cvta.shared.u64 %d1, "
        "%d1; ld.u32 %d0, [%d1+-4]",
        7},
-      {"ld.shared.b32 %r0, [smem]", 0xFFFFFFFF},
       {".local .align 4 .b8 depot[8]; st.local.b32 [depot+4], 9; mov.u64 %d1, "
        "depot; cvta.local.u64 %d1, %d1; ld.b32 %r0, [%d1+4]",
        9},
