@@ -45,6 +45,7 @@ add_library(fa4sim SHARED
   Instructions/Tcgen05Copy.cpp
   Instructions/Tcgen05Memory.cpp
   Instructions/Tcgen05Mma.cpp
+  Instructions/TensorMapOps.cpp
   Instructions/ThreadCopy.cpp
   Instructions/WarpWide.cpp
   Instructions/Wgmma.cpp

@@ -50,7 +50,6 @@ FA4SIM_EXPORT cuTensorMapEncodeTiled(void *result, unsigned type, uint32_t rank,
              "elementStrides");
     }
     map.checkLimits(*driver.settings.chip);
-    std::memset(bytes, 0, TensorMap::encodedBytes);
     std::memcpy(bytes, &map, sizeof(map));
   });
 }

@@ -167,14 +167,16 @@ void bindTensorLoad(Decoder &d) {
   });
 }
 
-void bindTensorStore(Decoder &d) {
+void bindTensorStore(Decoder &d, std::optional<Reduction::Operator> op = {}) {
   TensorOperand tensor(d);
-  d.bind([tensor, source = d.address(Space::Shared)](Step &step) {
+  d.bind([tensor, op, source = d.address(Space::Shared)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
       TensorBox box = tensor.evaluate(step, lane, /*isStore=*/true,
                                       step.sharedAddress(source, lane));
-      issueStore(step, lane, box.map.boxBytes(),
-                 [box](Cta &cta) { box.store(cta.launch.global, cta.shared); });
+      auto reduction = op ? std::optional(box.reduction(*op)) : std::nullopt;
+      issueStore(step, lane, box.map.boxBytes(), [=](Cta &cta) {
+        box.store(cta.launch.global, cta.shared, reduction);
+      });
     });
   });
 }
@@ -184,6 +186,18 @@ void decodeTensorCopy(Decoder &d) {
   if (direction == Direction::BetweenCtas)
     d.refuse("a tensor is copied from or to global memory");
   direction == Direction::Load ? bindTensorLoad(d) : bindTensorStore(d);
+  takeCachePolicy(d);
+}
+
+Reduction::Operator takeReducingStore(Decoder &d) {
+  if (takeDirection(d) != Direction::Store)
+    d.refuse("only reductions into global memory are simulated");
+  return static_cast<Reduction::Operator>(
+      d.expectOneOf({"add", "min", "max", "and", "or", "xor", "inc", "dec"}));
+}
+
+void decodeTensorReduction(Decoder &d) {
+  bindTensorStore(d, takeReducingStore(d));
   takeCachePolicy(d);
 }
 
@@ -222,7 +236,7 @@ void bindBulkLoad(Decoder &d, Space space) {
   });
 }
 
-void bindBulkStore(Decoder &d) {
+void bindBulkStore(Decoder &d, std::optional<Reduction> reduction = {}) {
   Address target = d.address(Space::Global), source = d.address(Space::Shared);
   d.bind([=, size = d.source(32)](Step &step) {
     forEachLane(step.active, [&](unsigned lane) {
@@ -231,8 +245,12 @@ void bindBulkStore(Decoder &d) {
       uint32_t from = step.sharedAddress(source, lane);
       checkBulkAlignment(to, from, bytes);
       issueStore(step, lane, bytes, [=](Cta &cta) {
-        std::memcpy(cta.launch.global.modify(to, bytes),
-                    cta.shared.read(from, bytes), bytes);
+        uint8_t *global = cta.launch.global.modify(to, bytes);
+        const uint8_t *data = cta.shared.read(from, bytes);
+        if (reduction)
+          reduction->apply(global, data, bytes);
+        else
+          std::memcpy(global, data, bytes);
       });
     });
   });
@@ -248,6 +266,16 @@ void decodeBulkCopy(Decoder &d) {
   takeCachePolicy(d);
 }
 
+void decodeBulkReduction(Decoder &d) {
+  Reduction reduction{takeReducingStore(d), d.takeType()};
+  if (!isBulkReduction(reduction.op, reduction.type))
+    d.refuse("unsupported type");
+  if (reduction.op == Reduction::Add && reduction.type.isHalfPrecision())
+    d.expect("noftz");
+  bindBulkStore(d, reduction);
+  takeCachePolicy(d);
+}
+
 } // namespace
 
 InstructionTable bulkCopyInstructions() {
@@ -255,6 +283,8 @@ InstructionTable bulkCopyInstructions() {
       {"cp.async.bulk.tensor", decodeTensorCopy},
       {"cp.async.bulk.prefetch.tensor", decodeTensorPrefetch},
       {"cp.async.bulk", decodeBulkCopy},
+      {"cp.reduce.async.bulk.tensor", decodeTensorReduction},
+      {"cp.reduce.async.bulk", decodeBulkReduction},
   };
 }
 

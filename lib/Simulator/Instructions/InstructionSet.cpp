@@ -44,6 +44,7 @@ InstructionTable allInstructions() {
                       warpInstructions,
                       mbarrierInstructions,
                       bulkCopyInstructions,
+                      tensorMapInstructions,
                       threadCopyInstructions,
                       copyGroupInstructions,
                       matrixTransferInstructions,

@@ -39,6 +39,7 @@ InstructionTable controlInstructions();
 InstructionTable warpInstructions();
 InstructionTable mbarrierInstructions();
 InstructionTable bulkCopyInstructions();
+InstructionTable tensorMapInstructions();
 InstructionTable threadCopyInstructions();
 InstructionTable copyGroupInstructions();
 InstructionTable matrixTransferInstructions();

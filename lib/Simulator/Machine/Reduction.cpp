@@ -81,4 +81,22 @@ void Reduction::apply(uint8_t *target, const uint8_t *operands,
   }
 }
 
+bool isBulkReduction(Reduction::Operator op, Type type) {
+  bool isWord = type.isInteger() && type.bits >= 32;
+  bool isHalf = type.isHalfPrecision() && !type.isPair;
+  switch (op) {
+  case Reduction::Add:
+    return isHalf || (type.kind == Type::Float && !type.isPair) ||
+           (isWord && (type.kind != Type::Signed || type.bits == 32));
+  case Reduction::Min:
+  case Reduction::Max:
+    return isWord || isHalf;
+  case Reduction::Inc:
+  case Reduction::Dec:
+    return type.kind == Type::Unsigned && type.bits == 32;
+  default:
+    return isWord;
+  }
+}
+
 } // namespace fa4sim

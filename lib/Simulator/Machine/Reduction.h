@@ -20,6 +20,9 @@ struct Reduction {
   bool flushes = false;
 };
 
+/// Whether TMA can reduce into global memory in this way.
+bool isBulkReduction(Reduction::Operator op, Type type);
+
 } // namespace fa4sim
 
 #endif // FA4_SIMULATOR_MACHINE_REDUCTION_H

@@ -121,6 +121,18 @@ void TensorBox::countModes(bool isStore, ModeCounts &modes) const {
   }
 }
 
+Reduction TensorBox::reduction(Reduction::Operator op) const {
+  constexpr const char *names[] = {"u8",   "u16", "u32", "s32",  "u64", "s64",
+                                   "f16",  "f32", "f64", "bf16", "f32", "tf32",
+                                   "tf32", "b4",  "b4",  "b6"};
+  const char *name = names[unsigned(map.element)];
+  std::optional<Type> type = Type::parse(name);
+  if (!type || !isBulkReduction(op, *type))
+    fail(Status::IllegalInstruction, "TMA cannot apply this operator to ", name,
+         " elements");
+  return {op, *type, map.element == Element::F32Ftz};
+}
+
 uint32_t TensorBox::sharedBytes() const {
   return map.rows() * sharedRowBytes(map);
 }
@@ -148,19 +160,23 @@ void TensorBox::load(GlobalMemory &global, SharedMemory &shared) const {
 }
 
 void TensorBox::store(GlobalMemory &global, SharedMemory &shared,
-                      const Combine &combine) const {
+                      const std::optional<Reduction> &reduction) const {
   shared.read(sharedAddress, sharedBytes());
   unsigned swizzleBytes = map.swizzleBytes();
   forEachRow(*this, [&](const Row &row) {
+    if (!row.bytes)
+      return;
     RowBuffer buffer;
     for (uint32_t byte = 0; byte < row.bytes; byte += chunkBytes)
       std::memcpy(&buffer[byte],
                   shared.access(swizzle(row.sharedAddress + byte, swizzleBytes),
                                 chunkBytes),
                   chunkBytes);
-    if (row.bytes)
-      combine({global.modify(row.globalAddress, row.bytes), row.bytes},
-              buffer.data());
+    uint8_t *target = global.modify(row.globalAddress, row.bytes);
+    if (reduction)
+      reduction->apply(target, buffer.data(), row.bytes);
+    else
+      std::memcpy(target, buffer.data(), row.bytes);
   });
 }
 

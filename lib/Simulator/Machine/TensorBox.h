@@ -5,22 +5,19 @@
 
 #include "Machine/Counters.h"
 #include "Machine/Memory.h"
+#include "Machine/Reduction.h"
 #include "Machine/TensorMap.h"
-
-#include <functional>
-#include <span>
 
 namespace fa4sim {
 
 /// A box of a tensor and its place in shared memory.
 struct TensorBox {
-  /// Updates whole elements of global memory from as many bytes at `source`.
-  using Combine =
-      std::function<void(std::span<uint8_t> target, const uint8_t *source)>;
-
   /// Fails if the hardware would refuse this copy, or it is not simulated.
   void check(bool isStore) const;
   void countModes(bool isStore, ModeCounts &modes) const;
+
+  /// Fails unless the hardware can apply `op` to these elements.
+  Reduction reduction(Reduction::Operator op) const;
 
   /// The extent in shared memory, padding included.
   uint32_t sharedBytes() const;
@@ -28,10 +25,7 @@ struct TensorBox {
   /// Elements outside the tensor are filled by a load and dropped by a store.
   void load(GlobalMemory &global, SharedMemory &shared) const;
   void store(GlobalMemory &global, SharedMemory &shared,
-             const Combine &combine = overwrite) const;
-  static void overwrite(std::span<uint8_t> target, const uint8_t *source) {
-    std::memcpy(target.data(), source, target.size());
-  }
+             const std::optional<Reduction> &reduction) const;
 
   TensorMap map;
   std::array<int32_t, TensorMap::maxRank> origin;

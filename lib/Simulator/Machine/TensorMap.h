@@ -43,7 +43,7 @@ struct TensorMap {
   enum class Fill : uint8_t { Zero, NaN };
 
   static constexpr unsigned maxRank = 5, maxBoxExtent = 256;
-  static constexpr unsigned encodedBytes = 128, alignment = 64;
+  static constexpr unsigned alignment = 64;
   static constexpr uint32_t validMark = 0x70616D74;
 
   /// Fails unless `bytes` hold a map that `chip` accepts.
@@ -81,9 +81,10 @@ struct TensorMap {
   std::array<uint16_t, maxRank> box{};
   std::array<uint8_t, maxRank> steps{};
   Fill fill = Fill::Zero;
+  std::array<uint8_t, 16> unused{};
 };
 
-static_assert(sizeof(TensorMap) <= TensorMap::encodedBytes);
+static_assert(sizeof(TensorMap) == 128);
 
 } // namespace fa4sim
 
