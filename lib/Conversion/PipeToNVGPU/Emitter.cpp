@@ -225,6 +225,13 @@ std::string pipe::tieResults(size_t count) {
   return llvm::join(constraints, ",");
 }
 
+std::string pipe::listOperands(int64_t first, int64_t count) {
+  return llvm::join(
+      llvm::map_to_vector(llvm::seq(first, first + count),
+                          [](int64_t i) { return "$" + std::to_string(i); }),
+      ",");
+}
+
 Registers Emitter::pin(const Registers &values) {
   return inlineAsm("", tieResults(values.size()), ValueRange(values).getTypes(),
                    values, /*pinned=*/true);

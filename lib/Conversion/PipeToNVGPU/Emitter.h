@@ -133,6 +133,8 @@ inline auto getLaterEffects(Operation *op) {
 
 /// Constraints for `count` f32 results that overwrite the first operands.
 std::string tieResults(size_t count);
+/// `$first,...`, for `count` operands of inline assembly.
+std::string listOperands(int64_t first, int64_t count);
 
 /// Initializes the barriers that are in use. One thread runs this.
 LogicalResult initializeBarriers(Emitter &e, tile::KernelOp kernel);

@@ -5,6 +5,8 @@
 
 #include "MatrixDescriptor.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -71,20 +73,30 @@ static void forEachTransfer(Emitter &e, Op op, const Fragment &fragment,
   }
 }
 
+/// LLVM pairs up the results of upstream's op at once, and so reads them before
+/// the wait.
+static Registers startLoad(Emitter &e, int64_t count, Value address) {
+  std::string text =
+      llvm::formatv("tcgen05.ld.sync.aligned.32x32b.x{0}.b32 {1}, [${0}];",
+                    count, "{" + listOperands(0, count) + "}");
+  std::string outputs = llvm::join(SmallVector<StringRef>(count, "=f"), ",");
+  return e.inlineAsm(
+      text, outputs + ",r,~{memory}", SmallVector<Type>(count, e.getF32Type()),
+      LLVM::PtrToIntOp::create(e, e.getI32Type(), address).getResult(),
+      /*pinned=*/true);
+}
+
 void pipe::readTensorMemory(Emitter &e, ReadOp op) {
   Fragment fragment(op);
-  Registers vectors, results;
+  Registers loaded, results;
   forEachTransfer(e, op, fragment, [&](int64_t, int64_t count, Value address) {
-    vectors.push_back(NVVM::Tcgen05LdOp::create(
-        e, VectorType::get(count, e.getI32Type()), /*pack=*/false,
-        NVVM::Tcgen05LdStShape::SHAPE_32X32B, address, /*offset=*/nullptr));
+    llvm::append_range(loaded, startLoad(e, count, address));
   });
   NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
-  for (Value vector : vectors)
-    for (Value word : e.splitVector(vector))
-      results.push_back(fragment.isPacked
-                            ? word
-                            : e.bitcast(word, fragment.type.getElementType()));
+  Type word =
+      fragment.isPacked ? e.getI32Type() : fragment.type.getElementType();
+  for (Value value : e.pin(loaded))
+    results.push_back(e.bitcast(value, word));
   e.set(op, results);
 }
 

@@ -21,19 +21,13 @@ static Registers multiplyRegisters(Emitter &e, RegisterMmaOp op, Registers sums,
                                    ArrayRef<Value> lhs, Value rhs,
                                    bool accumulates) {
   auto count = static_cast<int64_t>(sums.size());
-  auto operands = [](int64_t first, int64_t length) {
-    return llvm::join(
-        llvm::map_to_vector(llvm::seq(first, first + length),
-                            [](int64_t i) { return "$" + std::to_string(i); }),
-        ",");
-  };
   std::string text = llvm::formatv(
       "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
       "1, 1, {6};",
       2 * count, getElementTypeOrSelf(op.getLhs()).isBF16() ? "bf16" : "f16",
-      "{" + operands(0, count) + "}", "{" + operands(2 * count, 4) + "}",
-      operands(2 * count + 4, 1), accumulates ? 1 : 0,
-      op.getTransposed() ? 0 : 1);
+      "{" + listOperands(0, count) + "}",
+      "{" + listOperands(2 * count, 4) + "}", listOperands(2 * count + 4, 1),
+      accumulates ? 1 : 0, op.getTransposed() ? 0 : 1);
   llvm::append_range(sums, lhs);
   sums.push_back(rhs);
   return e.inlineAsm(text, tieResults(count) + ",r,r,r,r,l",

@@ -37,7 +37,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
     // CHECK:         nvvm.setmaxregister decrease 192
     // CHECK:         mbarrier.try_wait.parity
     // CHECK:         nvvm.tcgen05.fence <after>
-    // CHECK:         nvvm.tcgen05.ld {{.*}} vector<8xi32>
+    // CHECK:         tcgen05.ld.sync.aligned.32x32b.x8.b32
     // CHECK:         nvvm.tcgen05.wait <load>
     // CHECK-COUNT-4: arith.mulf {{.*}} : vector<2xf32>
     // CHECK:         nvvm.tcgen05.st {{.*}} vector<8xi32>
