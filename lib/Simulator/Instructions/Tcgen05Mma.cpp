@@ -107,17 +107,10 @@ void issue(const Step &step, unsigned lane, const TensorCoreMma &mma) {
     cta.tensor.access(region);
     return TensorMemory::columnRange(region.firstColumn, region.columns);
   };
-  MmaFootprint footprint{step.warp.index,
-                         mma.shape.rows,
-                         mma.d.lane,
-                         {},
-                         columnsOf(mma.accumulator())};
+  TensorMemory::ColumnSet columns = columnsOf(mma.accumulator());
   if (std::holds_alternative<TensorAddress>(mma.a))
-    footprint.a = columnsOf(mma.tensorA());
-  if (cta.checksHazards())
-    for (const MmaFootprint &unfinished : cta.unfinishedMmas)
-      footprint.checkMayFollow(unfinished);
-  auto entry = cta.unfinishedMmas.insert(cta.unfinishedMmas.end(), footprint);
+    columns |= columnsOf(mma.tensorA());
+  auto entry = cta.unfinishedMmas.insert(cta.unfinishedMmas.end(), columns);
   mma.countModes(cta.launch.counters.modes);
   auto complete = [&cta, mma, entry,
                    group = issuingGroup(step, mma.variant.ctas)] {

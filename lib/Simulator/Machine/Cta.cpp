@@ -220,8 +220,8 @@ bool Cta::isOtherMmaInFlight(const Warp &warp) const {
   for (unsigned group = 0; group < warpgroups.size(); ++group)
     if (group != warp.warpgroup() && !warpgroups[group].mmas.empty())
       return true;
-  return std::ranges::any_of(unfinishedMmas, [&](const MmaFootprint &mma) {
-    return ((mma.a | mma.d) & warp.touchedColumns).none();
+  return std::ranges::any_of(unfinishedMmas, [&](const auto &columns) {
+    return (columns & warp.touchedColumns).none();
   });
 }
 

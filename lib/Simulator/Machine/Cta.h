@@ -93,7 +93,8 @@ public:
   AsyncEngine async;
   std::array<NamedBarrier, 16> namedBarriers;
   std::vector<Warpgroup> warpgroups;
-  std::list<MmaFootprint> unfinishedMmas;
+  /// The columns of A and D of each tcgen05.mma in flight.
+  std::list<TensorMemory::ColumnSet> unfinishedMmas;
   /// Registers per thread that setmaxnreg has released, by quarter of the SM.
   std::array<unsigned, warpsPerWarpgroup> freeRegisters{};
 

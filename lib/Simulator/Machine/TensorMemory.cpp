@@ -65,21 +65,4 @@ uint32_t *TensorMemory::access(unsigned first, unsigned count) {
   return &cells[size_t{first} * lanes];
 }
 
-void MmaFootprint::checkMayFollow(const MmaFootprint &unfinished) const {
-  if (rows == unfinished.rows && firstLane != unfinished.firstLane)
-    return;
-  auto refuseIf = [&](bool conflicts, std::string_view conflict) {
-    if (conflicts)
-      fail(Status::LaunchFailed, "this MMA ", conflict,
-           " an unfinished MMA of warp ", unfinished.warp,
-           ", and nothing orders the two");
-  };
-  bool isSameWarp = warp == unfinished.warp;
-  bool isSameAccumulator = d == unfinished.d && rows == unfinished.rows;
-  refuseIf((a & unfinished.d).any(), "reads A from the accumulator of");
-  refuseIf((d & unfinished.a).any() && !isSameWarp, "overwrites the A of");
-  refuseIf((d & unfinished.d).any() && !(isSameWarp && isSameAccumulator),
-           "overlaps the accumulator of");
-}
-
 } // namespace fa4sim

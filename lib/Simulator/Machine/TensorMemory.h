@@ -78,17 +78,6 @@ private:
   bool mayAllocate = true;
 };
 
-/// What one tcgen05.mma touches in tensor memory.
-struct MmaFootprint {
-  /// Fails if the two conflict and are not a pair that hardware keeps in order.
-  void checkMayFollow(const MmaFootprint &unfinished) const;
-
-  unsigned warp;
-  /// With M = 64 it uses lanes 0 to 15, or 16 to 31, of each quarter.
-  unsigned rows, firstLane;
-  TensorMemory::ColumnSet a, d;
-};
-
 } // namespace fa4sim
 
 #endif // FA4_SIMULATOR_MACHINE_TENSORMEMORY_H

@@ -1,14 +1,18 @@
 add_executable(SimulatorTests
   CallTest.cpp
+  ClusterTest.cpp
   ControlTest.cpp
   CopyTest.cpp
   DriverTest.cpp
+  HazardTest.cpp
   KernelTest.cpp
   LoadingTest.cpp
   MmaTest.cpp
   NumberFormatTest.cpp
   ScalarTest.cpp
+  SharedHazardTest.cpp
   Tcgen05Test.cpp
+  TensorHazardTest.cpp
   WarpWideTest.cpp
   WgmmaTest.cpp
 )

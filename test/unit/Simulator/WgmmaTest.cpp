@@ -98,6 +98,7 @@ TEST_F(WgmmaTest, AMoveOfTheAccumulatorFollowsTheResult) {
 }
 
 TEST_F(WgmmaTest, OperandsAreReadLate) {
+  allow("all");
   int clobbered = 0;
   for (int seed = 0; seed < seeds; ++seed) {
     useChip(chip, seed);
