@@ -14,7 +14,8 @@ constexpr unsigned loadStream = 0, storeStream = 1;
 Checker::Checker(Cluster &cluster, UninitializedReads &uninitialized)
     : cluster(cluster) {
   for (Cta &cta : cluster.ctas) {
-    ctas.push_back({{}, {cta, uninitialized}, {cta, uninitialized}});
+    ctas.push_back(
+        {{}, {cta, uninitialized}, {cta, uninitialized}, {nextAgent++}});
     for (size_t warp = 0; warp < cta.warps.size(); ++warp) {
       ctas.back().warps.emplace_back(nextAgent);
       nextAgent += warpSize;
@@ -102,17 +103,28 @@ void Checker::ordered(Ordering ordering) {
           Event{agentOf(queue, stream), static_cast<Time>(queue.issued())});
   };
   auto passFence = [&](Clock Knowledge::*fence) {
-    warp().update(step.active, [&](Knowledge &told, const Event &self) {
+    warp().update(step.active, [&](Knowledge &told, const Event &) {
       told.*fence = told.known;
-      if (fence == &Knowledge::proxyFenced)
-        told.proxyFenced.add(self);
+    });
+  };
+  auto passProxyFence = [&](bool isLocal) {
+    warp().update(step.active, [&](Knowledge &told, const Event &self) {
+      Clock &fenced = isLocal ? told.fencedIn(step.cta.rank) : told.proxyFenced;
+      fenced = told.known;
+      fenced.add(self);
     });
   };
   switch (ordering) {
   case Ordering::WarpBarrier:
     return warp().synchronize(step.active);
   case Ordering::ProxyFence:
-    return passFence(&Knowledge::proxyFenced);
+    return passProxyFence(/*isLocal=*/false);
+  case Ordering::LocalProxyFence:
+    return passProxyFence(/*isLocal=*/ctas.size() > 1);
+  case Ordering::TensorAllocation:
+    if (cluster.launch.kernel.ctaGroup == 2)
+      learn(step.active, ctas[step.cta.rank ^ 1].allocation);
+    return learn(step.active, ctas[step.cta.rank].allocation);
   case Ordering::TensorFenceBefore:
     return passFence(&Knowledge::tensorReleased);
   case Ordering::TensorFenceAfter:
@@ -145,6 +157,11 @@ void Checker::tensorAccess(unsigned rank, TensorUse use, TensorRegion region) {
   Actor &user = actor(allLanes);
   if (use == TensorUse::Store)
     user.end.agent = agentOf(*cluster.operation->queue, storeStream);
+  // In a pair, each of the two warps can vouch for it.
+  if (use == TensorUse::Allocate) {
+    ++ctas[rank].allocation.time;
+    user.end = ctas[rank].allocation;
+  }
   ctas[rank].tensor.access(user, use, region);
 }
 
@@ -203,7 +220,7 @@ void Checker::useMBarrier(BarrierId barrier, const Actor &user) {
 
 void Checker::initialized(BarrierId barrier) { historyOf(barrier).restart(); }
 
-void Checker::arrived(BarrierId barrier, uint64_t phase, LaneMask lanes) {
+void Checker::contribute(BarrierId barrier, LaneMask lanes, bool isArrival) {
   PhaseHistory &history = historyOf(barrier);
   Actor &signaller = actor(lanes);
   if (signaller.unit == Unit::BulkLoad) {
@@ -212,12 +229,26 @@ void Checker::arrived(BarrierId barrier, uint64_t phase, LaneMask lanes) {
       ctas[rank].shared.access(signaller, use, offset, bytes);
   }
   useMBarrier(barrier, signaller);
-  history.contribute(signaller);
+  history.contribute(signaller, /*releases=*/isArrival &&
+                                    signaller.unit != Unit::ThreadCopy);
+}
+
+void Checker::arrived(BarrierId barrier, uint64_t phase, LaneMask lanes) {
+  contribute(barrier, lanes, /*isArrival=*/true);
 }
 
 void Checker::countedBytes(BarrierId barrier, uint64_t phase, int64_t bytes,
                            LaneMask lanes) {
-  arrived(barrier, phase, lanes);
+  if (bytes > 0)
+    expectedArrival(barrier, lanes);
+  else
+    contribute(barrier, lanes, /*isArrival=*/false);
+}
+
+void Checker::expectedArrival(BarrierId barrier, LaneMask lanes) {
+  const Actor &announcer = actor(lanes);
+  useMBarrier(barrier, announcer);
+  historyOf(barrier).prolong(announcer);
 }
 
 void Checker::phaseEnded(BarrierId barrier, uint64_t phase) {

@@ -40,6 +40,7 @@ public:
   void arrived(BarrierId barrier, uint64_t phase, LaneMask lanes) override;
   void countedBytes(BarrierId barrier, uint64_t phase, int64_t bytes,
                     LaneMask lanes) override;
+  void expectedArrival(BarrierId barrier, LaneMask lanes) override;
   void phaseEnded(BarrierId barrier, uint64_t phase) override;
   void passed(BarrierId barrier, uint64_t endedPhases, LaneMask lanes) override;
 
@@ -48,6 +49,8 @@ private:
     std::vector<WarpKnowledge> warps;
     SharedShadow shared;
     TensorShadow tensor;
+    /// The latest tcgen05.alloc.
+    Event allocation;
     /// What its threads knew when they exited.
     Knowledge atExit = {};
     /// What has been released through each strongly accessed location.
@@ -76,6 +79,7 @@ private:
   void beginOperation(const AsyncOperation &operation);
   void learn(LaneMask lanes, const Knowledge &news);
   void learn(LaneMask lanes, const Event &event);
+  void contribute(BarrierId barrier, LaneMask lanes, bool isArrival);
   void useMBarrier(BarrierId barrier, const Actor &user);
 
   Cluster &cluster;

@@ -11,6 +11,7 @@
 
 #include "Machine/Lanes.h"
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -67,14 +68,33 @@ struct Knowledge {
   /// no use to this one.
   void learn(const Knowledge &other) {
     known.join(other.known);
+    merelyEarlier.join(other.merelyEarlier);
     proxyFenced.join(other.proxyFenced);
     tensorReleased.join(other.tensorReleased);
+    for (unsigned rank = 0; rank < other.locallyFenced.size(); ++rank)
+      fencedIn(rank).join(other.locallyFenced[rank]);
+  }
+  bool comesAfter(const Event &event) const {
+    return known.covers(event) || merelyEarlier.covers(event);
+  }
+  Clock &fencedIn(unsigned rank) {
+    locallyFenced.resize(std::max<size_t>(locallyFenced.size(), rank + 1));
+    return locallyFenced[rank];
+  }
+  /// Whether the async proxy sees what `event` did to that CTA's shared memory.
+  bool isProxyFenced(const Event &event, unsigned rank) const {
+    return proxyFenced.covers(event) ||
+           (rank < locallyFenced.size() && locallyFenced[rank].covers(event));
   }
   bool operator==(const Knowledge &) const = default;
 
   Clock known;
+  /// What came before a copy whose end is known. That hands on no writes.
+  Clock merelyEarlier;
   /// After fence.proxy.async.
   Clock proxyFenced;
+  /// In a cluster, by rank: after that CTA's fence.proxy.async.shared::cta.
+  std::vector<Clock> locallyFenced;
   /// After tcgen05.fence::before_thread_sync, and ::after_thread_sync.
   Clock tensorReleased, tensorAcquired;
 };

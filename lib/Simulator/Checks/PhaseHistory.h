@@ -23,8 +23,11 @@ public:
   /// The end of the current phase.
   Event nextEnd() const { return endOf(phase); }
 
-  /// An arrival or a count of bytes, which the current phase needs.
-  void contribute(const Actor &actor);
+  /// An arrival or a delivery of bytes, which the current phase needs. One that
+  /// `releases` hands on all that `actor` knows.
+  void contribute(const Actor &actor, bool releases);
+  /// The current phase is told to expect more.
+  void prolong(const Actor &actor);
   void endPhase();
   /// A wait succeeds. Returns what it learns.
   const Knowledge &pass(const Actor &actor);
@@ -42,6 +45,7 @@ private:
   /// A part of that phase that `actor` cannot be sure has happened, if any.
   const Mark *findDoubt(const Actor &actor, uint64_t number,
                         const Marks &parts) const;
+  void checkIsBoundToPhase(const Actor &actor);
   std::string name() const;
 
   Cluster &cluster;
@@ -49,11 +53,18 @@ private:
   Agent agent;
   /// The phases of earlier lives, and of this one, that have ended.
   uint64_t epoch = 0, phase = 0;
-  Knowledge gathered, released;
+  /// What the contributions hand on.
+  Knowledge gathered;
+  /// What the current phase will release, and what the last did.
+  std::shared_ptr<Knowledge> outcome = std::make_shared<Knowledge>(),
+                             released = std::make_shared<Knowledge>();
+  /// By warp. One that waits on a named barrier may wake many phases later.
+  std::map<Agent, std::shared_ptr<Knowledge>> awaited;
   /// The contributions to the current phase and to the two before it.
   Marks current, last, beforeLast;
   /// The waits that have passed during the current phase.
   Marks waits;
+  Marks prolongations;
 };
 
 } // namespace fa4sim

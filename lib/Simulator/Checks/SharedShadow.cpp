@@ -12,10 +12,12 @@ bool writes(SharedUse use) {
   return isPlainWrite(use) || use == SharedUse::StrongWrite;
 }
 bool reads(SharedUse use) {
-  return use == SharedUse::Read || use == SharedUse::StrongRead;
+  return use == SharedUse::Read || use == SharedUse::StrongRead ||
+         use == SharedUse::ReductionRead;
 }
 bool isStrong(SharedUse use) {
-  return use == SharedUse::StrongRead || use == SharedUse::StrongWrite;
+  return use == SharedUse::StrongRead || use == SharedUse::StrongWrite ||
+         use == SharedUse::ReductionRead;
 }
 
 bool conflict(const Act &act, SharedUse earlier, SharedUse later) {
@@ -89,8 +91,10 @@ void SharedShadow::checkOrder(const Actor &actor, const Record &earlier,
   bool isOrdered = actor.knows(earlier.act.end);
   bool changesProxy =
       !isMBarrier && actor.usesAsyncProxy() && !earlier.act.usesAsyncProxy();
-  if (isOrdered && (!changesProxy ||
-                    actor.hasPassed(&Knowledge::proxyFenced, earlier.act.end)))
+  auto isFenced = [&](const Viewpoint &view) {
+    return view.told->isProxyFenced(earlier.act.end, cta.rank);
+  };
+  if (isOrdered && (!changesProxy || actor.allAgree(isFenced)))
     return;
 
   Cluster &cluster = cta.cluster;

@@ -16,6 +16,11 @@ bool isSameWarp(const Origin &a, const Origin &b) {
   return a.rank == b.rank && a.warp == b.warp;
 }
 
+bool isSameMatrix(const TensorRegion &a, const TensorRegion &b) {
+  return a.firstColumn == b.firstColumn && a.columns == b.columns &&
+         a.mmaRows == b.mmaRows;
+}
+
 } // namespace
 
 void TensorShadow::access(const Actor &actor, TensorUse use,
@@ -34,11 +39,15 @@ void TensorShadow::accessGroup(const Actor &actor, const Record &access,
     ColumnSet overlap = record.columns & access.columns;
     if (overlap.none())
       continue;
-    if (writes(record.use) || writes(access.use))
+    if (access.use != Allocate && (writes(record.use) || writes(access.use)))
       checkOrder(actor, record, access, group);
+    // The records stay, for the other warp of a pair.
+    if (access.use == Deallocate)
+      continue;
     if (record.use == Allocate)
       fresh |= overlap;
-    record.isConsumed |= record.use == Copy && access.use == MmaOperand;
+    if (record.use == Copy && access.use == MmaOperand)
+      record.consumed |= overlap;
     if (writes(access.use) ||
         (record.use == access.use && record.act.end.agent == actor.end.agent))
       record.columns &= ~overlap;
@@ -59,16 +68,19 @@ bool TensorShadow::isPipelined(const Record &earlier, const Record &later) {
   if (isTransfer(earlier.use))
     return isTransfer(later.use);
   if (isAccumulator(earlier.use))
-    return isAccumulator(later.use) && earlier.region == later.region;
+    return isAccumulator(later.use) &&
+           isSameMatrix(earlier.region, later.region);
   if (earlier.use == Copy && later.use == MmaOperand)
     return true;
-  return (earlier.use == MmaOperand || earlier.isConsumed) &&
+  bool isConsumed =
+      (earlier.columns & later.columns & ~earlier.consumed).none();
+  return (earlier.use == MmaOperand || isConsumed) &&
          (isAccumulator(later.use) || later.use == Copy);
 }
 
 void TensorShadow::checkOrder(const Actor &actor, const Record &earlier,
                               const Record &access, unsigned group) const {
-  if (isPipelined(earlier, access))
+  if (isPipelined(earlier, access) && actor.knows(earlier.issue))
     return;
   Cluster &cluster = cta.cluster;
   Access before{earlier.act, writes(earlier.use)},

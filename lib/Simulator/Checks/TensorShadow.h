@@ -27,8 +27,8 @@ private:
     TensorRegion region;
     /// The part of the region that nothing newer stands for.
     ColumnSet columns;
-    /// For a tcgen05.cp, whether an MMA has read it.
-    bool isConsumed = false;
+    /// For a tcgen05.cp, the part that MMAs have read.
+    ColumnSet consumed = {};
   };
 
   void accessGroup(const Actor &actor, const Record &access, unsigned group);

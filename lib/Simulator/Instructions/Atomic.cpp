@@ -89,7 +89,9 @@ void decodeAtomic(Decoder &d) {
       if (count > 1 && !isGlobal)
         fail(Status::IllegalAddress, "a vector atomic needs global memory");
       Bytes old{};
-      std::memcpy(old.data(), step.load(address, bytes, lane, true), bytes);
+      SharedUse use =
+          ReturnsOld ? SharedUse::StrongRead : SharedUse::ReductionRead;
+      std::memcpy(old.data(), step.load(address, bytes, lane, use), bytes);
       Bytes updated = old;
       if (!compares || old == expected.read(step, lane))
         Reduction{op, type, /*flushes=*/isGlobal}.apply(

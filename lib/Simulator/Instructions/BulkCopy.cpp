@@ -40,7 +40,6 @@ public:
       d.require(Feature::BlackwellSpecific);
       isPair = *group == 1;
     }
-    barrier.spansCluster |= isPair;
     if (d.accept("multicast::cluster"))
       mask = d.source(16);
   }
@@ -227,6 +226,9 @@ void bindBulkLoad(Decoder &d, Space space) {
       uint64_t from = isGlobal ? step.evaluate(source, lane)
                                : step.sharedAddress(source, lane);
       checkBulkAlignment(to, from, bytes);
+      if (!isGlobal && step.sharedLocation(target, lane).cta == &cta)
+        fail(Status::IllegalAddress,
+             "a copy from shared memory must go to another CTA");
       receivers.issue(step, lane, bytes, [=, &cta](SharedMemory &shared) {
         const uint8_t *data = isGlobal ? cta.launch.global.access(from, bytes)
                                        : cta.shared.read(from, bytes);

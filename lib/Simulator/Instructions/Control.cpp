@@ -3,6 +3,8 @@
 #include "Instructions/Decoder.h"
 #include "Instructions/InstructionSet.h"
 
+#include <utility>
+
 namespace fa4sim {
 namespace {
 
@@ -109,6 +111,12 @@ void decodeBarrier(Decoder &d) {
       fail(Status::IllegalInstruction,
            "the barrier number must be 0 to 15, got ", id);
     unsigned warps = threadCount ? readExpectedWarps(step, *threadCount) : 0;
+    NamedBarrier &barrier = step.cta.namedBarriers[id];
+    if (!step.warp.barrierWait &&
+        std::exchange(barrier.reduces, mode == Reduce) != (mode == Reduce) &&
+        barrier.arrivedWarps)
+      step.hazard(Rule::BarrierCount,
+                  "only some warps reduce in this phase of barrier ", id);
     if (mode == Arrive) {
       step.cta.arriveOnNamedBarrier(id, warps, step.active);
       return Flow::Next;

@@ -12,8 +12,8 @@ namespace fa4sim {
 namespace {
 
 void takeRestriction(Decoder &d) {
-  d.acceptOneOf({"sync_restrict::shared::cta", "sync_restrict::shared::cluster",
-                 "sync_restrict::shared::cluster::read"});
+  d.acceptOneOf(
+      {"sync_restrict::shared::cta", "sync_restrict::shared::cluster"});
 }
 
 void decodeFence(Decoder &d) {
@@ -32,10 +32,13 @@ void decodeProxyFence(Decoder &d) {
       d.refuse("a tensor map has 128 bytes, got ", bytes);
   }
   d.ignoreMemoryOrder();
+  bool isLocal =
+      d.acceptOneOf({"shared::cta", "sync_restrict::shared::cta"}).has_value();
   takeRestriction(d);
   if (proxy > TensorMap && d.acceptSpace() != Space::Global)
-    d.bind([](Step &step) {
-      step.tell(&Observer::ordered, Ordering::ProxyFence);
+    d.bind([=](Step &step) {
+      step.tell(&Observer::ordered,
+                isLocal ? Ordering::LocalProxyFence : Ordering::ProxyFence);
     });
 }
 

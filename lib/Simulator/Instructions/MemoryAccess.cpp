@@ -69,8 +69,9 @@ void decodeLoad(Decoder &d) {
   withElementType(d, transfer.type, [&]<typename T>(T) {
     d.bind([=, bytes = transfer.bytes()](Step &step) {
       forEachLane(step.active, [&](unsigned lane) {
-        const uint8_t *data =
-            step.load(address, bytes, lane, transfer.isStrong);
+        const uint8_t *data = step.load(
+            address, bytes, lane,
+            transfer.isStrong ? SharedUse::StrongRead : SharedUse::Read);
         for (Target target : targets) {
           T value;
           std::memcpy(&value, data, sizeof(T));

@@ -6,6 +6,13 @@
 namespace fa4sim {
 namespace {
 
+void tell(const Step &step, const CtaGroup &group, TensorUse use,
+          unsigned first, unsigned count) {
+  for (const Cta *cta : group)
+    step.tell(&Observer::tensorAccess, cta->rank, use,
+              TensorAddress(first).region(allLaneGroups, count));
+}
+
 /// Allocates the same columns in each CTA, or blocks until there is room.
 std::optional<unsigned> allocate(const Step &step, const CtaGroup &group,
                                  unsigned count) {
@@ -17,6 +24,7 @@ std::optional<unsigned> allocate(const Step &step, const CtaGroup &group,
   }
   for (Cta *cta : group)
     cta->tensor.allocate(*first, count);
+  tell(step, group, TensorUse::Allocate, *first, count);
   return first;
 }
 
@@ -62,11 +70,6 @@ std::optional<unsigned> meetPeer(const Step &step, const PairRequest &request) {
   return first;
 }
 
-void tell(const Step &step, TensorUse use, unsigned first, unsigned count) {
-  step.tell(&Observer::tensorAccess, step.cta.rank, use,
-            TensorAddress(first).region(allLaneGroups, count));
-}
-
 void decodeAllocate(Decoder &d) {
   bool isPair = takeCtaGroup(d) == 2;
   d.expectWarpWide();
@@ -80,7 +83,7 @@ void decodeAllocate(Decoder &d) {
                : allocate(step, CtaGroup(step.cta, 1), count);
     if (!first)
       return Flow::Retry;
-    tell(step, TensorUse::Allocate, *first, count);
+    step.tell(&Observer::ordered, Ordering::TensorAllocation);
     uint32_t offset = step.sharedAddress(result, 0);
     checkAlignment(offset, 4, "address");
     step.cta.shared.store(offset, &*first, 4);
@@ -100,7 +103,8 @@ void decodeDeallocate(Decoder &d) {
     if (isPair && !meetPeer(step, {step.warp.index, false, first, count}))
       return Flow::Retry;
     step.cta.tensor.deallocate(first, count);
-    tell(step, TensorUse::Deallocate, first, count);
+    tell(step, CtaGroup(step.cta, isPair ? 2 : 1), TensorUse::Deallocate, first,
+         count);
     step.cta.wake(Wait::TensorColumns);
     return Flow::Next;
   });

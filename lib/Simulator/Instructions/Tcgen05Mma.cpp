@@ -32,9 +32,8 @@ MmaVariant takeVariant(Decoder &d) {
                      ctas};
   if (variant.isBlockScaled())
     variant.scaleCount = takeScaleCount(d, variant.kind);
-  // Hardware may always read A again, so the collector changes no result.
-  d.acceptOneOf({"collector::a::fill", "collector::a::use",
-                 "collector::a::lastuse", "collector::a::discard"});
+  // Filling the collector changes no result. Using it is not simulated.
+  d.acceptOneOf({"collector::a::fill", "collector::a::discard"});
   return variant;
 }
 

@@ -59,8 +59,12 @@ void decodeArriveAfterCopies(Decoder &d) {
     Cta &cta = step.cta;
     forEachLane(step.active, [&](unsigned lane) {
       uint32_t address = step.sharedAddress(barrier, lane);
-      if (!isCounted)
+      if (!isCounted) {
         cta.mbarrier(address).addPendingArrival();
+        step.tell(&Observer::expectedArrival,
+                  BarrierId{BarrierId::Memory, cta.rank, address},
+                  onlyLane(lane));
+      }
       step.issue(
           cta.async.queue(Unit::ThreadCopy, step.thread(lane)),
           [&cta, address] { cta.arriveOnMBarrier(address, 1); }, {},

@@ -31,6 +31,7 @@ struct NamedBarrier {
   /// 0 stands for all the warps that have not exited.
   unsigned expectedWarps = 0;
   uint64_t phase = 0;
+  bool reduces = false;
   Tally tally = {};
 };
 

@@ -30,6 +30,8 @@ enum class SharedUse : uint8_t {
   /// order.
   StrongRead,
   StrongWrite,
+  /// By red: strong, but it acquires nothing.
+  ReductionRead,
   /// An operation on an mbarrier, which the machine tells of by other events.
   MBarrier,
 };
@@ -41,8 +43,8 @@ enum class TensorUse : uint8_t {
   MmaOperand, ///< A or scale factors.
   MmaAddTo,   ///< D, with its old value.
   MmaSet,     ///< D, without.
-  Allocate,   ///< Told as the instruction executes,
-  Deallocate, ///< and so is this.
+  Allocate,   ///< Told once for each CTA of the group.
+  Deallocate, ///< Told by each warp, for each CTA of the group.
 };
 
 /// Cells of tensor memory. An MMA tells of each operand as one region.
@@ -52,14 +54,18 @@ struct TensorRegion {
   /// Bit g stands for lanes 16 g to 16 g + 15.
   uint8_t laneGroups;
   uint16_t firstColumn, columns;
-
-  bool operator==(const TensorRegion &) const = default;
+  /// For an accumulator, the M of its MMA.
+  uint16_t mmaRows = 0;
 };
 
 /// Instructions whose only effect is to order others.
 enum class Ordering : uint8_t {
   WarpBarrier,
   ProxyFence,
+  /// For the shared memory of the executing CTA alone.
+  LocalProxyFence,
+  /// A tcgen05.alloc returns.
+  TensorAllocation,
   TensorFenceBefore,
   TensorFenceAfter,
   TensorLoadWait,
@@ -114,6 +120,8 @@ public:
   /// Announced bytes if positive, delivered ones if negative.
   virtual void countedBytes(BarrierId barrier, uint64_t phase, int64_t bytes,
                             LaneMask lanes) {}
+  /// The current phase will take one more arrival.
+  virtual void expectedArrival(BarrierId barrier, LaneMask lanes) {}
   virtual void phaseEnded(BarrierId barrier, uint64_t phase) {}
   /// A wait succeeds, having seen the first `endedPhases` phases end.
   virtual void passed(BarrierId barrier, uint64_t endedPhases, LaneMask lanes) {

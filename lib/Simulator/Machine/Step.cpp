@@ -34,14 +34,13 @@ uint32_t Step::sharedAddress(const Address &address, unsigned lane) const {
 }
 
 const uint8_t *Step::load(const Address &address, unsigned bytes, unsigned lane,
-                          bool isStrong) const {
+                          SharedUse use) const {
   Space space = spaceAt(address, lane);
   if (space != Space::Shared)
     return cta.access(space, evaluate(address, lane), bytes, thread(lane));
   auto [owner, offset] = sharedLocation(address, lane);
   checkAlignment(offset, bytes, "address");
-  return owner->shared.use(isStrong ? SharedUse::StrongRead : SharedUse::Read,
-                           offset, bytes, onlyLane(lane));
+  return owner->shared.use(use, offset, bytes, onlyLane(lane));
 }
 
 void Step::store(const Address &address, const void *data, unsigned bytes,

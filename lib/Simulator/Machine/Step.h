@@ -60,7 +60,7 @@ struct Step {
   // One lane's naturally aligned accesses, in any state space. A strong access
   // is atomic, volatile or has a memory order.
   const uint8_t *load(const Address &address, unsigned bytes, unsigned lane,
-                      bool isStrong = false) const;
+                      SharedUse use = SharedUse::Read) const;
   void store(const Address &address, const void *data, unsigned bytes,
              unsigned lane, bool isStrong = false) const;
 

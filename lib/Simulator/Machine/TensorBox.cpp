@@ -127,7 +127,7 @@ Reduction TensorBox::reduction(Reduction::Operator op) const {
                                    "tf32", "b4",  "b4",  "b6"};
   const char *name = names[unsigned(map.element)];
   std::optional<Type> type = Type::parse(name);
-  if (!type || !isBulkReduction(op, *type))
+  if (!type || map.element == Element::F64 || !isBulkReduction(op, *type))
     fail(Status::IllegalInstruction, "TMA cannot apply this operator to ", name,
          " elements");
   return {op, *type, map.element == Element::F32Ftz};

@@ -54,9 +54,10 @@ void Multiplier::loadScales(const TensorRegion &region, unsigned first,
     uint32_t cell =
         cells[index / warpSize * TensorMemory::lanes + index % warpSize];
     uint32_t code = cell >> (8 * byte);
-    *scales++ = mma.shape.hasPowerOfTwoScales
-                    ? UE8M0::decode(code)
-                    : E4M3::decode(code & ~E4M3::signBit);
+    // The top bit of a UE4M3 must be clear.
+    *scales++ = mma.shape.hasPowerOfTwoScales ? UE8M0::decode(code)
+                : code & E4M3::signBit        ? canonicalNaN()
+                                              : E4M3::decode(code);
   }
 }
 
@@ -148,6 +149,12 @@ uint8_t laneGroupsOf(const TensorCoreMma &mma) {
   return mma.shape.rows == 64 ? firstHalves << mma.d.lane / 16 : allLaneGroups;
 }
 
+void checkApart(TensorRegion d, TensorRegion operand, std::string_view name) {
+  if (d.firstColumn < operand.firstColumn + operand.columns &&
+      operand.firstColumn < d.firstColumn + d.columns)
+    fail(Status::IllegalAddress, "D overlaps ", name, " in tensor memory");
+}
+
 void tellOfAccesses(const TensorCoreMma &mma, const Cta &cta,
                     const LaneMask *disabled) {
   auto tell = [&](TensorUse use, TensorRegion region) {
@@ -160,6 +167,7 @@ void tellOfAccesses(const TensorCoreMma &mma, const Cta &cta,
     tell(TensorUse::MmaOperand, mma.scalesOfB());
   }
   TensorRegion d = mma.accumulator();
+  d.mmaRows = mma.shape.rows;
   for (unsigned group = 0; group < 8; ++group)
     if (uint16_t(disabled[group / 2] >> group % 2 * 16) == 0xFFFF)
       d.laneGroups &= ~(1U << group);
@@ -192,6 +200,10 @@ void TensorCoreMma::check() const {
     if (scales.lane)
       fail(Status::IllegalAddress, "scales cannot start at tensor-memory lane ",
            scales.lane);
+  if (variant.isBlockScaled()) {
+    checkApart(accumulator(), scalesOfA(), "the scales of A");
+    checkApart(accumulator(), scalesOfB(), "the scales of B");
+  }
   sharedB().checkLayout();
   const auto *address = std::get_if<TensorAddress>(&a);
   if (!address)
@@ -201,6 +213,7 @@ void TensorCoreMma::check() const {
   if (address->lane != d.lane)
     fail(Status::IllegalAddress, "A and D must start at the same lane, got ",
          address->lane, " and ", d.lane);
+  checkApart(accumulator(), tensorA(), "A");
 }
 
 void TensorCoreMma::countModes(ModeCounts &modes) const {

@@ -102,6 +102,54 @@ TEST_F(ClusterTest, OneCtaCopiesToAnother) {
                              waitFor("bar", 0) + copyOut + meet)));
   expectOutput(
       [](uint32_t cta, uint32_t lane) { return (cta ^ 1) * 32 + lane; });
+  EXPECT_TRUE(
+      isError("must go to another CTA",
+              kernel("@%lead "
+                     "cp.async.bulk.shared::cluster.shared::cta.mbarrier::"
+                     "complete_tx::bytes [smem], [smem+128], 128, [bar];")));
+}
+
+TEST_F(ClusterTest, AProxyFenceCoversOnlyTheSpaceThatItNames) {
+  std::string sound = kernel(R"(mapa.shared::cluster.u32 %r6, %r3, %r2;
+      st.shared::cluster.b32 [%r6], %t; fence.proxy.async.shared::cluster;)" +
+                             meet + R"(
+      @%lead cp.async.bulk.global.shared::cta.bulk_group [%out], [smem], 128;
+      cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)");
+  EXPECT_TRUE(isClean(sound));
+  std::string local =
+      edited(sound, "async.shared::cluster", "async.shared::cta");
+  EXPECT_TRUE(isError("[proxy-fence]", local));
+  EXPECT_TRUE(isClean(edited(local, "%r3, %r2", "%r3, %r1")));
+}
+
+TEST_F(ClusterTest, APairAllocatesAsOneAndFreesAfterBothAreDone) {
+  in = Words(1024);
+  auto multiply = [](uint32_t rows, uint32_t columns) {
+    return ptx(
+        "@%leader tcgen05.mma.cta_group::2.kind::f16 [%r5], %d0, %d0, $0, %p0;",
+        0x490 | columns << 14 | rows << 20);
+  };
+  std::string product = multiply(256, 32),
+              handshake = "tcgen05.fence::before_thread_sync;" + meet;
+  std::string sound =
+      stageInput() +
+      kernel(R"(
+      tcgen05.alloc.cta_group::2.sync.aligned.shared::cta.b32 [bar+8], 32;
+      ld.shared.b32 %r5, [bar+8];
+      mov.b64 %d0, 0x0000401000080080; setp.eq.u32 %p0, 0, 1; mov.b16 %h0, 3;)" +
+             product + R"(
+      @%leader tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64 [bar], %h0;)" +
+             waitFor("bar", 0) + R"(tcgen05.fence::after_thread_sync;
+      tcgen05.ld.sync.aligned.32x32b.x1.b32 {%r6}, [%r5];
+      tcgen05.wait::ld.sync.aligned;)" +
+             handshake +
+             "tcgen05.dealloc.cta_group::2.sync.aligned.b32 %r5, 32;");
+  EXPECT_TRUE(isClean(sound));
+  EXPECT_TRUE(isError("(tcgen05.dealloc", edited(sound, handshake)));
+  // These fill the same cells, but are not of one shape.
+  EXPECT_TRUE(isClean(edited(sound, product, product + product)));
+  EXPECT_TRUE(
+      isError("[race]", edited(sound, product, product + multiply(128, 64))));
 }
 
 TEST_F(ClusterTest, BothLoadsOfAPairTellItsLeader) {
@@ -122,6 +170,9 @@ TEST_F(ClusterTest, BothLoadsOfAPairTellItsLeader) {
   });
   EXPECT_TRUE(isError("the data goes to rank 1, but the mbarrier is in rank 0",
                       edited(sound, ".cta_group::2")));
+  EXPECT_TRUE(
+      isError("which this operand cannot reach",
+              edited(sound, "shared::cluster.global", "shared::cta.global")));
 }
 
 TEST_F(ClusterTest, TheBarrierCountsOnlyLiveThreads) {

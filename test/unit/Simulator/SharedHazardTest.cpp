@@ -83,6 +83,64 @@ TEST_F(SharedHazardTest, AFlagOrdersWhatPrecedesIt) {
   EXPECT_TRUE(isError("[race]", edited(kernel, ".release.cta")));
 }
 
+TEST_F(SharedHazardTest, AReductionAcquiresNothing) {
+  std::string acquire = "atom.shared.add.u32 %r2, [smem], 0;";
+  // Global memory tells the reader when to go on, but orders nothing here.
+  std::string kernel = R"(@%first st.shared.b32 [smem], 0; bar.sync 0;
+      @%first st.shared.b32 [smem+4], 9;
+      @%first st.release.cta.shared.b32 [smem], 1;
+      @%first st.volatile.b32 [%out], 1;
+      SPIN: ld.volatile.b32 %r2, [%out];
+      setp.eq.u32 %p0, %r2, 0; @%p0 bra SPIN;)" +
+                       acquire + "ld.shared.b32 %r2, [smem+4];";
+  EXPECT_TRUE(isClean(kernel));
+  EXPECT_TRUE(isError(
+      "[race]", edited(kernel, acquire, "red.shared.add.u32 [smem], 0;")));
+}
+
+TEST_F(SharedHazardTest, ANamedBarrierTellsOnlyOfItsOwnPhase) {
+  threads = 96;
+  std::string kernel =
+      only("%w0", "bar.sync 1, 64; ld.shared.b32 %r2, [smem];") +
+      only("%w1", "bar.sync 1, 64; bar.sync 2, 64; st.shared.b32 [smem], 1; "
+                  "bar.sync 1, 64;") +
+      "setp.eq.u32 %p0, %warp, 2;" +
+      only("%p0", "bar.sync 2, 64; bar.sync 1, 64;");
+  EXPECT_TRUE(isError("[race]", kernel));
+}
+
+TEST_F(SharedHazardTest, ACopyHandsOnOnlyItsOwnData) {
+  std::string note = "@%first st.shared.b32 [smem+512], 1;";
+  std::string read = waitFor("bar", 0) + "ld.shared.b32 %r2, [smem+512];";
+  EXPECT_TRUE(isClean(initialize() + note + load + read));
+  EXPECT_TRUE(isError(
+      "[race]",
+      initialize() + edited(load, "@%first cp", note + "@%first cp") + read));
+  EXPECT_TRUE(isError(
+      "[race]", initialize() + note +
+                    "@%first cp.async.mbarrier.arrive.noinc.shared.b64 [bar];" +
+                    read));
+}
+
+TEST_F(SharedHazardTest, BytesAreAnnouncedBeforeAnArrival) {
+  std::string arrive = "@%lead mbarrier.arrive.shared.b64 _, [bar+8];";
+  std::string announce = "@%first mbarrier.expect_tx.shared.b64 [bar+8], 16;"
+                         "@%first mbarrier.complete_tx.shared.b64 [bar+8], 16;";
+  EXPECT_TRUE(isClean(initialize(2) + announce + arrive + waitFor("bar+8", 0)));
+  // Global memory holds warp 1 back, but orders nothing here.
+  std::string late = R"(@%first st.volatile.b32 [%out], 1;
+      SPIN: ld.volatile.b32 %r2, [%out]; setp.eq.u32 %p0, %r2, 0; @%p0 bra SPIN;)";
+  EXPECT_TRUE(isError("could end before this",
+                      initialize(2) + only("%w0", arrive + announce) + late +
+                          only("%w1", arrive)));
+}
+
+TEST_F(SharedHazardTest, AllWarpsOfAPhaseReduceOrNone) {
+  EXPECT_TRUE(isError("[barrier-count]",
+                      only("%w0", "bar.sync 1;") +
+                          only("%w1", "bar.red.or.pred %p0, 1, %w1;")));
+}
+
 TEST_F(SharedHazardTest, AnElectedLaneSpeaksOnlyForItself) {
   std::string kernel =
       initialize() +

@@ -128,6 +128,32 @@ TEST_F(TensorHazardTest, WarpsShareNoPipeline) {
                        handOff + commit + waitFor("bar", 1))));
 }
 
+TEST_F(TensorHazardTest, LanesShareOneOnlyIfTheyAreInOrder) {
+  std::string meet = "bar.warp.sync -1;";
+  std::string sound =
+      kernel(mma(0) + meet + "setp.eq.u32 %p1, %t, 1;" +
+             mma(0, "%d0", true, 16, "%p1") + finish + handOff +
+             edited(commit, "%first", "%p1") + waitFor("bar", 1));
+  EXPECT_TRUE(isClean(sound));
+  EXPECT_TRUE(isError("[race]", edited(sound, meet)));
+}
+
+TEST_F(TensorHazardTest, DisabledLanesKeepThePipeline) {
+  std::string masked =
+      edited(mma(0, "%d0", true), ", %p0;", ", {0xFFFF, 0, 0, 0}, %p0;");
+  EXPECT_TRUE(isClean(kernel(mma(0) + masked + mma(0) + finish)));
+}
+
+TEST_F(TensorHazardTest, AnMmaMayNotOverwriteItsOwnA) {
+  EXPECT_TRUE(isError("D overlaps A", kernel(mma(0, "[%r2+8]") + finish)));
+}
+
+TEST_F(TensorHazardTest, OnlyThePartOfACopyThatWasReadMayBeCopiedOver) {
+  std::string copy = "@%first tcgen05.cp.cta_group::1.128x256b [%r2+32], %d0;";
+  EXPECT_TRUE(
+      isError("[race]", kernel(copy + mma(0, "[%r2+36]") + copy + finish)));
+}
+
 TEST_F(TensorHazardTest, HalvesOfTheLanesAreApart) {
   auto halfMma = [](int lane, const std::string &issuer) {
     return ptx("setp.eq.u32 %p0, 0, 1; @$1 tcgen05.mma.cta_group::1.kind::f16 "
