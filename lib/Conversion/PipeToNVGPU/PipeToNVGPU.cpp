@@ -99,14 +99,6 @@ static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
   return success();
 }
 
-static void synchronizeCta(Emitter &e, const Resources &resources) {
-  if (resources.tensorColumns > 0)
-    fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  NVVM::Barrier0Op::create(e);
-  if (resources.tensorColumns > 0)
-    fenceTensorMemory(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
-}
-
 static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
                                const Resources &resources) {
   auto setUp = scf::IfOp::create(e, e.equal(e.thread, 0));
@@ -118,7 +110,7 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
     NVVM::SyncWarpOp::create(e, e.i32(-1));
     allocateTensorMemory(e, resources.tensorColumns);
   }
-  synchronizeCta(e, resources);
+  NVVM::Barrier0Op::create(e);
   if (resources.tensorColumns > 0)
     loadTensorMemoryAddress(e, resources.tensorColumns);
 
@@ -128,7 +120,9 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
 
   e.setLoc(kernel.getLoc());
   if (resources.tensorColumns > 0) {
-    synchronizeCta(e, resources);
+    // Allocating and freeing are synchronous, so only the users need a fence.
+    fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
+    NVVM::Barrier0Op::create(e);
     e.declareSharedMemory();
     freeTensorMemory(e, resources.tensorColumns);
   }

@@ -48,10 +48,13 @@ fa4_tile.kernel @question_and_answer() {
   }
 }
 
-// Nothing else holds the producer back.
+// Nothing else holds the producer back. Its first slot is fresh, and the last is not used again.
 // CHECK-LABEL: @one_way
-// CHECK: fa4_pipe.acquire
-// CHECK: fa4_pipe.release
+// CHECK: scf.for
+// CHECK:   fa4_pipe.acquire
+// CHECK: scf.for
+// CHECK:   fa4_pipe.release
+// CHECK: }
 fa4_tile.kernel @one_way() {
   %c = fa4_pipe.ring ["c"] depth 4 : !channel
   fa4_pipe.role "fill" warps 4 registers 24 {
@@ -59,8 +62,13 @@ fa4_tile.kernel @one_way() {
     %c1 = arith.constant 1 : i32
     %n = fa4_tile.trip_count %c1
     %ones = arith.constant dense<1.0> : !rows
+    %first = fa4_pipe.slot %c[%c0] : !channel
+    fa4_pipe.acquire %first : !slot
+    fa4_pipe.write %ones, %first : !rows -> !slot
+    fa4_pipe.commit %first after threads : !slot
     scf.for %j = %c0 to %n step %c1 : i32 {
-      %s = fa4_pipe.slot %c[%j] : !channel
+      %next = arith.addi %j, %c1 : i32
+      %s = fa4_pipe.slot %c[%next] : !channel
       fa4_pipe.acquire %s : !slot
       fa4_pipe.write %ones, %s : !rows -> !slot
       fa4_pipe.commit %s after threads : !slot
@@ -76,5 +84,9 @@ fa4_tile.kernel @one_way() {
       %t = fa4_pipe.read %s : !slot -> !rows
       fa4_pipe.release %s after threads : !slot
     }
+    %last = fa4_pipe.slot %c[%n] : !channel
+    fa4_pipe.wait %last : !slot
+    %u = fa4_pipe.read %last : !slot -> !rows
+    fa4_pipe.release %last after threads : !slot
   }
 }

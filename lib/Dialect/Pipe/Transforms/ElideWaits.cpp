@@ -26,14 +26,14 @@ struct ElideWaits : impl::ElideWaitsPassBase<ElideWaits> {
           implied.pop_back();
       }
     }
-    if (implied.empty())
-      return;
 
+    DenseSet<Operation *> reuse = protocol->findSlotReuse();
     kernel.walk([&](Operation *op) {
       if (!isa<AcquireOp, ReleaseOp>(op))
         return;
       Channel channel = Channel::ofSlot(op->getOperand(0));
-      if (llvm::is_contained(implied, isa<AcquireOp>(op)
+      if (!reuse.contains(op) ||
+          llvm::is_contained(implied, isa<AcquireOp>(op)
                                           ? channel.getPredecessor().first
                                           : channel))
         op->erase();

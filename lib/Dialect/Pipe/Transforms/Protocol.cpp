@@ -408,6 +408,33 @@ FailureOr<Protocol> Protocol::of(tile::KernelOp kernel) {
   return protocol;
 }
 
+DenseSet<Operation *> Protocol::findSlotReuse() const {
+  DenseSet<Operation *> reuse;
+  for (ArrayRef<RoleTrace> sample : samples) {
+    DenseSet<std::pair<Value, int64_t>> awaited;
+    for (const RoleTrace &trace : sample) {
+      for (const Event &event : trace.events) {
+        auto acquire = dyn_cast<AcquireOp>(event.op);
+        if (!acquire)
+          continue;
+        auto [previous, lag] =
+            Channel::ofSlot(acquire.getSlot()).getPredecessor();
+        if (event.tickets[0] >= lag) {
+          awaited.insert({previous.getValue(), event.tickets[0] - lag});
+          reuse.insert(acquire);
+        }
+      }
+    }
+    for (const RoleTrace &trace : sample)
+      for (const Event &event : trace.events)
+        if (auto release = dyn_cast<ReleaseOp>(event.op))
+          if (awaited.contains({Channel::ofSlot(release.getSlot()).getValue(),
+                                event.tickets[0]}))
+            reuse.insert(release);
+  }
+  return reuse;
+}
+
 LogicalResult Protocol::check(ArrayRef<Channel> unreleased, bool report) const {
   return success(llvm::all_of(samples, [&](ArrayRef<RoleTrace> sample) {
     return succeeded(Run(sample, unreleased, report).run());

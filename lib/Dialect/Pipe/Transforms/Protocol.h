@@ -23,6 +23,9 @@ public:
     return succeeded(check(channels, /*report=*/false));
   }
 
+  /// The releases that some acquire waits for, and those acquires.
+  DenseSet<Operation *> findSlotReuse() const;
+
   struct RoleTrace {
     RoleOp role;
     SmallVector<Event> events;

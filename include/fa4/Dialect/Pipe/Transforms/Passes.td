@@ -54,7 +54,8 @@ def ElideWaitsPass : PipePass<"elide-waits"> {
   let description = [{
     Drops a channel's releases, and the acquires that wait for them, if the
     protocol check passes without. Other channels may imply them, or the order
-    in which tensor-memory MMAs execute.
+    in which tensor-memory MMAs execute. It also drops an acquire that only
+    ever gets a fresh slot, and a release that nothing waits for.
   }];
 }
 
