@@ -90,8 +90,15 @@ void Checker::exited(LaneMask lanes) {
 }
 
 void Checker::finished() {
-  for (const CtaState &cta : ctas)
+  for (const CtaState &cta : ctas) {
     cta.shared.checkExit(cta.atExit.known);
+    for (const auto &[offset, commit] : cta.commits)
+      if (!cta.atExit.known.covers(commit.phaseEnd))
+        cluster.hazardAt(
+            commit.origin, Rule::CommitOrder, "arrives on the mbarrier at ",
+            hex(offset),
+            ", but only a later commit is awaited before that CTA exits");
+  }
 }
 
 void Checker::ordered(Ordering ordering) {
@@ -228,6 +235,9 @@ void Checker::contribute(BarrierId barrier, LaneMask lanes, bool isArrival) {
     for (auto [rank, use, offset, bytes] : std::exchange(deferred, {}))
       ctas[rank].shared.access(signaller, use, offset, bytes);
   }
+  if (signaller.unit == Unit::TensorCore)
+    ctas[barrier.rank].commits[barrier.key] = {signaller.origin,
+                                               history.nextEnd()};
   useMBarrier(barrier, signaller);
   history.contribute(signaller, /*releases=*/isArrival &&
                                     signaller.unit != Unit::ThreadCopy);

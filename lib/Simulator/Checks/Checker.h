@@ -45,6 +45,10 @@ public:
   void passed(BarrierId barrier, uint64_t endedPhases, LaneMask lanes) override;
 
 private:
+  struct Commit {
+    Origin origin;
+    Event phaseEnd;
+  };
   struct CtaState {
     std::vector<WarpKnowledge> warps;
     SharedShadow shared;
@@ -55,6 +59,8 @@ private:
     Knowledge atExit = {};
     /// What has been released through each strongly accessed location.
     std::map<uint32_t, Knowledge> flags = {};
+    /// The latest tcgen05.commit on each mbarrier.
+    std::map<uint32_t, Commit> commits = {};
   };
   /// What was known when an operation was issued.
   struct Issue {

@@ -17,6 +17,7 @@ constexpr auto ruleNames = std::to_array<std::string_view>({
     "tcgen05-wait",
     "tcgen05-fence",
     "tcgen05-load-use",
+    "commit-order",
     "register-in-flight",
     "wgmma-fence",
     "uninitialized",

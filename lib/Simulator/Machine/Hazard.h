@@ -20,6 +20,7 @@ enum class Rule : uint8_t {
   Tcgen05Wait,
   Tcgen05Fence,
   Tcgen05LoadUse,
+  CommitOrder,
   RegisterInFlight,
   WgmmaFence,
   Uninitialized,
@@ -51,8 +52,8 @@ private:
 };
 
 /// Kernels that ship break these, and hardware forgives them.
-inline constexpr RuleSet harmlessRules = {Rule::Tcgen05Fence,
-                                          Rule::Tcgen05LoadUse};
+inline constexpr RuleSet harmlessRules = {
+    Rule::Tcgen05Fence, Rule::Tcgen05LoadUse, Rule::CommitOrder};
 
 /// The first message for each rule and PTX line.
 using Warnings = std::map<std::pair<Rule, unsigned>, std::string>;

@@ -75,6 +75,15 @@ TEST_F(TensorHazardTest, ACommitCoversOnlyItsOwnThread) {
                                      handOff + finish + load(0) + loadWait)));
 }
 
+TEST_F(TensorHazardTest, EveryCommitIsAwaitedBeforeTheExit) {
+  std::string wait = waitFor("smem+8192", 0);
+  std::string sound =
+      kernel("@%first mbarrier.init.shared.b64 [smem+8192], 1;" + handOff +
+             edited(commit, "bar]", "smem+8192]") + finish + wait);
+  EXPECT_TRUE(isClean(sound));
+  EXPECT_TRUE(isWarning("[commit-order]", edited(sound, wait)));
+}
+
 TEST_F(TensorHazardTest, OperandsAreKeptUntilTheCommitArrives) {
   for (const std::string &overwrite :
        {store(32) + storeWait, std::string("st.shared.b32 [smem], 1;")}) {
