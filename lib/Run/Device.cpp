@@ -3,6 +3,7 @@
 #include "Device.h"
 
 #include "fa4-c/Runtime.h"
+#include "fa4-c/Timing.h"
 
 #include <dlfcn.h>
 
@@ -24,6 +25,14 @@ Error Device::call(const char *name, Args... args) {
   if (int result = function(args...))
     return makeError("{0} failed with CUDA error {1}", name, result);
   return Error::success();
+}
+
+Expected<StringRef> Device::callForText(const char *name) {
+  auto function =
+      reinterpret_cast<const char *(*)()>(driver.getAddressOfSymbol(name));
+  if (!function)
+    return makeError("the CUDA driver has no {0}", name);
+  return function();
 }
 
 Error Device::enter(const char *library) {
@@ -90,3 +99,16 @@ Error Device::download(void *source, MutableArrayRef<char> bytes) {
 }
 
 Error Device::synchronize() { return call("cuCtxSynchronize"); }
+
+Error Device::startTiming(bool runsWholeGrid) {
+  return call("fa4sim_set_timing", runsWholeGrid ? FA4SIM_TIMING_WHOLE_GRID
+                                                 : FA4SIM_TIMING_SAMPLE_ONLY);
+}
+
+Expected<StringRef> Device::getTimingReport() {
+  return callForText("fa4sim_timing_report");
+}
+
+Expected<StringRef> Device::getTimingTrace() {
+  return callForText("fa4sim_timing_trace");
+}

@@ -25,10 +25,16 @@ public:
   llvm::Error download(void *source, MutableArrayRef<char> bytes);
   llvm::Error synchronize();
 
+  /// These are for the simulator alone, and fa4-c/Timing.h describes them.
+  llvm::Error startTiming(bool runsWholeGrid);
+  llvm::Expected<StringRef> getTimingReport();
+  llvm::Expected<StringRef> getTimingTrace();
+
 private:
   llvm::Error enter(const char *library);
   template <typename... Args>
   llvm::Error call(const char *name, Args... args);
+  llvm::Expected<StringRef> callForText(const char *name);
 
   llvm::sys::DynamicLibrary driver;
   bool simulated = false;

@@ -3,6 +3,7 @@
 #include "fa4-c/Run.h"
 
 #include "Check.h"
+#include "Estimate.h"
 #include "Inputs.h"
 #include "Invoke.h"
 #include "Npy.h"
@@ -11,6 +12,7 @@
 #include "fa4/Execution/CompiledModule.h"
 #include "fa4/InitAll.h"
 #include "fa4/Support/ArgumentNames.h"
+#include "fa4/Support/Output.h"
 #include "fa4/Support/Source.h"
 #include "fa4/Target/KernelModule.h"
 #include "mlir/Parser/Parser.h"
@@ -26,6 +28,8 @@ namespace cl = llvm::cl;
 
 namespace {
 struct Flags {
+  bool estimatesTime() const { return report || trace.getNumOccurrences(); }
+
   cl::OptionCategory category{"fa4-run options"};
   cl::cat ours{category};
   cl::opt<std::string> path{cl::Positional, cl::Required, ours,
@@ -40,6 +44,12 @@ struct Flags {
                       cl::desc("Compare the results with a CPU reference")};
   cl::opt<bool> simulate{"simulate", ours,
                          cl::desc("Use the simulator even if a GPU matches")};
+  cl::opt<bool> report{
+      "report", ours,
+      cl::desc("Simulate, and print resources and estimated busy shares")};
+  cl::opt<std::string> trace{
+      "trace", ours, cl::value_desc("file.json"),
+      cl::desc("Simulate, and write an estimated timeline for Perfetto")};
   cl::list<std::string> inputs{
       "input", ours, cl::value_desc("[name=]file.npy"),
       cl::desc("The next input, or the named one. The rest are random")};
@@ -112,6 +122,20 @@ static Error checkResults(func::FuncOp source, ArrayRef<HostTensor> inputs,
                 : makeError("the results differ from the reference");
 }
 
+static Error writeEstimate(Device &device, const Flags &flags) {
+  if (flags.report) {
+    Expected<StringRef> report = device.getTimingReport();
+    if (!report)
+      return report.takeError();
+    if (Error error = printEstimate(*report, llvm::outs()))
+      return error;
+  }
+  if (!flags.trace.getNumOccurrences())
+    return Error::success();
+  Expected<StringRef> trace = device.getTimingTrace();
+  return trace ? writeOutputFile(flags.trace, *trace) : trace.takeError();
+}
+
 /// `program` is the source, and `lowered` what compilation left of it.
 static Error execute(ModuleOp program, ModuleOp lowered, StringRef object,
                      Device &device, const Flags &flags) {
@@ -135,6 +159,10 @@ static Error execute(ModuleOp program, ModuleOp lowered, StringRef object,
   llvm::outs() << "running " << SymbolRefAttr::get(source) << " on "
                << device.getDescription() << "\n";
   llvm::outs().flush();
+  bool usesResults = flags.check || !flags.outputs.empty();
+  if (flags.estimatesTime())
+    if (Error error = device.startTiming(/*runsWholeGrid=*/usesResults))
+      return error;
   auto outputs = invoke(**code, *entry, device, *inputs);
   if (!outputs)
     return outputs.takeError();
@@ -151,7 +179,7 @@ static Error execute(ModuleOp program, ModuleOp lowered, StringRef object,
   for (auto [path, output] : llvm::zip(flags.outputs, *outputs))
     if (Error error = writeNpy(path, output))
       return error;
-  return Error::success();
+  return writeEstimate(device, flags);
 }
 
 static int fail(const Twine &message) {
@@ -167,7 +195,8 @@ static int compileAndExecute(ModuleOp program, const Flags &flags) {
   const Chip *chip = chooseChip(program, requested);
   if (!chip)
     return EXIT_FAILURE;
-  Expected<Device> device = Device::open(chip->name, flags.simulate);
+  Expected<Device> device =
+      Device::open(chip->name, flags.simulate || flags.estimatesTime());
   if (!device)
     return fail(toString(device.takeError()));
 

@@ -19,6 +19,7 @@ add_library(fa4sim SHARED
   Driver/MemoryApi.cpp
   Driver/Module.cpp
   Driver/TensorMapApi.cpp
+  Driver/TimingApi.cpp
   Instructions/Atomic.cpp
   Instructions/Bits.cpp
   Instructions/BulkCopy.cpp
@@ -83,6 +84,16 @@ add_library(fa4sim SHARED
   Support/Chip.cpp
   Support/Failure.cpp
   Support/MatrixElements.cpp
+  Timing/Assembler.cpp
+  Timing/Costs.cpp
+  Timing/Estimate.cpp
+  Timing/Json.cpp
+  Timing/ListScheduler.cpp
+  Timing/Log.cpp
+  Timing/Recorder.cpp
+  Timing/Replay.cpp
+  Timing/Selection.cpp
+  Timing/Units.cpp
 )
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 namespace fa4sim {
 namespace {
@@ -71,16 +72,22 @@ Kernel &Driver::findKernel(const void *handle) {
 }
 
 void Driver::run(Launch &launch) {
+  // One omission shows at many lines, so only the first of a rule is printed.
   auto keepWarnings = [&] {
+    std::optional<Rule> previous;
     for (const auto &[key, text] : launch.warnings) {
       std::string line = concat("kernel '", launch.kernel.name, "': ", text);
-      if (warnings.insert(line).second)
+      bool isFirstOfRule = std::exchange(previous, key.first) != key.first;
+      if (warnings.insert(line).second && isFirstOfRule)
         std::fprintf(stderr, "fa4sim: warning: %s\n", line.c_str());
     }
   };
   ++counters.launches;
   try {
-    runClusters(launch, 0, volume(launch.clusterGrid()), nullptr);
+    if (isTiming)
+      estimates.add(launch, timing::runAndEstimate(launch, runsWholeGrid));
+    else
+      runClusters(launch, 0, volume(launch.clusterGrid()), nullptr);
   } catch (const Failure &) {
     keepWarnings();
     throw;

@@ -5,6 +5,7 @@
 
 #include "Driver/Module.h"
 #include "Machine/Launch.h"
+#include "Timing/Log.h"
 
 #include <functional>
 
@@ -22,7 +23,7 @@ struct Driver {
   Module &findModule(const void *handle);
   Kernel &findKernel(const void *handle);
 
-  /// Runs the whole grid, and prints and keeps its warnings.
+  /// Runs the grid, perhaps timing it, and prints and keeps its warnings.
   void run(Launch &launch);
 
   bool isInitialized = false;
@@ -34,6 +35,8 @@ struct Driver {
   std::string lastReport;
   /// Those since the counters were reset, without repeats.
   std::set<std::string> warnings;
+  bool isTiming = false, runsWholeGrid = true;
+  timing::Log estimates;
 };
 
 /// What must have happened before an entry point may be called.

@@ -105,10 +105,19 @@ FA4SIM_EXPORT cuModuleGetFunction(const void **function, const void *module,
 FA4SIM_EXPORT cuFuncSetAttribute(const void *function, int attribute,
                                  int value) {
   return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
-    constexpr int maxDynamicSharedBytes = 8, preferredCarveout = 9;
+    constexpr int maxDynamicSharedBytes = 8, preferredCarveout = 9,
+                  nonPortableClusterSize = 14;
     Kernel &kernel = driver.findKernel(function);
-    if (attribute == preferredCarveout)
+    if (attribute == preferredCarveout) {
+      if (value < -1 || value > 100)
+        fail(Status::InvalidValue, "the carveout must be -1 to 100, got ",
+             value);
       return;
+    }
+    if (attribute == nonPortableClusterSize) {
+      kernel.allowsLargeCluster = value != 0;
+      return;
+    }
     if (attribute != maxDynamicSharedBytes)
       fail(Status::InvalidValue, "attribute ", attribute, " is not simulated");
     int64_t limit = int64_t{maxSharedBytes} - kernel.staticSharedBytes();

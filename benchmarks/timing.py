@@ -1,0 +1,117 @@
+"""Compares the timing estimate with measured and published figures. Needs no GPU.
+
+timing_measured.csv holds what timing_measure.py measured. FlashAttention-4's PTX comes from
+`make flash-attention-4`.
+"""
+
+import argparse
+import csv
+import ctypes
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+import fa4_mlir as fa4
+from fa4_mlir._native import library_path
+from timing_cases import CASES, DENSE, FITTED, SIX, Shape, gaussian, prepare
+
+HERE = Path(__file__).resolve().parent
+SAMPLE_ONLY = 2
+TOLERANCE = 0.2
+
+# FlashAttention-4's published TFLOP/s, with the SMs and the GHz that we assume for that GPU.
+B200, GB200 = ("B200", 148, 1.85), ("GB200", 152, 2.062)
+PUBLISHED = [
+    ("dense", Shape(1, 32768, 128), B200, 1610),
+    ("pair", Shape(4, 8192, 128), GB200, 1747),
+    ("causal", Shape(4, 8192, 128, causal=True), GB200, 1556),
+]
+
+
+def to_host(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype(ml_dtypes.bfloat16) if array.dtype == np.float32 else array
+
+
+def timed(launch: Callable[[], object]) -> dict[str, Any]:
+    """The report on the one launch that a call makes."""
+    simulator = ctypes.CDLL(str(library_path("libfa4sim.so")))
+    simulator.fa4sim_timing_report.restype = ctypes.c_char_p
+    simulator.fa4sim_set_timing(SAMPLE_ONLY)
+    try:
+        launch()
+    finally:
+        simulator.fa4sim_set_timing(0)
+    report: dict[str, Any]
+    (report,) = json.loads(simulator.fa4sim_timing_report())
+    return report
+
+
+def estimate(shape: Shape, name: str, chip: str = "sm_90a", sms: int = 132) -> dict[str, Any]:
+    with fa4.simulator(chip, sms=sms):
+        return timed(prepare(shape, name, to_host))
+
+
+def measured_clocks() -> dict[tuple[str, str], int]:
+    with open(HERE / "timing_measured.csv") as file:
+        return {(row["shape"], row["schedule"]): int(row["clocks"]) for row in csv.DictReader(file)}
+
+
+def compare_hopper(cases: list[tuple[Shape, str]]) -> bool:
+    """Whether each estimate is close, and they are in the measured order."""
+    print(
+        "| shape | schedule | measured clocks | estimated clocks | error |\n|---|---|---|---|---|"
+    )
+    measured, pairs = measured_clocks(), []
+    for shape, name in cases:
+        truth, guess = measured[str(shape), name], estimate(shape, name)["estimated_clocks"]
+        note = " (fitted)" if (shape, name) in FITTED else ""
+        print(
+            f"| {shape} | {name} | {truth} | {guess} | {guess / truth - 1:+.1%}{note} |", flush=True
+        )
+        pairs.append((truth, guess))
+    is_ranked = sorted(pairs) == sorted(pairs, key=lambda pair: pair[1])
+    return is_ranked and all(abs(guess / truth - 1) <= TOLERANCE for truth, guess in pairs)
+
+
+def compare_blackwell() -> bool:
+    sys.path.append(str(HERE.parent / "scripts"))
+    from run_flash_attention_4 import BROKEN_RULES, driver, make_launch
+
+    def estimate_theirs(variant: str, shape: Shape, sms: int) -> dict[str, Any]:
+        random = np.random.default_rng(0)
+        q, k, v = (to_host(gaussian(shape, random)) for _ in "qkv")
+        launch = make_launch(variant, q, k, v, np.empty_like(q), sms)
+        simulator = driver.Simulator("sm_100a", sms=sms, allow=",".join(BROKEN_RULES))
+        return timed(lambda: simulator.run(launch))
+
+    print("| TFLOP/s | shape | GPU | published | estimated | error | fa4, estimated |")
+    print("|---|---|---|---|---|---|---|")
+    passed = True
+    for variant, shape, (gpu, sms, gigahertz), published in PUBLISHED:
+        reports = estimate_theirs(variant, shape, sms), estimate(shape, "built-in", "sm_100a", sms)
+        theirs, ours = (shape.flops * gigahertz / 1e3 / r["estimated_clocks"] for r in reports)
+        error = theirs / published - 1
+        figures = f"{published} | {theirs:.0f} | {error:+.1%} | {ours:.0f}"
+        print(f"| {variant} | {shape} | {gpu} | {figures} |", flush=True)
+        passed &= abs(error) <= TOLERANCE
+    return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="?", choices=["six", "all", "blackwell"], default="six")
+    cases = parser.parse_args().cases
+    if cases == "all":
+        compare_hopper(CASES)
+    elif not (compare_hopper([(DENSE, n) for n in SIX]) if cases == "six" else compare_blackwell()):
+        sys.exit(f"an estimate is out of order, or off by more than {TOLERANCE:.0%}")
+
+
+if __name__ == "__main__":
+    main()
