@@ -39,6 +39,8 @@ SHAPES = ((1, 512, 512, 1), (2, 600, 700, 3))
 SMS = 4
 # Rounding P and O to bf16 costs about 2.2e-3 on any implementation.
 TOLERANCE = 3e-3
+# docs/verification.md says how. Any other hazard fails the run.
+BROKEN_RULES = ("setmaxnreg", "tcgen05-wait")
 
 
 def _divisor(value: int) -> list[Argument]:
@@ -132,7 +134,8 @@ def measure_error(variant: str, shape: tuple[int, int, int, int], seed: int) -> 
     k[:, :128] *= 4
     q, k, v = (x.astype(ml_dtypes.bfloat16) for x in (q, k, v))
     out = np.full_like(q, np.nan)
-    driver.Simulator("sm_100a", seed=seed, sms=SMS).run(make_launch(variant, q, k, v, out, SMS))
+    simulator = driver.Simulator("sm_100a", seed=seed, sms=SMS, allow=",".join(BROKEN_RULES))
+    simulator.run(make_launch(variant, q, k, v, out, SMS))
     expected = attention(q, k, v, variant == "causal")
     return float(np.linalg.norm(out.astype(np.float64) - expected) / np.linalg.norm(expected))
 

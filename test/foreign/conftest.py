@@ -4,17 +4,28 @@ import numpy as np
 import pytest
 
 import driver
+import forms
 
 CHIPS = ("sm_100a", "sm_90a")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "chips(*names): the chips that a kernel compiles for")
+    config.addinivalue_line(
+        "markers",
+        "breaks(*rules, chip): the rules of the ISA that it truly breaks, on one chip or all",
+    )
+    config.pluginmanager.register(forms.Witnessed(), "witnessed")
 
 
 def _chips_of(node):
     marker = node.get_closest_marker("chips")
     return marker.args if marker else CHIPS
+
+
+def _rules_broken_by(node, chip):
+    markers = [x for x in node.iter_markers("breaks") if x.kwargs.get("chip", chip) == chip]
+    return {rule for marker in markers for rule in marker.args}
 
 
 def pytest_generate_tests(metafunc):
@@ -33,14 +44,27 @@ def gpu():
 @pytest.fixture
 def device(request):
     """A `driver.Device`. The marker `chips` limits which."""
-    if request.param != "gpu":
-        return driver.Simulator(request.param)
-    gpu = request.getfixturevalue("gpu")
-    if gpu.chip not in _chips_of(request.node):
-        pytest.skip(f"is not written for {gpu.chip}")
-    return gpu
+    if request.param == "gpu":
+        gpu = request.getfixturevalue("gpu")
+        if gpu.chip not in _chips_of(request.node):
+            pytest.skip(f"is not written for {gpu.chip}")
+        yield gpu
+        return
+    rules = _rules_broken_by(request.node, request.param)
+    simulator = driver.Simulator(request.param, allow=",".join(rules))
+    yield simulator
+    assert simulator.broken_rules() - driver.HARMLESS_RULES == rules
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def witnessed(pytestconfig):
+    """The forms that passing foreign kernels used. Its tests run last."""
+    plugin = pytestconfig.pluginmanager.get_plugin("witnessed")
+    if not plugin.is_complete():
+        pytest.skip("needs all of test/foreign to run first")
+    return plugin.forms

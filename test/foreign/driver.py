@@ -18,6 +18,9 @@ _CLUSTER_DIMENSION = 4
 _COMPUTE_CAPABILITY = (75, 76)
 _TENSOR_MAP_BYTES = 128
 
+# These only ever give warnings.
+HARMLESS_RULES = {"tcgen05-fence", "tcgen05-load-use", "commit-order"}
+
 # CUtensorMapDataType.
 ElementType = enum.IntEnum(
     "ElementType",

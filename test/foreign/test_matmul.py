@@ -1,11 +1,14 @@
 """Matrix products in Triton, which picks the instructions and layouts itself."""
 
+import re
+
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
+import driver
 from harness import Descriptor, run
 from matrices import assert_modes, exact_operand, family, product
 
@@ -68,6 +71,7 @@ def check_matmul(device, a, b, step, result_type=np.float32, **options):
         ("f8f6f4", "e5m2", "e4m3", "f32", 64),
     ],
 )
+@pytest.mark.breaks("proxy-fence")
 def test_pipelined_product(device, rng, kind, a_type, b_type, d_type, rows):
     a = exact_operand(rng, (rows, 160), TYPES[a_type])
     b = exact_operand(rng, (160, 32), TYPES[b_type], order="F")
@@ -78,6 +82,7 @@ def test_pipelined_product(device, rng, kind, a_type, b_type, d_type, rows):
         assert_modes(device, f"tcgen05 kind::{kind} {a_type} x {b_type} to {d_type} M={rows}")
 
 
+@pytest.mark.breaks("proxy-fence")
 def test_transposed_halves(device, rng):
     a = exact_operand(rng, (128, 64), bfloat16, order="F")
     check_matmul(device, a, exact_operand(rng, (64, 128), bfloat16), 32)
@@ -87,6 +92,7 @@ def test_transposed_halves(device, rng):
 
 
 @pytest.mark.chips("sm_100a")
+@pytest.mark.breaks("proxy-fence")
 def test_transposed_bytes(device, rng):
     a = exact_operand(rng, (128, 128), float8_e4m3fn, order="F")
     check_matmul(device, a, exact_operand(rng, (128, 64), float8_e4m3fn), 64)
@@ -122,6 +128,7 @@ def matmul_with_tma(a, b, c, depth):
 
 
 @pytest.mark.parametrize(("element", "bits"), [("bf16", 16), ("e4m3", 8)])
+@pytest.mark.breaks("proxy-fence", chip="sm_100a")
 def test_tma_operands_with_ragged_edges(device, rng, element, bits):
     a, b = (exact_operand(rng, (rows, 272), TYPES[element]) for rows in (150, 40))
     c = np.zeros((150, 40), np.float32)
@@ -130,6 +137,23 @@ def test_tma_operands_with_ragged_edges(device, rng, element, bits):
     np.testing.assert_array_equal(c, product(a, b.T))
     assert "cp.async.bulk.tensor.2d" in launch.ptx
     assert_modes(device, f"{family(device)} A shared {bits}-bit K-major swizzle {8 * bits}")
+
+
+class FencesBeforeBarriers(driver.Simulator):
+    def run(self, launch):
+        launch.ptx = re.sub(r"bar\.sync", r"fence.proxy.async; \g<0>", launch.ptx)
+        super().run(launch)
+
+
+@pytest.mark.parametrize("chip", ["sm_100a", "sm_90a"])
+def test_a_proxy_fence_is_all_that_these_kernels_lack(chip, rng):
+    a, b = (exact_operand(rng, (rows, 192), bfloat16) for rows in (128, 32))
+    c = np.zeros((128, 32), np.float32)
+    device = FencesBeforeBarriers(chip)
+    check_matmul(device, a, b.T, 32, num_stages=3)
+    tiles = Descriptor(a, (128, 64)), Descriptor(b, (32, 64)), Descriptor(c, (128, 32))
+    run(device, matmul_with_tma, (1, 1), *tiles, 192)
+    assert device.broken_rules() <= driver.HARMLESS_RULES
 
 
 @triton.jit

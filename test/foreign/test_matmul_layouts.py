@@ -173,6 +173,7 @@ def copy_to_tensor_memory(x, y):
 
 @pytest.mark.chips("sm_100a")
 @pytest.mark.parametrize("swizzle", [32, 128])
+@pytest.mark.breaks("proxy-fence")
 def test_copy_of_a_whole_matrix(device, swizzle):
     x = np.arange(128 * 64, dtype=np.int32).reshape(128, 64)
     y = np.zeros_like(x)
@@ -206,6 +207,7 @@ def pair_product(a, b, c, M: gl.constexpr):
 
 @pytest.mark.chips("sm_100a")
 @pytest.mark.parametrize("rows", [128, 256])
+@pytest.mark.breaks("operand-overwrite")
 def test_a_pair_of_ctas_shares_one_product(device, rng, rows):
     a, b = (exact_operand(rng, shape, np.float16) for shape in [(rows, 32), (32, 128)])
     c = np.zeros((rows, 128), np.float32)

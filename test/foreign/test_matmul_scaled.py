@@ -131,6 +131,7 @@ def scaled_matmul(a, a_scales, b, b_scales, c, steps, A_TYPE: tl.constexpr, B_TY
         ("mxf4nvf4", "e2m1", "e2m1", 16, 128),
     ],
 )
+@pytest.mark.breaks("proxy-fence")
 def test_scales_through_tma_and_copies(device, rng, kind, a_type, b_type, block, columns):
     steps, step = 4, 128
     a = Scaled.random(rng, (128, steps * step), a_type, block)
