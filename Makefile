@@ -6,7 +6,7 @@ BUILD_PACKAGES = ca-certificates clang-22 cmake libdlpack-dev libgtest-dev libml
 LINT_PACKAGES = clang-format-22 clang-tidy-22 git
 JOBS ?= $(shell nproc)
 
-.PHONY: build run test flash-attention-4 lint format clean setup lint-tools
+.PHONY: build run test test-gpu test-mutants flash-attention-4 fuzz lint format clean setup lint-tools
 
 build: setup
 	test -f build/build.ninja || cmake -S . -B build -G Ninja
@@ -19,7 +19,16 @@ run: build
 test: build
 	cmake --build build --target check-fa4
 	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
-	.venv/bin/python -m pytest test/python test/foreign -rs
+	.venv/bin/python -m pytest -rs
+
+# The numeric suite on this machine's GPU. Fails, rather than skips, without one.
+test-gpu: build
+	.venv/bin/python -c 'import torch' 2>/dev/null || .venv/bin/python -m pip install torch
+	.venv/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no GPU was found")'
+	.venv/bin/python -m pytest test/python test/foreign -rs -k 'gpu or torch or stress'
+
+test-mutants: build
+	.venv/bin/python -m pytest test/mutation --all-mutants -k test_all
 
 # The real FlashAttention-4 on the simulator. It installs 2 GB under build/.
 PEER = build/flash-attention-4
@@ -33,6 +42,16 @@ $(PEER)/%.ptx: scripts/compile_flash_attention_4.py $(PEER)/installed
 $(PEER)/installed: scripts/install-flash-attention-4.sh
 	$< $(PEER)/environment
 	touch $@
+
+FUZZ_SECONDS ?= 300
+
+fuzz: build
+	@scripts/install-packages.sh libclang-rt-22-dev
+	test -f build/fuzz/build.ninja || cmake -S test/fuzz -B build/fuzz -G Ninja
+	cmake --build build/fuzz -j $(JOBS)
+	.venv/bin/python scripts/make_fuzz_seeds.py build/fuzz
+	cd build/fuzz && ./PtxFuzzer corpus -dict=ptx.dict -max_total_time=$(FUZZ_SECONDS) \
+		-max_len=2048 -timeout=5 -malloc_limit_mb=512 -close_fd_mask=2 -print_final_stats=1
 
 CXX_FILES = git ls-files -z -co --exclude-standard '*.c' '*.cpp' '*.h'
 

@@ -11,6 +11,7 @@ import ml_dtypes
 import numpy as np
 
 import fa4_mlir as fa4
+from fa4_mlir import _native
 
 ROOT = Path(__file__).parents[1]
 CHIPS = ["sm_100a", "sm_103a", "sm_90a"]
@@ -30,19 +31,21 @@ def time_compiler(example: str, chip: str) -> float:
     return seconds(partial(subprocess.check_output, [*command, "--emit=cubin"]))
 
 
-def time_simulator(chip: str) -> float:
-    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1024, 1, 128)).astype(ml_dtypes.bfloat16)
+def time_simulator(chip: str, *, checks: bool) -> float:
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1024, 8, 128)).astype(ml_dtypes.bfloat16)
     with fa4.simulator(chip):
+        _native.simulator().fa4sim_set_checks(int(checks), None)
         fa4.attention(q, k, v)
         return seconds(partial(fa4.attention, q, k, v))
 
 
 def main() -> None:
-    print("| measured seconds | compile prefill | compile fp4_kv | simulate 1024 x 1024 |")
-    print("|---|---|---|---|")
+    print("| measured seconds | compile prefill | compile fp4_kv | simulate | with checks |")
+    print("|---|---|---|---|---|")
     for chip in CHIPS:
         times = [time_compiler(name, chip) for name in ("prefill.mlir", "fp4_kv.mlir")]
-        print(f"| {chip} | {times[0]:.2f} | {times[1]:.2f} | {time_simulator(chip):.2f} |")
+        times += [time_simulator(chip, checks=checks) for checks in (False, True)]
+        print(f"| {chip} | {' | '.join(f'{x:.2f}' for x in times)} |")
 
 
 if __name__ == "__main__":

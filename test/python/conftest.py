@@ -35,3 +35,4 @@ def device(request):
         return
     with fa4.simulator(request.param, sms=SIMULATED_SMS) as simulator:
         yield Simulated(simulator)
+        assert simulator.warnings() == []

@@ -1,0 +1,110 @@
+"""Why each mutant that the simulator lets pass is as sound as its kernel."""
+
+import re
+from typing import NamedTuple
+
+
+class Redundancy(NamedTuple):
+    reason: str
+    # Patterns for the kernel's name, for the change, and for the op's place in its role.
+    kernel: str
+    change: str
+    place: str
+
+    def covers(self, mutant):
+        subjects = str(mutant.kernel), f"{mutant.kind}, {mutant.change}", mutant.site.op.context
+        return all(map(re.search, self[1:], subjects))
+
+
+REDUNDANCIES = [
+    Redundancy(
+        "Without a cluster, the CTA's barrier publishes the initialized mbarriers.",
+        "",
+        r"fence\.mbarrier_init",
+        "<kernel>",
+    ),
+    Redundancy(
+        "The lanes of the allocating warp have met again where the branch before it ends.",
+        "sm_100a",
+        "delete warp barrier",
+        "<kernel>",
+    ),
+    Redundancy(
+        "In a persistent kernel, every use of tensor memory is followed by a fenced signal.",
+        "sm_100a bf16 dense",
+        "delete tcgen05 fence",
+        "<kernel>",
+    ),
+    Redundancy(
+        "K is in shared memory, and an earlier fence covers the tensor memory of QK.",
+        "sm_100a",
+        "delete tcgen05 fence",
+        "<wait k(_wide)?>",
+    ),
+    Redundancy(
+        "The scores came after this PV from the same thread, and their wait had a fence.",
+        "sm_100a nvfp4",
+        "delete tcgen05 fence",
+        r"wait qk\d; .*if {; <wait pv\d>",
+    ),
+    Redundancy(
+        "After the first tile, PV also awaits this role's rescale, which waits and fences.",
+        "sm_100a nvfp4",
+        "delete tcgen05 (wait|fence)",
+        r"}; for {; .*<(write|commit) p0>; (commit p0; )?if {; wait pv0",
+    ),
+    Redundancy(
+        "The next copy's group takes this copy in, and only that group is awaited.",
+        "causal",
+        r"cp\.async\.bulk\.commit_group",
+        "<copy_out o0>; wait o1; copy_out o1",
+    ),
+    Redundancy(
+        "The next factor needs scores that await this rescale. The first is never loaded.",
+        "sm_100a bf16",
+        "release early",
+        r"<release rescale\d>",
+    ),
+    Redundancy(
+        "Nothing refills the last V, and the CTA awaits the last PV before it exits.",
+        "sm_100a .* causal",
+        "release early",
+        "<release v(_wide)?>$",
+    ),
+    Redundancy(
+        "It waits for a later release by the same consumer, which implies the right one.",
+        "",
+        "next slot",
+        r"<acquire ([kv]\w*)>; (copy_in|write) \1",
+    ),
+    Redundancy(
+        "No thread touches the registers of PV after the fence of the QK just before it.",
+        "sm_90a",
+        "delete wgmma fence",
+        r"register_mma q k\w*; wait v\w*; <register_mma v\w*>",
+    ),
+    Redundancy(
+        "The masked loop runs at most once here, and its scores get registers not used before.",
+        "sm_90a .* causal",
+        "delete wgmma fence",
+        r"for {; [^{]*<register_mma q k\w*>.*for {",
+    ),
+    Redundancy(
+        "O has the shape of Q, so each warpgroup overwrites only the rows that it has read itself.",
+        "sm_90a nvfp4",
+        "delete mbarrier wait|release early",
+        "<(acquire o|release q)>",
+    ),
+    Redundancy(
+        "PV lags, and so follows the wait for the next K, whose fence covers this V.",
+        "sm_90a nvfp4",
+        "delete proxy or init fence",
+        "<commit v_wide>; }",
+    ),
+    Redundancy(
+        "The slot is refilled after that of a V which is released when this QK is over.",
+        "sm_90a nvfp4",
+        "release early",
+        "for {.*<release k_wide>",
+    ),
+]
