@@ -35,6 +35,7 @@ PEER = build/flash-attention-4
 
 flash-attention-4: build $(PEER)/dense.ptx $(PEER)/causal.ptx $(PEER)/pair.ptx
 	.venv/bin/python scripts/run_flash_attention_4.py
+	.venv/bin/python benchmarks/timing.py blackwell
 
 $(PEER)/%.ptx: scripts/compile_flash_attention_4.py $(PEER)/installed
 	$(PEER)/environment/bin/python $< $* $@
@@ -51,7 +52,7 @@ fuzz: build
 	cmake --build build/fuzz -j $(JOBS)
 	.venv/bin/python scripts/make_fuzz_seeds.py build/fuzz
 	cd build/fuzz && ./PtxFuzzer corpus -dict=ptx.dict -max_total_time=$(FUZZ_SECONDS) \
-		-max_len=2048 -timeout=5 -malloc_limit_mb=512 -close_fd_mask=2 -print_final_stats=1
+		-max_len=2048 -timeout=5 -malloc_limit_mb=512 -close_fd_mask=2 -print_funcs=0
 
 CXX_FILES = git ls-files -z -co --exclude-standard '*.c' '*.cpp' '*.h'
 

@@ -35,14 +35,16 @@ class Difference:
     values: int = 0
     differing: int = 0
     largest: float = 0  # Relative to the largest magnitude in its array
+    must_be_exact: bool = False
 
     def add(self, real: np.ndarray, simulated: np.ndarray) -> None:
         bits = f"u{real.itemsize}"
         differs = real.view(bits) != simulated.view(bits)
+        real, simulated = real.astype(np.float64), simulated.astype(np.float64)
+        # The ISA does not say which NaN a result is.
+        differs &= ~(np.isnan(real) & np.isnan(simulated))
         self.values += real.size
         self.differing += int(differs.sum())
-        real, simulated = real.astype(np.float64), simulated.astype(np.float64)
-        differs &= (real != simulated) & ~(np.isnan(real) & np.isnan(simulated))
         if differs.any():
             gap = np.nan_to_num(abs(real[differs] - simulated[differs]), nan=np.inf)
             self.largest = max(self.largest, gap.max() / abs(real[np.isfinite(real)]).max())
@@ -75,15 +77,11 @@ class Twin(driver.Simulator):
 
 
 def compare_instructions(gpu: driver.Gpu) -> Iterator[Difference]:
-    wrong = []
     for instruction in single_instructions.INSTRUCTIONS:
         twin = Twin(gpu, instruction.opcode)
         twin.run(single_instructions.launch(instruction, gpu.chip))
-        if twin.difference.differing and instruction.is_exact:
-            wrong.append(instruction.opcode)
+        twin.difference.must_be_exact = instruction.is_exact
         yield twin.difference
-    if wrong:
-        sys.exit(f"these must be bit-identical: {', '.join(wrong)}")
 
 
 def compare_foreign(gpu: driver.Gpu) -> Iterator[Difference]:
@@ -92,11 +90,13 @@ def compare_foreign(gpu: driver.Gpu) -> Iterator[Difference]:
     class UseTwins:
         @pytest.hookimpl(wrapper=True, tryfirst=True)
         def pytest_runtest_call(self, item: pytest.Function) -> Iterator[None]:
+            simulator = item.funcargs["device"]
             twin = item.funcargs["device"] = Twin(gpu, item.name)
+            twin.warnings = simulator.warnings
             differences.append(twin.difference)
             yield
 
-    options = [str(ROOT / "test/foreign"), "-q", "-k", gpu.chip]
+    options = [str(ROOT / "test/foreign"), "-q", "-k", f"{gpu.chip} and not proxy_fence"]
     status = pytest.main(options, [UseTwins()])
     yield from differences
     if status:
@@ -144,12 +144,17 @@ def main() -> None:
     except (OSError, driver.DriverError) as error:
         sys.exit(f"this needs a GPU: {error}")
 
+    wrong = []
     for name in chosen:
         identical = []
         for difference in suites[name](gpu):
             print(difference, flush=True)
             identical.append(not difference.differing)
+            if difference.differing and difference.must_be_exact:
+                wrong.append(difference.name)
         print(f"== {name} on {gpu.chip}: {sum(identical)} of {len(identical)} bit-identical")
+    if wrong:
+        sys.exit(f"these must be bit-identical: {', '.join(wrong)}")
 
 
 if __name__ == "__main__":

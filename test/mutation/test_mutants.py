@@ -1,6 +1,7 @@
 """Breaks the synchronization of our own kernels, and expects the simulator to say so."""
 
 import random
+import re
 from collections import Counter, defaultdict
 
 import pytest
@@ -20,7 +21,7 @@ def judge(mutant):
     function = kernel.link(mutant.ptx())
     report, is_right = kernel.run(function, seed=0)
     if report:
-        assert "PTX line" in report and "warp" in report
+        assert re.search(r"warp \d+ at PTX line \d+ \(\S+, from \S+:\d+\)", report), report
         return REPORTED
     if not is_right:
         # It reads a slot that is ready and stays put, but holds another tile. That is no hazard.

@@ -27,9 +27,6 @@ FA4SIM_EXPORT cuTensorMapEncodeTiled(void *result, unsigned type, uint32_t rank,
                                      unsigned l2Promotion, unsigned fill) {
   return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
     auto *bytes = &dereference(static_cast<uint8_t *>(result), "tensorMap");
-    if (reinterpret_cast<uintptr_t>(result) % TensorMap::alignment)
-      fail(Status::InvalidValue, "tensorMap must be aligned to ",
-           TensorMap::alignment, " bytes");
     if (l2Promotion > 3)
       fail(Status::InvalidValue, "l2Promotion must be 0 to 3, got ",
            l2Promotion);

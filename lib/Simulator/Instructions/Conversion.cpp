@@ -156,9 +156,11 @@ struct ScalarConversion {
       return saturates ? clampToDestination(value)
                        : static_cast<uint64_t>(extend(value, to));
     // Going through a double could round a 64-bit integer twice.
-    if (isF32(to) && !saturates)
-      return bitsOf(static_cast<float>(static_cast<long double>(value)));
-    return fromReal(static_cast<double>(static_cast<long double>(value)));
+    auto exact = static_cast<long double>(value);
+    auto nearby = static_cast<double>(exact);
+    if (to.isHalfPrecision())
+      return fromReal(roundToOdd(nearby, static_cast<double>(exact - nearby)));
+    return fromReal(isF32(to) ? static_cast<float>(exact) : nearby);
   }
 
   uint64_t fromReal(double value) const {

@@ -12,9 +12,7 @@ namespace {
   // The product is exact; Knuth's two-sum recovers what the addition lost.
   double seen = sum - product;
   double lost = (product - (sum - seen)) + (c - seen);
-  // A lost part matters only as a tie-break, so any tiny step its way will do.
-  double nudge = std::abs(sum) * 0x1p-50;
-  return roundToOdd(lost > 0 ? sum + nudge : lost < 0 ? sum - nudge : sum);
+  return roundToOdd(sum, lost);
 }
 
 template <typename Format, typename Function, size_t... Index>
@@ -26,9 +24,16 @@ void bindFormat(Decoder &d, bool isPair, Function function,
     return flushes && !(code & Format::infinity) ? code & Format::signBit
                                                  : code;
   };
+  float leastNormal = Format::decode(Format::infinity & -Format::infinity);
+  float tiny = leastNormal - Format::decode(1) / 4;
   auto element =
       [=](Repeat<Index, uint32_t>... codes) __attribute__((always_inline)) {
         float result = function(Format::decode(flush(codes))...);
+        // Hardware flushes what is below the least normal number at full
+        // precision.
+        result = flushes && std::abs(result) < tiny
+                     ? std::copysign(0.0F, result)
+                     : result;
         result = saturates ? saturate(result) : result;
         return flush(Format::encode(rectifies && result <= 0 ? 0 : result));
       };

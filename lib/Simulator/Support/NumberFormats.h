@@ -57,6 +57,15 @@ inline float roundToOdd(double value) {
   return floatFromBits(truncated | (rounded > exact || rounded < exact));
 }
 
+/// The same for a value of which `nearby` is a neighbouring double, and that is
+/// greater than that by `excess`.
+inline float roundToOdd(double nearby, double excess) {
+  auto bits = std::bit_cast<uint64_t>(nearby);
+  if (excess > 0 || excess < 0)
+    bits = (bits - (std::signbit(excess) != std::signbit(nearby))) | 1;
+  return roundToOdd(std::bit_cast<double>(bits));
+}
+
 /// Which codes of the highest exponent are not numbers.
 enum class Specials : uint8_t { InfinityAndNaN, NaNOnly, None };
 

@@ -1,6 +1,6 @@
 //===- Costs.cpp - The constants of the timing estimate -------------------===//
 //
-// These are frozen: test/python/test_timing.py pins what they give. A kernel
+// These are frozen: test/python/test_timing.py pins them. A kernel
 // that the estimate misjudges is a reason to measure, never to retune them.
 //
 // Each names its source. [probe]: measured on an H200 by

@@ -15,6 +15,7 @@ add_executable(SimulatorTests
   TensorHazardTest.cpp
   WarpWideTest.cpp
   WgmmaTest.cpp
+  ../../fuzz/PtxFuzzer.cpp
 )
 set_target_properties(SimulatorTests PROPERTIES
   CXX_STANDARD 20 CXX_SCAN_FOR_MODULES OFF)

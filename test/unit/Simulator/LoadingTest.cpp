@@ -4,6 +4,8 @@
 
 #include <random>
 
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
 namespace {
 
 using LoadingTest = KernelTest;
@@ -23,6 +25,9 @@ TEST_F(LoadingTest, ErrorsNameTheLine) {
       {"{ INNER: } bra INNER;", "not a label in scope"},
       {"A: A:", "declared twice"},
       {"wgmma.fence.sync.aligned;", "needs target sm_90a"},
+      {"tcgen05.mma.cta_group::1.kind::f16.collector::a::use [%r0], %d0, %d0, "
+       "%r0, %p0;",
+       "unsupported modifier '.collector::a::use'"},
       {"setmaxnreg.inc.sync.aligned.u32 100;", "multiple of 8"},
   };
   for (auto [fragment, message] : cases) {
@@ -101,11 +106,10 @@ TEST_F(LoadingTest, DamagedTextGivesAnErrorOrLoads) {
     changed[at] = text[random() % text.size()];
     for (const std::string &damaged :
          {text.substr(0, at), changed, std::string(text).erase(at, 4)}) {
-      CUresult status = load(damaged);
-      EXPECT_TRUE(status == Success || status == InvalidPtx ||
-                  status == NoBinaryForGpu)
-          << damaged;
-      refused += status != Success;
+      // This aborts unless the text loads or an error names a line.
+      LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t *>(damaged.data()),
+                             damaged.size());
+      refused += load(damaged) != Success;
     }
   }
   testing::internal::GetCapturedStderr();

@@ -56,6 +56,19 @@ TEST_F(ScalarTest, IntegerArithmetic) {
   });
 }
 
+// As an H200 computes them.
+TEST_F(ScalarTest, SixteenBitResultsAreRoundedOnce) {
+  check({
+      {"cvt.rz.bf16.u64 %h0, -1", 0x5F7F},
+      {"mov.b16 %h1, 0xD09E; mov.b16 %h2, 0xC020; mov.b16 %h3, 0x3775;"
+       "fma.rn.bf16 %h0, %h1, %h2, %h3",
+       0x5146},
+      {"mov.b16 %h1, 0x0400; mov.b16 %h2, 0x8FFF;"
+       "fma.rn.ftz.f16 %h0, %h1, %h2, %h1",
+       0},
+  });
+}
+
 TEST_F(ScalarTest, RarerIntegerArithmetic) {
   check({
       {"add.sat.s32 %r0, 0x7FFFFFFF, 1", INT32_MAX},

@@ -2,6 +2,8 @@
 
 #include "HazardTest.h"
 
+#include <cmath>
+
 namespace {
 
 /// %r2 is the first of 64 columns, %r3 the same in the warp's own lanes, and
@@ -155,6 +157,28 @@ TEST_F(TensorHazardTest, DisabledLanesKeepThePipeline) {
 
 TEST_F(TensorHazardTest, AnMmaMayNotOverwriteItsOwnA) {
   EXPECT_TRUE(isError("D overlaps A", kernel(mma(0, "[%r2+8]") + finish)));
+}
+
+TEST_F(TensorHazardTest, ScalesAreValidAndApartFromD) {
+  auto scaled = [&](uint32_t scales, int column, uint32_t extraBits = 0) {
+    return kernel(
+        edited(store(32), "{%t, %t,", ptx("{$0, $0,", scales)) + storeWait +
+        handOff +
+        ptx("setp.eq.u32 %p0, 0, 1; @%first "
+            "tcgen05.mma.cta_group::1.kind::mxf4nvf4.block_scale.block16 "
+            "[%r2], %d0, %d0, $0, [%r2+$1], [%r2+33], %p0;",
+            0x08040480 | extraBits, column) +
+        finish + load(0) + loadWait + output);
+  };
+  EXPECT_TRUE(isClean(scaled(0x38383838, 32)));
+  EXPECT_EQ(out[0], 0U);
+  EXPECT_TRUE(isClean(scaled(0xB8383838, 32)));
+  EXPECT_TRUE(std::isnan(floatOf(out[0]))) << "a UE4M3 has no sign";
+  EXPECT_TRUE(isError("D overlaps the scales of A", scaled(0, 15)));
+  EXPECT_TRUE(isError("must be clear", scaled(0, 32, 1 << 6)));
+  EXPECT_TRUE(isError("a scale id must be", scaled(0, 32, 1 << 4)));
+  EXPECT_TRUE(
+      isError("[scale-copies]", edited(scaled(0, 32), "{0,", "{%warp,")));
 }
 
 TEST_F(TensorHazardTest, OnlyThePartOfACopyThatWasReadMayBeCopiedOver) {

@@ -1,0 +1,115 @@
+"""The timing estimate, against what others and we have measured."""
+
+import hashlib
+import re
+from pathlib import Path
+
+import pytest
+
+import driver
+import fa4_mlir as fa4
+import timing
+from timing_cases import DENSE, SIX, Shape, prepare
+
+COSTS = Path(__file__).parents[2] / "lib/Simulator/Timing/Costs.cpp"
+
+
+def test_the_constants_are_frozen():
+    """Estimates of different releases, and of our kernels and others', must stay comparable."""
+    code = re.sub(r"//.*|\s", "", COSTS.read_text())
+    assert hashlib.sha256(code.encode()).hexdigest()[:16] == "94e4acc454a70646"
+
+
+def test_six_schedules_rank_and_take_as_on_the_gpu():
+    assert timing.compare_hopper([(DENSE, name) for name in SIX])
+
+
+@pytest.mark.parametrize("chip", ["sm_100a", "sm_90a"])
+def test_the_seed_changes_no_estimate(chip):
+    call = prepare(Shape(1, 512, 128, causal=True, heads=1), "built-in", timing.to_host)
+    reports = []
+    for seed in range(3):
+        with fa4.simulator(chip, seed=seed):
+            reports.append(timing.timed(call))
+    assert reports[0] == reports[1] == reports[2]
+
+
+def test_the_tensor_share_is_the_flops_over_the_peak():
+    shape, flops_per_clock = Shape(1, 256, 128, heads=1), 8192
+    report = timing.estimate(shape, "built-in", "sm_100a")
+    assert report["ctas"] == 1
+    share = shape.flops / flops_per_clock / report["estimated_cta_clocks"]
+    assert report["estimated_busy"]["tensor"] == pytest.approx(share, abs=1e-3)
+
+
+MMA_LOOP = """.version 8.8
+.target sm_100a
+.address_size 64
+.extern .shared .align 1024 .b8 tiles[];
+.entry mmas() {
+  .shared .align 8 .b8 done[8];
+  .shared .align 4 .b8 base[4];
+  .reg .b32 d, round;
+  .reg .b64 matrix;
+  .reg .pred leader, p, yes;
+  elect.sync _|leader, -1;
+  @leader mbarrier.init.shared.b64 [done], 1;
+  barrier.cluster.arrive; barrier.cluster.wait;
+  tcgen05.alloc.GROUP.sync.aligned.shared::cta.b32 [base], 512;
+  ld.shared.b32 d, [base];
+  mov.u32 round, %cluster_ctarank;
+  setp.eq.and.u32 leader, round, 0, leader;
+  @!leader bra END;
+  mov.b64 matrix, 0x0000401000080080;
+  setp.eq.u32 yes, 0, 0;
+LOOP:
+  MMAS
+  add.u32 round, round, 1;
+  setp.lt.u32 p, round, ROUNDS;
+  @p bra LOOP;
+  tcgen05.commit.GROUP.mbarrier::arrive::one.b64 [done];
+RETRY:
+  mbarrier.try_wait.parity.shared.b64 p, [done], 0;
+  @!p bra RETRY;
+END:
+  tcgen05.fence::before_thread_sync;
+  barrier.cluster.arrive; barrier.cluster.wait;
+  tcgen05.dealloc.GROUP.sync.aligned.b32 d, 512;
+}"""
+
+# The modifiers, the descriptor's types and the scales.
+KINDS = {
+    "bf16": ("kind::f16", 0x490, ""),
+    "e4m3": ("kind::f8f6f4", 0x10, ""),
+    "mxfp4": ("kind::mxf4.block_scale", 0x800480, "[d+384], [d+416],"),
+}
+
+
+# Recorded on a B200 by SemiAnalysisAI/microbench-blackwell (Apache-2.0).
+@pytest.mark.parametrize(
+    ("kind", "a", "ctas", "m", "n", "recorded_clocks"),
+    [
+        ("bf16", "shared", 1, 64, 128, 64.6),
+        ("bf16", "shared", 1, 128, 64, 48.6),
+        ("bf16", "shared", 1, 128, 256, 128.6),
+        ("bf16", "tensor", 1, 128, 64, 32.5),
+        ("bf16", "shared", 2, 128, 128, 32.7),
+        ("bf16", "shared", 2, 256, 128, 64.8),
+        ("e4m3", "shared", 1, 128, 128, 64.3),
+        ("e4m3", "tensor", 2, 256, 256, 128.3),
+        ("mxfp4", "shared", 1, 128, 64, 48.2),
+        ("mxfp4", "shared", 1, 128, 128, 64.2),
+    ],
+)
+def test_an_mma_takes_as_long_as_on_a_b200(kind, a, ctas, m, n, recorded_clocks):
+    modifiers, types, scales = KINDS[kind]
+    operands = f"[d], {'matrix' if a == 'shared' else '[d+256]'}, matrix"
+    mma = f"tcgen05.mma.GROUP.{modifiers} {operands}, {types | n << 14 | m << 20}, {scales} yes;"
+    ptx = MMA_LOOP.replace("MMAS", 8 * mma).replace("GROUP", f"cta_group::{ctas}")
+
+    def clocks(rounds):
+        text = ptx.replace("ROUNDS", str(rounds))
+        launch = driver.Launch(text, "mmas", [], (ctas,), (32,), 16 << 10, (ctas,))
+        return timing.timed(lambda: driver.Simulator("sm_100a").run(launch))["estimated_clocks"]
+
+    assert (clocks(8) - clocks(4)) / 32 == pytest.approx(recorded_clocks, rel=0.03)
