@@ -7,11 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
-
 import fa4_mlir as fa4
 from fa4_mlir import _native
+from timing import to_host
+from timing_cases import Shape, prepare
 
 ROOT = Path(__file__).parents[1]
 CHIPS = ["sm_100a", "sm_103a", "sm_90a"]
@@ -31,21 +30,27 @@ def time_compiler(example: str, chip: str) -> float:
     return seconds(partial(subprocess.check_output, [*command, "--emit=cubin"]))
 
 
-def time_simulator(chip: str, *, checks: bool) -> float:
-    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1024, 8, 128)).astype(ml_dtypes.bfloat16)
+def time_simulator(chip: str, *, nvfp4: bool) -> str:
+    shape = Shape(1, 1024, 128, nvfp4=nvfp4, heads=8)
+    times = []
     with fa4.simulator(chip):
-        _native.simulator().fa4sim_set_checks(int(checks), None)
-        fa4.attention(q, k, v)
-        return seconds(partial(fa4.attention, q, k, v))
+        call = prepare(shape, "built-in", to_host)
+        for checks in (0, 1):
+            _native.simulator().fa4sim_set_checks(checks, None)
+            call()
+            times.append(seconds(call))
+    return f"{times[0]:.2f}, {times[1]:.2f}"
 
 
 def main() -> None:
-    print("| measured seconds | compile prefill | compile fp4_kv | simulate | with checks |")
+    print(
+        "| measured seconds | compile prefill | compile fp4_kv | simulate bf16 | simulate NVFP4 |"
+    )
     print("|---|---|---|---|---|")
     for chip in CHIPS:
-        times = [time_compiler(name, chip) for name in ("prefill.mlir", "fp4_kv.mlir")]
-        times += [time_simulator(chip, checks=checks) for checks in (False, True)]
-        print(f"| {chip} | {' | '.join(f'{x:.2f}' for x in times)} |")
+        cells = [f"{time_compiler(name, chip):.2f}" for name in ("prefill.mlir", "fp4_kv.mlir")]
+        cells += [time_simulator(chip, nvfp4=nvfp4) for nvfp4 in (False, True)]
+        print(f"| {chip} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

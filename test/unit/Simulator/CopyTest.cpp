@@ -174,4 +174,17 @@ TEST_F(CopyTest, EncodingChecksTheDocumentedLimits) {
   EXPECT_TRUE(reportHas("must be 16 to 128, got 256"));
 }
 
+TEST_F(CopyTest, ATensorOfDoublesCannotBeReduced) {
+  const uint64_t extent = 2, stride = 0;
+  const uint32_t box = 2, step = 1;
+  ASSERT_EQ(cuTensorMapEncodeTiled(&map, 8, 1, out.data(), &extent, &stride,
+                                   &box, &step, 0, 0, 0, 0),
+            Success);
+  EXPECT_TRUE(fails(IllegalInstruction, "to f64 elements",
+                    "@%first "
+                    "cp.reduce.async.bulk.tensor.1d.global.shared::cta.add."
+                    "bulk_group [%map, {0}], [smem];"
+                    "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"));
+}
+
 } // namespace

@@ -161,14 +161,15 @@ TEST_F(TensorHazardTest, AnMmaMayNotOverwriteItsOwnA) {
 
 TEST_F(TensorHazardTest, ScalesAreValidAndApartFromD) {
   auto scaled = [&](uint32_t scales, int column, uint32_t extraBits = 0) {
-    return kernel(
-        edited(store(32), "{%t, %t,", ptx("{$0, $0,", scales)) + storeWait +
-        handOff +
+    std::string fill = edited(store(32), "{%t, %t, %t, %t, %t, %t, %t, %t}",
+                              ptx("{$0, $0, $0, $0, $0, 0, 0, 0}", scales));
+    std::string product =
         ptx("setp.eq.u32 %p0, 0, 1; @%first "
             "tcgen05.mma.cta_group::1.kind::mxf4nvf4.block_scale.block16 "
-            "[%r2], %d0, %d0, $0, [%r2+$1], [%r2+33], %p0;",
-            0x08040480 | extraBits, column) +
-        finish + load(0) + loadWait + output);
+            "[%r2], %d0, %d0, $0, [%r2+$1], [%r2+36], %p0;",
+            0x08040480 | extraBits, column);
+    return kernel(fill + storeWait + handOff + product + finish + load(0) +
+                  loadWait + output);
   };
   EXPECT_TRUE(isClean(scaled(0x38383838, 32)));
   EXPECT_EQ(out[0], 0U);

@@ -87,6 +87,20 @@ TEST_F(WgmmaTest, UsingTheAccumulatorEarlyIsReported) {
                     128));
 }
 
+TEST_F(WgmmaTest, RegistersNeedTheirFenceAndAreKeptUntilTheWait) {
+  std::string start = placeSmall() + "add.u32 %r0, %t, 0;";
+  std::string fenced = mma(smallB, "{%r0, %r0, %r0, %r0}, %d1, 1, 1, 1, 0");
+  std::string unfenced = fenced.substr(fenced.find(';') + 1);
+  EXPECT_EQ(run(start + fenced + unfenced + wait, 128), Success);
+  EXPECT_TRUE(
+      fails(LaunchFailed, "[wgmma-fence]", start + unfenced + wait, 128));
+  EXPECT_TRUE(fails(
+      LaunchFailed, "%r100 was written since the last wgmma.fence",
+      start + fenced + wait + "neg.f32 %r100, %r100;" + unfenced + wait, 128));
+  EXPECT_TRUE(fails(LaunchFailed, "[register-in-flight]",
+                    start + fenced + "add.u32 %r0, %r0, 1;" + wait, 128));
+}
+
 TEST_F(WgmmaTest, AMoveOfTheAccumulatorFollowsTheResult) {
   ASSERT_EQ(
       run(placeSmall() + smallMma +
