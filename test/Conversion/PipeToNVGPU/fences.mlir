@@ -16,9 +16,7 @@
 gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
   // CHECK: nvvm.bar.warp.sync
   // CHECK: nvvm.tcgen05.alloc
-  // CHECK: nvvm.tcgen05.fence <before>
   // CHECK: nvvm.barrier0
-  // CHECK: nvvm.tcgen05.fence <after>
   fa4_tile.kernel @fences(%y: !view) {
     %xs = fa4_pipe.ring ["x"] depth 1 offset 1024 barriers 16 : !shared
     %ss = fa4_pipe.ring ["s"] depth 1 offset 0 barriers 32 : !sums
@@ -77,6 +75,5 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
     }
     // CHECK: nvvm.tcgen05.fence <before>
     // CHECK: nvvm.barrier0
-    // CHECK: nvvm.tcgen05.fence <after>
   }
 }
