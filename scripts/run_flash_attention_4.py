@@ -17,9 +17,10 @@ import numpy as np
 import numpy.typing as npt
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.append(str(ROOT / "test/foreign"))
+sys.path += [str(ROOT / "test/foreign"), str(ROOT / "test/python")]
 
 import driver  # noqa: E402
+import reference  # noqa: E402
 
 Array = npt.NDArray[np.generic]
 Argument = bytes | np.generic | driver.TensorMap
@@ -115,16 +116,6 @@ def make_launch(
     )
 
 
-def attention(q: Array, k: Array, v: Array, causal: bool) -> Array:
-    q, k, v = (x.astype(np.float64).swapaxes(1, 2) for x in (q, k, v))
-    scores = q @ k.swapaxes(2, 3) / math.sqrt(DIM)
-    if causal:
-        queries, keys = scores.shape[2:]
-        scores[..., ~np.tri(queries, keys, keys - queries, dtype=bool)] = -np.inf
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
-    return (weights @ v / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
-
-
 def measure_error(variant: str, shape: tuple[int, int, int, int], seed: int) -> float:
     """The relative L2 error against float64."""
     batch, queries, keys, heads = shape
@@ -136,8 +127,8 @@ def measure_error(variant: str, shape: tuple[int, int, int, int], seed: int) -> 
     out = np.full_like(q, np.nan)
     simulator = driver.Simulator("sm_100a", seed=seed, sms=SMS, allow=",".join(BROKEN_RULES))
     simulator.run(make_launch(variant, q, k, v, out, SMS))
-    expected = attention(q, k, v, variant == "causal")
-    return float(np.linalg.norm(out.astype(np.float64) - expected) / np.linalg.norm(expected))
+    expected, _ = reference.attention(q, k, v, causal=variant == "causal")
+    return float(reference.relative_error(out, expected))
 
 
 def main() -> int:

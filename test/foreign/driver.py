@@ -85,7 +85,7 @@ def _owner(array):
 
 
 def _dim3(extents):
-    return (c_uint * 3)(*(*extents, 1, 1)[:3])
+    return (c_uint * 3)(*(*extents, 1, 1, 1)[:3])
 
 
 class _LaunchAttribute(ctypes.Structure):
@@ -101,6 +101,15 @@ class _LaunchConfig(ctypes.Structure):
         ("attributes", ctypes.POINTER(_LaunchAttribute)),
         ("attribute_count", c_uint),
     )
+
+
+def launch_config(grid, block, shared_bytes, cluster):
+    """A CUlaunchConfig. Omitted extents are 1."""
+    config = _LaunchConfig(_dim3(grid), _dim3(block), shared_bytes)
+    if cluster:
+        attribute = _LaunchAttribute(_CLUSTER_DIMENSION, _dim3(cluster))
+        config.attributes, config.attribute_count = ctypes.pointer(attribute), 1
+    return config
 
 
 class Device:
@@ -206,10 +215,7 @@ class Device:
         return encoded
 
     def _launch(self, function, launch, values):
-        config = _LaunchConfig(_dim3(launch.grid), _dim3(launch.block), launch.shared_bytes)
-        if launch.cluster:
-            attribute = _LaunchAttribute(_CLUSTER_DIMENSION, _dim3(launch.cluster))
-            config.attributes, config.attribute_count = ctypes.pointer(attribute), 1
+        config = launch_config(launch.grid, launch.block, launch.shared_bytes, launch.cluster)
         pointers = (c_void_p * len(values))(*(value.ctypes.data for value in values))
         self.call("cuLaunchKernelEx", byref(config), function, pointers, None)
         self.call("cuCtxSynchronize")

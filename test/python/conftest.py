@@ -12,13 +12,6 @@ from devices import Gpu, Simulated  # noqa: E402
 SIMULATED_SMS = 3
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("FA4_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture
 def gpu():
     torch = pytest.importorskip("torch", reason="needs PyTorch and a GPU")

@@ -1,6 +1,6 @@
 """What the driver accepts and refuses. The simulator and a real GPU answer the same tables."""
 
-from ctypes import POINTER, Structure, byref, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_uint, c_uint64, c_void_p
 
 import numpy as np
 import pytest
@@ -174,32 +174,10 @@ def test_tensor_maps_that_need_blackwell(device):
     assert not wrong_answers(device, encode, table)
 
 
-class Attribute(Structure):
-    _fields_ = (("id", c_uint64), ("value", c_uint * 16))
-
-
-class Config(Structure):
-    _fields_ = (
-        ("grid", c_uint * 3),
-        ("block", c_uint * 3),
-        ("shared", c_uint),
-        ("stream", c_void_p),
-        ("attributes", POINTER(Attribute)),
-        ("attribute_count", c_uint),
-    )
-
-
 def launch(device, *, directives="", body="", allow=(), grid=(), block=(), shared=0, cluster=None):
     """The first failing status of loading a kernel, setting the attributes `allow`, and running."""
-
-    def dim3(extents):
-        return (*extents, 1, 1, 1)[:3]
-
     ptx = f".version 8.0\n.target sm_90\n.address_size 64\n.entry k() {directives} {{ {body} }}"
-    config = Config(dim3(grid or cluster or ()), dim3(block), shared)
-    if cluster:
-        config.attributes = (Attribute * 1)(Attribute(CLUSTER_DIMENSION, dim3(cluster)))
-        config.attribute_count = 1
+    config = driver.launch_config(grid or cluster or (), block, shared, cluster)
     module, function = c_void_p(), c_void_p()
     try:
         device.call("cuModuleLoadData", byref(module), ptx.encode())
@@ -220,7 +198,6 @@ def static(size):
     return f".shared .align 16 .b8 s[{size}]; st.volatile.shared.u8 [s], 0;"
 
 
-CLUSTER_DIMENSION = 4
 DYNAMIC_SHARED, CARVEOUT, LARGE_CLUSTER = 8, 9, 14
 
 LAUNCHES = [
