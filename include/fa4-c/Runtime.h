@@ -58,6 +58,7 @@ typedef enum {
   FA4RT_EXTENT,
   FA4RT_STRIDE,
   FA4RT_ITEMS,
+  FA4RT_ROWS,
 } FA4RtParamKind;
 
 enum { FA4RT_MAX_BOX_RANK = 5, FA4RT_MAX_PARAMS = 128 };
@@ -114,6 +115,10 @@ FA4RT_EXPORT int fa4rt_reserve(DLTensor *tensor, int64_t element, int64_t rank,
 /// Points a reserved tensor into `workspace`, on the device of `neighbor`.
 FA4RT_EXPORT int fa4rt_bind(DLTensor *tensor, void *workspace,
                             const DLTensor *neighbor);
+
+/// Enqueues on `stream` the zeroing of a dense tensor.
+FA4RT_EXPORT int fa4rt_clear(const DLTensor *tensor, const char *name,
+                             void *stream);
 
 /// Checks where `tensors` lie in memory and enqueues the kernel on `stream`.
 FA4RT_EXPORT int fa4rt_launch(const FA4RtLaunch *launch, void *stream,

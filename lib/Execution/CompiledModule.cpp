@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace mlir::fa4;
 namespace json = llvm::json;
 
-static json::Value describeTensor(std::string label, Type type) {
+static json::Object describeTensor(std::string label, Type type) {
   auto tensor = cast<RankedTensorType>(type);
   json::Array shape;
   for (int64_t extent : getStoredShape(tensor))
@@ -28,8 +28,11 @@ static json::Value describeTensor(std::string label, Type type) {
 
 static json::Value describeEntryPoint(const EntryPoint &entry) {
   json::Array inputs, outputs;
-  for (auto [index, type] : llvm::enumerate(entry.type.getInputs()))
-    inputs.push_back(describeTensor(entry.getInputLabel(index), type));
+  for (auto [index, type] : llvm::enumerate(entry.type.getInputs())) {
+    json::Object input = describeTensor(entry.getInputLabel(index), type);
+    input["aligned"] = entry.alignedInputs[index];
+    inputs.push_back(std::move(input));
+  }
   for (auto [index, type] : llvm::enumerate(entry.type.getResults()))
     outputs.push_back(describeTensor("output " + std::to_string(index), type));
   return json::Object{{"name", json::isUTF8(entry.name)

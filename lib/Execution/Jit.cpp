@@ -20,6 +20,7 @@ static orc::SymbolMap getRuntimeSymbols(orc::LLJIT &jit) {
   PROVIDE(fa4rt_bind);
   PROVIDE(fa4rt_check_pointer);
   PROVIDE(fa4rt_check_tensor);
+  PROVIDE(fa4rt_clear);
   PROVIDE(fa4rt_launch);
   PROVIDE(fa4rt_require_equal);
   PROVIDE(fa4rt_reserve);

@@ -3,6 +3,7 @@
 #include "fa4/Conversion/FA4ToTile/Passes.h"
 #include "fa4/Conversion/PipeToNVGPU/Passes.h"
 #include "fa4/Conversion/TileToPipe/Passes.h"
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Pipe/Transforms/Passes.h"
 #include "fa4/Dialect/Tile/Transforms/Passes.h"
 #include "mlir/Conversion/ConvertToLLVM/ToLLVMPass.h"
@@ -14,9 +15,11 @@
 using namespace mlir;
 
 void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip) {
+  pm.addPass(createCalibratePass());
   pm.addPass(createTilePass({chip.str()}));
 
   OpPassManager &kernel = pm.nest<gpu::GPUModuleOp>().nest<tile::KernelOp>();
+  kernel.addPass(tile::createAdaptFp8DotsPass());
   kernel.addPass(tile::createRescaleConditionallyPass());
   kernel.addPass(tile::createEmulateExp2Pass());
   kernel.addPass(tile::createSplitRowsPass());

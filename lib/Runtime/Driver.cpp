@@ -38,6 +38,7 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   REQUIRE(cuModuleGetFunction);
   REQUIRE(cuFuncSetAttribute);
   REQUIRE(cuTensorMapEncodeTiled);
+  REQUIRE(cuMemsetD8Async);
   REQUIRE(cuLaunchKernel);
   BIND(fa4sim_last_report);
 #undef REQUIRE

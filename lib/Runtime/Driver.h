@@ -60,6 +60,8 @@ struct Driver {
                                      const uint32_t *box, const uint32_t *steps,
                                      int interleave, int swizzle,
                                      int l2Promotion, int fill);
+  CUresult (*cuMemsetD8Async)(uintptr_t address, uint8_t value, size_t count,
+                              void *stream);
   CUresult (*cuLaunchKernel)(CUfunction, unsigned gridX, unsigned gridY,
                              unsigned gridZ, unsigned blockX, unsigned blockY,
                              unsigned blockZ, unsigned sharedBytes,

@@ -60,7 +60,8 @@ static int checkLayout(const DLTensor &tensor, const char *name,
 
 static int checkParam(const FA4RtParam &param, const DLTensor &tensor,
                       const char *name) {
-  if (param.kind == FA4RT_TENSOR_MAP && !isEmpty(tensor))
+  if ((param.kind == FA4RT_TENSOR_MAP || param.kind == FA4RT_ROWS) &&
+      !isEmpty(tensor))
     return checkTensorMapLayout(tensor, name);
   if (param.kind == FA4RT_EXTENT && tensor.shape[param.axis] >= kExtentLimit)
     return invalidArgument(name, " must have extents below ", kExtentLimit,
@@ -111,6 +112,7 @@ static int computeParam(const Driver &driver, const FA4RtParam &param,
     return encodeTensorMap(driver, *tensors[param.operand], param, standIn,
                            value.map);
   case FA4RT_POINTER:
+  case FA4RT_ROWS:
     value.i64 = getAddress(*tensors[param.operand]);
     break;
   case FA4RT_EXTENT:
@@ -124,6 +126,27 @@ static int computeParam(const Driver &driver, const FA4RtParam &param,
     break;
   }
   return FA4_SUCCESS;
+}
+
+int fa4rt_clear(const DLTensor *tensor, const char *name, void *stream) {
+  if (isEmpty(*tensor))
+    return FA4_SUCCESS;
+  if (int status = checkDevice(*tensor, name, *tensor, name))
+    return status;
+  int64_t bytes = getElementBytes(*tensor);
+  for (int axis = tensor->ndim; axis-- > 0; bytes *= tensor->shape[axis])
+    if (tensor->shape[axis] > 1 && getStrideBytes(*tensor, axis) != bytes)
+      return invalidArgument(name, " must be dense, got a gap on axis ", axis);
+
+  const Driver *driver;
+  if (int status = Driver::getCurrent(driver))
+    return status;
+  ScopedContext context(*driver);
+  if (int status = context.enter(tensor->device.device_id))
+    return status;
+  return driver->check(
+      driver->cuMemsetD8Async(getAddress(*tensor), 0, bytes, stream),
+      "cuMemsetD8Async");
 }
 
 int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,

@@ -25,7 +25,12 @@ static bool applies(tile::RuleAttr rule, const Chip &chip,
          problem.dim <= rule.getDim().value_or(problem.dim) &&
          problem.dimV <= rule.getDimV().value_or(problem.dimV) &&
          agrees(rule.getCausal(), problem.causal) &&
-         agrees(rule.getFp4(), problem.fp4);
+         agrees(rule.getWidens(), problem.widens) &&
+         agrees(rule.getWidensFp8(), problem.widensFp8) &&
+         agrees(rule.getFp8Qk(), problem.fp8Qk) &&
+         agrees(rule.getScaledQk(), problem.scaledQk) &&
+         agrees(rule.getFp8Pv(), problem.fp8Pv) &&
+         agrees(rule.getKeyTerm(), problem.keyTerm);
 }
 
 tile::Schedule fa4::lookupAttentionSchedule(MLIRContext *context,

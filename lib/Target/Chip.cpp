@@ -14,7 +14,10 @@ static constexpr Chip blackwell(StringRef name) {
           /*registers=*/65536,
           /*tensorMemoryColumns=*/512,
           /*hasPackedF32=*/true,
-          /*hasFp4Convert=*/true};
+          /*hasFp4Convert=*/true,
+          /*hasScaledMma=*/true,
+          /*transposesFp8=*/true,
+          /*sumsFp8InF32=*/true};
 }
 
 static constexpr Chip kChips[] = {
@@ -22,7 +25,8 @@ static constexpr Chip kChips[] = {
     blackwell("sm_103a"),
     {"sm_90a", "hopper", "+ptx86", /*sharedBytes=*/232448, /*registers=*/65536,
      /*tensorMemoryColumns=*/0, /*hasPackedF32=*/false,
-     /*hasFp4Convert=*/false},
+     /*hasFp4Convert=*/false, /*hasScaledMma=*/false, /*transposesFp8=*/false,
+     /*sumsFp8InF32=*/false},
 };
 
 ArrayRef<Chip> fa4::getChips() { return kChips; }

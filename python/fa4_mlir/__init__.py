@@ -2,7 +2,8 @@
 
 from ._attention import attention
 from ._module import compile
+from ._quantize import quantize
 from ._quantized import QuantizedTensor
 from ._simulator import simulator
 
-__all__ = ["QuantizedTensor", "attention", "compile", "simulator"]
+__all__ = ["QuantizedTensor", "attention", "compile", "quantize", "simulator"]

@@ -23,10 +23,8 @@ _DTYPES = {
     "f4E2M1FN": ("uint8", "int8", "float4_e2m1fn_x2"),
 }
 
-# The alignment that an input is copied to have, by element type. Scales are never copied.
-_ALIGNMENTS = {"f32": 4, "i32": 4, "i64": 8} | dict.fromkeys(
-    ("bf16", "f16", "i8", "f4E2M1FN"), TILE_ALIGNMENT
-)
+# Inputs of these types are copied if their last axis is not dense. Scales never are.
+_ALIGNMENTS = {"bf16": 2, "f16": 2, "f32": 4, "i32": 4, "i64": 8}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +32,8 @@ class Parameter:
     label: str
     element: str
     shape: list[int | None]
+    # Whether a kernel needs its rows on multiples of TILE_ALIGNMENT.
+    aligned: bool = False
 
     def check_dtype(self, view: View) -> None:
         if view.dtype not in _DTYPES[self.element]:
@@ -43,7 +43,7 @@ class Parameter:
     def adapt(self, view: View) -> View:
         """The input itself or, if the kernel cannot read its layout, a copy."""
         self.check_dtype(view)
-        alignment = _ALIGNMENTS.get(self.element)
+        alignment = TILE_ALIGNMENT if self.aligned else _ALIGNMENTS.get(self.element)
         if alignment is None or view.is_aligned(alignment):
             return view
         return view_of(view.kind.copy(view), self.label)

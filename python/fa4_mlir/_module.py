@@ -4,7 +4,7 @@ import functools
 import json
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -82,11 +82,13 @@ def _view_arguments(name: str, entry: EntryPoint, arguments: tuple[Any, ...]) ->
     values: list[Any] = []
     for argument in arguments:
         quantized = isinstance(argument, QuantizedTensor)
+        if quantized and argument.offset is not None:
+            raise ValueError(f"{name} must be given no QuantizedTensor with an offset, got one")
         values += [view.array for view in views_of(argument, name)] if quantized else [argument]
     if len(values) != len(entry.inputs):
         raise TypeError(
             f"{name} takes {len(entry.inputs)} inputs, got {len(values)}; "
-            "a QuantizedTensor counts as three"
+            "a QuantizedTensor counts as three, or two in fp8"
         )
     if not values:
         raise TypeError(f"{name} must take a tensor, to tell the device by")
@@ -103,12 +105,28 @@ def _view_arguments(name: str, entry: EntryPoint, arguments: tuple[Any, ...]) ->
     return views
 
 
+def compile_for(view: View, name: str, write: Callable[[Any], str], variant: Any) -> EntryPoint:
+    """The one function of `write(variant)`, for the device of the argument `name`."""
+    if view.device is None:
+        return _compile_once(write, variant, _simulator.require(name).chip, with_cubin=False)
+    return _compile_once(write, variant, _native.gpu_chip(view.device), with_cubin=True)
+
+
+@functools.cache
+def _compile_once(
+    write: Callable[[Any], str], variant: Any, chip: str, *, with_cubin: bool
+) -> EntryPoint:
+    (entry,) = Binary(write(variant).encode(), chip, with_cubin=with_cubin).entry_points.values()
+    return entry
+
+
 def compile(mlir_text: str | bytes, chip: str = "sm_100a") -> Module:
     """Compiles each function that holds fa4 ops.
 
     `module.ptx` is the PTX of all the kernels. `module["name"](*inputs)` runs a
     function and returns its result, or a tuple of them. A QuantizedTensor stands
-    for three inputs (codes, scales, global scale), and a number for a `tensor<f32>`.
+    for its codes, its scales if it has any and its global scale, and a number for a
+    `tensor<f32>`.
     """
     if not isinstance(mlir_text, str | bytes):
         raise TypeError(f"mlir_text must be str or bytes, got {type(mlir_text).__name__}")

@@ -1,66 +1,51 @@
-"""Block-scaled FP4 tensors."""
+"""FP4 and FP8 tensors."""
 
 import functools
 import math
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._formats import FORMAT_NAMES, FORMATS, lookup_format
 from ._kinds import view_of
 from ._view import View
 
 
-class Format(NamedTuple):
-    block: int
-    scale_dtype: str
-    # The same type, as MLIR spells it.
-    scale_element: str
-
-
-FORMATS = {
-    "nvfp4": Format(16, "float8_e4m3fn", "f8E4M3FN"),
-    "mxfp4": Format(32, "float8_e8m0fnu", "f8E8M0FNU"),
-}
-
-
 class QuantizedTensor:
-    """The values `code * block_scale * global_scale`, in existing memory.
+    """The values `code * block_scale * global_scale + offset`, in existing memory.
 
-    `codes` is `[..., dim / 2]` bytes of two FP4 codes, the even one low.
-    `scales` is `[..., dim / 16]` for "nvfp4" and `[..., dim / 32]` for "mxfp4".
-    `global_scale` is a positive number, None for 1, or a float32 array of one
-    element beside the codes, which is read on every use. Nothing is copied.
+    `codes` is `[..., dim / 2]` bytes of two FP4 codes, the even one low, or
+    `[..., dim]` of FP8. `scales` is `[..., dim / 16]` for "nvfp4", `[..., dim / 32]`
+    for "mxfp4" and "mxfp8", and None for "fp8". `global_scale` is a positive number,
+    None for 1, or a float32 array of one element beside the codes, which is read on
+    every use. `offset`, which only keys may have, is float32 `[heads, dim]` or
+    `[batch, heads, dim]`. Nothing is copied.
     """
 
-    def __init__(self, codes: Any, scales: Any, global_scale: Any, format: str) -> None:
-        if not isinstance(format, str) or format not in FORMATS:
-            raise ValueError(f"format must be one of {', '.join(FORMATS)}, got {format!r}")
-        block, scale_dtype, _ = FORMATS[format]
-        code_view = _view_bytes(codes, "codes", "float4_e2m1fn_x2")
-        scale_view = _view_bytes(scales, "scales", scale_dtype)
-        _check_beside(scale_view, "scales", code_view)
-
-        if not code_view.shape or 2 * code_view.shape[-1] % block:
+    def __init__(
+        self, codes: Any, scales: Any, global_scale: Any, format: str, *, offset: Any = None
+    ) -> None:
+        info = lookup_format(format, "format")
+        code_view = _view_bytes(codes, "codes", info.code_dtype)
+        *outer, row_bytes = code_view.shape or (-1,)
+        dim = row_bytes * info.codes_per_byte
+        if dim < 0 or dim % (info.block or 1):
             raise ValueError(
-                f"codes must have a last axis of whole {format} blocks, {block // 2} bytes each, "
-                f"got shape {code_view.shape}"
-            )
-        *outer, row_bytes = code_view.shape
-        needed = (*outer, 2 * row_bytes // block)
-        if scale_view.shape != needed:
-            raise ValueError(
-                f"scales must have shape {needed} for {format} codes of shape "
-                f"{code_view.shape}, got {scale_view.shape}"
+                f"codes must have a last axis of whole {format} blocks, "
+                f"{info.block // info.codes_per_byte or 1} bytes each, got shape {code_view.shape}"
             )
 
         self._format = format
-        self._shape = (*outer, 2 * row_bytes)
+        self._shape = (*outer, dim)
         self._codes = code_view.array
-        self._scales = scale_view.array
+        self._scales = _check_scales(scales, code_view, format)
         self._global_scale = 1.0 if global_scale is None else global_scale
-        self._global_array = _global_array(self._global_scale, code_view)
+        self._global_array = global_array(self._global_scale, code_view, "the codes")
+        self._offset = offset
+        if offset is not None:
+            view_offset(offset, self._shape, code_view, "the codes")
 
     @property
     def codes(self) -> Any:
@@ -69,8 +54,12 @@ class QuantizedTensor:
 
     @property
     def scales(self) -> Any:
-        """As uint8."""
+        """As uint8, or None for "fp8"."""
         return self._scales
+
+    @property
+    def offset(self) -> Any:
+        return self._offset
 
     @property
     def global_scale(self) -> Any:
@@ -87,20 +76,24 @@ class QuantizedTensor:
 
     def dequantize(self) -> Any:
         """The values, as float32 of the codes' kind."""
-        block, scale_dtype, _ = FORMATS[self._format]
-        codes, scales, global_scale = views_of(self, "the tensor")
-        values = codes.kind.take(_code_pairs(), codes.array).reshape((*scales.shape, block))
-        factors = scales.kind.take(_byte_values(scale_dtype), scales.array)[..., None]
-        return (values * factors * global_scale.array).reshape(self._shape)
+        info = FORMATS[self._format]
+        codes, *_, global_scale = views_of(self, "the tensor")
+        table = _code_pairs() if info.codes_per_byte == 2 else _byte_values(info.code_dtype)
+        values = codes.kind.take(table, codes.array)
+        if info.block:
+            factors = codes.kind.take(_byte_values(info.scale_dtype), self._scales)
+            values = values.reshape((*factors.shape, info.block)) * factors[..., None]
+        values = (values * global_scale.array).reshape(self._shape)
+        return values if self._offset is None else values + self._offset[..., None, :, :]
 
     def __repr__(self) -> str:
         return f"QuantizedTensor(shape={self._shape}, format={self._format!r})"
 
 
 def views_of(tensor: QuantizedTensor, name: str) -> list[View]:
-    """The three operands of `fa4.dequantize`."""
+    """The operands of `fa4.dequantize`."""
     parts = tensor.codes, tensor.scales, tensor._global_array
-    return [view_of(part, name) for part in parts]
+    return [view_of(part, name) for part in parts if part is not None]
 
 
 def _view_bytes(array: Any, name: str, native_dtype: str) -> View:
@@ -112,23 +105,59 @@ def _view_bytes(array: Any, name: str, native_dtype: str) -> View:
     return view_of(view.kind.as_bytes(array), name)
 
 
-def _check_beside(view: View, name: str, codes: View) -> None:
-    if view.device != codes.device:
-        raise ValueError(f"{name} must be on {codes.place} with the codes, got {view.place}")
-    if type(view.kind) is not type(codes.kind):
+def _check_scales(scales: Any, codes: View, format: str) -> Any:
+    """Returns them as bytes."""
+    info = FORMATS[format]
+    formats = f"; the formats are {FORMAT_NAMES}"
+    if not info.block:
+        if scales is not None:
+            raise ValueError(f"scales must be None for fp8, got {type(scales).__name__}{formats}")
+        return None
+    try:
+        view = _view_bytes(scales, "scales", info.scale_dtype)
+    except TypeError as error:
+        raise TypeError(f"{error}, for {format}{formats}") from None
+    _check_beside(view, "scales", codes, "the codes")
+    needed = (*codes.shape[:-1], codes.shape[-1] * info.codes_per_byte // info.block)
+    if view.shape != needed:
+        raise ValueError(
+            f"scales must have shape {needed} for {format} codes of shape "
+            f"{codes.shape}, got {view.shape}{formats}"
+        )
+    return view.array
+
+
+def _check_beside(view: View, name: str, other: View, other_name: str) -> None:
+    if view.device != other.device:
+        raise ValueError(f"{name} must be on {other.place} with {other_name}, got {view.place}")
+    if type(view.kind) is not type(other.kind):
         raise TypeError(
-            f"{name} must be of the codes' kind, {type(codes.array).__name__}, "
+            f"{name} must be of the kind of {other_name}, {type(other.array).__name__}, "
             f"got {type(view.array).__name__}"
         )
 
 
-def _global_array(scale: Any, codes: View) -> Any:
-    """The global scale as the kernel reads it: a float32 of rank 0 beside the codes."""
+def view_offset(offset: Any, shape: tuple[int, ...], other: View, other_name: str) -> View:
+    """Checks the offset of values of this shape."""
+    view = view_of(offset, "offset")
+    _check_beside(view, "offset", other, other_name)
+    if view.dtype != "float32":
+        raise TypeError(f"offset must be float32, got {view.dtype}")
+    if len(shape) != 4 or view.shape not in (shape[2:], (shape[0], *shape[2:])):
+        raise ValueError(
+            "offset must be [heads, dim] or [batch, heads, dim] for values of "
+            f"[batch, tokens, heads, dim], got shape {view.shape} for {shape}"
+        )
+    return view
+
+
+def global_array(scale: Any, other: View, other_name: str) -> Any:
+    """The global scale as a kernel reads it: a float32 of rank 0 beside `other`."""
     if isinstance(scale, Real):
         _check_positive(float(scale))
-        return codes.kind.scalar(float(scale), codes)
+        return other.kind.scalar(float(scale), other)
     view = view_of(scale, "global_scale")
-    _check_beside(view, "global_scale", codes)
+    _check_beside(view, "global_scale", other, other_name)
     if view.dtype != "float32":
         raise TypeError(f"global_scale must be a number or a float32 array, got {view.dtype}")
     if math.prod(view.shape) != 1:

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from ._quantized import FORMATS
-
-ELEMENTS = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
+from ._mlir import ELEMENTS, Function, quantized_types, tensor
 
 
 class Variant(NamedTuple):
@@ -21,52 +19,50 @@ class Variant(NamedTuple):
     causal: bool
     scale: float | None
     return_lse: bool
+    q_format: str | None = None
+    qk_format: str | None = None
+    wide_p: bool = False
+    # The rank of a quantized K's offset, or 0 if it has none.
+    k_offset_rank: int = 0
+
+
+def offset_type(rank: int, heads: int | None, dim: int) -> str:
+    return tensor((None, heads, dim)[-rank:], "f32")
 
 
 def write_mlir(variant: Variant) -> str:
-    def tokens(heads: int, dim: int, element: str) -> str:
-        return f"tensor<?x?x{heads}x{dim}x{element}>"
-
+    """The inputs are the parts of Q, K and V, and then K's offset."""
+    function = Function()
     element = ELEMENTS[variant.dtype]
-    operands = {"%q": tokens(variant.heads, variant.dim, element)}
-    arguments = dict(operands)
-    body = []
-    for name, dim, format in (
-        ("%k", variant.dim, variant.k_format),
-        ("%v", variant.dim_v, variant.v_format),
-    ):
-        operands[name] = tokens(variant.kv_heads, dim, element)
-        if format is None:
-            arguments[name] = operands[name]
-            continue
-        block, _, scale_element = FORMATS[format]
-        parts = {
-            f"{name}_codes": tokens(variant.kv_heads, dim, "f4E2M1FN"),
-            f"{name}_scales": tokens(variant.kv_heads, dim // block, scale_element),
-            f"{name}_global_scale": "tensor<f32>",
-        }
-        arguments |= parts
-        body.append(_write_op("dequantize", parts, [], {name: operands[name]}))
 
-    results = {"%out": tokens(variant.heads, variant.dim_v, ELEMENTS[variant.out_dtype])}
-    if variant.return_lse:
-        results["%lse"] = f"tensor<?x{variant.heads}x?xf32>"
-    attributes = ["causal"] if variant.causal else []
+    def operand(name: str, heads: int, dim: int, format: str | None) -> tuple[str, list[str]]:
+        type = tensor((None, None, heads, dim), element)
+        if format is None:
+            return function.argument(name, type), []
+        types = quantized_types((None, None, heads), dim, format)
+        parts = [function.argument(f"{name}_{part}", types[part]) for part in types]
+        return function.op("dequantize", parts, {name: type})[0], parts
+
+    q, q_parts = operand("q", variant.heads, variant.dim, variant.q_format)
+    k, _ = operand("k", variant.kv_heads, variant.dim, variant.k_format)
+    v, _ = operand("v", variant.kv_heads, variant.dim_v, variant.v_format)
+
+    per_query = tensor((None, variant.heads, None), "f32")
+    query_term = None
+    if variant.k_offset_rank:
+        type = offset_type(variant.k_offset_rank, variant.kv_heads, variant.dim)
+        offset, exact = function.argument("k_offset", type), q
+        if q_parts:
+            type = tensor((None, None, variant.heads, variant.dim), "f32")
+            (exact,) = function.op("dequantize", q_parts, {"q_exact": type})
+        (query_term,) = function.op("project", [exact, offset], {"query_term": per_query})
+
+    out = tensor((None, None, variant.heads, variant.dim_v), ELEMENTS[variant.out_dtype])
+    results = {"out": out} | ({"lse": per_query} if variant.return_lse else {})
+    attributes = [flag for flag in ("causal", "wide_p") if getattr(variant, flag)]
     if variant.scale is not None:
         attributes.append(f"scale = {variant.scale:.17e} : f32")
-    body.append(_write_op("attention", operands, attributes, results))
-
-    result_types = ", ".join(results.values())
-    body.append(f"return {', '.join(results)} : {result_types}")
-    signature = ", ".join(f"{name}: {type}" for name, type in arguments.items())
-    return f"func.func @attention({signature}) -> ({result_types}) {{\n" + "\n".join(body) + "\n}\n"
-
-
-def _write_op(
-    name: str, operands: dict[str, str], attributes: list[str], results: dict[str, str]
-) -> str:
-    """Operands and results map value names to types."""
-    return (
-        f"{', '.join(results)} = fa4.{name} {', '.join(operands)} {{{', '.join(attributes)}}} "
-        f": ({', '.join(operands.values())}) -> ({', '.join(results.values())})"
-    )
+    if variant.qk_format:
+        attributes.append(f'qk_format = "{variant.qk_format}"')
+    outputs = function.op("attention", [q, k, v], results, attributes, query_term=query_term)
+    return function.text("attention", outputs)

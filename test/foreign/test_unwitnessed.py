@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 import fa4_mlir as fa4
-from fa4_mlir._quantized import FORMATS
+from fa4_mlir._formats import FORMATS
 from fa4_mlir._variant import Variant, write_mlir
 from forms import CHIP, forms_of_counters, forms_of_opcodes
 
@@ -35,7 +35,7 @@ def make_operand(dim, dtype, cache=None):
 
     if cache is None:
         return zeros(dim, getattr(ml_dtypes, dtype, dtype))
-    codes, scales = zeros(dim // 2, np.uint8), zeros(dim // FORMATS[cache][0], np.uint8)
+    codes, scales = zeros(dim // 2, np.uint8), zeros(dim // FORMATS[cache].block, np.uint8)
     return fa4.QuantizedTensor(codes, scales, 1.0, cache)
 
 

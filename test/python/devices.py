@@ -17,19 +17,28 @@ class Device:
     def put_operand(self, x):
         if not isinstance(x, reference.Quantized):
             return self.put(x)
-        return fa4.QuantizedTensor(self.put(x.codes), self.put(x.scales), x.global_scale, x.format)
+        scales = None if x.scales is None else self.put(x.scales)
+        return fa4.QuantizedTensor(self.put(x.codes), scales, x.global_scale, x.format)
+
+    def get_quantized(self, x):
+        scales = None if x.scales is None else self.get(x.scales)
+        global_scale = float(self.get(x.global_scale.reshape(1))[0])
+        return reference.Quantized(self.get(x.codes), scales, global_scale, x.format)
 
     def attention(self, q, k, v, **options):
         """Returns the output and the log-sum-exp."""
         results = fa4.attention(*map(self.put_operand, (q, k, v)), return_lse=True, **options)
         return tuple(map(self.get, results))
 
-    def check(self, q, k, v, **options):
+    def check(self, q, k, v, *, wide_p=False, **options):
         """Asserts that attention agrees with the reference, and returns both results."""
-        out, lse = self.attention(q, k, v, **options)
+        out, lse = self.attention(q, k, v, wide_p=wide_p, **options)
         expected_out, expected_lse = reference.attention(q, k, v, **options)
-        assert out.dtype == q.dtype
-        reference.assert_output_close(out, expected_out, reference.BOUNDS[q.dtype.type])
+        formats = [getattr(x, "format", None) for x in (q, k, v)]
+        assert out.dtype == (reference.BF16 if formats[0] else q.dtype)
+        fp8_p = all(formats) and formats[2] == "fp8" and not wide_p
+        bound = reference.FP8_P_BOUND if fp8_p else reference.BOUNDS[out.dtype.type]
+        reference.assert_output_close(out, expected_out, bound)
         reference.assert_lse_close(lse, expected_lse)
         return out, lse
 

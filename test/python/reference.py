@@ -1,4 +1,4 @@
-"""Attention in float64, an FP4 quantizer, and the error bounds. None of it uses fa4."""
+"""Attention in float64, a quantizer, and the error bounds. None of it uses fa4."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ BF16, F16 = ml_dtypes.bfloat16, np.float16
 
 # On the relative L2 error, by the type that probabilities are rounded to.
 BOUNDS = {BF16: 4e-3, F16: 6e-4}
+FP8_P_BOUND = 4e-2
 LSE_BOUND = 1e-3
 
 
@@ -30,47 +31,70 @@ class Quantized(NamedTuple):
     """The arguments of fa4.QuantizedTensor."""
 
     codes: np.ndarray
-    scales: np.ndarray
+    scales: np.ndarray | None
     global_scale: float
     format: str
 
 
-_SCALE_TYPES = {"nvfp4": ml_dtypes.float8_e4m3fn, "mxfp4": ml_dtypes.float8_e8m0fnu}
-_BLOCKS = {"nvfp4": 16, "mxfp4": 32}
+E2M1, E4M3, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
+# The code, the block scale, the block, and what the default global scale divides by.
+FORMATS = {
+    "nvfp4": (E2M1, E4M3, 16, 2688),
+    "mxfp4": (E2M1, E8M0, 32, None),
+    "mxfp8": (E4M3, E8M0, 32, None),
+    "fp8": (E4M3, None, 1, 448),
+}
 
 
+@np.errstate(all="ignore")
 def quantize(x, format, global_scale=None):
-    block = _BLOCKS[format]
+    """Step by step in float32. Codes in a block with a NaN scale are arbitrary."""
+    code_type, scale_type, block, full_range = FORMATS[format]
+    top = np.float32(ml_dtypes.finfo(code_type).max)
     blocks = x.astype(np.float32).reshape(*x.shape[:-1], x.shape[-1] // block, block)
+    finite = np.isfinite(blocks)
     if global_scale is None:
-        largest = np.abs(blocks).max(initial=0)
-        global_scale = largest / 2688 if format == "nvfp4" and largest else 1
+        largest = np.abs(blocks).max(initial=0, where=finite)
+        global_scale = (full_range and largest / np.float32(full_range)) or 1
     global_scale = np.float32(global_scale)
 
-    scales = np.abs(blocks).max(axis=-1) / (6 * global_scale)
-    if format == "nvfp4":
-        scales = np.minimum(scales, 448)
+    scales = np.abs(blocks).max(axis=-1) / (top * global_scale)
+    if scale_type is E8M0:
+        exponents = np.ceil(np.log2(scales.astype(np.float64))).clip(-127, 127)
+        scales = np.exp2(exponents)
     else:
-        scales = np.exp2(np.ceil(np.log2(np.maximum(scales, 2.0**-127), dtype=np.float64)))
-    scales = scales.astype(_SCALE_TYPES[format])
-
-    step = (scales.astype(np.float32) * global_scale)[..., None]
-    ratios = np.divide(blocks, step, out=np.zeros_like(blocks), where=step > 0)
-    codes = ratios.clip(-6, 6).astype(ml_dtypes.float4_e2m1fn).view(np.uint8).reshape(x.shape)
-    packed = codes[..., 0::2] | codes[..., 1::2] << 4
-    return Quantized(packed, scales.view(np.uint8), float(global_scale), format)
+        scales = np.minimum(scales, 448) if scale_type else np.ones_like(scales)
+    scales = np.where(finite.all(axis=-1), scales, np.nan).astype(scale_type or np.float32)
+    rounded = scales.astype(np.float32)[..., None]
+    ratios = np.where(blocks == 0, blocks, blocks * (1 / (rounded * global_scale)))
+    ratios = np.where(rounded == 0, 0, ratios).clip(-top, top)
+    codes = np.where(np.isnan(ratios), np.nan, ratios).astype(code_type)
+    codes = codes.view(np.uint8).reshape(x.shape)
+    if code_type is E2M1:
+        codes = codes[..., 0::2] | codes[..., 1::2] << 4
+    return Quantized(codes, scale_type and scales.view(np.uint8), float(global_scale), format)
 
 
 def values(x):
     """What an array or a Quantized stands for, in float64."""
     if not isinstance(x, Quantized):
         return x.astype(np.float64)
-    nibbles = np.stack([x.codes & 15, x.codes >> 4], axis=-1)
-    nibbles = nibbles.reshape(*x.codes.shape[:-1], 2 * x.codes.shape[-1])
-    magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[nibbles & 7]
-    scales = x.scales.view(_SCALE_TYPES[x.format]).astype(np.float64)
-    scales = np.repeat(scales, _BLOCKS[x.format], axis=-1)
-    return np.where(nibbles & 8, -magnitudes, magnitudes) * scales * x.global_scale
+    code_type, scale_type, block, _ = FORMATS[x.format]
+    if code_type is E2M1:
+        nibbles = np.stack([x.codes & 15, x.codes >> 4], axis=-1)
+        nibbles = nibbles.reshape(*x.codes.shape[:-1], 2 * x.codes.shape[-1])
+        magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[nibbles & 7]
+        codes = np.where(nibbles & 8, -magnitudes, magnitudes)
+    else:
+        codes = x.codes.view(E4M3).astype(np.float64)
+    if scale_type:
+        codes *= np.repeat(x.scales.view(scale_type).astype(np.float64), block, axis=-1)
+    return codes * x.global_scale
+
+
+def cosine(actual, expected):
+    actual = actual.astype(np.float64)
+    return np.vdot(actual, expected) / np.linalg.norm(actual) / np.linalg.norm(expected)
 
 
 def attention(q, k, v, *, causal=False, scale=None):
@@ -107,6 +131,6 @@ def assert_output_close(actual, expected, bound):
         assert relative_error(actual, expected) <= bound
 
 
-def assert_lse_close(actual, expected):
+def assert_lse_close(actual, expected, bound=LSE_BOUND):
     assert (actual.dtype, actual.shape) == (np.float32, expected.shape)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=LSE_BOUND)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=bound)

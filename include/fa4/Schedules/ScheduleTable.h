@@ -8,10 +8,10 @@
 
 namespace mlir::fa4 {
 
-/// What the rules of a table can ask about.
+/// What the rules of a table can ask about, as `#fa4_tile.rule` explains.
 struct AttentionProblem {
   int64_t dim, dimV;
-  bool causal, fp4;
+  bool causal, widens, widensFp8, fp8Qk, scaledQk, fp8Pv, keyTerm;
 };
 
 /// Applies, in order, each rule of the chip's table that `problem` meets.

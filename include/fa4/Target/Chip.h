@@ -26,8 +26,14 @@ struct Chip {
   int64_t tensorMemoryColumns;
   /// Whether one instruction adds or multiplies two f32 values.
   bool hasPackedF32;
-  /// Whether `cvt` widens FP4.
+  /// Whether `cvt` converts to and from FP4.
   bool hasFp4Convert;
+  /// Whether MMAs take FP4, and apply block scales.
+  bool hasScaledMma;
+  /// Whether an FP8 MMA can contract along the rows of its right operand.
+  bool transposesFp8;
+  /// Whether an FP8 MMA keeps all the bits of its f32 accumulator.
+  bool sumsFp8InF32;
 
   bool hasTensorMemory() const { return tensorMemoryColumns > 0; }
 };

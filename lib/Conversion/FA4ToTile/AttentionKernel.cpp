@@ -1,6 +1,7 @@
 #include "AttentionKernel.h"
 
 #include "fa4/Dialect/Tile/IR/Tile.h"
+#include "fa4/Target/Chip.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -10,8 +11,13 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// MMAs work on 16 channels at a time. Loads fill the rest with zeros.
-constexpr int64_t kChannelPadding = 16;
+/// MMAs work on 32 bytes of a row at a time. Loads fill the rest with zeros.
+constexpr int64_t kRowBytesPadding = 32;
+
+/// FP8 probabilities are 2^8 times too large, which keeps their tail above the
+/// least code. The maximum may then lag by little, or the largest would pass
+/// 448 and saturate.
+constexpr double kFp8Boost = 8, kFp8Headroom = 0.75;
 
 /// Concurrent CTAs should share about this much K and V, so that it stays in
 /// L2.
@@ -36,6 +42,11 @@ struct GlobalScale {
   Value late;
 };
 
+/// A factor of a dot. Only codes that the MMA scales itself have `scales`.
+struct Factor {
+  Value tile, scales;
+};
+
 class AttentionBuilder {
 public:
   AttentionBuilder(ScalarBuilder &b, AttentionOp op,
@@ -47,15 +58,12 @@ public:
   void build() {
     findWorkItem();
     findScales();
-    Value query = LoadOp::create(
-        b, RankedTensorType::get({rows, padded(op.getDim())}, element), "q",
-        views.query, ValueRange{batch, firstQuery, head, b.i32(0)},
-        AttentionOp::kTokenAxis);
+    Factor query = load("q", views.query, queryScale, rows, firstQuery, head);
 
     // A finite first maximum keeps rows without a visible key free of NaN.
     Softmax state{splat(std::numeric_limits<float>::lowest(), f32Rows()),
                   splat(0.0, f32Tile(kColumnGroup)),
-                  splat(0.0, f32Tile(padded(op.getDimV())))};
+                  splat(0.0, f32Tile(padded(op.getDimV(), element)))};
     Value tiles = TripCountOp::create(b, b.ceilDiv(visibleKeys(), keysPerTile));
     Value zero = b.i32(0), one = b.i32(1);
     auto loop = scf::ForOp::create(
@@ -73,9 +81,11 @@ public:
   }
 
 private:
-  static int64_t padded(int64_t dim) {
-    return llvm::alignToPowerOf2(dim, kChannelPadding);
+  static int64_t padded(int64_t columns, Type type) {
+    return llvm::alignToPowerOf2(columns, kRowBytesPadding * 8 /
+                                              type.getIntOrFloatBitWidth());
   }
+  static ViewType typeOf(Value view) { return cast<ViewType>(view.getType()); }
   static Softmax unpack(ValueRange values) {
     return {values[0], values[1], values[2]};
   }
@@ -94,13 +104,15 @@ private:
     return ExtentOp::create(b, view, axis);
   }
 
-  GlobalScale loadGlobalScale(const KeyValueViews &operand) {
+  GlobalScale loadGlobalScale(const OperandViews &operand, Value ownHead) {
     if (!operand.globalScale)
       return {nullptr, b.f32(1.0)};
-    Value scale = LoadScalarOp::create(b, operand.globalScale);
-    auto scalesType = cast<ViewType>(operand.scales.getType());
-    if (!element.isF16() ||
-        !isa<Float8E8M0FNUType>(scalesType.getElementType()))
+    Value indices[] = {batch, ownHead};
+    Value scale = LoadScalarOp::create(
+        b, operand.globalScale,
+        ArrayRef(indices).take_front(typeOf(operand.globalScale).getRank()));
+    if (!element.isF16() || !operand.isWidened || !operand.scales ||
+        !isa<Float8E8M0FNUType>(typeOf(operand.scales).getElementType()))
       return {nullptr, scale};
 
     // E8M0 scales span more than f16 does. With all but one or two of the
@@ -117,7 +129,7 @@ private:
   }
 
   void findWorkItem() {
-    queries = extent(views.query, AttentionOp::kTokenAxis);
+    queries = extent(views.query.data, AttentionOp::kTokenAxis);
     keys = extent(views.key.data, AttentionOp::kTokenAxis);
     int64_t groupSize = op.getHeads() / op.getKvHeads();
     Value item = WorkItemOp::create(b);
@@ -130,8 +142,8 @@ private:
     } else {
       // Longest first, within sections of as many heads as share L2.
       int64_t bytesPerKey = 2 * (op.getDim() + op.getDimV());
-      Value allKvHeads =
-          b.mul(extent(views.query, AttentionOp::kBatchAxis), op.getKvHeads());
+      Value allKvHeads = b.mul(
+          extent(views.query.data, AttentionOp::kBatchAxis), op.getKvHeads());
       Value fitting = b.div(kSharedKeyValueBytes / bytesPerKey, b.max(keys, 1));
       Value perSection = b.mul(b.min(b.max(fitting, 1), allKvHeads), groupSize);
       Value sectionItems = b.mul(perSection, queryTiles);
@@ -149,12 +161,15 @@ private:
   }
 
   void findScales() {
-    keyScale = loadGlobalScale(views.key);
-    valueScale = loadGlobalScale(views.value);
+    queryScale = loadGlobalScale(views.query, head);
+    keyScale = loadGlobalScale(views.key, kvHead);
+    valueScale = loadGlobalScale(views.value, kvHead);
+    dotScale = b.createOrFold<arith::MulFOp>(queryScale.late, keyScale.late);
     // The scale can join the exponent's FMA only if it keeps the scores' order.
     double scale = op.getSoftmaxScale() > 0 ? op.getSoftmaxScale() : 1.0;
-    toLog2 = b.createOrFold<arith::MulFOp>(keyScale.late,
-                                           b.f32(scale * llvm::numbers::log2e));
+    toLog2 = b.f32(scale * llvm::numbers::log2e);
+    if (!views.keyTerm)
+      toLog2 = b.createOrFold<arith::MulFOp>(dotScale, toLog2);
   }
 
   /// How many keys the work item's last query sees.
@@ -165,32 +180,62 @@ private:
     return b.max(b.sub(keys, laterQueries), 0);
   }
 
-  Value loadKeyValue(StringRef name, const KeyValueViews &operand, int64_t dim,
-                     const GlobalScale &scale, Value firstKey) {
-    auto load = [&](const Twine &loadName, Value view, int64_t columns) {
-      Type type = cast<ViewType>(view.getType()).getElementType();
+  Factor load(StringRef name, const OperandViews &operand,
+              const GlobalScale &scale, int64_t tokens, Value firstToken,
+              Value ownHead) {
+    auto loadPart = [&](StringRef suffix, Value view, int64_t columns) {
       return LoadOp::create(
-          b, RankedTensorType::get({keysPerTile, columns}, type),
-          loadName.str(), view, ValueRange{batch, firstKey, kvHead, b.i32(0)},
-          AttentionOp::kTokenAxis);
+          b,
+          RankedTensorType::get({tokens, columns},
+                                typeOf(view).getElementType()),
+          (name + suffix).str(), view,
+          ValueRange{batch, firstToken, ownHead, b.i32(0)},
+          AttentionOp::kTokenAxis, /*aligned=*/suffix == "_codes");
     };
-    if (!operand.scales)
-      return load(name, operand.data, padded(dim));
-    int64_t blocks = cast<ViewType>(operand.scales.getType()).getShape().back();
-    Value codes = load(name + "_codes", operand.data, dim / 2);
-    Value scales = load(name + "_scales", operand.scales, blocks);
-    return tile::DequantizeOp::create(
-        b, RankedTensorType::get({keysPerTile, dim}, element),
-        anchor(name + "_wide"), codes, scales, scale.early);
+    int64_t stored = typeOf(operand.data).getShape().back();
+    int64_t blocks =
+        operand.scales ? typeOf(operand.scales).getShape().back() : 0;
+    if (!operand.isWidened) {
+      int64_t columns = padded(stored, typeOf(operand.data).getElementType());
+      return {loadPart("", operand.data, columns),
+              blocks ? loadPart("_mma_scales", operand.scales,
+                                blocks * columns / stored)
+                     : Value()};
+    }
+    Value codes = loadPart("_codes", operand.data, stored);
+    Value scales =
+        blocks ? loadPart("_scales", operand.scales, blocks) : Value();
+    auto type = RankedTensorType::get({tokens, countValues(getTileType(codes))},
+                                      element);
+    return {tile::DequantizeOp::create(b, type, anchor(name + "_wide"), codes,
+                                       scales, scale.early),
+            nullptr};
   }
 
-  /// The scores of one key tile, short of a factor `toLog2`. Hidden ones are
-  /// minus infinity.
-  Value computeScores(Value query, Value firstKey) {
+  /// `count` values of this work item's head, from `first` on.
+  Value loadTerms(StringRef name, Value view, Value first, int64_t count) {
+    return LoadOp::create(b, RankedTensorType::get({count}, b.getF32Type()),
+                          name, view, ValueRange{batch, head, first},
+                          /*axis=*/2, /*aligned=*/false);
+  }
+
+  /// The scores of one key tile, short of a factor `toLog2` and of the query's
+  /// term. Hidden ones are minus infinity.
+  Value computeScores(const Factor &query, Value firstKey) {
     RankedTensorType type = f32Tile(keysPerTile);
-    Value key = loadKeyValue("k", views.key, op.getDim(), keyScale, firstKey);
-    Value scores = DotOp::create(b, type, "qk", query, key, /*transposed=*/true,
-                                 /*acc=*/Value());
+    Factor key = load("k", views.key, keyScale, keysPerTile, firstKey, kvHead);
+    SmallVector<Value> scales;
+    if (key.scales)
+      scales = {query.scales, key.scales};
+    Value scores = DotOp::create(b, type, "qk", query.tile, key.tile,
+                                 /*transposed=*/true, /*acc=*/Value(), scales);
+    if (views.keyTerm) {
+      // Padded, so that any role up to a warpgroup can load them.
+      Value terms =
+          loadTerms("key_term", views.keyTerm, firstKey,
+                    llvm::alignToPowerOf2(keysPerTile, kWarpGroupThreads));
+      scores = AddColumnsOp::create(b, "add_term", scores, dotScale, terms);
+    }
     if (!(op.getSoftmaxScale() > 0))
       scores =
           arith::MulFOp::create(b, scores, splat(op.getSoftmaxScale(), type));
@@ -210,14 +255,18 @@ private:
   }
 
   /// One step of the online softmax.
-  Softmax update(const Softmax &old, Value query, Value firstKey) {
+  Softmax update(const Softmax &old, const Factor &query, Value firstKey) {
     Value scores = computeScores(query, firstKey);
     RankedTensorType type = getTileType(scores);
 
     Value tileMax =
         ReduceOp::create(b, f32Rows(), anchor("max"), ReduceKind::Max, scores);
     tileMax = arith::MulFOp::create(b, tileMax, broadcast(toLog2, f32Rows()));
-    Value max = RunningMaxOp::create(b, old.max, tileMax);
+    bool isFp8 = views.value.globalScale && !views.value.isWidened;
+    if (isFp8)
+      tileMax = arith::SubFOp::create(b, tileMax, splat(kFp8Boost, f32Rows()));
+    Value max = RunningMaxOp::create(
+        b, old.max, tileMax, isFp8 ? b.getF32FloatAttr(kFp8Headroom) : nullptr);
     Value decay =
         math::Exp2Op::create(b, arith::SubFOp::create(b, old.max, max));
 
@@ -232,14 +281,16 @@ private:
     Value sums =
         math::FmaOp::create(b, old.sums, broadcast(decay, sumsType), tileSums);
 
-    Value narrow =
-        ConvertOp::create(b, type.clone(element), anchor("p"), weights);
+    Value narrow = ConvertOp::create(
+        b, type.clone(isFp8 ? b.getType<Float8E4M3FNType>() : element),
+        anchor("p"), weights);
     Value rescaled =
         ScaleRowsOp::create(b, anchor("rescale"), old.output, decay);
-    Value value =
-        loadKeyValue("v", views.value, op.getDimV(), valueScale, firstKey);
-    Value output = DotOp::create(b, rescaled.getType(), "pv", narrow, value,
-                                 /*transposed=*/false, rescaled);
+    Factor value =
+        load("v", views.value, valueScale, keysPerTile, firstKey, kvHead);
+    Value output =
+        DotOp::create(b, rescaled.getType(), "pv", narrow, value.tile,
+                      /*transposed=*/false, rescaled, ValueRange());
     return {max, sums, output};
   }
 
@@ -270,6 +321,11 @@ private:
         arith::AddFOp::create(b, state.max, math::Log2Op::create(b, total));
     Value lse =
         arith::MulFOp::create(b, log2Sum, splat(llvm::numbers::ln2, f32Rows()));
+    if (views.queryTerm) {
+      Value terms = loadTerms("query_term", views.queryTerm, firstQuery, rows);
+      lse = math::FmaOp::create(b, terms,
+                                splat(op.getSoftmaxScale(), f32Rows()), lse);
+    }
     StoreOp::create(b, "lse", lse, views.lse,
                     ValueRange{batch, head, firstQuery}, /*axis=*/2);
   }
@@ -280,8 +336,11 @@ private:
   int64_t rows, keysPerTile;
   Type element;
 
-  Value queries, keys, batch, head, kvHead, firstQuery, toLog2;
-  GlobalScale keyScale, valueScale;
+  Value queries, keys, batch, head, kvHead, firstQuery;
+  /// From a dot of stored values to one of the operands; from a score to powers
+  /// of two.
+  Value dotScale, toLog2;
+  GlobalScale queryScale, keyScale, valueScale;
 };
 } // namespace
 

@@ -8,14 +8,17 @@
 
 namespace mlir::fa4 {
 
-/// K or V as it lies in memory. Only quantized operands have scales.
-struct KeyValueViews {
+/// Q, K or V as it lies in memory. Only quantized operands have scales.
+struct OperandViews {
   Value data, scales, globalScale;
+  /// Whether codes become 16-bit floats, rather than go to the MMA as they are.
+  bool isWidened = false;
 };
 
 struct AttentionViews {
-  Value query;
-  KeyValueViews key, value;
+  OperandViews query, key, value;
+  /// Either may be null.
+  Value queryTerm, keyTerm;
   /// `lse` is null if it is not wanted.
   Value output, lse;
 };

@@ -287,15 +287,30 @@ LogicalResult Emitter::launchKernels(Value stream) {
     FailureOr<LLVM::GlobalOp> launch = runtime.getLaunch(op, labels);
     if (failed(launch))
       return failure();
+    for (size_t i = op.getInputs().size();
+         op.getCleared() && i < tensors.size(); ++i)
+      require("fa4rt_clear", {pointers[i], string(labels[i]), stream});
     require("fa4rt_launch", {address(*launch), stream,
                              lowerIndex(op.getItems()), spill(pointers)});
   }
   return success();
 }
 
+static bool needsAlignedRows(func::FuncOp source, Value input) {
+  for (auto launch : source.getOps<host::LaunchOp>())
+    if (host::AbiAttr abi = launch.getAbiAttr())
+      for (host::ParamAttr param : abi.getParams())
+        if ((param.getKind() == host::ParamKind::TensorMap ||
+             param.getKind() == host::ParamKind::Rows) &&
+            stripCasts(launch.getTensors()[param.getOperand()]) == input)
+          return true;
+  return false;
+}
+
 static EntryPoint describe(func::FuncOp source) {
-  EntryPoint entry = {source.getName(), source.getFunctionType(), {}};
+  EntryPoint entry = {source.getName(), source.getFunctionType(), {}, {}};
   for (Value input : source.getArguments()) {
+    entry.alignedInputs.push_back(needsAlignedRows(source, input));
     auto named = dyn_cast<NameLoc>(input.getLoc());
     entry.inputNames.push_back(named ? sanitizeIdentifier(named.getName())
                                      : "");
@@ -309,6 +324,8 @@ static void recordEntryPoint(const EntryPoint &entry, LLVM::LLVMFuncOp func) {
   auto *dialect = b.getContext()->getLoadedDialect<host::HostDialect>();
   dialect->getSourceNameAttrHelper().setAttr(func, b.getStringAttr(entry.name));
   dialect->getSourceTypeAttrHelper().setAttr(func, TypeAttr::get(entry.type));
+  dialect->getAlignedInputsAttrHelper().setAttr(
+      func, b.getDenseBoolArrayAttr(entry.alignedInputs));
   dialect->getInputNamesAttrHelper().setAttr(
       func, b.getStrArrayAttr(llvm::to_vector_of<StringRef>(entry.inputNames)));
 }

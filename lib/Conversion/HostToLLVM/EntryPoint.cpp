@@ -46,7 +46,10 @@ SmallVector<EntryPoint> fa4::getEntryPoints(ModuleOp module) {
     ArrayAttr inputs = dialect->getInputNamesAttrHelper().getAttr(func);
     if (!name || !type || !inputs || !isa<FunctionType>(type.getValue()))
       continue;
-    EntryPoint entry = {name, cast<FunctionType>(type.getValue()), {}};
+    EntryPoint entry = {name, cast<FunctionType>(type.getValue()), {}, {}};
+    if (auto aligned = dialect->getAlignedInputsAttrHelper().getAttr(func))
+      llvm::append_range(entry.alignedInputs, aligned.asArrayRef());
+    entry.alignedInputs.resize(entry.type.getNumInputs());
     for (Attribute input : inputs) {
       auto string = dyn_cast<StringAttr>(input);
       entry.inputNames.push_back(string ? sanitizeIdentifier(string) : "");

@@ -120,6 +120,8 @@ static FA4RtParamKind getRuntimeKind(host::ParamKind kind) {
     return FA4RT_TENSOR_MAP;
   case host::ParamKind::Pointer:
     return FA4RT_POINTER;
+  case host::ParamKind::Rows:
+    return FA4RT_ROWS;
   case host::ParamKind::Extent:
     return FA4RT_EXTENT;
   case host::ParamKind::Stride:

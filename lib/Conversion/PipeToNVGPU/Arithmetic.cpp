@@ -90,6 +90,10 @@ static LogicalResult lowerToIntrinsic(Emitter &e, Operation *op,
   return success();
 }
 
+static LogicalResult lowerAbs(Emitter &e, math::AbsFOp op) {
+  return lowerToIntrinsic(e, op, "llvm.fabs");
+}
+
 // Each of these is within 2 ulp, and exp2 flushes subnormal results to zero.
 static LogicalResult lowerExp2(Emitter &e, math::Exp2Op op) {
   return lowerToIntrinsic(e, op, "llvm.nvvm.ex2.approx.ftz");
@@ -132,12 +136,26 @@ static void lowerScaleRows(Emitter &e, tile::ScaleRowsOp op) {
   Registers factors;
   for (Value factor : e.get(op.getFactors()))
     factors.append(Fragment(op).columns, factor);
-  e.set(op, applyPacked<arith::MulFOp>(e, {e.get(op.getSource()), factors}));
+  Registers source = e.get(op.getSource());
+  e.set(op, op.getAddend() ? applyPacked<LLVM::FMAOp>(
+                                 e, {source, factors, e.get(op.getAddend())})
+                           : applyPacked<arith::MulFOp>(e, {source, factors}));
 }
 
 static LogicalResult lowerConvert(Emitter &e, tile::ConvertOp op) {
-  if (Fragment(op).columns % 2 != 0)
-    return op.emitOpError("needs an even number of columns");
+  Fragment from(op.getSource()), to(op);
+  if (int64_t perWord = 32 / std::min(from.bits, to.bits);
+      to.columns % perWord != 0)
+    return op.emitOpError("needs a multiple of ") << perWord << " columns";
+  if (to.bits == 8)
+    return e.set(op, packFp8(e, e.get(op.getSource()))), success();
+  if (to.bits == 32) {
+    Registers values;
+    for (Value word : e.get(op.getSource()))
+      llvm::append_range(values,
+                         unpackPair(e, word, from.type.getElementType()));
+    return e.set(op, values), success();
+  }
   auto narrow = VectorType::get(2, op.getType().getElementType());
   Registers source = e.get(op.getSource()), words;
   for (size_t i = 0; i < source.size(); i += 2) {
@@ -245,11 +263,12 @@ void pipe::populateArithmeticPatterns(Patterns &patterns) {
                  arith::MaximumFOp, arith::MinimumFOp, arith::CmpFOp,
                  arith::CmpIOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
                  arith::MinSIOp, arith::MaxSIOp, arith::AndIOp, arith::OrIOp,
-                 arith::SIToFPOp>(patterns);
+                 arith::DivUIOp, arith::RemUIOp, arith::SIToFPOp>(patterns);
   patterns.add(lowerPacked<arith::AddFOp>);
   patterns.add(lowerPacked<arith::SubFOp>);
   patterns.add(lowerPacked<arith::MulFOp>);
   patterns.add(lowerPacked<math::FmaOp, LLVM::FMAOp>);
+  patterns.add(lowerAbs);
   patterns.add(lowerExp2);
   patterns.add(lowerLog2);
   patterns.add(lowerDivide);

@@ -1,4 +1,4 @@
-// Widens FP4 codes to 16-bit floats, two to a register.
+// Widens FP4 and FP8 codes, and applies their block scales.
 
 #include "Emitter.h"
 
@@ -57,16 +57,31 @@ static Widened widenByPlacement(Emitter &e, Value codes, bool toBf16) {
   return {pairs, toBf16 ? 126 : 14};
 }
 
-/// The block scale in the low byte of `bits`, as f32.
-static Value decodeScale(Emitter &e, Value bits, Type format) {
-  if (isa<Float8E4M3FNType>(format)) {
-    Value bytes = e.bitcast(arith::TruncIOp::create(e, e.getI16Type(), bits),
-                            VectorType::get(2, e.getI8Type()));
-    Value pair = NVVM::ConvertF8x2ToF16x2Op::create(
-        e, VectorType::get(2, e.getF16Type()), bytes, /*relu=*/false, format);
-    return arith::ExtFOp::create(e, e.getF32Type(),
-                                 e.splitVector(pair).front());
-  }
+static Widened widenFp4(Emitter &e, Value codes, bool toBf16) {
+  return e.chip.hasFp4Convert ? widenByConversion(e, codes, toBf16)
+                              : widenByPlacement(e, codes, toBf16);
+}
+
+/// The two E4M3 values in the low half of `bits`, as a word of f16.
+static Value widenFp8Pair(Emitter &e, Value bits) {
+  Value bytes = e.bitcast(arith::TruncIOp::create(e, e.getI16Type(), bits),
+                          VectorType::get(2, e.getI8Type()));
+  Value pair = NVVM::ConvertF8x2ToF16x2Op::create(
+      e, VectorType::get(2, e.getF16Type()), bytes, /*relu=*/false,
+      e.getType<Float8E4M3FNType>());
+  return e.bitcast(pair, e.getI32Type());
+}
+
+Registers pipe::unpackPair(Emitter &e, Value word, Type element) {
+  Registers pair = e.splitVector(e.bitcast(word, VectorType::get(2, element)));
+  for (Value &value : pair)
+    value = arith::ExtFOp::create(e, e.getF32Type(), value);
+  return pair;
+}
+
+Value pipe::decodeScale(Emitter &e, Value bits, Type format) {
+  if (isa<Float8E4M3FNType>(format))
+    return unpackPair(e, widenFp8Pair(e, bits), e.getF16Type()).front();
   // Codes 0 and 255 are 2^-127 and NaN, which both set the top mantissa bit.
   Value exponent = e.bitAnd(bits, 0xFF);
   Value isExtreme = e.less(e.bitAnd(e.add(exponent, 1), 0xFF), 2);
@@ -74,33 +89,35 @@ static Value decodeScale(Emitter &e, Value bits, Type format) {
   return e.bitcast(e.bitOr(e.shl(exponent, 23), mantissa), e.getF32Type());
 }
 
-static void lowerDequantize(Emitter &e, tile::DequantizeOp op) {
+/// What multiplies the codes of one block, as f32.
+static Value getScale(Emitter &e, tile::DequantizeOp op, int64_t row,
+                      int64_t block) {
+  Value word =
+      Fragment(op.getScales()).getRow(e.get(op.getScales()), row)[block / 4];
+  Value scale = decodeScale(e, e.shr(word, block % 4 * 8),
+                            getElementTypeOrSelf(op.getScales()));
+  if (op.getFactor())
+    scale = arith::MulFOp::create(e, scale, e.scalar(op.getFactor()));
+  return scale;
+}
+
+/// An FP4 code times a scale is exact in 16 bits, so pairs can be multiplied.
+static Registers widenInPairs(Emitter &e, tile::DequantizeOp op,
+                              ArrayRef<Value> words, Value scale) {
   auto pairType = VectorType::get(2, op.getType().getElementType());
-  Type format = op.getScales().getType().getElementType();
   bool toBf16 = pairType.getElementType().isBF16();
   auto twice = [&](Value value) -> Value {
     return arith::TruncFOp::create(e, pairType, e.makeVector({value, value}));
   };
-
-  Fragment codes(op.getCodes()), scales(op.getScales());
-  Registers codeWords = e.get(op.getCodes()),
-            scaleWords = e.get(op.getScales());
   Registers factors, results;
-  int64_t wordsPerBlock = op.getBlockSize() / 8;
-  for (int64_t i : llvm::seq(codes.size())) {
-    Widened widened = e.chip.hasFp4Convert
-                          ? widenByConversion(e, codeWords[i], toBf16)
-                          : widenByPlacement(e, codeWords[i], toBf16);
-    if (i % wordsPerBlock == 0) {
-      int64_t block = i % codes.registersPerRow / wordsPerBlock;
-      Value word =
-          scales.getRow(scaleWords, i / codes.registersPerRow)[block / 4];
-      Value scale = decodeScale(e, e.shr(word, block % 4 * 8), format);
-      if (op.getFactor())
-        scale = arith::MulFOp::create(e, scale, e.scalar(op.getFactor()));
+  for (Value word : words) {
+    Widened widened = widenFp4(e, word, toBf16);
+    if (factors.empty()) {
       Value correction = e.f32(std::ldexp(1.0, widened.exponent));
       // E4M3 scales are below 2^9, and may leave room for the correction.
-      bool isBounded = isa<Float8E4M3FNType>(format) && !op.getFactor();
+      bool isBounded =
+          isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getScales())) &&
+          !op.getFactor();
       int headroom = isBounded ? (toBf16 ? 128 : 16) - 9 : 0;
       if (widened.exponent <= headroom)
         factors = {twice(e.createOrFold<arith::MulFOp>(scale, correction))};
@@ -113,6 +130,57 @@ static void lowerDequantize(Emitter &e, tile::DequantizeOp op) {
         pair = arith::MulFOp::create(e, pair, factor);
       results.push_back(e.bitcast(pair, e.getI32Type()));
     }
+  }
+  return results;
+}
+
+/// `scale` may be null.
+static Registers widenThroughF32(Emitter &e, ArrayRef<Value> words, bool isFp4,
+                                 Value scale, Type element) {
+  Registers results;
+  for (Value word : words) {
+    Widened widened =
+        isFp4
+            ? widenFp4(e, word, /*toBf16=*/false)
+            : Widened{{widenFp8Pair(e, word), widenFp8Pair(e, e.shr(word, 16))},
+                      0};
+    Value correction = e.f32(std::ldexp(1.0, widened.exponent));
+    for (Value pair : widened.pairs) {
+      Registers values = unpackPair(e, pair, e.getF16Type());
+      for (Value &value : values) {
+        value = e.createOrFold<arith::MulFOp>(value, correction);
+        if (scale)
+          value = arith::MulFOp::create(e, value, scale);
+      }
+      if (element.isF32())
+        llvm::append_range(results, values);
+      else if (element.isF16() && !isFp4 && !scale)
+        results.push_back(pair);
+      else
+        results.push_back(
+            e.bitcast(arith::TruncFOp::create(e, VectorType::get(2, element),
+                                              e.makeVector(values)),
+                      e.getI32Type()));
+    }
+  }
+  return results;
+}
+
+static void lowerDequantize(Emitter &e, tile::DequantizeOp op) {
+  Fragment codes(op.getCodes());
+  Type element = op.getType().getElementType();
+  bool isFp4 = codes.type.getElementType().isInteger(8);
+  int64_t blocks = op.getScales() ? Fragment(op.getScales()).columns : 1;
+  int64_t wordsPerBlock = codes.registersPerRow / blocks;
+  Registers all = e.get(op.getCodes()), results;
+  for (int64_t i : llvm::seq(codes.rows * blocks)) {
+    auto words = ArrayRef(all).slice(i * wordsPerBlock, wordsPerBlock);
+    Value scale =
+        op.getScales() ? getScale(e, op, i / blocks, i % blocks) : nullptr;
+    llvm::append_range(results,
+                       isFp4 && !element.isF32()
+                           ? widenInPairs(e, op, words, scale)
+                           : widenThroughF32(e, words, isFp4, scale, element));
   }
   e.set(op, results);
 }

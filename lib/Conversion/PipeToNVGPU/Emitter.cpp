@@ -99,7 +99,8 @@ Value Emitter::getParam(host::ParamKind kind, Value view, int64_t axis,
                                 getI8Type(), kTensorMapBytes)));
     attrs.set("llvm.align", getI64IntegerAttr(kTensorMapAlignment));
     attrs.set("nvvm.grid_constant", getUnitAttr());
-  } else if (kind == host::ParamKind::Pointer) {
+  } else if (kind == host::ParamKind::Pointer ||
+             kind == host::ParamKind::Rows) {
     type = LLVM::LLVMPointerType::get(context, kGlobalSpace);
   } else if (kind == host::ParamKind::Stride) {
     type = getI64Type();

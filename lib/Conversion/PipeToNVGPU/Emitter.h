@@ -42,8 +42,10 @@ void populateControlFlowPatterns(Patterns &patterns);
 void populateArithmeticPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
 void populateDequantizePatterns(Patterns &patterns);
+void populateQuantizePatterns(Patterns &patterns);
 void populateGlobalMemoryPatterns(Patterns &patterns);
 void populateSlotPatterns(Patterns &patterns);
+void populateTransposePatterns(Patterns &patterns);
 void populateBarrierPatterns(Patterns &patterns);
 void populateWgmmaPatterns(Patterns &patterns);
 void populateTcgen05Patterns(Patterns &patterns);
@@ -135,6 +137,15 @@ inline auto getLaterEffects(Operation *op) {
 std::string tieResults(size_t count);
 /// `$first,...`, for `count` operands of inline assembly.
 std::string listOperands(int64_t first, int64_t count);
+
+/// The block scale in the low byte of `bits`, as f32.
+Value decodeScale(Emitter &e, Value bits, Type format);
+
+/// Rounds f32 values to E4M3, saturating, and packs each four in a word.
+Registers packFp8(Emitter &e, ArrayRef<Value> values);
+
+/// The two 16-bit floats of `word`, as f32.
+Registers unpackPair(Emitter &e, Value word, Type element);
 
 /// Initializes the barriers that are in use. One thread runs this.
 LogicalResult initializeBarriers(Emitter &e, tile::KernelOp kernel);

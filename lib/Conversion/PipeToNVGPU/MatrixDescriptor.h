@@ -8,8 +8,13 @@
 
 namespace mlir::fa4::pipe {
 
-/// One instruction contracts this many 16-bit elements.
-constexpr int64_t kMmaDepth = 16;
+/// One instruction contracts this many bytes of each row.
+constexpr int64_t kMmaBytes = 32;
+
+/// How many instructions contract a left operand of this type.
+inline int64_t countMmaSteps(RankedTensorType lhs) {
+  return lhs.getDimSize(1) * lhs.getElementTypeBitWidth() / 8 / kMmaBytes;
+}
 
 class MatrixDescriptor {
 public:
@@ -21,10 +26,14 @@ public:
   /// The descriptor for the `step`-th instruction of the contraction.
   Value get(int64_t step);
 
+  /// The descriptor with which `tcgen05.cp` finds a chunk of block scales.
+  static Value ofScales(Emitter &e, Value slot, int64_t chunk);
+
 private:
   Emitter &e;
   Panels panels;
   bool alongColumns;
+  int64_t elementBytes;
   Value low;
   int64_t high;
 };

@@ -23,8 +23,10 @@ static Patterns getPatterns(const Chip &chip) {
   populateArithmeticPatterns(patterns);
   populateShapePatterns(patterns);
   populateDequantizePatterns(patterns);
+  populateQuantizePatterns(patterns);
   populateGlobalMemoryPatterns(patterns);
   populateSlotPatterns(patterns);
+  populateTransposePatterns(patterns);
   populateBarrierPatterns(patterns);
   if (chip.hasTensorMemory())
     populateTcgen05Patterns(patterns);
@@ -101,6 +103,13 @@ static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
 
 static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
                                const Resources &resources) {
+  auto roles = llvm::to_vector(kernel.getOps<RoleOp>());
+  if (kernel.getOps<RingOp>().empty()) {
+    LogicalResult status = lowerRoles(e, roles, resources.entryRegisters);
+    LLVM::ReturnOp::create(e, ValueRange());
+    return status;
+  }
+
   auto setUp = scf::IfOp::create(e, e.equal(e.thread, 0));
   e.setInsertionPoint(setUp.thenYield());
   if (failed(initializeBarriers(e, kernel)))
@@ -114,8 +123,7 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   if (resources.tensorColumns > 0)
     loadTensorMemoryAddress(e, resources.tensorColumns);
 
-  if (failed(lowerRoles(e, llvm::to_vector(kernel.getOps<RoleOp>()),
-                        resources.entryRegisters)))
+  if (failed(lowerRoles(e, roles, resources.entryRegisters)))
     return failure();
 
   e.setLoc(kernel.getLoc());

@@ -1,6 +1,7 @@
 // Moves tiles in and out of shared memory: by TMA, and to and from registers.
 
 #include "Emitter.h"
+#include "SwizzledRow.h"
 
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/IR/Matchers.h"
@@ -90,32 +91,6 @@ static void lowerCopyOut(Emitter &e, CopyOutOp op) {
   NVVM::CpAsyncBulkCommitGroupOp::create(e);
 }
 
-namespace {
-/// Addresses the 16-byte chunks of one row of a slot.
-class SwizzledRow {
-public:
-  /// `skew` is a number of chunks, 0 or 1, that is added to even chunks.
-  SwizzledRow(Emitter &e, Value slot, Value row, ScalarBuilder::Int skew = 0)
-      : e(e), panels(Channel::ofSlot(slot).getTile()),
-        base(e.getSlotOffset(slot)) {
-    Value start = e.mul(row, panels.width);
-    Value pattern = e.bitAnd(e.shr(start, 7), panels.width / 16 - 1);
-    firstChunk = e.bitXor(start, e.shl(e.bitXor(pattern, skew), 4));
-  }
-
-  Value getPointer(int64_t byte) {
-    Value inPanel = e.add(base, e.bitXor(firstChunk, byte % panels.width));
-    return e.getSharedPointer(
-        e.add(inPanel, byte / panels.width * panels.getBytes()));
-  }
-
-private:
-  Emitter &e;
-  Panels panels;
-  Value base, firstChunk;
-};
-} // namespace
-
 /// Calls `visit` with each run of a thread's registers that one instruction
 /// moves, as a first index and a count, and with its place in the slot.
 template <typename Op>
@@ -150,8 +125,55 @@ static LogicalResult verifyWholeChunks(Op op, const Fragment &fragment) {
   return op.emitOpError("must move whole chunks of ") << bits / 8 << " bytes";
 }
 
+static void lowerReadAcross(Emitter &e, ReadAcrossOp op) {
+  Fragment fragment(op);
+  Value slot = e.getSlotOffset(op.getSlot());
+  Value first = e.add(slot, e.mul(e.getFirstColumn(fragment), 4));
+  int64_t count = fragment.isWgmma ? 2 : 4;
+  Registers row, results;
+  for (int64_t column = 0; column < fragment.columns; column += count) {
+    Value pointer =
+        e.getSharedPointer(e.add(first, 4 * fragment.getColumnOffset(column)));
+    llvm::append_range(row, e.splitVector(LLVM::LoadOp::create(
+                                e, VectorType::get(count, e.getF32Type()),
+                                pointer, 4 * count)));
+  }
+  for (int64_t i = 0; i < fragment.rows; ++i)
+    llvm::append_range(results, row);
+  e.set(op, results);
+}
+
+/// Fills whole chunks, since `tcgen05.cp` reads them whole.
+static LogicalResult writeScales(Emitter &e, WriteOp op,
+                                 const Fragment &fragment) {
+  if (fragment.type.getShape() != op.getSlot().getType().getTile().getShape())
+    return op.emitOpError("must write all the block scales at once");
+  Registers registers = e.get(op.getValue());
+  Value slot = e.getSlotOffset(op.getSlot());
+  for (int64_t row = 0; fragment.getRowOffset(row) < ScaleChunks::kRows;
+       ++row) {
+    Value index = e.add(e.getFirstRow(fragment), fragment.getRowOffset(row));
+    Value lane = e.mul(e.rem(index, 32), 16);
+    Value first = e.add(slot, e.add(lane, e.mul(e.div(index, 32), 4)));
+    bool allFit = fragment.getRowOffset(row + 1) <= ScaleChunks::kRows;
+    e.buildIf(allFit ? e.i1(true) : e.less(index, ScaleChunks::kRows), [&] {
+      for (int64_t chunk : llvm::seq(fragment.registersPerRow)) {
+        Value word = row < fragment.rows
+                         ? fragment.getRow(registers, row)[chunk]
+                         : e.i32(0);
+        LLVM::StoreOp::create(
+            e, word,
+            e.getSharedPointer(e.add(first, chunk * ScaleChunks::kBytes)));
+      }
+    });
+  }
+  return success();
+}
+
 static LogicalResult lowerRead(Emitter &e, ReadOp op) {
   Fragment fragment(op);
+  if (ScaleChunks::hold(op.getSlot().getType().getTile()))
+    return op.emitOpError("cannot read block scales, which only an MMA can");
   if (failed(verifyWholeChunks(op, fragment)))
     return failure();
   if (op.getSlot().getType().getSpace() == Space::Tensor)
@@ -191,6 +213,8 @@ static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
 
 static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
   Fragment fragment(op.getValue());
+  if (ScaleChunks::hold(op.getSlot().getType().getTile()))
+    return writeScales(e, op, fragment);
   if (failed(verifyWholeChunks(op, fragment)))
     return failure();
   if (op.getSlot().getType().getSpace() == Space::Tensor)
@@ -218,5 +242,6 @@ void pipe::populateSlotPatterns(Patterns &patterns) {
   patterns.add(lowerCopyIn);
   patterns.add(lowerCopyOut);
   patterns.add(lowerRead);
+  patterns.add(lowerReadAcross);
   patterns.add(lowerWrite);
 }

@@ -128,39 +128,108 @@ void pipe::writeTensorMemory(Emitter &e, WriteOp op) {
     NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::STORE);
 }
 
-/// The instruction descriptor of `kind::f16` with an f32 result.
-static int64_t describeInstruction(MmaOp op) {
-  RankedTensorType dest = op.getDest().getType().getTile();
-  int64_t f32Result = 1;
-  int64_t operandType =
-      op.getRhs().getType().getTile().getElementType().isBF16();
-  int64_t rhsIsMnMajor = !op.getTransposed();
-  return f32Result << 4 | operandType << 7 | operandType << 10 |
-         rhsIsMnMajor << 16 | dest.getDimSize(1) / 8 << 17 |
-         dest.getDimSize(0) / 16 << 24;
+static Type getElement(Value slot) {
+  return Channel::ofSlot(slot).getTile().getElementType();
 }
 
-static void lowerMma(Emitter &e, MmaOp op) {
+/// The fields that the instruction descriptors of all kinds share.
+static int64_t describeInstruction(MmaOp op) {
+  RankedTensorType dest = op.getDest().getType().getTile();
+  // Each kind has its own numbering: f16 and E4M3 are 0, bf16 and E2M1 are 1.
+  Type element = getElement(op.getRhs());
+  int64_t operandType = element.isBF16() || element.isInteger(8);
+  int64_t rhsIsMnMajor = !op.getTransposed();
+  return operandType << 7 | operandType << 10 | rhsIsMnMajor << 16 |
+         dest.getDimSize(1) / 8 << 17 | dest.getDimSize(0) / 16 << 24;
+}
+
+namespace {
+/// What differs between the instructions of one product.
+struct MmaStep {
+  int64_t index;
+  Value dest, lhs, rhs, accumulate;
+};
+} // namespace
+
+static void issuePlain(Emitter &e, MmaOp op, const MmaStep &step) {
+  constexpr int64_t kF32Result = 1 << 4;
+  NVVM::Tcgen05MMAOp::create(
+      e,
+      getElement(op.getRhs()).getIntOrFloatBitWidth() == 16
+          ? NVVM::Tcgen05MMAKind::F16
+          : NVVM::Tcgen05MMAKind::F8F6F4,
+      NVVM::CTAGroupKind::CTA_1, NVVM::Tcgen05MMACollectorOp::DISCARD,
+      /*aShift=*/false, step.dest, step.lhs, step.rhs,
+      e.i32(describeInstruction(op) | kF32Result), step.accumulate,
+      /*scaleInputD=*/nullptr, /*disableOutputLane=*/nullptr);
+}
+
+/// Where one chunk of the scales of lhs (0) or rhs (1) is staged.
+static Value getStaged(Emitter &e, MmaOp op, int64_t side, int64_t chunk) {
+  return getPointer(e, e.i32(static_cast<int64_t>(*op.getStaging())),
+                    side * op.getStagingColumns() / 2 +
+                        chunk * ScaleChunks::kColumns);
+}
+
+/// These copies need no wait: tcgen05 orders them after the MMAs that read the
+/// old scales, and before those that read the new.
+static void stageScales(Emitter &e, MmaOp op) {
+  for (auto [side, slot] : llvm::enumerate(op.getScales())) {
+    for (int64_t chunk :
+         llvm::seq(ScaleChunks::count(Channel::ofSlot(slot).getTile()))) {
+      Value source = MatrixDescriptor::ofScales(e, slot, chunk);
+      NVVM::Tcgen05CpOp::create(
+          e, NVVM::Tcgen05CpShape::SHAPE_32x128b, NVVM::CTAGroupKind::CTA_1,
+          NVVM::Tcgen05CpMulticast::WARPX4, /*srcFormat=*/nullptr,
+          getStaged(e, op, static_cast<int64_t>(side), chunk), source);
+    }
+  }
+}
+
+static void issueScaled(Emitter &e, MmaOp op, const MmaStep &step) {
+  RankedTensorType scales = Channel::ofSlot(op.getScales()[0]).getTile();
+  bool isFp4 = getElement(op.getRhs()).isInteger(8);
+  int64_t block = tile::getBlockSize(scales);
+  int64_t firstScale = step.index * kMmaBytes * (isFp4 ? 2 : 1) / block;
+  int64_t chunk = firstScale / ScaleChunks::kScales,
+          byte = firstScale % ScaleChunks::kScales;
+  int64_t isE8M0 = block == 32;
+  Value instruction =
+      e.i32(describeInstruction(op) | isE8M0 << 23 | byte << 4 | byte << 29);
+  Value lhsScales = getStaged(e, op, 0, chunk);
+  Value rhsScales = getStaged(e, op, 1, chunk);
+  NVVM::Tcgen05MMABlockScaleOp::create(
+      e,
+      !isFp4   ? NVVM::MMABlockScaleKind::MXF8F6F4
+      : isE8M0 ? NVVM::MMABlockScaleKind::MXF4
+               : NVVM::MMABlockScaleKind::MXF4NVF4,
+      NVVM::CTAGroupKind::CTA_1,
+      isE8M0 ? NVVM::Tcgen05MMABlockScale::BLOCK32
+             : NVVM::Tcgen05MMABlockScale::BLOCK16,
+      NVVM::Tcgen05MMACollectorOp::DISCARD, step.dest, step.lhs, step.rhs,
+      instruction, step.accumulate, lhsScales, rhsScales);
+}
+
+static LogicalResult lowerMma(Emitter &e, MmaOp op) {
+  bool isScaled = !op.getScales().empty();
+  if (isScaled && !op.getStaging())
+    return op.emitOpError("has no place for its scales; run "
+                          "fa4-pipe-allocate first");
+  stageScales(e, op);
+
   MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed());
   std::optional<MatrixDescriptor> lhs;
   if (op.getLhs().getType().getSpace() == Space::Shared)
     lhs.emplace(e, op.getLhs(), /*alongColumns=*/true);
   Value lhsSlot = e.getSlotOffset(op.getLhs());
   Value dest = getPointer(e, e.getSlotOffset(op.getDest()));
-  Value instruction = e.i32(describeInstruction(op));
-
-  for (int64_t step :
-       llvm::seq(op.getLhs().getType().getTile().getDimSize(1) / kMmaDepth)) {
-    Value a =
-        lhs ? lhs->get(step) : getPointer(e, lhsSlot, step * kMmaDepth / 2);
-    Value b = rhs.get(step);
-    Value accumulate = step == 0 ? e.scalar(op.getAccumulate()) : e.i1(true);
-    NVVM::Tcgen05MMAOp::create(
-        e, NVVM::Tcgen05MMAKind::F16, NVVM::CTAGroupKind::CTA_1,
-        NVVM::Tcgen05MMACollectorOp::DISCARD, /*aShift=*/false, dest, a, b,
-        instruction, accumulate,
-        /*scaleInputD=*/nullptr, /*disableOutputLane=*/nullptr);
+  for (int64_t i : llvm::seq(countMmaSteps(op.getLhs().getType().getTile()))) {
+    MmaStep step{
+        i, dest, lhs ? lhs->get(i) : getPointer(e, lhsSlot, i * kMmaBytes / 4),
+        rhs.get(i), i == 0 ? e.scalar(op.getAccumulate()) : e.i1(true)};
+    (isScaled ? issueScaled : issuePlain)(e, op, step);
   }
+  return success();
 }
 
 void pipe::populateTcgen05Patterns(Patterns &patterns) {

@@ -16,18 +16,36 @@ static int64_t toFragmentIndex(const Fragment &fragment, int64_t index) {
   return index / 2 % 2 * fragment.columns + index / 4 * 2 + index % 2;
 }
 
+static Type getElement(RegisterMmaOp op) {
+  return op.getRhs().getType().getTile().getElementType();
+}
+
+static NVVM::WGMMATypes getOperandType(RegisterMmaOp op) {
+  return getElement(op).isBF16()  ? NVVM::WGMMATypes::bf16
+         : getElement(op).isF16() ? NVVM::WGMMATypes::f16
+                                  : NVVM::WGMMATypes::e4m3;
+}
+
+/// How many elements one instruction contracts.
+static int64_t getDepth(RegisterMmaOp op) {
+  return kMmaBytes * 8 / getElement(op).getIntOrFloatBitWidth();
+}
+
 /// Upstream has no op for A in registers.
 static Registers multiplyRegisters(Emitter &e, RegisterMmaOp op, Registers sums,
                                    ArrayRef<Value> lhs, Value rhs,
                                    bool accumulates) {
   auto count = static_cast<int64_t>(sums.size());
+  StringRef transposes = getOperandType(op) == NVVM::WGMMATypes::e4m3 ? ""
+                         : op.getTransposed()                         ? ", 0"
+                                                                      : ", 1";
   std::string text = llvm::formatv(
-      "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
-      "1, 1, {6};",
-      2 * count, getElementTypeOrSelf(op.getLhs()).isBF16() ? "bf16" : "f16",
+      "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {3}, {4}, {5}, "
+      "{6}, 1, 1{7};",
+      2 * count, getDepth(op), NVVM::stringifyWGMMATypes(getOperandType(op)),
       "{" + listOperands(0, count) + "}",
       "{" + listOperands(2 * count, 4) + "}", listOperands(2 * count + 4, 1),
-      accumulates ? 1 : 0, op.getTransposed() ? 0 : 1);
+      accumulates ? 1 : 0, transposes);
   llvm::append_range(sums, lhs);
   sums.push_back(rhs);
   return e.inlineAsm(text, tieResults(count) + ",r,r,r,r,l",
@@ -43,13 +61,11 @@ static Registers multiplyShared(Emitter &e, RegisterMmaOp op, Registers sums,
   Value packed = LLVM::PoisonOp::create(e, type);
   for (int64_t i : llvm::seq(count))
     packed = LLVM::InsertValueOp::create(e, packed, sums[i], i);
-  NVVM::WGMMATypes element =
-      op.getRhs().getType().getTile().getElementType().isBF16()
-          ? NVVM::WGMMATypes::bf16
-          : NVVM::WGMMATypes::f16;
+  NVVM::WGMMATypes element = getOperandType(op);
   packed = NVVM::WgmmaMmaAsyncOp::create(
       e, type, packed, lhs, rhs,
-      NVVM::MMAShapeAttr::get(e.getContext(), kWgmmaRows, 2 * count, kMmaDepth),
+      NVVM::MMAShapeAttr::get(e.getContext(), kWgmmaRows, 2 * count,
+                              getDepth(op)),
       element, element, NVVM::WGMMATypes::f32,
       accumulates ? NVVM::WGMMAScaleOut::one : NVVM::WGMMAScaleOut::zero,
       NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one, NVVM::MMALayout::row,
@@ -65,7 +81,21 @@ static Registers waitFor(Emitter &e, const Registers &sums, uint64_t pending) {
   return e.pin(sums);
 }
 
-static void lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
+static LogicalResult verifyFp8Operands(RegisterMmaOp op) {
+  bool isFp8 = getOperandType(op) == NVVM::WGMMATypes::e4m3;
+  if (isFp8 && !op.getTransposed())
+    return op.emitOpError("needs FP8 to be given as N x K");
+  bool inOperandOrder =
+      !Channel::ofSlot(op.getRhs()).getOps<TransposeOp>().empty();
+  if (isFp8 && tile::isTile(op.getLhs()) != inOperandOrder)
+    return op.emitOpError("needs an rhs from 'fa4_pipe.transpose' if, and only "
+                          "if, its FP8 lhs is in registers");
+  return success();
+}
+
+static LogicalResult lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
+  if (failed(verifyFp8Operands(op)))
+    return failure();
   Fragment result(op);
   Registers initial =
       op.getAcc()
@@ -85,7 +115,7 @@ static void lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
   NVVM::WgmmaFenceAlignedOp::create(e);
   int64_t depth =
       op.getRhs().getType().getTile().getDimSize(op.getTransposed() ? 1 : 0);
-  for (int64_t step : llvm::seq(depth / kMmaDepth)) {
+  for (int64_t step : llvm::seq(depth / getDepth(op))) {
     bool accumulates = step > 0 || op.getAcc();
     Value b = rhs.get(step);
     if (lhs) {
@@ -105,6 +135,7 @@ static void lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
   for (int64_t i : llvm::seq(result.size()))
     results[toFragmentIndex(result, i)] = sums[i];
   e.set(op, op.getAsync() ? results : waitFor(e, results, 0));
+  return success();
 }
 
 static void lowerAwait(Emitter &e, AwaitOp op) {

@@ -1,1 +1,2 @@
-fa4_add_library(FA4TileToPipe LINK_LIBS FA4PipeDialect FA4TileTransforms)
+fa4_add_library(FA4TileToPipe LINK_LIBS FA4PipeDialect FA4TileTransforms
+  MLIRMathDialect)

@@ -63,8 +63,8 @@ LogicalResult ChannelPlan::addAccumulator(DotOp dot) {
   auto update = dot.getAcc().getDefiningOp<ScaleRowsOp>();
   auto carried =
       dyn_cast<BlockArgument>(update ? update.getSource() : dot.getAcc());
-  if (!carried || !carried.hasOneUse() || !dot.getAcc().hasOneUse() ||
-      !dot->hasOneUse() ||
+  if (!carried || (update && update.getAddend()) || !carried.hasOneUse() ||
+      !dot.getAcc().hasOneUse() || !dot->hasOneUse() ||
       loop.getTiedLoopYieldedValue(carried)->get() != dot ||
       !isZeros(loop.getTiedLoopInit(carried)->get()))
     return dot.emitOpError(
@@ -96,8 +96,9 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
   Value value = use.get();
   Operation *user = use.getOwner(), *producer = value.getDefiningOp();
   auto dot = dyn_cast<DotOp>(user);
-  bool isRhs = dot && &use == &dot.getRhsMutable();
-  bool needsSlot = isIssued(user) || isRhs;
+  bool needsSlot = isIssued(user) || needsAllRows(use);
+  if (isa_and_nonnull<TransposeOp>(producer) && !(dot && needsAllRows(use)))
+    return producer->emitOpError("may only be the right operand of a dot");
 
   const Step *from = placement->lookupProducer(value);
   if (!needsSlot && (!from || from->role == placement->lookup(user)->role))
@@ -115,7 +116,9 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
     if (space == Space::Tensor && needsSlot)
       return user->emitOpError("cannot take a product straight from tensor "
                                "memory");
-  } else if (dot && isIssued(dot) && !isRhs) {
+  } else if (dot && isIssued(dot) && &use == &dot.getLhsMutable() &&
+             !isa<DequantizeOp>(producer)) {
+    // A widened operand stands in for a loaded one, in shared memory.
     space = Space::Tensor;
   }
   Edge &edge = getEdge(value, space, user);

@@ -1,6 +1,7 @@
 #include "RoleBuilder.h"
 
 #include "fa4/Support/ScalarBuilder.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -42,8 +43,8 @@ public:
   }
 
   LogicalResult build() {
-    auto roleOp =
-        RoleOp::create(b, role.getName(), role.getWarps(), role.getRegisters());
+    auto roleOp = RoleOp::create(b, role.getName(), role.getWarps(),
+                                 role.getRegisters(), role.getComputes());
     b.createBlock(&roleOp.getRegion());
     itemsDone = iterationsDone = b.i32(0);
     if (!nest.itemLoop) {
@@ -203,7 +204,8 @@ private:
   /// Whether `use` takes a slot rather than registers loaded from it.
   bool readsSlotItself(OpOperand &use) {
     auto dot = dyn_cast<DotOp>(use.getOwner());
-    return isIssuer(role) || (dot && use.get() != dot.getAcc());
+    return isIssuer(role) || needsAllRows(use) ||
+           (dot && use.get() != dot.getAcc());
   }
 
   /// This role's last op that reads the slot of `edge` itself, or null.
@@ -256,7 +258,9 @@ private:
     for (OpOperand &use : op->getOpOperands())
       if (Edge *edge = plan.lookup(use); edge && getLastSlotReader(*edge) == op)
         edges.insert(edge);
-    Agent agent = isa<DotOp>(op) ? Agent::Mma : Agent::Copy;
+    Agent agent = isa<DotOp>(op)   ? Agent::Mma
+                  : isIssuer(role) ? Agent::Copy
+                                   : Agent::Threads;
     for (Edge *edge : edges) {
       if (iteration && !edge->perIteration)
         releasesAfterLoop.emplace_back(edge, agent);
@@ -339,7 +343,8 @@ private:
     auto multiply = [&](Value slot) {
       SmallVector<Value> factors = map({dot.getLhs(), dot.getRhs()});
       MmaOp::create(b, factors[0], factors[1], dot.getTransposed(), slot,
-                    accumulator ? isLaterIteration : b.i1(false));
+                    accumulator ? isLaterIteration : b.i1(false),
+                    map(dot.getScales()), /*staging=*/nullptr);
     };
     if (accumulator && !accumulator->update)
       return multiply(getSlot(*accumulator->edge));
@@ -388,8 +393,19 @@ private:
     auto get = [&](Value value) {
       return value ? operands.lookup(value) : value;
     };
+    if (auto transpose = dyn_cast<tile::TransposeOp>(op))
+      return send(transpose, Agent::Threads, [&](Value slot) {
+        pipe::TransposeOp::create(b, get(transpose.getSource()), slot);
+      });
+
     auto scale = dyn_cast<ScaleRowsOp>(op);
-    if (auto dot = dyn_cast<DotOp>(op)) {
+    if (auto add = dyn_cast<AddColumnsOp>(op)) {
+      Value terms = ReadAcrossOp::create(b, add.getType(), get(add.getTerms()));
+      Value factor =
+          BroadcastOp::create(b, add.getType(), get(add.getFactor()));
+      mapping.map(add.getResult(),
+                  math::FmaOp::create(b, get(add.getSource()), factor, terms));
+    } else if (auto dot = dyn_cast<DotOp>(op)) {
       if (dot.getAnchorAttr() == takesTurn)
         TakeTurnOp::create(b);
       mapping.map(dot.getResult(),

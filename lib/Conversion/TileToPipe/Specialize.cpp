@@ -17,7 +17,11 @@ static LogicalResult specialize(tile::KernelOp kernel) {
     return failure();
 
   auto builder = OpBuilder::atBlockEnd(kernel.getBody());
-  for (tile::RoleAttr role : placement->getRoles())
+  // Idle roles matter only where they keep the warps of later ones in place.
+  ArrayRef<tile::RoleAttr> roles = placement->getRoles();
+  while (roles.size() > 1 && placement->isIdle(roles.back()))
+    roles = roles.drop_back();
+  for (tile::RoleAttr role : roles)
     if (failed(buildRole(builder, kernel, role, *placement, plan)))
       return failure();
 

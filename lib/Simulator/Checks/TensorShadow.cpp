@@ -39,6 +39,19 @@ void TensorShadow::accessGroup(const Actor &actor, const Record &access,
     ColumnSet overlap = record.columns & access.columns;
     if (overlap.none())
       continue;
+    // An MMA narrower than 128 reads only part of each chunk of scales. Copies
+    // may race on the rest, as long as nothing reads it.
+    if (record.use == Copy && access.use == Copy && record.consumed.any() &&
+        isSameWarp(record.act.origin, actor.origin) &&
+        actor.knows(record.issue) && !actor.knows(record.act.end)) {
+      record.contested |= overlap & ~record.consumed;
+      record.columns &= ~(overlap & record.consumed);
+      continue;
+    }
+    if (ColumnSet unsettled = overlap & record.contested;
+        reads(access.use) && unsettled.any())
+      reportUnordered(cta.cluster, {record.act, true}, {actor, false},
+                      describeCells(cta.cluster, cta.rank, group, unsettled));
     if (access.use != Allocate && (writes(record.use) || writes(access.use)))
       checkOrder(actor, record, access, group);
     // The records stay, for the other warp of a pair.

@@ -29,6 +29,8 @@ private:
     ColumnSet columns;
     /// For a tcgen05.cp, the part that MMAs have read.
     ColumnSet consumed = {};
+    /// The other columns of a copy, once a later copy has raced with it.
+    ColumnSet contested = {};
   };
 
   void accessGroup(const Actor &actor, const Record &access, unsigned group);

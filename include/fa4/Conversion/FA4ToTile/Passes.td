@@ -9,9 +9,10 @@ def TilePass : Pass<"fa4-tile", "::mlir::ModuleOp"> {
   let summary = "Turn each fa4 op into a launch of a tile program";
   let description = [{
     `fa4.attention` becomes run-time shape checks, an `fa4_host.launch`, and an
-    `fa4_tile.kernel` with the online-softmax loop. An `fa4.dequantize` of K or
-    V moves into that loop. The kernel's schedule comes from the chip's table,
-    amended by the op's `fa4_tile.schedule` attribute.
+    `fa4_tile.kernel` with the online-softmax loop. An `fa4.dequantize` of Q, K
+    or V moves into that kernel, whose schedule comes from the chip's table,
+    amended by the op's `fa4_tile.schedule` attribute. The other ops become one
+    or two kernels that stream through their operands.
   }];
   let options = [
     Option<"chip", "chip", "std::string", [{"sm_100a"}], "The chip to compile for">

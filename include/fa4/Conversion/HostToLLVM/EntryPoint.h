@@ -15,6 +15,8 @@ struct EntryPoint {
   FunctionType type;
   /// What the source called each input, or nothing. Fit for a C comment.
   SmallVector<std::string> inputNames;
+  /// Whether each input needs an address and strides in multiples of 16 bytes.
+  SmallVector<bool> alignedInputs;
 
   /// "fa4_" and the name, with '_' for each byte that C would not accept.
   std::string getSymbol() const;

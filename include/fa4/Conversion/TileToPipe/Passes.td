@@ -18,7 +18,8 @@ def SpecializePass : Pass<"fa4-specialize", "::mlir::fa4::tile::KernelOp"> {
 
     An accumulator in tensor memory is updated in place.
   }];
-  let dependentDialects = ["::mlir::fa4::pipe::PipeDialect"];
+  let dependentDialects = ["::mlir::fa4::pipe::PipeDialect",
+                           "::mlir::math::MathDialect"];
 }
 
 #endif // FA4_CONVERSION_TILETOPIPE_PASSES_TD

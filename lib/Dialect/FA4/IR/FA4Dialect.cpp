@@ -9,9 +9,9 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-/// Raise this when an op's operands or properties change, and bring older IR
-/// up to date in `upgradeFromVersion`.
-static constexpr uint64_t kBytecodeVersion = 1;
+/// Raise this when an op's operands or properties change their meaning, and
+/// bring older IR up to date in `upgradeFromVersion`.
+static constexpr uint64_t kBytecodeVersion = 2;
 
 namespace {
 
@@ -67,7 +67,9 @@ LogicalResult fa4::verifyKnownAttributes(Operation *op) {
     if (name.contains('.'))
       continue;
     InFlightDiagnostic diag = op->emitOpError("expected ");
-    ArrayRef<StringAttr> known = op->getName().getAttributeNames();
+    auto known = llvm::filter_to_vector(
+        op->getName().getAttributeNames(),
+        [](StringAttr own) { return own != "keywords"; });
     llvm::interleaveComma(known, diag, [&](StringAttr own) {
       diag << "'" << own.getValue() << "'";
     });
@@ -79,6 +81,58 @@ LogicalResult fa4::verifyKnownAttributes(Operation *op) {
 }
 
 #include "fa4/Dialect/FA4/IR/FA4Dialect.cpp.inc"
+
+/// A dictionary, so that a new attribute needs no new version.
+void AttentionOp::writeProperties(DialectBytecodeWriter &writer) {
+  writer.writeOptionalAttribute(getOperation()->getPropertiesAsAttribute());
+}
+
+LogicalResult AttentionOp::readProperties(DialectBytecodeReader &reader,
+                                          OperationState &state) {
+  Properties &properties = state.getOrAddProperties<Properties>();
+  FailureOr<const DialectVersion *> version =
+      reader.getDialectVersion<FA4Dialect>();
+  if (failed(version) || static_cast<const FA4Version *>(*version)->number < 2)
+    return success(succeeded(reader.readOptionalAttribute(properties.causal)) &&
+                   succeeded(reader.readOptionalAttribute(properties.scale)));
+
+  DictionaryAttr dictionary;
+  if (failed(reader.readOptionalAttribute(dictionary)))
+    return failure();
+  if (!dictionary)
+    return success();
+  for (NamedAttribute attribute : dictionary)
+    if (!llvm::is_contained(getAttributeNames(), attribute.getName()))
+      return reader.emitError("fa4.attention has an attribute from a later "
+                              "release: ")
+             << attribute.getName();
+  return setPropertiesFromAttr(properties, dictionary,
+                               [&] { return reader.emitError(); });
+}
+
+/// Reads `name(%operand)`, any number of times.
+static ParseResult
+parseKeywords(OpAsmParser &parser,
+              SmallVectorImpl<OpAsmParser::UnresolvedOperand> &operands,
+              ArrayAttr &keywords) {
+  SmallVector<StringRef> names;
+  for (StringRef name; succeeded(parser.parseOptionalKeyword(&name));) {
+    names.push_back(name);
+    if (parser.parseLParen() || parser.parseOperand(operands.emplace_back()) ||
+        parser.parseRParen())
+      return failure();
+  }
+  if (!names.empty())
+    keywords = parser.getBuilder().getStrArrayAttr(names);
+  return success();
+}
+
+static void printKeywords(OpAsmPrinter &printer, Operation *,
+                          OperandRange operands, ArrayAttr keywords) {
+  for (auto [index, operand] : llvm::enumerate(operands))
+    printer << ' ' << cast<StringAttr>(keywords[index]).getValue() << '('
+            << operand << ')';
+}
 
 #define GET_OP_CLASSES
 #include "fa4/Dialect/FA4/IR/FA4Ops.cpp.inc"

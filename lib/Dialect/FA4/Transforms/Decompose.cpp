@@ -30,6 +30,7 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     getOperation()->walk([&](AttentionOp op) {
+      calibrate(op);
       Value query = getUnrounded(op.getQuery());
       Value key = getUnrounded(op.getKey());
       Value value = getUnrounded(op.getValue());
@@ -41,6 +42,12 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
       rewriter.replaceOp(
           op, decomposeDequantize(op, op.getType().getElementType()));
     });
+    getOperation()->walk(
+        [&](QuantizeOp op) { rewriter.replaceOp(op, decomposeQuantize(op)); });
+    getOperation()->walk(
+        [&](ProjectOp op) { rewriter.replaceOp(op, decomposeProject(op)); });
+    getOperation()->walk(
+        [&](MeanOp op) { rewriter.replaceOp(op, decomposeMean(op)); });
   }
 };
 

@@ -93,6 +93,12 @@ Value AttentionReference::getScores(Value query, Value key) {
   Value dots = b.generic({b.filled(scoreShape, 0), {n, h, i, j}},
                          {{query, {n, i, h, k}}, {key, {n, j, kvHead, k}}},
                          [&](ValueRange x) { return multiplyAdd(x); });
+  for (auto [term, token] :
+       {std::pair(op.getQueryTerm(), i), std::pair(op.getKeyTerm(), j)})
+    if (term)
+      dots = b.generic(
+          {dots, {n, h, i, j}}, {{term, {n, h, token}}},
+          [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
   return b.generic({dots, {n, h, i, j}}, {}, [&](ValueRange x) {
     Value score = arith::MulFOp::create(b, x[0], b.f32(op.getSoftmaxScale()));
     return op.getCausal() ? maskCausally(score) : score;

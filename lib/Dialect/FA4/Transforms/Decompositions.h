@@ -1,4 +1,4 @@
-// The linalg form of each public op.
+// Each public op in terms of simpler ones.
 
 #ifndef FA4_LIB_DIALECT_FA4_TRANSFORMS_DECOMPOSITIONS_H
 #define FA4_LIB_DIALECT_FA4_TRANSFORMS_DECOMPOSITIONS_H
@@ -7,6 +7,9 @@
 
 namespace mlir::fa4 {
 
+/// Replaces the `qk_format` of `op`, if it has one, by other fa4 ops.
+void calibrate(AttentionOp op);
+
 /// Builds, before `op`, values equal to its results. The operands are given
 /// apart because they may be wider than the op's own.
 SmallVector<Value> decomposeAttention(AttentionOp op, Value query, Value key,
@@ -14,6 +17,11 @@ SmallVector<Value> decomposeAttention(AttentionOp op, Value query, Value key,
 
 /// Builds, before `op`, its result rounded to `elementType`.
 Value decomposeDequantize(DequantizeOp op, Type elementType);
+
+/// Each of these builds, before `op`, values equal to its results.
+SmallVector<Value> decomposeQuantize(QuantizeOp op);
+Value decomposeMean(MeanOp op);
+Value decomposeProject(ProjectOp op);
 
 } // namespace mlir::fa4
 

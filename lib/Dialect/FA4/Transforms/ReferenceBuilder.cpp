@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -65,4 +66,15 @@ Value ReferenceBuilder::convert(Value value, Type type) {
   if (type.isF32())
     return arith::ExtFOp::create(*this, type, value);
   return arith::TruncFOp::create(*this, type, value);
+}
+
+Value ReferenceBuilder::keepFinite(Value value) {
+  Value magnitude = math::AbsFOp::create(*this, value);
+  Value isFinite = arith::CmpFOp::create(*this, arith::CmpFPredicate::OLT,
+                                         magnitude, f32(INFINITY));
+  return arith::SelectOp::create(*this, isFinite, value, f32(0));
+}
+
+SmallVector<AffineExpr> ReferenceBuilder::getCounters(int64_t rank) {
+  return SmallVector<AffineExpr>(getMultiDimIdentityMap(rank).getResults());
 }

@@ -11,6 +11,12 @@ namespace mlir::fa4 {
 struct Indexed {
   Value tensor;
   SmallVector<AffineExpr> indices;
+
+  /// `tensor` by the last of `indices`, as many as it has axes.
+  static Indexed byLast(Value tensor, ArrayRef<AffineExpr> indices) {
+    int64_t rank = cast<ShapedType>(tensor.getType()).getRank();
+    return {tensor, SmallVector<AffineExpr>(indices.take_back(rank))};
+  }
 };
 
 class ReferenceBuilder : public ImplicitLocOpBuilder {
@@ -35,6 +41,11 @@ public:
 
   /// Widens a float to f32, or rounds an f32.
   Value convert(Value value, Type type);
+  /// An f32, or zero in place of NaN and infinity.
+  Value keepFinite(Value value);
+
+  /// The loop counters of a tensor of this rank, in order.
+  SmallVector<AffineExpr> getCounters(int64_t rank);
 };
 
 } // namespace mlir::fa4

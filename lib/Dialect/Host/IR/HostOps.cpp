@@ -14,7 +14,7 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state,
                      SymbolRefAttr kernel, Value items, ValueRange inputs,
                      ValueRange outputs) {
   build(builder, state, outputs.getTypes(), kernel, items, inputs, outputs,
-        /*persistent=*/false, /*abi=*/nullptr);
+        /*persistent=*/false, /*cleared=*/false, /*abi=*/nullptr);
 }
 
 static LogicalResult verifyParam(LaunchOp op, size_t index, ParamAttr param) {
@@ -26,7 +26,8 @@ static LogicalResult verifyParam(LaunchOp op, size_t index, ParamAttr param) {
   if (param.getOperand() < 0 || param.getOperand() >= numTensors)
     return emitError() << " must name one of " << numTensors << " tensors, got "
                        << param.getOperand();
-  if (param.getKind() == ParamKind::Pointer)
+  if (param.getKind() == ParamKind::Pointer ||
+      param.getKind() == ParamKind::Rows)
     return success();
 
   Type type = op.getTensors()[param.getOperand()].getType();

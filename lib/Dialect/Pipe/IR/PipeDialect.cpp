@@ -46,7 +46,14 @@ static int64_t getRowBits(RankedTensorType tile) {
          tile.getElementTypeBitWidth();
 }
 
+bool ScaleChunks::hold(RankedTensorType tile) {
+  return isa<Float8E4M3FNType, Float8E8M0FNUType>(tile.getElementType()) &&
+         tile.getRank() == 2 && tile.getDimSize(1) < 32;
+}
+
 int64_t pipe::getTileBytes(RankedTensorType tile) {
+  if (ScaleChunks::hold(tile))
+    return ScaleChunks::count(tile) * ScaleChunks::kBytes;
   return tile.getDimSize(0) * getRowBits(tile) / 8;
 }
 
@@ -62,6 +69,12 @@ LogicalResult ChannelType::verify(function_ref<InFlightDiagnostic()> emitError,
       return emitError() << "expected 128 rows of a multiple of 32 bytes in "
                             "tensor memory, got "
                          << tile;
+    return success();
+  }
+  if (ScaleChunks::hold(tile)) {
+    if (tile.getDimSize(0) > ScaleChunks::kRows)
+      return emitError() << "expected at most " << ScaleChunks::kRows
+                         << " rows of block scales, got " << tile;
     return success();
   }
   if (tile.getDimSize(0) % 8 != 0 ||
@@ -90,13 +103,22 @@ Panels::Panels(RankedTensorType tile)
 Space RingOp::getSpace() { return Channel(getResult(0)).getSpace(); }
 
 int64_t RingOp::getSlotAlignment() {
+  auto any = [&](auto test) {
+    return llvm::any_of(getChannels(), [&](Value channel) {
+      return test(Channel(channel).getTile());
+    });
+  };
+  // An MMA steps through its left operand 8 columns at a time.
   if (getSpace() == Space::Tensor)
-    return 32;
+    return any([](ShapedType tile) { return tile.getElementType().isF32(); })
+               ? 32
+               : 8;
   // The widest swizzle repeats every 1024 bytes.
-  bool anyPanels = llvm::any_of(getChannels(), [](Value channel) {
-    return Channel(channel).getTile().getRank() == 2;
-  });
-  return anyPanels ? 1024 : 16;
+  if (any([](RankedTensorType tile) {
+        return tile.getRank() == 2 && !ScaleChunks::hold(tile);
+      }))
+    return 1024;
+  return any(ScaleChunks::hold) ? 128 : 16;
 }
 
 int64_t RingOp::getSlotSize() {

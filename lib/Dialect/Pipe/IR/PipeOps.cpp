@@ -119,6 +119,8 @@ static LogicalResult verifyCopy(CopyOp op) {
     return op.emitOpError("expected a tile of at most 256 rows and a view of "
                           "at most 5 axes, got ")
            << slot.getTile() << " and " << view;
+  if (ScaleChunks::hold(slot.getTile()))
+    return op.emitOpError("cannot move block scales; a role's threads must");
   if (failed(verifySpace(op, "a slot", slot, Space::Shared)))
     return failure();
   return tile::verifyViewAccess(op, slot.getTile(), view,
@@ -138,13 +140,45 @@ LogicalResult WriteOp::verify() {
                                  getValue().getType(), getColumn());
 }
 
+LogicalResult ReadAcrossOp::verify() {
+  RankedTensorType vector = getSlot().getType().getTile();
+  int64_t columns = getType().getDimSize(1);
+  if (vector.getRank() != 1 || !vector.getElementType().isF32() ||
+      vector.getDimSize(0) < columns || columns % tile::kColumnGroup != 0)
+    return emitOpError("expected a row vector of f32 for whole groups of "
+                       "columns, got ")
+           << vector << " for " << getType();
+  return success();
+}
+
+LogicalResult TransposeOp::verify() {
+  SlotType source = getSource().getType(), dest = getDest().getType();
+  if (failed(verifySpace(*this, "source", source, Space::Shared)) ||
+      failed(verifySpace(*this, "dest", dest, Space::Shared)))
+    return failure();
+  return tile::verifyTransposition(*this, source.getTile(), dest.getTile());
+}
+
+int64_t MmaOp::getStagingColumns() {
+  int64_t chunks = 0;
+  for (Type slot : getScales().getTypes())
+    chunks += ScaleChunks::count(cast<SlotType>(slot).getTile());
+  return chunks * ScaleChunks::kColumns;
+}
+
 LogicalResult MmaOp::verify() {
+  SmallVector<RankedTensorType> scales;
+  for (Type slot : getScales().getTypes()) {
+    scales.push_back(cast<SlotType>(slot).getTile());
+    if (!ScaleChunks::hold(scales.back()))
+      return emitOpError("expected a slot of block scales, got ") << slot;
+  }
   if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
       failed(verifySpace(*this, "dest", getDest().getType(), Space::Tensor)))
     return failure();
   return tile::verifyProduct(*this, getLhs().getType().getTile(),
                              getRhs().getType().getTile(), getTransposed(),
-                             getDest().getType().getTile());
+                             getDest().getType().getTile(), scales);
 }
 
 LogicalResult RegisterMmaOp::verify() {

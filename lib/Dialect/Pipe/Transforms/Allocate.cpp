@@ -12,12 +12,18 @@ static int64_t getSize(RingOp ring) {
 }
 
 Resources::Resources(tile::KernelOp kernel, const Chip &chip) {
-  for (RoleOp role : kernel.getOps<RoleOp>())
+  int64_t mostRegisters = 0;
+  for (RoleOp role : kernel.getOps<RoleOp>()) {
     threads += static_cast<int64_t>(role.getWarps()) * kWarpThreads;
+    mostRegisters = std::max<int64_t>(mostRegisters, role.getRegisters());
+  }
   threads =
       llvm::alignToPowerOf2(std::max<int64_t>(threads, 1), kWarpGroupThreads);
   entryRegisters =
       std::min(chip.registers / threads / 8 * 8, kMaxEntryRegisters);
+  // Taking no more than any role needs lets several small CTAs share an SM.
+  if (mostRegisters > 0)
+    entryRegisters = std::min(entryRegisters, mostRegisters);
 
   sharedBytes = kSharedHeaderBytes;
   for (RingOp ring : kernel.getOps<RingOp>()) {
@@ -28,6 +34,23 @@ Resources::Resources(tile::KernelOp kernel, const Chip &chip) {
                                     ring.getBarriers().value_or(0) +
                                         ring.getBarrierCount() * kBarrierBytes);
   }
+  kernel.walk([&](MmaOp mma) {
+    tensorColumns = std::max<int64_t>(
+        tensorColumns, mma.getStaging().value_or(0) + mma.getStagingColumns());
+  });
+}
+
+/// One role's copies and MMAs are ordered, so they can reuse the same columns.
+static void placeScales(tile::KernelOp kernel, int64_t column) {
+  for (RoleOp role : kernel.getOps<RoleOp>()) {
+    int64_t size = 0;
+    role.walk([&](MmaOp mma) {
+      if (!mma.getScales().empty())
+        mma.setStaging(column);
+      size = std::max(size, mma.getStagingColumns());
+    });
+    column += size;
+  }
 }
 
 static void placeRings(tile::KernelOp kernel) {
@@ -37,16 +60,21 @@ static void placeRings(tile::KernelOp kernel) {
     ring.setBarriers(shared);
     shared += ring.getBarrierCount() * kBarrierBytes;
   }
-  // Small things fill the gap before the first aligned tile.
-  llvm::stable_sort(rings, [](RingOp lhs, RingOp rhs) {
-    return lhs.getSlotAlignment() < rhs.getSlotAlignment();
-  });
+  // In shared memory small things fill the gap before the first aligned tile.
+  // Tensor memory has no such gap, so there they go last.
+  auto rank = [](RingOp ring) {
+    return ring.getSlotAlignment() *
+           (ring.getSpace() == Space::Shared ? 1 : -1);
+  };
+  llvm::stable_sort(
+      rings, [&](RingOp lhs, RingOp rhs) { return rank(lhs) < rank(rhs); });
   for (RingOp ring : rings) {
     int64_t &next = ring.getSpace() == Space::Shared ? shared : columns;
     next = llvm::alignToPowerOf2(next, ring.getSlotAlignment());
     ring.setOffset(next);
     next += getSize(ring);
   }
+  placeScales(kernel, columns);
 }
 
 static LogicalResult verifyFits(tile::KernelOp kernel, const Chip &chip,

@@ -28,8 +28,13 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
   if (rows != 16 * layout.getWarps())
     return refuse(op, role, layout)
            << "needs " << 16 * layout.getWarps() << " rows, got " << rows;
-  if (type.getElementTypeBitWidth() == 8 ||
-      (type.getRank() == 2 && type.getDimSize(1) % tile::kColumnGroup != 0))
+  // Bytes are held only as the FP8 operand of a product.
+  bool holds =
+      type.getElementTypeBitWidth() == 8
+          ? isa<Float8E4M3FNType>(type.getElementType()) &&
+                type.getRank() == 2 && type.getDimSize(1) % 32 == 0
+          : type.getRank() == 1 || type.getDimSize(1) % tile::kColumnGroup == 0;
+  if (!holds)
     return refuse(op, role, layout) << "cannot hold " << type;
   return success();
 }
@@ -83,6 +88,8 @@ layOut(RoleOp role,
       return verifyTransfer(op, read.getSlot().getType(), role, layout);
     if (auto write = dyn_cast<WriteOp>(op))
       return verifyTransfer(op, write.getSlot().getType(), role, layout);
+    if (multiplies && isa<tile::GatherOp, tile::ScatterOp>(op))
+      return refuse(op, role, layout) << "does not give a thread whole rows";
     if (isa<arith::ConstantOp>(op) && tile::touchesTiles(op))
       return op->emitOpError("must be a splat of a 32-bit value");
     return success();

@@ -112,6 +112,13 @@ bool needsNoOrder(const Access &earlier, const Access &later) {
          (!earlier.writes || earlier.channel == later.channel);
 }
 
+bool isWritten(OpOperand &slot) {
+  return TypeSwitch<Operation *, bool>(slot.getOwner())
+      .Case<MmaOp, TransposeOp>(
+          [&](auto op) { return &slot == &op.getDestMutable(); })
+      .Default(llvm::IsaPred<CopyInOp, WriteOp>);
+}
+
 class Run {
 public:
   Run(ArrayRef<Protocol::RoleTrace> traces, ArrayRef<Channel> unreleased,
@@ -275,11 +282,8 @@ private:
          llvm::zip(op->getOpOperands(), event.tickets)) {
       if (!isa<SlotType>(operand.get().getType()))
         continue;
-      auto mma = dyn_cast<MmaOp>(op);
-      bool writes = isa<CopyInOp, WriteOp>(op) ||
-                    (mma && &operand == &mma.getDestMutable());
       if (failed(access({&thread, op, Channel::ofSlot(operand.get()), ticket,
-                         agent, writes, stamp})))
+                         agent, isWritten(operand), stamp})))
         return failure();
     }
     return success();

@@ -24,16 +24,31 @@ static bool canDelay(ReadOp read, Operation *sink) {
   return true;
 }
 
+/// Whether a thread's share of `tile` is more than a chunk of f32.
+static bool isBulky(Value tile, Operation *sink) {
+  auto role = sink->getParentOfType<RoleOp>();
+  return role && getTileBytes(tile::getTileType(tile)) >
+                     static_cast<int64_t>(role.getWarps()) * kWarpThreads *
+                         kChunkColumns * 4;
+}
+
 /// Whether the op behind `value` can run in pieces at `sink`, its only use.
 static bool isStreamable(Value value, Operation *sink) {
   Operation *op = value.getDefiningOp();
   if (!op || !value.hasOneUse() || op->getBlock() != sink->getBlock())
     return false;
-  // Shared memory is read at once, to free the slot for the next copy.
+  // Codes are fetched at once if they fit, to wait once and free their slot.
+  bool isBulkyCodes =
+      isa<tile::DequantizeOp>(*value.user_begin()) && isBulky(value, sink);
   if (auto read = dyn_cast<ReadOp>(op))
-    return read.getSlot().getType().getSpace() == Space::Tensor &&
+    return (read.getSlot().getType().getSpace() == Space::Tensor ||
+            isBulkyCodes) &&
            canDelay(read, sink);
-  return isa<tile::ConvertOp, tile::DequantizeOp, tile::ScaleRowsOp>(op);
+  if (isa<tile::LoadOp>(op))
+    return isBulkyCodes;
+  auto scale = dyn_cast<tile::ScaleRowsOp>(op);
+  return isa<tile::ConvertOp, tile::DequantizeOp>(op) ||
+         (scale && !scale.getAddend());
 }
 
 namespace {
@@ -65,7 +80,7 @@ private:
       return;
     Operation *op = tile.getDefiningOp();
     chain.push_back(op);
-    if (isa<tile::ConvertOp, tile::ScaleRowsOp>(op))
+    if (!isa<ReadOp, tile::LoadOp>(op))
       findChain(op->getOperand(0));
   }
 
@@ -79,14 +94,21 @@ private:
       return ReadOp::create(b, type, read.getSlot(), read.getColumn() + first);
 
     SmallVector<Value> operands(op->getOperands());
-    if (auto dequantize = dyn_cast<tile::DequantizeOp>(op)) {
-      int64_t block = dequantize.getBlockSize();
-      operands[0] = emitChunk(operands[0], first / 2, width / 2);
-      operands[1] = emitChunk(operands[1], first / block, width / block);
+    if (isa<tile::LoadOp>(op)) {
+      operands.back() = b.add(operands.back(), first);
+    } else if (isa<tile::DequantizeOp>(op)) {
+      int64_t columns = tile::getTileType(whole).getDimSize(1);
+      for (Value &part : llvm::make_filter_range(operands, tile::isTile)) {
+        int64_t values = columns / tile::getTileType(part).getDimSize(1);
+        part = emitChunk(part, first / values, width / values);
+      }
     } else {
       operands[0] = emitChunk(operands[0], first, width);
     }
-    return mlir::clone(b, op, type, operands)->getResult(0);
+    Operation *chunk = b.clone(*op);
+    chunk->setOperands(operands);
+    chunk->getResult(0).setType(type);
+    return chunk->getResult(0);
   }
 
   void emitSink(Value chunk, int64_t first) {

@@ -47,7 +47,7 @@ static LogicalResult verifyRange(ErrorFn emitError, StringRef field,
 
 LogicalResult RoleAttr::verify(ErrorFn emitError, StringAttr, int64_t warps,
                                int64_t registers, ArrayAttr steps,
-                               ArrayAttr lagging, bool pingPong) {
+                               ArrayAttr lagging, bool pingPong, bool) {
   if (failed(verifyRange(emitError, "warps", warps, 1, 16)) ||
       failed(verifyRange(emitError, "registers", registers, 24, 256, 8)) ||
       failed(verifyList<StringAttr>(emitError, "steps", steps, "names")))

@@ -22,6 +22,16 @@ StringAttr tile::getAnchor(Operation *op) {
   return anchor ? anchor.getAnchorAttr() : nullptr;
 }
 
+bool tile::needsAllRows(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto dot = dyn_cast<DotOp>(user))
+    return &use == &dot.getRhsMutable() ||
+           (!dot.getScales().empty() && &use == &dot.getScalesMutable()[1]);
+  if (auto add = dyn_cast<AddColumnsOp>(user))
+    return &use == &add.getTermsMutable();
+  return isa<TransposeOp>(user);
+}
+
 static LogicalResult verifySameRows(Operation *op, ShapedType lhs,
                                     ShapedType rhs) {
   if (lhs.getDimSize(0) == rhs.getDimSize(0))
@@ -50,21 +60,66 @@ LogicalResult tile::verifyViewAccess(Operation *op, RankedTensorType tile,
   return verifyAxis(op, axis, view.getRank() - (tile.getRank() - 1));
 }
 
+/// Checks that `codes` and `scales`, which may be null, are of one format.
+static LogicalResult verifyQuantized(Operation *op, RankedTensorType codes,
+                                     RankedTensorType scales) {
+  bool isFp4 = codes.getElementType().isInteger(8);
+  if (!(isFp4 || isa<Float8E4M3FNType>(codes.getElementType())) ||
+      (scales ? !isFp4 && getBlockSize(scales) != 32 : isFp4))
+    return op->emitOpError("expected FP4 with scales, or FP8 with E8M0 scales "
+                           "or none, got codes of ")
+           << codes.getElementType();
+  int64_t values = countValues(codes);
+  if (values % 32 != 0)
+    return op->emitOpError("expected a multiple of 32 codes in a row, got ")
+           << values;
+  if (!scales)
+    return success();
+  if (scales.getRank() != 2 ||
+      scales.getDimSize(1) * getBlockSize(scales) != values)
+    return op->emitOpError("expected a scale for every ")
+           << getBlockSize(scales) << " of " << values << " codes, got "
+           << scales;
+  return verifySameRows(op, codes, scales);
+}
+
+static LogicalResult verifyScaledFactors(Operation *op, RankedTensorType lhs,
+                                         RankedTensorType rhs, bool transposed,
+                                         ArrayRef<RankedTensorType> scales) {
+  if (scales.size() != 2 || !transposed ||
+      scales[0].getElementType() != scales[1].getElementType())
+    return op->emitOpError("expected scales of one type for both factors, and "
+                           "a transposed rhs");
+  return success(succeeded(verifyQuantized(op, lhs, scales[0])) &&
+                 succeeded(verifyQuantized(op, rhs, scales[1])));
+}
+
 LogicalResult tile::verifyProduct(Operation *op, RankedTensorType lhs,
                                   RankedTensorType rhs, bool transposed,
-                                  RankedTensorType result) {
+                                  RankedTensorType result,
+                                  ArrayRef<RankedTensorType> scales) {
   Type element = lhs.getElementType();
   if (lhs.getRank() != 2 || rhs.getRank() != 2 || result.getRank() != 2 ||
-      !isa<BFloat16Type, Float16Type>(element) ||
+      (scales.empty() &&
+       !isa<BFloat16Type, Float16Type, Float8E4M3FNType>(element)) ||
       rhs.getElementType() != element || !result.getElementType().isF32())
-    return op->emitOpError("expected two tiles of one 16-bit float type and a "
-                           "tile of f32, got ")
+    return op->emitOpError("expected two tiles of one 16- or 8-bit float type "
+                           "and a tile of f32, got ")
            << lhs << ", " << rhs << " and " << result;
+  if (!scales.empty() &&
+      failed(verifyScaledFactors(op, lhs, rhs, transposed, scales)))
+    return failure();
+
   int64_t depth = rhs.getDimSize(transposed ? 1 : 0);
   int64_t columns = rhs.getDimSize(transposed ? 0 : 1);
   if (lhs.getDimSize(1) != depth)
     return op->emitOpError("expected equal contracted sizes, got ")
            << lhs.getDimSize(1) << " and " << depth;
+  if (element.getIntOrFloatBitWidth() == 8 &&
+      (depth % 32 != 0 || rhs.getDimSize(1) % 32 != 0))
+    return op->emitOpError("expected factors with rows of a multiple of 32 "
+                           "bytes, got ")
+           << lhs << " and " << rhs;
   if (result.getDimSize(0) != lhs.getDimSize(0) ||
       result.getDimSize(1) != columns)
     return op->emitOpError("expected a result of ")
@@ -91,6 +146,21 @@ LogicalResult tile::verifyColumnRange(Operation *op, RankedTensorType whole,
          << whole << ", got " << part << " at column " << column;
 }
 
+LogicalResult tile::verifyTransposition(Operation *op, RankedTensorType source,
+                                        RankedTensorType result) {
+  if (source.getRank() == 2 && isa<Float8E4M3FNType>(source.getElementType()) &&
+      source.getDimSize(0) % 32 == 0 && source.getDimSize(1) % 32 == 0 &&
+      result == source.clone({source.getDimSize(1), source.getDimSize(0)}))
+    return success();
+  return op->emitOpError("expected FP8 in multiples of 32 x 32 and its "
+                         "transpose, got ")
+         << source << " and " << result;
+}
+
+LogicalResult TransposeOp::verify() {
+  return verifyTransposition(*this, getSource().getType(), getType());
+}
+
 LogicalResult ExtentOp::verify() {
   return verifyAxis(*this, getAxis(), getView().getType().getRank());
 }
@@ -105,16 +175,62 @@ LogicalResult StoreOp::verify() {
                           getIndices().size(), getAxis());
 }
 
-LogicalResult LoadScalarOp::verify() {
-  ViewType view = getView().getType();
-  if (view.getRank() != 0 || !view.getElementType().isF32())
-    return emitOpError("expected a view of one f32, got ") << view;
+template <typename Op>
+static LogicalResult verifyRowAccess(Op op, RankedTensorType tile) {
+  ViewType view = op.getView().getType();
+  if (view.getRank() == 0 || ShapedType::isDynamic(view.getShape().back()) ||
+      view.getShape().back() % std::max<int64_t>(tile.getDimSize(1), 1) != 0)
+    return op.emitOpError("expected a view whose last axis is a static "
+                          "multiple of ")
+           << tile.getDimSize(1) << ", got " << view;
+  for (Value index : op.getIndices())
+    if (failed(verifySameRows(op, tile, getTileType(index))))
+      return failure();
+  return verifyViewAccess(op, RankedTensorType::get(1, tile.getElementType()),
+                          view, op.getIndices().size(), /*axis=*/0);
+}
+
+LogicalResult GatherOp::verify() { return verifyRowAccess(*this, getType()); }
+
+LogicalResult ScatterOp::verify() {
+  return verifyRowAccess(*this, getValue().getType());
+}
+
+template <typename Op>
+static LogicalResult verifyElementAccess(Op op) {
+  ViewType view = op.getView().getType();
+  if (view.getRank() != static_cast<int64_t>(op.getIndices().size()) ||
+      !view.getElementType().isF32())
+    return op.emitOpError("expected a view of f32 with ")
+           << op.getIndices().size() << " axes, got " << view;
   return success();
 }
 
+LogicalResult LoadScalarOp::verify() { return verifyElementAccess(*this); }
+LogicalResult StoreScalarOp::verify() { return verifyElementAccess(*this); }
+LogicalResult StoreMaxOp::verify() { return verifyElementAccess(*this); }
+
 LogicalResult DotOp::verify() {
   return verifyProduct(*this, getLhs().getType(), getRhs().getType(),
-                       getTransposed(), getType());
+                       getTransposed(), getType(),
+                       llvm::map_to_vector(getScales(), getTileType));
+}
+
+LogicalResult ConvertOp::verify() {
+  int64_t from = getSource().getType().getElementTypeBitWidth();
+  int64_t to = getType().getElementTypeBitWidth();
+  if ((from == 32 && to < 32) || (from == 16 && to == 32))
+    return success();
+  return emitOpError("expected to narrow f32 or to widen 16 bits to it, got ")
+         << getSource().getType() << " to " << getType();
+}
+
+LogicalResult AddColumnsOp::verify() {
+  if (getTerms().getType().getDimSize(0) < getType().getDimSize(1))
+    return emitOpError("expected a term for each of ")
+           << getType().getDimSize(1) << " columns, got "
+           << getTerms().getType();
+  return success();
 }
 
 LogicalResult ReduceOp::verify() {
@@ -129,21 +245,31 @@ LogicalResult ReduceOp::verify() {
   return verifySameRows(*this, source, result);
 }
 
+template <typename Op>
+static LogicalResult verifyCoding(Op op, RankedTensorType values) {
+  RankedTensorType codes = op.getCodes().getType();
+  if (countValues(codes) != values.getDimSize(1))
+    return op.emitOpError("expected ")
+           << values.getDimSize(1) << " codes in a row, got " << codes;
+  return success(
+      succeeded(verifySameRows(op, codes, values)) &&
+      succeeded(verifyQuantized(
+          op, codes, op.getScales() ? op.getScales().getType() : nullptr)));
+}
+
+LogicalResult QuantizeOp::verify() {
+  return verifyCoding(*this, getSource().getType());
+}
+
 LogicalResult DequantizeOp::verify() {
-  RankedTensorType codes = getCodes().getType(), scales = getScales().getType();
-  int64_t columns = getType().getDimSize(1);
-  if (columns % 32 != 0 || codes.getDimSize(1) * 2 != columns ||
-      scales.getDimSize(1) * getBlockSize() != columns)
-    return emitOpError("expected a multiple of 32 columns, a byte for every 2 "
-                       "and a scale for every ")
-           << getBlockSize() << ", got " << columns << " columns, "
-           << codes.getDimSize(1) << " bytes and " << scales.getDimSize(1)
-           << " scales";
-  return success(succeeded(verifySameRows(*this, codes, getType())) &&
-                 succeeded(verifySameRows(*this, scales, getType())));
+  if (getFactor() && !getScales())
+    return emitOpError("expected scales for its factor");
+  return verifyCoding(*this, getType());
 }
 
 LogicalResult ScaleRowsOp::verify() {
+  if (getMostlyOnes() && getAddend())
+    return emitOpError("cannot skip rows that it adds to");
   return verifySameRows(*this, getType(), getFactors().getType());
 }
 

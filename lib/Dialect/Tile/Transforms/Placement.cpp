@@ -56,6 +56,11 @@ LoopNest::Segment LoopNest::getSegment(Operation *op) const {
   return tileLoop && tileLoop->isBeforeInBlock(op) ? After : Before;
 }
 
+bool Placement::isIdle(RoleAttr role) const {
+  return llvm::none_of(llvm::make_second_range(steps),
+                       [&](const Step &step) { return step.role == role; });
+}
+
 const Step *Placement::lookup(Operation *op) const {
   auto found = steps.find(op);
   return found == steps.end() ? nullptr : &found->second;
@@ -220,6 +225,9 @@ FailureOr<Placement> Placement::of(KernelOp kernel) {
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
     if (!touchesTiles(op) || isa<scf::ForOp, scf::YieldOp>(op))
       return success();
+    if (auto dot = dyn_cast<DotOp>(op);
+        dot && !dot.getScales().empty() && !chip->hasScaledMma)
+      return dot.emitOpError("cannot apply block scales on ") << chip->name;
     // Each role computes all scalars before any tile.
     if (!llvm::all_of(op->getResults(), isTile))
       return op->emitOpError(

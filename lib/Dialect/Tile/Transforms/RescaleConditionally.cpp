@@ -19,8 +19,10 @@ static bool followsRunningMax(Value factors) {
 static void letLag(RunningMaxOp max, int64_t slack) {
   ScalarBuilder b(max.getLoc(), max);
   Value rise = arith::SubFOp::create(b, max.getCandidate(), max.getPrevious());
-  Value limit =
-      BroadcastOp::create(b, max.getType(), b.f32(static_cast<double>(slack)));
+  auto lag = static_cast<double>(slack);
+  if (FloatAttr headroom = max.getHeadroomAttr())
+    lag = std::min(lag, headroom.getValueAsDouble());
+  Value limit = BroadcastOp::create(b, max.getType(), b.f32(lag));
   Value tooFar =
       arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, rise, limit);
   Value lagging =
@@ -39,7 +41,7 @@ struct RescaleConditionally
     if (!slack || *slack == 0)
       return;
     kernel.walk([](ScaleRowsOp rescale) {
-      if (followsRunningMax(rescale.getFactors()))
+      if (!rescale.getAddend() && followsRunningMax(rescale.getFactors()))
         rescale.setMostlyOnes(true);
     });
     kernel.walk([&](RunningMaxOp max) { letLag(max, *slack); });

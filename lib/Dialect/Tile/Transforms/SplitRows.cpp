@@ -18,7 +18,11 @@ public:
       : kernel(kernel), parts(parts), mappings(parts) {}
 
   LogicalResult run() {
-    kernel.walk([&](StoreOp store) { markRowwise(store.getValue()); });
+    kernel.walk([&](Operation *op) {
+      if (isStore(op))
+        for (Value operand : op->getOperands())
+          markRowwise(operand);
+    });
     if (failed(verify()))
       return failure();
     splitBlock(*kernel.getBody());
@@ -30,9 +34,8 @@ public:
   }
 
 private:
-  static bool needsAllRows(OpOperand &use) {
-    auto dot = dyn_cast<DotOp>(use.getOwner());
-    return dot && &use == &dot.getRhsMutable();
+  static bool isStore(Operation *op) {
+    return isa<StoreOp, ScatterOp, StoreMaxOp>(op);
   }
 
   void markRowwise(Value value) {
@@ -55,7 +58,7 @@ private:
   }
 
   bool isRowwise(Operation *op) {
-    return isa<StoreOp>(op) || llvm::any_of(op->getResults(), [&](Value v) {
+    return isStore(op) || llvm::any_of(op->getResults(), [&](Value v) {
              return rowwise.contains(v);
            });
   }

@@ -1,9 +1,11 @@
-// The public `fa4` dialect: attention and dequantization on tensors.
+// The public `fa4` dialect: attention and quantization on tensors.
 
 #ifndef FA4_DIALECT_FA4_IR_FA4_H
 #define FA4_DIALECT_FA4_IR_FA4_H
 
+#include "fa4/Dialect/FA4/IR/Formats.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpDefinition.h"
@@ -11,14 +13,6 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace mlir::fa4 {
-
-/// A block-scaled number format.
-enum class QuantFormat {
-  /// E2M1 codes with an E4M3 scale per 16.
-  NVFP4,
-  /// E2M1 codes with a power-of-two scale per 32.
-  MXFP4,
-};
 
 LogicalResult verifyKnownAttributes(Operation *op);
 
@@ -28,6 +22,31 @@ template <typename Op>
 struct KnownAttributes : OpTrait::TraitBase<Op, KnownAttributes> {
   static LogicalResult verifyTrait(Operation *op) {
     return verifyKnownAttributes(op);
+  }
+};
+
+/// Optional operands that follow the others, each named in `keywords`.
+template <typename Op>
+struct KeywordOperands : OpTrait::TraitBase<Op, KeywordOperands> {
+  /// The operand of this name, or null.
+  Value getKeyword(StringRef name) {
+    auto op = cast<Op>(this->getOperation());
+    if (ArrayAttr keywords = op.getKeywordsAttr())
+      for (auto [keyword, operand] : llvm::zip(keywords, op.getExtras()))
+        if (cast<StringAttr>(keyword) == name)
+          return operand;
+    return nullptr;
+  }
+
+  /// Gives the op an operand that it does not have yet.
+  void addKeyword(StringRef name, Value operand) {
+    auto op = cast<Op>(this->getOperation());
+    SmallVector<Attribute> keywords;
+    if (op.getKeywordsAttr())
+      llvm::append_range(keywords, op.getKeywordsAttr());
+    keywords.push_back(StringAttr::get(op.getContext(), name));
+    op.setKeywordsAttr(ArrayAttr::get(op.getContext(), keywords));
+    op.getExtrasMutable().append(operand);
   }
 };
 

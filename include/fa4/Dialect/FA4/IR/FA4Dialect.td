@@ -27,4 +27,13 @@ def FA4_KnownAttributes : NativeOpTrait<"KnownAttributes"> {
 class FA4_Op<string mnemonic, list<Trait> traits = []>
     : Op<FA4_Dialect, mnemonic, traits # [FA4_KnownAttributes]>;
 
+// For ops whose arguments include `FA4_KeywordArguments`. Upstream's segment
+// sizes would change, and break stored IR, with each operand that is added.
+def FA4_KeywordOperands : NativeOpTrait<"KeywordOperands"> {
+  let cppNamespace = "::mlir::fa4";
+}
+
+defvar FA4_KeywordArguments = (ins Variadic<RankedTensorOf<[F32]>>:$extras,
+                                   OptionalAttr<StrArrayAttr>:$keywords);
+
 #endif // FA4_DIALECT_FA4_IR_FA4DIALECT_TD

@@ -6,7 +6,7 @@
 include "fa4/Dialect/FA4/IR/FA4Dialect.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def FA4_AttentionOp : FA4_Op<"attention", [Pure]> {
+def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     For each batch entry and head, with scores and sums in f32:
@@ -34,6 +34,15 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure]> {
     `j <= i + keys - queries`. A query that sees no key has a zero output and an
     `lse` of minus infinity.
 
+    The keyword operands `query_term`, `[batch, heads, queries]`, and
+    `key_term`, `[batch, heads, keys]`, are finite f32 values that are added to
+    the dot product before `scale`. They restore what was subtracted from keys
+    or queries before those were quantized.
+
+    `qk_format` names a format to which `query` and `key` are calibrated and
+    quantized; `--fa4-calibrate` defines how. Where both are quantized and
+    `value` is fp8, the probabilities may be rounded to FP8, unless `wide_p`.
+
     ```mlir
     !q = tensor<?x?x32x128xbf16>
     !kv = tensor<?x?x8x128xbf16>
@@ -42,19 +51,41 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure]> {
     ```
   }];
 
-  let arguments = (ins
+  let arguments = !con((ins
     RankedTensorOf<[BF16, F16]>:$query,
     RankedTensorOf<[BF16, F16]>:$key,
     RankedTensorOf<[BF16, F16]>:$value,
     UnitAttr:$causal,
-    OptionalAttr<F32Attr>:$scale);
+    OptionalAttr<F32Attr>:$scale,
+    OptionalAttr<StrAttr>:$qk_format,
+    UnitAttr:$wide_p), FA4_KeywordArguments);
   let results = (outs
     RankedTensorOf<[BF16, F16, F32]>:$output,
     Optional<RankedTensorOf<[F32]>>:$lse);
 
   let assemblyFormat = [{
-    $query `,` $key `,` $value attr-dict `:` functional-type(operands, results)
+    $query `,` $key `,` $value `` custom<Keywords>($extras, $keywords) attr-dict
+    `:` functional-type(operands, results)
   }];
+  // These stay as they are when arguments are added.
+  let builders = !listflatten(!foreach(causal, ["UnitAttr", "bool"], [
+    OpBuilder<(ins "TypeRange":$resultTypes, "Value":$query, "Value":$key,
+                   "Value":$value, causal:$causal,
+                   CArg<"FloatAttr", "{}">:$scale), [{
+      $_state.addTypes(resultTypes);
+      $_state.addOperands({query, key, value});
+      Properties &properties = $_state.getOrAddProperties<Properties>();
+      properties.causal = causal ? $_builder.getUnitAttr() : nullptr;
+      properties.scale = scale;
+    }]>,
+    OpBuilder<(ins "Type":$output, "Type":$lse, "Value":$query, "Value":$key,
+                   "Value":$value, causal:$causal,
+                   CArg<"FloatAttr", "{}">:$scale), [{
+      Type types[] = {output, lse};
+      build($_builder, $_state, ArrayRef(types, lse ? 2 : 1), query, key, value,
+            causal, scale);
+    }]>]));
+  let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
@@ -66,28 +97,90 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure]> {
     int64_t getDim() { return getQuery().getType().getDimSize(kDimAxis); }
     int64_t getDimV() { return getValue().getType().getDimSize(kDimAxis); }
 
+    Value getQueryTerm() { return getKeyword("query_term"); }
+    Value getKeyTerm() { return getKeyword("key_term"); }
     /// The `scale` attribute, or its default.
     float getSoftmaxScale();
   }];
 }
 
+def FA4_QuantizeOp : FA4_Op<"quantize", [Pure, FA4_KeywordOperands]> {
+  let summary = "Rounds values to FP4 or FP8 codes and their scales";
+  let description = [{
+    The results are the operands of `fa4.dequantize`, and their types choose the
+    format as they do there. The last axis is a static multiple of 32.
+
+    Each step below is IEEE f32. `top` is the largest code, 6 or 448.
+
+    ```
+    x      = source - offset
+    scale  = round(max |x| of the block / (top * global))
+    code   = round(x * (1 / (scale * global)))
+    ```
+
+    Codes and nvfp4's scales round to nearest even and saturate. The scales of
+    mxfp4 and mxfp8 round up to a power of two, from 2^-127. fp8 has none, as if
+    `scale` were 1. Zeros keep their sign, except that a zero scale gives code
+    0. A block with a NaN or an infinity gets the NaN scale; in fp8 that element
+    gets the NaN code.
+
+    The keyword operand `global_scale`, which is positive and finite, gives
+    `global`. Otherwise it is the largest finite `|x|` over 2688 for nvfp4 and
+    over 448 for fp8, or 1 if that is zero, and 1 for the other formats. A global
+    scale of shape `[batch, heads]` is found for each of those apart.
+
+    The keyword operand `offset` is `[heads, dim]` or `[batch, heads, dim]`.
+
+    ```mlir
+    %codes, %scales, %global = fa4.quantize %x
+        : (tensor<?x128xbf16>)
+        -> (tensor<?x128xf4E2M1FN>, tensor<?x8xf8E4M3FN>, tensor<f32>)
+    %codes, %same = fa4.quantize %x global_scale(%given)
+        : (tensor<?x128xbf16>, tensor<f32>)
+        -> (tensor<?x128xf8E4M3FN>, tensor<f32>)
+    ```
+  }];
+
+  let arguments = !con((ins RankedTensorOf<[BF16, F16, F32]>:$source),
+                       FA4_KeywordArguments);
+  let results = (outs
+    AnyRankedTensor:$codes,
+    Optional<AnyRankedTensor>:$scales,
+    RankedTensorOf<[F32]>:$globalScale);
+
+  let assemblyFormat = [{
+    $source `` custom<Keywords>($extras, $keywords) attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+
+  let extraClassDeclaration = [{
+    QuantFormat getFormat();
+    Value getGivenScale() { return getKeyword("global_scale"); }
+    Value getOffset() { return getKeyword("offset"); }
+  }];
+}
+
 def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
-  let summary = "Widens block-scaled FP4 codes";
+  let summary = "Widens FP4 or FP8 codes and applies their scales";
   let description = [{
     ```
     result[..., i] = codes[..., i] * scales[..., i / block] * globalScale
     ```
 
-    The element type of `scales` chooses the format:
+    The element types choose the format:
 
-    | Format | `scales`    | `block` |
-    |--------|-------------|---------|
-    | nvfp4  | `f8E4M3FN`  | 16      |
-    | mxfp4  | `f8E8M0FNU` | 32      |
+    | Format | `codes`    | `scales`    | `block` |
+    |--------|------------|-------------|---------|
+    | nvfp4  | `f4E2M1FN` | `f8E4M3FN`  | 16      |
+    | mxfp4  | `f4E2M1FN` | `f8E8M0FNU` | 32      |
+    | mxfp8  | `f8E4M3FN` | `f8E8M0FNU` | 32      |
+    | fp8    | `f8E4M3FN` | none        |         |
 
-    `codes` holds one `f4E2M1FN` per element of the result, or one `i8` per two
-    elements, the even one in the low bits. The last axis is static and a whole
-    number of blocks.
+    FP4 codes may also be one `i8` per two elements, the even one in the low
+    bits. The last axis is static and a whole number of blocks; kernels need a
+    multiple of 32. `globalScale` has rank 0, or is `[batch, heads]` for a result
+    of `[batch, tokens, heads, dim]`.
 
     The product is formed in f32 and then rounded to the result's element type,
     except for `fa4.attention`, which always sees the unrounded values.
@@ -100,25 +193,72 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
   }];
 
   let arguments = (ins
-    RankedTensorOf<[F4E2M1FN, I8]>:$codes,
-    RankedTensorOf<[F8E4M3FN, F8E8M0FNU]>:$scales,
-    0DTensorOf<[F32]>:$globalScale);
+    AnyRankedTensor:$codes,
+    Optional<AnyRankedTensor>:$scales,
+    RankedTensorOf<[F32]>:$globalScale);
   let results = (outs RankedTensorOf<[BF16, F16, F32]>:$result);
 
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+
+  let extraClassDeclaration = [{
+    QuantFormat getFormat();
+    /// How many consecutive values share a scale, or 0 if there are no scales.
+    int64_t getBlockSize();
+    /// 2 where `codes` holds bytes of FP4, otherwise 1.
+    int64_t getCodesPerElement();
+  }];
+}
+
+def FA4_MeanOp : FA4_Op<"mean", [Pure]> {
+  let summary = "The mean of each channel over a sequence's tokens";
+  let description = [{
+    From `[batch, tokens, heads, dim]` to f32 `[batch, heads, dim]`. NaN and
+    infinity count as zero, and no tokens give zeros.
+
+    ```mlir
+    %mean = fa4.mean %k : (tensor<?x?x8x128xbf16>) -> tensor<?x8x128xf32>
+    ```
+  }];
+
+  let arguments = (ins RankedTensorOf<[BF16, F16, F32]>:$source);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+
+  let assemblyFormat = "$source attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {
+  let summary = "The dot product of each token with its head's vector";
+  let description = [{
+    ```
+    result[b, h, t] = dot(source[b, t, h] - offset[b, h], vectors[b, h])
+    ```
+
+    `source` is `[batch, tokens, heads, dim]`. `vectors`, and the keyword operand
+    `offset`, are `[batch, heads, dim]` or `[heads, dim]`. An operand may have
+    fewer heads than the result, which then shares them as attention shares keys.
+    The result is a `query_term` or a `key_term` of `fa4.attention`.
+
+    ```mlir
+    %term = fa4.project %q, %key_offset
+        : (tensor<?x?x32x128xbf16>, tensor<8x128xf32>) -> tensor<?x32x?xf32>
+    ```
+  }];
+
+  let arguments = !con((ins RankedTensorOf<[BF16, F16, F32]>:$source,
+                            RankedTensorOf<[F32]>:$vectors),
+                       FA4_KeywordArguments);
+  let results = (outs RankedTensorOf<[F32]>:$result);
+
   let assemblyFormat = [{
-    $codes `,` $scales `,` $globalScale attr-dict
+    $source `,` $vectors `` custom<Keywords>($extras, $keywords) attr-dict
     `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
-    QuantFormat getFormat();
-
-    /// How many consecutive values share a scale.
-    int64_t getBlockSize();
-
-    /// 2 where `codes` holds bytes, otherwise 1.
-    int64_t getCodesPerElement();
+    Value getOffset() { return getKeyword("offset"); }
   }];
 }
 

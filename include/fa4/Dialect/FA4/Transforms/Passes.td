@@ -5,6 +5,25 @@
 
 include "mlir/Pass/PassBase.td"
 
+def CalibratePass : Pass<"fa4-calibrate"> {
+  let summary = "Quantize the query and key of attention that has a qk_format";
+  let description = [{
+    A channel's mean over the tokens wastes the few bits that a code has. So each
+    sequence and head is centred and given its own global scale, and what that
+    takes out of a score is put back in f32, from the unquantized values:
+
+    ```
+    q . k = (q - q_mean) . (k - k_mean)   quantized
+          + q_mean . (k - k_mean)         key_term
+          + q . k_mean                    query_term
+    ```
+
+    The scores keep their value, so whatever is applied to them keeps its
+    meaning. If the key is quantized already, the query is only quantized: its
+    `key_term` would take a pass over the whole cache.
+  }];
+}
+
 def DecomposePass : Pass<"fa4-decompose"> {
   let summary = "Rewrite fa4 ops as the linalg that defines their meaning";
   let description = [{
@@ -16,7 +35,7 @@ def DecomposePass : Pass<"fa4-decompose"> {
     %o = fa4.attention %q, %k, %v {causal}
     ```
 
-    becomes one `linalg.generic` for each of
+    becomes, after `--fa4-calibrate`, one `linalg.generic` for each of
 
     ```
     dots    = sum_d q * k

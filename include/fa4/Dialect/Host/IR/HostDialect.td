@@ -23,6 +23,7 @@ def Host_Dialect : Dialect {
     "::mlir::StringAttr":$source_name,
     "::mlir::TypeAttr":$source_type,
     "::mlir::ArrayAttr":$input_names,
+    "::mlir::DenseBoolArrayAttr":$aligned_inputs,
     "::mlir::UnitAttr":$ptx);
 }
 
@@ -37,6 +38,7 @@ def Host_ParamAttr : AttrDef<Host_Dialect, "Param"> {
     |--------------|-----------|-------------------------------------------|
     | `tensor_map` | 128 bytes | a TMA descriptor of the whole operand     |
     | `pointer`    | 64 bits   | the address of the operand                |
+    | `rows`       | 64 bits   | the same, of one aligned as TMA needs it  |
     | `extent`     | i32       | the operand's extent along `axis`         |
     | `stride`     | i64       | the operand's stride along `axis`, bytes  |
     | `items`      | i32       | the launch's number of work items         |

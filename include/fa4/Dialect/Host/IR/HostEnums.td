@@ -10,7 +10,8 @@ def Host_ParamKind : I32Enum<"ParamKind", "kind of kernel parameter", [
     I32EnumCase<"Pointer", 1, "pointer">,
     I32EnumCase<"Extent", 2, "extent">,
     I32EnumCase<"Stride", 3, "stride">,
-    I32EnumCase<"Items", 4, "items">]> {
+    I32EnumCase<"Items", 4, "items">,
+    I32EnumCase<"Rows", 5, "rows">]> {
   let cppNamespace = "::mlir::fa4::host";
 }
 

@@ -19,7 +19,8 @@ def Host_LaunchOp : Host_Op<"launch", [
   let description = [{
     The kernel reads `inputs` and writes every element of the results, whose
     shapes are those of `outputs`. The grid has one CTA for each item or, when
-    `persistent`, at most one for each SM. No items, no launch.
+    `persistent`, at most one for each SM. No items, no launch. With
+    `cleared`, the results start as zeros and the kernel updates them.
 
     `abi` appears once the kernel has been lowered and its parameters are known.
 
@@ -34,13 +35,15 @@ def Host_LaunchOp : Host_Op<"launch", [
     Variadic<AnyRankedTensor>:$inputs,
     Variadic<AnyRankedTensor>:$outputs,
     UnitAttr:$persistent,
+    UnitAttr:$cleared,
     OptionalAttr<Host_AbiAttr>:$abi);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let builders = [
     OpBuilder<(ins "SymbolRefAttr":$kernel, "Value":$items,
                    "ValueRange":$inputs, "ValueRange":$outputs)>];
   let assemblyFormat = [{
-    (`persistent` $persistent^)? $kernel `items` `(` $items `)`
+    (`persistent` $persistent^)? (`cleared` $cleared^)?
+    $kernel `items` `(` $items `)`
     (`ins` `(` $inputs^ `:` type($inputs) `)`)?
     `outs` `(` $outputs `:` type($outputs) `)` (`abi` $abi^)? attr-dict
   }];

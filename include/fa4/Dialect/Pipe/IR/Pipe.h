@@ -96,6 +96,20 @@ struct Panels {
   int64_t rows, width, count;
 };
 
+/// Block scales, which are narrower than any tile of FP8 codes, lie in shared
+/// memory as `tcgen05.cp` takes them: in chunks of 128 rows of 4 scales. Row r
+/// is word `r % 32 * 4 + r / 32` of its chunk.
+struct ScaleChunks {
+  static bool hold(RankedTensorType tile);
+  static int64_t count(RankedTensorType tile) {
+    return llvm::divideCeilSigned(tile.getDimSize(1), kScales);
+  }
+
+  static constexpr int64_t kRows = 128, kScales = 4, kBytes = kRows * kScales;
+  /// What a chunk takes in tensor memory.
+  static constexpr int64_t kColumns = 4;
+};
+
 int64_t getTileBytes(RankedTensorType tile);
 
 /// Shared memory starts with the word that receives the tensor-memory address.

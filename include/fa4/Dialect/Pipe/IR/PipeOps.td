@@ -30,8 +30,9 @@ def Pipe_RoleOp : Pipe_Op<"role", [InKernel, NoRegionArguments, NoTerminator,
   let summary = "a program for some of the CTA's warps";
   let description = [{
     Roles run concurrently, on consecutive warps in the order they are written.
-    They share only views and channels. A role of one warp is an *issuer*: it
-    holds no tiles in registers, and one of its threads starts copies and MMAs.
+    They share only views and channels. A role of one warp is an *issuer*,
+    unless it `computes`: it holds no tiles in registers, and one of its threads
+    starts copies and MMAs.
 
     ```mlir
     fa4_pipe.role "softmax" warps 4 registers 192 { ... }
@@ -39,13 +40,14 @@ def Pipe_RoleOp : Pipe_Op<"role", [InKernel, NoRegionArguments, NoTerminator,
   }];
   let arguments = (ins StrAttr:$name,
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
-                       I64Attr:$registers);
+                       I64Attr:$registers, UnitAttr:$computes);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $name `warps` $warps `registers` $registers attr-dict-with-keyword $region
+    $name `warps` $warps `registers` $registers (`computes` $computes^)?
+    attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
-    bool isIssuer() { return getWarps() == 1; }
+    bool isIssuer() { return getWarps() == 1 && !getComputes(); }
     int64_t getFirstWarp();
   }];
   let hasVerifier = 1;
@@ -218,18 +220,52 @@ def Pipe_WriteOp : Pipe_RoleBodyOp<"write"> {
   let hasVerifier = 1;
 }
 
+def Pipe_ReadAcrossOp : Pipe_RoleBodyOp<"read_across"> {
+  let summary = "loads the start of a slot's row vector as each row of a tile";
+  let arguments = (ins Pipe_Slot:$slot);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $slot attr-dict `:` qualified(type($slot)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_TransposeOp : Pipe_RoleBodyOp<"transpose"> {
+  let summary = "copies FP8 between slots, exchanging rows and columns";
+  let description = [{
+    `dest` is in *operand order*: of each 16 columns, 4t to 4t + 3 hold 2t,
+    2t + 1, 2t + 8 and 2t + 9. That is the order in which a thread packs FP8 in
+    the `wgmma` layout, so a `fa4_pipe.register_mma` of the two needs no shuffle.
+  }];
+  let arguments = (ins Pipe_Slot:$source, Pipe_Slot:$dest);
+  let assemblyFormat = [{
+    $source `into` $dest attr-dict
+    `:` qualified(type($source)) `,` qualified(type($dest))
+  }];
+  let hasVerifier = 1;
+}
+
 def Pipe_MmaOp : Pipe_RoleBodyOp<"mma"> {
   let summary = "starts a matrix product into tensor memory";
   let description = [{
     `dest = lhs * rhs`, plus the old `dest` if `accumulate`. `lhs` is in shared
     or tensor memory and `rhs` in shared memory, as N x K if `transposed`.
+
+    The block `scales` of both are in shared memory. They are first copied to
+    tensor memory, at the column `staging` that allocation sets.
   }];
   let arguments = (ins Pipe_Slot:$lhs, Pipe_Slot:$rhs, UnitAttr:$transposed,
-                       Pipe_Slot:$dest, I1:$accumulate);
+                       Pipe_Slot:$dest, I1:$accumulate,
+                       Variadic<Pipe_Slot>:$scales, OptionalAttr<I64Attr>:$staging);
   let assemblyFormat = [{
     $lhs `,` $rhs (`transposed` $transposed^)? `into` $dest
-    `accumulate` $accumulate attr-dict `:` qualified(type($lhs)) `,`
-    qualified(type($rhs)) `,` qualified(type($dest))
+    `accumulate` $accumulate (`scales` $scales^)? (`staging` $staging^)?
+    attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `,`
+    qualified(type($dest)) (`,` type($scales)^)?
+  }];
+  let extraClassDeclaration = [{
+    /// How many columns of tensor memory the scales take.
+    int64_t getStagingColumns();
   }];
   let hasVerifier = 1;
 }
@@ -243,7 +279,7 @@ def Pipe_RegisterMmaOp : Pipe_RoleBodyOp<"register_mma", [
     registers. If `async`, the result goes through `fa4_pipe.await` before any
     other use, and the operands are in use until then.
   }];
-  let arguments = (ins AnyTypeOf<[Pipe_Slot, Tile_Half]>:$lhs, Pipe_Slot:$rhs,
+  let arguments = (ins AnyTypeOf<[Pipe_Slot, Tile_Float]>:$lhs, Pipe_Slot:$rhs,
                        UnitAttr:$transposed, Optional<Tile_F32>:$acc,
                        UnitAttr:$async);
   let results = (outs Tile_F32:$result);

@@ -63,10 +63,28 @@ StringAttr getAnchor(Operation *op);
 LogicalResult verifyViewAccess(Operation *op, RankedTensorType tile,
                                ViewType view, size_t indices, int64_t axis);
 
-/// Checks the shapes and element types of a matrix product.
+/// How many values a row of `tile` stands for: a byte holds two FP4 codes.
+inline int64_t countValues(RankedTensorType tile) {
+  return tile.getDimSize(1) * (tile.getElementType().isInteger(8) ? 2 : 1);
+}
+
+/// How many values share each of these block scales.
+inline int64_t getBlockSize(RankedTensorType scales) {
+  return isa<Float8E4M3FNType>(scales.getElementType()) ? 16 : 32;
+}
+
+/// Whether each row of the user's result depends on all rows of this operand.
+bool needsAllRows(OpOperand &use);
+
+/// Checks the shapes and element types of a matrix product. `scales` is empty,
+/// or those of `lhs` and `rhs`.
 LogicalResult verifyProduct(Operation *op, RankedTensorType lhs,
                             RankedTensorType rhs, bool transposed,
-                            RankedTensorType result);
+                            RankedTensorType result,
+                            ArrayRef<RankedTensorType> scales = {});
+
+LogicalResult verifyTransposition(Operation *op, RankedTensorType source,
+                                  RankedTensorType result);
 
 /// Checks that `part` is the columns of `whole` from `column` on.
 LogicalResult verifyColumnRange(Operation *op, RankedTensorType whole,

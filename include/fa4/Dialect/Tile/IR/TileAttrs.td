@@ -12,6 +12,7 @@ class Tile_Attr<string name, string attrMnemonic> : AttrDef<Tile_Dialect, name> 
 }
 
 defvar OptionalInt = OptionalParameter<"std::optional<int64_t>">;
+defvar Condition = OptionalParameter<"BoolAttr">;
 defvar Flag = DefaultValuedParameter<"bool", "false">;
 
 def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
@@ -19,8 +20,8 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
   let description = [{
     Roles take consecutive warps, in the order they are listed. A role of one
     warp issues asynchronous work: TMA copies and tensor-memory MMAs. A larger
-    role computes on tiles in registers, of which each thread may use
-    `registers`.
+    role, or one that `computes`, works on tiles in registers, of which each
+    thread may use `registers`.
 
     `steps` names the role's anchors in the order it runs them. Names that a
     kernel lacks are skipped. Steps that are also in `lagging` run one
@@ -30,7 +31,7 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
   let parameters = (ins "StringAttr":$name, "int64_t":$warps,
                         "int64_t":$registers, "ArrayAttr":$steps,
                         OptionalParameter<"ArrayAttr">:$lagging,
-                        Flag:$ping_pong);
+                        Flag:$ping_pong, Flag:$computes);
 }
 
 def Tile_RingAttr : Tile_Attr<"Ring", "ring"> {
@@ -70,12 +71,23 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
   let summary = "one line of a schedule table";
   let description = [{
     Amends the schedule with `set` if the problem meets every condition given.
-    `dim` and `dim_v` are upper bounds.
+    `dim` and `dim_v` are upper bounds. The others say whether:
+
+    | Condition | |
+    |---|---|
+    | `widens` | any operand is widened to 16 bits in the kernel |
+    | `widens_fp8` | one of those has 8-bit codes |
+    | `fp8_qk` | QK multiplies FP8 without block scales |
+    | `scaled_qk` | QK multiplies codes with block scales |
+    | `fp8_pv` | PV multiplies FP8 |
+    | `key_term` | the op has that operand |
   }];
   let parameters = (ins OptionalParameter<"StringAttr">:$chip,
                         OptionalInt:$dim, OptionalInt:$dim_v,
-                        OptionalParameter<"BoolAttr">:$causal,
-                        OptionalParameter<"BoolAttr">:$fp4,
+                        Condition:$causal, Condition:$widens,
+                        Condition:$widens_fp8, Condition:$fp8_qk,
+                        Condition:$scaled_qk, Condition:$fp8_pv,
+                        Condition:$key_term,
                         "ScheduleAttr":$set);
   let genVerifyDecl = 0;
 }

@@ -80,6 +80,7 @@ def Tile_LoadOp : Tile_AnchorOp<"load", [MemoryEffects<[MemRead]>]> {
   let description = [{
     The tile starts at `indices`. Its rows run along `axis` and its columns
     along the last axis. Elements past the view's end read as zero.
+    `aligned` requires of the view what TMA does, where threads load the tile.
 
     ```mlir
     %k = fa4_tile.load "k" %view[%b, %token, %h, %c0] axis 1
@@ -87,10 +88,10 @@ def Tile_LoadOp : Tile_AnchorOp<"load", [MemoryEffects<[MemRead]>]> {
     ```
   }];
   let arguments = (ins StrAttr:$anchor, Tile_View:$view, Variadic<I32>:$indices,
-                       I64Attr:$axis);
+                       I64Attr:$axis, UnitAttr:$aligned);
   let results = (outs Tile_Any:$result);
   let assemblyFormat = [{
-    $anchor $view `[` $indices `]` `axis` $axis attr-dict
+    $anchor $view `[` $indices `]` `axis` $axis (`aligned` $aligned^)? attr-dict
     `:` qualified(type($view)) `->` type($result)
   }];
 }
@@ -108,17 +109,69 @@ def Tile_StoreOp : Tile_AnchorOp<"store", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def Tile_GatherOp : Tile_AnchorOp<"gather", [MemoryEffects<[MemRead]>]> {
+  let summary = "reads each row of a tile from its own place in a view";
+  let description = [{
+    There is a row vector of indices for each axis. The last one counts whole
+    rows of the tile, of which that axis holds a static number. A row out of
+    range reads as zeros. `aligned` requires of the view what TMA does.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_View:$view,
+                       Variadic<Tile_I32Rows>:$indices, UnitAttr:$aligned);
+  let results = (outs Tile_Matrix:$result);
+  let assemblyFormat = [{
+    $anchor $view `[` $indices `]` (`aligned` $aligned^)? attr-dict
+    `:` qualified(type($view)) `[` type($indices) `]` `->` type($result)
+  }];
+}
+
+def Tile_ScatterOp : Tile_AnchorOp<"scatter", [MemoryEffects<[MemWrite]>]> {
+  let summary = "the reverse of `fa4_tile.gather`";
+  let arguments = (ins StrAttr:$anchor, Tile_Matrix:$value, Tile_View:$view,
+                       Variadic<Tile_I32Rows>:$indices, UnitAttr:$aligned);
+  let assemblyFormat = [{
+    $anchor $value `,` $view `[` $indices `]` (`aligned` $aligned^)? attr-dict
+    `:` type($value) `->` qualified(type($view)) `[` type($indices) `]`
+  }];
+}
+
 def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure]> {
-  let summary = "reads an input of rank 0";
-  let arguments = (ins Tile_View:$view);
+  let summary = "reads one element of an input, which must be in range";
+  let arguments = (ins Tile_View:$view, Variadic<I32>:$indices);
   let results = (outs F32:$result);
-  let assemblyFormat = "$view attr-dict `:` qualified(type($view))";
+  let assemblyFormat = [{
+    $view (`[` $indices^ `]`)? attr-dict `:` qualified(type($view))
+  }];
   let hasVerifier = 1;
+}
+
+def Tile_StoreScalarOp : Tile_Op<"store_scalar", [MemoryEffects<[MemWrite]>]> {
+  let summary = "writes one element, which must be in range, if a condition holds";
+  let arguments = (ins F32:$value, Tile_View:$view, Variadic<I32>:$indices,
+                       I1:$condition);
+  let assemblyFormat = [{
+    $value `,` $view (`[` $indices^ `]`)? `if` $condition attr-dict
+    `:` qualified(type($view))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_StoreMaxOp : Tile_AnchorOp<"store_max", [MemoryEffects<[MemWrite]>]> {
+  let summary = "atomically raises one element to the largest of a row vector";
+  let description = [{
+    The element is in range, and neither it nor any value is negative or NaN.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_F32Rows:$values, Tile_View:$view,
+                       Variadic<I32>:$indices);
+  let assemblyFormat = [{
+    $anchor $values `,` $view (`[` $indices^ `]`)? attr-dict
+    `:` type($values) `->` qualified(type($view))
+  }];
 }
 
 // Arithmetic on tiles
 
-def Tile_DotOp : Tile_AnchorOp<"dot", [Pure,
+def Tile_DotOp : Tile_AnchorOp<"dot", [Pure, AttrSizedOperandSegments,
     OptionalTypesMatchWith<"the accumulator has the result's type", "result",
                            "acc", "$_self">]> {
   let summary = "matrix product";
@@ -126,17 +179,22 @@ def Tile_DotOp : Tile_AnchorOp<"dot", [Pure,
     `result = acc + lhs * rhs`, in f32, where a missing `acc` is zero. With
     `transposed`, `rhs` is given as N x K.
 
+    The factors are 16-bit floats or FP8. With `scales` for `lhs` and for `rhs`,
+    which is then transposed, they are codes as `fa4_tile.dequantize` takes them.
+
     ```mlir
     %s = fa4_tile.dot "qk" %q, %k transposed
         : tensor<128x64xbf16>, tensor<96x64xbf16> -> tensor<128x96xf32>
     ```
   }];
-  let arguments = (ins StrAttr:$anchor, Tile_Half:$lhs, Tile_Half:$rhs,
-                       UnitAttr:$transposed, Optional<Tile_F32>:$acc);
+  let arguments = (ins StrAttr:$anchor, Tile_Matrix:$lhs, Tile_Matrix:$rhs,
+                       UnitAttr:$transposed, Optional<Tile_F32>:$acc,
+                       Variadic<Tile_Scales>:$scales);
   let results = (outs Tile_F32:$result);
   let assemblyFormat = [{
-    $anchor $lhs `,` $rhs (`transposed` $transposed^)? (`plus` $acc^)? attr-dict
-    `:` type($lhs) `,` type($rhs) `->` type($result)
+    $anchor $lhs `,` $rhs (`transposed` $transposed^)? (`plus` $acc^)?
+    (`scales` $scales^)? attr-dict
+    `:` type($lhs) `,` type($rhs) (`,` type($scales)^)? `->` type($result)
   }];
 }
 
@@ -157,53 +215,80 @@ def Tile_ReduceOp : Tile_AnchorOp<"reduce", [Pure]> {
 }
 
 def Tile_ConvertOp : Tile_AnchorOp<"convert", [Pure, SameOperandsAndResultShape]> {
-  let summary = "rounds f32 to 16 bits, to nearest even";
-  let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_F32:$source);
-  let results = (outs Tile_Half:$result);
+  let summary = "rounds f32 to nearest even, or widens 16 bits to f32";
+  let description = [{
+    FP8 saturates.
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_Float:$source);
+  let results = (outs Tile_Float:$result);
   let assemblyFormat = [{
     ($anchor^)? $source attr-dict `:` type($source) `->` type($result)
   }];
-  let hasVerifier = 0;
 }
 
-def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure]> {
-  let summary = "widens FP4 codes and multiplies them by their block scales";
-  let description = [{
-    Each byte of `codes` holds two E2M1 values, the even column low. A scale
-    covers 16 columns if it is E4M3 and 32 if it is E8M0. Each scale is first
-    multiplied, in f32, by `factor` if there is one.
-  }];
-  let arguments = (ins StrAttr:$anchor,
-                       Tile_Shaped<[I8], [2], "tile of bytes">:$codes,
-                       Tile_Shaped<[F8E4M3FN, F8E8M0FNU], [2],
-                                   "tile of block scales">:$scales,
-                       Optional<F32>:$factor);
-  let results = (outs Tile_Half:$result);
+def Tile_QuantizeOp : Tile_AnchorOp<"quantize", [Pure]> {
+  let summary = "`fa4.quantize` on a tile, with a given global scale";
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$source, F32:$global_scale);
+  let results = (outs Tile_Codes:$codes, Optional<Tile_Scales>:$scales);
   let assemblyFormat = [{
-    $anchor $codes `,` $scales (`times` $factor^)? attr-dict
-    `:` type($codes) `,` type($scales) `->` type($result)
+    $anchor $source `over` $global_scale attr-dict
+    `:` type($source) `->` type(results)
   }];
-  let extraClassDeclaration = [{
-    int64_t getBlockSize() {
-      return isa<Float8E4M3FNType>(getScales().getType().getElementType()) ? 16
-                                                                           : 32;
-    }
+}
+
+def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure,
+                                                     AttrSizedOperandSegments]> {
+  let summary = "widens codes and multiplies them by their block scales";
+  let description = [{
+    A code of i8 holds two E2M1 values, the even column low. A scale covers 16
+    columns if it is E4M3 and 32 if it is E8M0, and FP8 may have none. Each scale
+    is first multiplied, in f32, by `factor` if there is one.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_Codes:$codes,
+                       Optional<Tile_Scales>:$scales, Optional<F32>:$factor);
+  let results = (outs Tile_Shaped<[BF16, F16, F32], [2],
+                                  "tile of bf16, f16 or f32">:$result);
+  let assemblyFormat = [{
+    $anchor $codes (`,` $scales^)? (`times` $factor^)? attr-dict
+    `:` type($codes) (`,` type($scales)^)? `->` type($result)
+  }];
+}
+
+def Tile_AddColumnsOp : Tile_AnchorOp<"add_columns", [Pure,
+    AllTypesMatch<["source", "result"]>]> {
+  let summary = "source[r, c] * factor + terms[c]";
+  let description = [{
+    `terms` may be longer than a row.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$source, F32:$factor,
+                       Tile_F32Rows:$terms);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $anchor $source `times` $factor `plus` $terms attr-dict
+    `:` type($source) `,` type($terms)
   }];
 }
 
 def Tile_ScaleRowsOp : Tile_AnchorOp<"scale_rows", [Pure,
-    AllTypesMatch<["source", "result"]>]> {
-  let summary = "multiplies each row by its own factor";
+    AllTypesMatch<["source", "result"]>,
+    OptionalTypesMatchWith<"the addend has the source's type", "source",
+                           "addend", "$_self">]> {
+  let summary = "multiplies each row by its own factor, and may add a tile";
   let description = [{
     `mostly_ones` says that testing the factors for 1 is likely to save work.
   }];
   let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_F32:$source,
-                       Tile_F32Rows:$factors, UnitAttr:$mostly_ones);
+                       Tile_F32Rows:$factors, UnitAttr:$mostly_ones,
+                       Optional<Tile_F32>:$addend);
   let results = (outs Tile_F32:$result);
   let assemblyFormat = [{
-    ($anchor^)? $source `by` $factors (`mostly_ones` $mostly_ones^)? attr-dict
-    `:` type($source) `,` type($factors)
+    ($anchor^)? $source `by` $factors (`mostly_ones` $mostly_ones^)?
+    (`plus` $addend^)? attr-dict `:` type($source) `,` type($factors)
   }];
+  let builders = [
+    OpBuilder<(ins "StringAttr":$anchor, "Value":$source, "Value":$factors), [{
+      build($_builder, $_state, anchor, source, factors, nullptr, nullptr);
+    }]>];
 }
 
 def Tile_RunningMaxOp : Tile_Op<"running_max", [Pure,
@@ -211,9 +296,11 @@ def Tile_RunningMaxOp : Tile_Op<"running_max", [Pure,
   let summary = "the reference that an online softmax subtracts";
   let description = [{
     `max(previous, candidate)`, in powers of two. The reference only prevents
-    overflow, so a rewrite may let it fall somewhat short of the maximum.
+    overflow, so a rewrite may let it fall somewhat short of the maximum: by
+    at most `headroom`, if that is given.
   }];
-  let arguments = (ins Tile_F32Rows:$previous, Tile_F32Rows:$candidate);
+  let arguments = (ins Tile_F32Rows:$previous, Tile_F32Rows:$candidate,
+                       OptionalAttr<F32Attr>:$headroom);
   let results = (outs Tile_F32Rows:$result);
   let assemblyFormat = "$previous `,` $candidate attr-dict `:` type($result)";
 }
@@ -272,6 +359,14 @@ def Tile_BlendOp : Tile_Op<"blend", [Pure,
   let arguments = (ins Tile_F32:$base, Tile_F32:$other, DenseI64ArrayAttr:$groups);
   let results = (outs Tile_F32:$result);
   let assemblyFormat = "$base `,` $other $groups attr-dict `:` type($result)";
+}
+
+def Tile_TransposeOp : Tile_AnchorOp<"transpose", [Pure]> {
+  let summary = "exchanges the rows and columns of FP8, for a dot's right operand";
+  let arguments = (ins StrAttr:$anchor,
+                       Tile_Shaped<[F8E4M3FN], [2], "tile of FP8">:$source);
+  let results = (outs Tile_Matrix:$result);
+  let assemblyFormat = "$anchor $source attr-dict `:` type($source) `->` type($result)";
 }
 
 def Tile_SliceOp : Tile_Op<"slice", [Pure]> {

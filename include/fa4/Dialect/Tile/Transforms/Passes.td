@@ -11,6 +11,22 @@ class TilePass<string name>
                            "::mlir::scf::SCFDialect"];
 }
 
+def AdaptFp8DotsPass : TilePass<"adapt-fp8-dots"> {
+  let summary = "Work around what a chip's FP8 MMA cannot do";
+  let description = [{
+    If it cannot transpose, the right operand "v" of a dot goes through a
+    `fa4_tile.transpose` named "v_turned".
+
+    If it sums in fewer bits than f32, a long sum would lose its small terms. So
+
+    ```mlir
+    %o = dot %p, %v plus (scale_rows %old by %decay)
+    ```
+
+    becomes `scale_rows %old by %decay plus (dot %p, %v)`.
+  }];
+}
+
 def RescaleConditionallyPass : TilePass<"rescale-conditionally"> {
   let summary = "Let a running maximum lag, so that most rescales do nothing";
   let description = [{

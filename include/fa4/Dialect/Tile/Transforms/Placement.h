@@ -41,7 +41,9 @@ struct Step {
   }
 };
 
-inline bool isIssuer(RoleAttr role) { return role.getWarps() == 1; }
+inline bool isIssuer(RoleAttr role) {
+  return role.getWarps() == 1 && !role.getComputes();
+}
 
 /// Anchors run where the schedule says. Any other op on tiles runs in the last
 /// step that leaves one of its operands in registers or, failing that, in the
@@ -54,6 +56,8 @@ public:
 
   const LoopNest &getNest() const { return nest; }
   ArrayRef<RoleAttr> getRoles() const { return roles; }
+
+  bool isIdle(RoleAttr role) const;
 
   /// The step of `op`, or null if it is not placed.
   const Step *lookup(Operation *op) const;

@@ -1,0 +1,52 @@
+// The low-precision number formats.
+
+#ifndef FA4_DIALECT_FA4_IR_FORMATS_H
+#define FA4_DIALECT_FA4_IR_FORMATS_H
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace mlir::fa4 {
+
+enum class QuantFormat {
+  /// E2M1 codes with an E4M3 scale per 16.
+  NVFP4,
+  /// E2M1 codes with a power-of-two scale per 32.
+  MXFP4,
+  /// E4M3 codes with a power-of-two scale per 32.
+  MXFP8,
+  /// E4M3 codes alone.
+  FP8,
+};
+
+/// Kernels need a quantized axis to be a multiple of this.
+constexpr int64_t kQuantizedDimMultiple = 32;
+
+/// For diagnostics.
+constexpr StringLiteral kFormatNames = "nvfp4, mxfp4, mxfp8 or fp8";
+
+struct FormatInfo {
+  QuantFormat format;
+  StringLiteral name;
+  int64_t codeBits;
+  /// How many values share a scale, or 0 if there are no block scales.
+  int64_t block;
+  float largestCode;
+  /// The default global scale is the largest magnitude over this, or 1 if this
+  /// is 0.
+  float range;
+
+  Type getCodeType(MLIRContext *context) const;
+  /// Null if there are no block scales.
+  Type getScaleType(MLIRContext *context) const;
+};
+
+const FormatInfo &getInfo(QuantFormat format);
+
+/// Each of these gives null if there is no such format.
+const FormatInfo *lookupFormat(StringRef name);
+/// `scale` may be null. A `code` of i8 stands for two FP4 codes.
+const FormatInfo *lookupFormat(Type code, Type scale);
+
+} // namespace mlir::fa4
+
+#endif // FA4_DIALECT_FA4_IR_FORMATS_H

@@ -1,0 +1,168 @@
+// The kernels of `fa4.mean` and `fa4.project`. They add in a fixed order, so
+// that calibration gives the same bits on every run.
+
+#include "Runs.h"
+#include "Tilings.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+/// A sequence is first summed in up to this many interleaved parts, each of at
+/// least so many tokens.
+constexpr int64_t kMaxParts = 128, kTokensPerPart = 32;
+
+/// How many loads each thread has in flight.
+constexpr int64_t kTokensPerStep = 8;
+
+/// The sum of `step(sums, i)`'s additions to a tile of zeros, for i below
+/// `count`.
+static Value accumulate(ScalarBuilder &b, Value count,
+                        function_ref<Value(Value sums, Value i)> step) {
+  auto type = RankedTensorType::get({Runs::kThreads, tile::kColumnGroup},
+                                    b.getF32Type());
+  Value zeros = tile::BroadcastOp::create(b, type, b.f32(0));
+  Value trips = tile::TripCountOp::create(b, count);
+  Value zero = b.i32(0), one = b.i32(1);
+  auto loop = scf::ForOp::create(b, zero, trips, one, zeros);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(b,
+                       step(loop.getRegionIterArg(0), loop.getInductionVar()));
+  return loop.getResult(0);
+}
+
+/// Zeros in place of NaN and infinity.
+static Value keepFinite(ScalarBuilder &b, Value x, Value zeros) {
+  Value orNan = math::FmaOp::create(b, x, zeros, x);
+  Value positive = arith::MaxNumFOp::create(b, orNan, zeros);
+  return arith::AddFOp::create(b, positive,
+                               arith::MinNumFOp::create(b, orNan, zeros));
+}
+
+/// Sums over the tokens of `source`. With `parts`, the result has that axis,
+/// and each token is first divided by their number.
+static Value sumTokens(MeanOp op, Value source, Value parts,
+                       SymbolTable &kernels) {
+  Launch launch(op, parts ? "partial_mean" : "mean", kernels);
+  SmallVector<Size> outer = launch.host.getOuterSizes(source, "the source");
+  SmallVector<int64_t> shape(op.getType().getShape());
+  if (parts) {
+    outer[AttentionOp::kTokenAxis].value = parts;
+    shape.insert(shape.begin() + AttentionOp::kTokenAxis, ShapedType::kDynamic);
+  } else {
+    outer.erase(outer.begin() + AttentionOp::kTokenAxis);
+  }
+  Value from = launch.addInput(source);
+  Value to = launch.addOutput(op.getType().clone(shape), "the mean", outer);
+
+  ScalarBuilder &b = launch.b;
+  SmallVector<Value> extents = Runs::getOuterExtents(b, to);
+  Runs runs(launch, {outer, shape.back() / tile::kColumnGroup, false}, extents,
+            Runs::kThreads);
+  SmallVector<Value> at = runs.indices;
+  if (!parts)
+    at.insert(at.begin() + AttentionOp::kTokenAxis, runs.splat(b.i32(0)));
+  Value part = at[AttentionOp::kTokenAxis];
+  Value stride = parts ? extents[AttentionOp::kTokenAxis] : b.i32(1);
+  Value tokens = tile::ExtentOp::create(b, from, AttentionOp::kTokenAxis);
+  Value weight = b.f32(1);
+  if (parts)
+    weight = arith::DivFOp::create(
+        b, weight,
+        arith::SIToFPOp::create(b, b.getF32Type(), b.max(tokens, 1)));
+
+  Value steps = b.add(b.div(tokens, b.mul(stride, kTokensPerStep)), 1);
+  Value total = accumulate(b, steps, [&](Value sums, Value step) {
+    SmallVector<Value> loaded;
+    for (int64_t i : llvm::seq(kTokensPerStep)) {
+      Value skipped = b.mul(b.add(b.mul(step, kTokensPerStep), i), stride);
+      at[AttentionOp::kTokenAxis] =
+          arith::AddIOp::create(b, part, runs.splat(skipped));
+      loaded.push_back(runs.gather("token" + std::to_string(i), from,
+                                   tile::kColumnGroup, at));
+    }
+    // Named, so that the arithmetic follows the last load.
+    for (auto [i, token] : llvm::enumerate(loaded)) {
+      if (token.getType() != sums.getType())
+        token = tile::ConvertOp::create(
+            b, sums.getType(), b.getStringAttr("widen" + Twine(i)), token);
+      Value finite = keepFinite(b, token, runs.splat(b.f32(0), sums));
+      sums = math::FmaOp::create(b, finite, runs.splat(weight, sums), sums);
+    }
+    return sums;
+  });
+  runs.scatter("sums", total, to, runs.indices);
+  return runs.finish().getResult(0);
+}
+
+LogicalResult fa4::tileMean(MeanOp op, SymbolTable &kernels) {
+  HostBuilder host(op);
+  Value tokens = host.size(op.getSource(), AttentionOp::kTokenAxis, "").value;
+  Value parts =
+      host.createOrFold<arith::DivUIOp>(tokens, host.index(kTokensPerPart));
+  parts = host.createOrFold<arith::MinUIOp>(parts, host.index(kMaxParts));
+  parts = host.createOrFold<arith::MaxUIOp>(parts, host.index(1));
+  Value partial = sumTokens(op, op.getSource(), parts, kernels);
+  op.replaceAllUsesWith(sumTokens(op, partial, nullptr, kernels));
+  op.erase();
+  return success();
+}
+
+LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
+  Launch launch(op, "project", kernels);
+  int64_t heads = op.getType().getDimSize(1);
+  SmallVector<Size> outer =
+      launch.host.getOuterSizes(op.getSource(), "the source");
+  outer[AttentionOp::kHeadAxis].value = launch.host.index(heads);
+  auto addPerHead = [&](Value tensor, StringRef name) {
+    if (tensor && tile::getTileType(tensor).getRank() == 3)
+      launch.host.require(tensor, name, outer[AttentionOp::kBatchAxis]);
+    return launch.addInput(tensor);
+  };
+  Value source = launch.addInput(op.getSource());
+  Value vectors = addPerHead(op.getVectors(), "the vectors");
+  Value offset = addPerHead(op.getOffset(), "the offset");
+  Value result = launch.addOutput(op.getType(), "the result",
+                                  {outer[0], outer[2], outer[1]});
+
+  // A thread takes a whole token, one run at a time.
+  ScalarBuilder &b = launch.b;
+  SmallVector<Value> extents = Runs::getOuterExtents(b, source);
+  extents[AttentionOp::kHeadAxis] = b.i32(heads);
+  Runs runs(launch, {outer, /*runsPerRow=*/1, /*perHead=*/true}, extents,
+            Runs::kThreads);
+  int64_t dim = op.getSource().getType().getShape().back();
+  int64_t columns = std::gcd<int64_t>(dim, 32);
+  Value partial = accumulate(b, b.i32(dim / columns), [&](Value sums, Value i) {
+    auto gather = [&](StringRef anchor, Value view) {
+      auto type = cast<tile::ViewType>(view.getType());
+      int64_t sharing = heads / type.getShape()[type.getRank() - 2];
+      SmallVector<Value> at = runs.indices;
+      at[AttentionOp::kHeadAxis] = runs.splat(b.div(runs.group[1], sharing));
+      at.back() = runs.splat(i);
+      if (view != source)
+        at.erase(at.begin() + AttentionOp::kTokenAxis);
+      return runs.gatherValues(anchor, view, columns, at);
+    };
+    Value values = gather("source", source);
+    if (offset)
+      values = arith::SubFOp::create(b, values, gather("offset", offset));
+    values = arith::MulFOp::create(b, values, gather("vectors", vectors));
+    Value added = tile::ReduceOp::create(b, sums.getType(), nullptr,
+                                         tile::ReduceKind::Add, values);
+    return arith::AddFOp::create(b, sums, added);
+  });
+  Value totals = tile::ReduceOp::create(
+      b, RankedTensorType::get({Runs::kThreads}, b.getF32Type()), nullptr,
+      tile::ReduceKind::Add, partial);
+  tile::StoreOp::create(b, "result", totals, result,
+                        ValueRange{runs.group[0], runs.group[1], runs.first},
+                        /*axis=*/2);
+  op->replaceAllUsesWith(runs.finish());
+  op.erase();
+  return success();
+}

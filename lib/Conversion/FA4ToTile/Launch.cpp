@@ -1,0 +1,105 @@
+#include "Launch.h"
+
+#include "fa4/Dialect/Tile/Transforms/Passes.h"
+#include "fa4/Target/KernelModule.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+Size HostBuilder::size(Value tensor, int64_t axis, const Twine &name) {
+  return {createOrFold<tensor::DimOp>(tensor, axis), name.str()};
+}
+
+static std::string nameAxis(StringRef tensor, int64_t axis) {
+  return ("axis " + Twine(axis) + " of " + tensor).str();
+}
+
+SmallVector<Size> HostBuilder::getOuterSizes(Value tensor, StringRef name) {
+  return llvm::map_to_vector(
+      llvm::seq(tile::getTileType(tensor).getRank() - 1),
+      [&](int64_t axis) { return size(tensor, axis, nameAxis(name, axis)); });
+}
+
+void HostBuilder::require(const Size &actual, const Size &expected) {
+  if (!isEqualConstantIntOrValue(actual.value, expected.value))
+    host::RequireEqualOp::create(*this, actual.value, expected.value,
+                                 actual.name, expected.name);
+}
+
+void HostBuilder::require(Value tensor, StringRef name,
+                          ArrayRef<Size> leading) {
+  for (int64_t axis : llvm::seq<int64_t>(leading.size()))
+    require(size(tensor, axis, nameAxis(name, axis)), leading[axis]);
+}
+
+/// A PTX identifier that recalls the function around `op`.
+static std::string getKernelName(Operation *op, StringRef job) {
+  std::string name = ("fa4_" + job).str();
+  if (auto function = op->getParentOfType<FunctionOpInterface>()) {
+    name += '_';
+    for (char c : function.getName().take_front(64))
+      name += llvm::isAlnum(c) ? c : '_';
+  }
+  return name;
+}
+
+Launch::Launch(Operation *op, StringRef job, SymbolTable &kernels)
+    : host(op), b(op->getLoc(), op->getContext()),
+      kernel(tile::KernelOp::create(b, getKernelName(op, job), nullptr)) {
+  kernels.insert(kernel);
+  b.createBlock(&kernel.getRegion());
+}
+
+Value Launch::addView(Value tensor) {
+  return kernel.getBody()->addArgument(
+      tile::ViewType::of(tile::getTileType(tensor)), tensor.getLoc());
+}
+
+Value Launch::addInput(Value tensor) {
+  if (!tensor)
+    return nullptr;
+  inputs.push_back(tensor);
+  return addView(tensor);
+}
+
+Value Launch::addOutput(Type type, StringRef name, ArrayRef<Size> leading) {
+  auto tensor = cast<RankedTensorType>(type);
+  SmallVector<Value> dynamicSizes;
+  for (int64_t axis : llvm::seq<int64_t>(leading.size())) {
+    if (tensor.isDynamicDim(axis))
+      dynamicSizes.push_back(leading[axis].value);
+    else
+      host.require(leading[axis],
+                   {host.index(tensor.getDimSize(axis)), nameAxis(name, axis)});
+  }
+  outputs.push_back(tensor::EmptyOp::create(host, tensor, dynamicSizes));
+  return addView(outputs.back());
+}
+
+ArrayAttr Launch::getAnchors() {
+  SmallVector<Attribute> names;
+  kernel.walk([&](Operation *op) {
+    if (StringAttr name = tile::getAnchor(op))
+      names.push_back(name);
+  });
+  return b.getArrayAttr(names);
+}
+
+host::LaunchOp Launch::finish(Value items, const tile::Schedule &schedule) {
+  kernel.setScheduleAttr(schedule.toAttr(b.getContext()));
+  tile::cleanUp(kernel);
+  auto symbol = SymbolRefAttr::get(b.getStringAttr(kKernelModuleName),
+                                   FlatSymbolRefAttr::get(kernel));
+  return host::LaunchOp::create(host, symbol, items, inputs, outputs);
+}
+
+LogicalResult fa4::amendSchedule(Operation *op, tile::Schedule &schedule) {
+  Attribute amendment = op->getAttr(tile::kScheduleAttrName);
+  if (amendment && !isa<tile::ScheduleAttr>(amendment))
+    return op->emitOpError("expected a #fa4_tile.schedule in '")
+           << tile::kScheduleAttrName << "', got " << amendment;
+  schedule.amend(cast_if_present<tile::ScheduleAttr>(amendment));
+  return success();
+}

@@ -1,0 +1,222 @@
+// The kernels of `fa4.quantize` and of an `fa4.dequantize` that stands alone.
+
+#include "Runs.h"
+#include "Tilings.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+/// A whole number of blocks in every format, and of 16 bytes of codes.
+constexpr int64_t kRunColumns = kQuantizedDimMultiple;
+
+/// The search for the largest magnitude ends in an atomic for each warp, so its
+/// threads take several runs each.
+constexpr int64_t kSearchRows = 2 * Runs::kThreads;
+
+static int64_t countRuns(Type values) {
+  return cast<ShapedType>(values).getShape().back() / kRunColumns;
+}
+
+static bool isPerHead(Value globalScale) {
+  return tile::getTileType(globalScale).getRank() != 0;
+}
+
+/// The sizes of the global scale.
+static SmallVector<Size> getGroups(Value globalScale, ArrayRef<Size> outer) {
+  if (!isPerHead(globalScale))
+    return {};
+  return {outer[AttentionOp::kBatchAxis], outer[AttentionOp::kHeadAxis]};
+}
+
+namespace {
+/// What both kernels of a quantize op start with.
+class SourceReader {
+public:
+  SourceReader(QuantizeOp op, Launch &launch)
+      : op(op), launch(launch),
+        outer(launch.host.getOuterSizes(op.getSource(), "the source")),
+        groups(getGroups(op.getGlobalScale(), outer)),
+        source(launch.addInput(op.getSource())),
+        offset(launch.addInput(op.getOffset())) {
+    if (!offset)
+      return;
+    Size sizes[] = {outer[AttentionOp::kBatchAxis],
+                    outer[AttentionOp::kHeadAxis]};
+    int64_t rank = tile::getTileType(op.getOffset()).getRank();
+    launch.host.require(op.getOffset(), "the offset",
+                        ArrayRef(sizes).take_back(rank - 1));
+    launch.host.require(
+        launch.host.size(op.getOffset(), rank - 1, "the offset's dim"),
+        launch.host.size(op.getSource(), AttentionOp::kDimAxis,
+                         "the source's"));
+  }
+
+  Runs divide(int64_t rows) {
+    return Runs(launch,
+                {outer, countRuns(op.getSource().getType()),
+                 isPerHead(op.getGlobalScale())},
+                Runs::getOuterExtents(launch.b, source), rows);
+  }
+
+  /// The source less the offset. Rows out of range are zeros.
+  Value read(Runs &runs) {
+    ScalarBuilder &b = launch.b;
+    ArrayRef<Value> at = runs.indices;
+    Value values = runs.gatherValues("source", source, kRunColumns, at);
+    if (!offset)
+      return values;
+    // Such rows miss the offset too, by a run that does not exist.
+    Value run = at.back();
+    for (int64_t axis : {AttentionOp::kBatchAxis, AttentionOp::kTokenAxis}) {
+      Value extent = runs.splat(tile::ExtentOp::create(b, source, axis));
+      Value inRange =
+          arith::CmpIOp::create(b, arith::CmpIPredicate::ult, at[axis], extent);
+      run = arith::SelectOp::create(b, inRange, run, runs.splat(b.i32(-1)));
+    }
+    return arith::SubFOp::create(
+        b, values,
+        runs.gatherValues("offset", offset, kRunColumns, {at[0], at[2], run}));
+  }
+
+  QuantizeOp op;
+  Launch &launch;
+  SmallVector<Size> outer, groups;
+  Value source, offset;
+};
+} // namespace
+
+/// The largest finite magnitude of each group.
+static Value findLargest(QuantizeOp op, SymbolTable &kernels) {
+  Launch launch(op, "amax", kernels);
+  SourceReader reader(op, launch);
+  Value largest = launch.addOutput(op.getGlobalScale().getType(),
+                                   "the global scale", reader.groups);
+  Runs runs = reader.divide(kSearchRows);
+  ScalarBuilder &b = launch.b;
+  Value values = reader.read(runs);
+  // Infinity becomes NaN, which a maximum ignores.
+  Value magnitudes = math::FmaOp::create(
+      b, values, runs.splat(b.f32(0), values), math::AbsFOp::create(b, values));
+  Value zeros = runs.splat(b.f32(0));
+  Value maxima = tile::ReduceOp::create(b, zeros.getType(), nullptr,
+                                        tile::ReduceKind::Max, magnitudes);
+  tile::StoreMaxOp::create(b, "largest",
+                           arith::MaxNumFOp::create(b, maxima, zeros), largest,
+                           runs.group);
+  host::LaunchOp launched = runs.finish();
+  launched.setCleared(true);
+  return launched.getResult(0);
+}
+
+static Value scaleForRange(ScalarBuilder &b, Value largest, float range) {
+  Value scale = arith::DivFOp::create(b, largest, b.f32(range));
+  Value isZero =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale, b.f32(0));
+  return arith::SelectOp::create(b, isZero, b.f32(1), scale);
+}
+
+/// The tile of `view`'s elements that stands for a run in each of `rows`.
+static RankedTensorType getRunType(Value view, int64_t rows, int64_t runs) {
+  auto type = cast<tile::ViewType>(view.getType());
+  return RankedTensorType::get({rows, type.getShape().back() / runs},
+                               type.getElementType());
+}
+
+static FailureOr<tile::Schedule> chooseSchedule(Operation *op, Type values) {
+  int64_t dim = cast<ShapedType>(values).getShape().back();
+  if (dim == 0 || dim % kRunColumns != 0)
+    return op->emitOpError("can be compiled only for a last axis that is a "
+                           "positive multiple of ")
+           << kRunColumns << ", but got " << dim << "; that holds for "
+           << kFormatNames;
+  tile::Schedule schedule;
+  schedule.rows = Runs::kThreads;
+  if (failed(amendSchedule(op, schedule)))
+    return failure();
+  return schedule;
+}
+
+LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
+  FailureOr<tile::Schedule> schedule =
+      chooseSchedule(op, op.getSource().getType());
+  if (failed(schedule))
+    return failure();
+  float range = op.getGivenScale() ? 0 : getInfo(op.getFormat()).range;
+  Value known = range != 0 ? findLargest(op, kernels) : op.getGivenScale();
+
+  Launch launch(op, "quantize", kernels);
+  SourceReader reader(op, launch);
+  if (op.getGivenScale())
+    launch.host.require(known, "the global scale", reader.groups);
+  Value knownView = launch.addInput(known);
+  Value codes =
+      launch.addOutput(op.getCodes().getType(), "the codes", reader.outer);
+  Value scales = op.getScales() ? launch.addOutput(op.getScales().getType(),
+                                                   "the scales", reader.outer)
+                                : nullptr;
+  Value globalView = launch.addOutput(op.getGlobalScale().getType(),
+                                      "the global scale", reader.groups);
+
+  int64_t rows = *schedule->rows, count = countRuns(op.getSource().getType());
+  Runs runs = reader.divide(rows);
+  ScalarBuilder &b = launch.b;
+  Value global =
+      known ? tile::LoadScalarOp::create(b, knownView, runs.group) : b.f32(1);
+  if (range != 0)
+    global = scaleForRange(b, global, range);
+  tile::StoreScalarOp::create(b, global, globalView, runs.group,
+                              b.equal(runs.first, 0));
+  auto rounded = tile::QuantizeOp::create(
+      b, getRunType(codes, rows, count),
+      scales ? getRunType(scales, rows, count) : nullptr, "quantize",
+      reader.read(runs), global);
+  runs.scatter("codes", rounded.getCodes(), codes, runs.indices);
+  if (scales)
+    runs.scatter("scales", rounded.getScales(), scales, runs.indices,
+                 /*aligned=*/false);
+  op->replaceAllUsesWith(runs.finish(*schedule));
+  op.erase();
+  return success();
+}
+
+LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
+  FailureOr<tile::Schedule> schedule = chooseSchedule(op, op.getType());
+  if (failed(schedule))
+    return failure();
+  Launch launch(op, "dequantize", kernels);
+  SmallVector<Size> outer =
+      launch.host.getOuterSizes(op.getCodes(), "the codes");
+  if (op.getScales())
+    launch.host.require(op.getScales(), "the scales", outer);
+  launch.host.require(op.getGlobalScale(), "the global scale",
+                      getGroups(op.getGlobalScale(), outer));
+  Value codes = launch.addInput(op.getCodes());
+  Value scales = launch.addInput(op.getScales());
+  Value global = launch.addInput(op.getGlobalScale());
+  Value result = launch.addOutput(op.getType(), "the result", outer);
+
+  ScalarBuilder &b = launch.b;
+  int64_t rows = *schedule->rows, count = countRuns(op.getType());
+  Runs runs(launch, {outer, count, isPerHead(op.getGlobalScale())},
+            Runs::getOuterExtents(b, codes), rows);
+  auto gather = [&](StringRef anchor, Value view) {
+    return runs.gather(anchor, view,
+                       getRunType(view, rows, count).getDimSize(1),
+                       runs.indices, /*aligned=*/view == codes);
+  };
+  RankedTensorType type = getRunType(result, rows, count);
+  Value codeTile = gather("codes", codes);
+  Value values = tile::DequantizeOp::create(
+      b, type.clone(b.getF32Type()), "dequantize", codeTile,
+      scales ? gather("scales", scales) : nullptr, /*factor=*/nullptr);
+  values = arith::MulFOp::create(
+      b, values,
+      runs.splat(tile::LoadScalarOp::create(b, global, runs.group), values));
+  if (!type.getElementType().isF32())
+    values = tile::ConvertOp::create(b, type, nullptr, values);
+  runs.scatter("result", values, result, runs.indices);
+  op->replaceAllUsesWith(runs.finish(*schedule));
+  op.erase();
+  return success();
+}

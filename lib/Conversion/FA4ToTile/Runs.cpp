@@ -1,0 +1,112 @@
+#include "Runs.h"
+
+#include "fa4/Target/Chip.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+/// A ceiling for ptxas. Most of these kernels need far fewer.
+constexpr int64_t kRegisters = 128;
+
+/// Kernels count runs in 32 bits, and round the count up to whole tiles.
+constexpr int64_t kMaxRuns = (int64_t{1} << 32) - kMaxTileExtent;
+
+SmallVector<Value> Runs::getOuterExtents(ScalarBuilder &b, Value view) {
+  auto type = cast<ViewType>(view.getType());
+  return llvm::map_to_vector(
+      llvm::seq(type.getRank() - 1),
+      [&](int64_t axis) -> Value { return ExtentOp::create(b, view, axis); });
+}
+
+void Runs::countItems(const Shape &shape) {
+  HostBuilder &host = launch.host;
+  Value runs = host.index(shape.runsPerRow), groups = host.index(1);
+  for (auto [axis, size] : llvm::enumerate(shape.outer)) {
+    Value &product = shape.perHead && axis != 1 ? groups : runs;
+    product = host.createOrFold<arith::MulIOp>(size.value, product);
+  }
+  host.require({runs, "the count of runs of channels"},
+               {host.createOrFold<arith::MinUIOp>(runs, host.index(kMaxRuns)),
+                "at most the limit"});
+  Value tiles = host.createOrFold<arith::CeilDivUIOp>(runs, host.index(rows));
+  tiles = host.createOrFold<arith::MaxUIOp>(tiles, host.index(1));
+  items = host.createOrFold<arith::MulIOp>(tiles, groups);
+}
+
+Runs::Runs(Launch &launch, const Shape &shape, ArrayRef<Value> extents,
+           int64_t rows)
+    : launch(launch), b(launch.b), rows(rows) {
+  countItems(shape);
+  Value item = WorkItemOp::create(b);
+  if (shape.perHead) {
+    Value tiles =
+        b.max(b.ceilDiv(b.mul(extents[1], shape.runsPerRow), rows), 1);
+    Value rest = b.div(item, extents[2]);
+    Value batch = b.div(rest, tiles);
+    group = {batch, b.rem(item, extents[2])};
+    item = b.rem(rest, tiles);
+  }
+  first = b.mul(item, rows);
+
+  // What is left for the outermost axis may be past its end.
+  Value rest =
+      IotaOp::create(b, RankedTensorType::get({rows}, b.getI32Type()), first);
+  auto peel = [&](ScalarBuilder::Int extent) {
+    Value divisor = splat(b.max(extent, 1));
+    indices.push_back(arith::RemUIOp::create(b, rest, divisor));
+    rest = arith::DivUIOp::create(b, rest, divisor);
+  };
+  if (shape.perHead) {
+    peel(shape.runsPerRow);
+    indices.append({splat(group[1]), rest, splat(group[0])});
+  } else {
+    if (!extents.empty()) {
+      peel(shape.runsPerRow);
+      for (Value extent : llvm::reverse(extents.drop_front()))
+        peel(extent);
+    }
+    indices.push_back(rest);
+  }
+  std::reverse(indices.begin(), indices.end());
+}
+
+Value Runs::splat(Value scalar) {
+  return BroadcastOp::create(b, RankedTensorType::get({rows}, scalar.getType()),
+                             scalar);
+}
+
+Value Runs::splat(Value scalar, Value like) {
+  return BroadcastOp::create(b, like.getType(), scalar);
+}
+
+Value Runs::gather(StringRef anchor, Value view, int64_t columns,
+                   ArrayRef<Value> indices, bool aligned) {
+  auto type = cast<ViewType>(view.getType());
+  return GatherOp::create(
+      b, RankedTensorType::get({rows, columns}, type.getElementType()), anchor,
+      view, indices.take_back(type.getRank()), aligned);
+}
+
+Value Runs::gatherValues(StringRef anchor, Value view, int64_t columns,
+                         ArrayRef<Value> indices) {
+  Value tile = gather(anchor, view, columns, indices);
+  RankedTensorType wide = getTileType(tile).clone(b.getF32Type());
+  return tile.getType() == wide ? tile
+                                : ConvertOp::create(b, wide, nullptr, tile);
+}
+
+void Runs::scatter(StringRef anchor, Value tile, Value view,
+                   ArrayRef<Value> indices, bool aligned) {
+  ScatterOp::create(b, anchor, tile, view, indices, aligned);
+}
+
+host::LaunchOp Runs::finish(Schedule schedule) {
+  schedule.rows.reset();
+  if (!schedule.roles)
+    schedule.roles = b.getArrayAttr(RoleAttr::get(
+        b.getContext(), b.getStringAttr("stream"), kThreads / kWarpThreads,
+        kRegisters, launch.getAnchors(), /*lagging=*/nullptr,
+        /*ping_pong=*/false, /*computes=*/false));
+  return launch.finish(items, schedule);
+}

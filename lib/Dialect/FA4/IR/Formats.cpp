@@ -1,0 +1,47 @@
+#include "fa4/Dialect/FA4/IR/Formats.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+static constexpr FormatInfo kFormats[] = {
+    {QuantFormat::NVFP4, "nvfp4", 4, 16, 6, 6 * 448},
+    {QuantFormat::MXFP4, "mxfp4", 4, 32, 6, 0},
+    {QuantFormat::MXFP8, "mxfp8", 8, 32, 448, 0},
+    {QuantFormat::FP8, "fp8", 8, 0, 448, 448},
+};
+
+Type FormatInfo::getCodeType(MLIRContext *context) const {
+  if (codeBits == 4)
+    return Float4E2M1FNType::get(context);
+  return Float8E4M3FNType::get(context);
+}
+
+Type FormatInfo::getScaleType(MLIRContext *context) const {
+  if (block == 0)
+    return nullptr;
+  if (format == QuantFormat::NVFP4)
+    return Float8E4M3FNType::get(context);
+  return Float8E8M0FNUType::get(context);
+}
+
+const FormatInfo &fa4::getInfo(QuantFormat format) {
+  return kFormats[static_cast<size_t>(format)];
+}
+
+const FormatInfo *fa4::lookupFormat(StringRef name) {
+  for (const FormatInfo &info : kFormats)
+    if (info.name == name)
+      return &info;
+  return nullptr;
+}
+
+const FormatInfo *fa4::lookupFormat(Type code, Type scale) {
+  MLIRContext *context = code.getContext();
+  if (code.isSignlessInteger(8))
+    code = Float4E2M1FNType::get(context);
+  for (const FormatInfo &info : kFormats)
+    if (info.getCodeType(context) == code &&
+        info.getScaleType(context) == scale)
+      return &info;
+  return nullptr;
+}

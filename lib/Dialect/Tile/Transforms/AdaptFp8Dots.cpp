@@ -1,0 +1,52 @@
+#include "fa4/Dialect/Tile/Transforms/Passes.h"
+
+#include "fa4/Target/Chip.h"
+
+namespace mlir::fa4::tile {
+#define GEN_PASS_DEF_ADAPTFP8DOTSPASS
+#include "fa4/Dialect/Tile/Transforms/Passes.h.inc"
+
+static void transposeRhs(DotOp dot) {
+  ImplicitLocOpBuilder b(dot.getLoc(), dot);
+  Operation *producer = dot.getRhs().getDefiningOp();
+  StringAttr name = producer ? getAnchor(producer) : nullptr;
+  RankedTensorType type = dot.getRhs().getType();
+  Value turned = TransposeOp::create(
+      b, type.clone({type.getDimSize(1), type.getDimSize(0)}),
+      ((name ? name : dot.getAnchorAttr()).getValue() + "_turned").str(),
+      dot.getRhs());
+  dot.getRhsMutable().assign(turned);
+  dot.setTransposed(true);
+}
+
+static void sumOutside(DotOp dot, ScaleRowsOp update) {
+  dot.getAccMutable().clear();
+  dot.replaceAllUsesWith(update.getResult());
+  update->moveAfter(dot);
+  update.setMostlyOnes(false);
+  update.getAddendMutable().assign(dot);
+}
+
+namespace {
+
+struct AdaptFp8Dots : impl::AdaptFp8DotsPassBase<AdaptFp8Dots> {
+  void runOnOperation() override {
+    const Chip *chip = getChip(getOperation());
+    if (!chip)
+      return signalPassFailure();
+    getOperation().walk([&](DotOp dot) {
+      if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(dot.getLhs())))
+        return;
+      if (!chip->transposesFp8 && !dot.getTransposed())
+        transposeRhs(dot);
+      auto update =
+          dot.getAcc() ? dot.getAcc().getDefiningOp<ScaleRowsOp>() : nullptr;
+      if (!chip->sumsFp8InF32 && update && update->hasOneUse() &&
+          !update.getAddend())
+        sumOutside(dot, update);
+    });
+  }
+};
+
+} // namespace
+} // namespace mlir::fa4::tile
