@@ -2,8 +2,8 @@
 //
 // Two tiles of 128 queries share each K and V tile. While one is in its
 // softmax, the tensor cores run the other's PV and next QK. S and O of both
-// fill tensor memory, and P overwrites its S. Tiles of 96 keys leave room there
-// for block scales, and for an FP8 P of its own.
+// fill tensor memory, and P overwrites its S. Tiles of fewer keys leave room
+// there for block scales, and for a P of its own.
 
 #load = ["q", "q0", "q1", "k_codes", "k", "v_codes", "v"]
 #store = ["store", "store0", "store1"]
@@ -16,9 +16,6 @@
 #mma = #fa4_tile.role<name = "mma", warps = 1, registers = 48,
                       steps = ["pv0", "qk0", "pv1", "qk1", "qk", "pv"],
                       lagging = ["pv0", "pv1", "pv"]>
-// With P apart from S, the next QK need not wait for it.
-#mma_ahead = #fa4_tile.role<name = "mma", warps = 1, registers = 48,
-                            steps = ["qk0", "pv0", "qk1", "pv1"], lagging = ["pv0", "pv1"]>
 #loader = #fa4_tile.role<name = "load", warps = 1, registers = 48, steps = #load>
 #storer = #fa4_tile.role<name = "store", warps = 1, registers = 48, steps = #store>
 #fetcher = #fa4_tile.role<name = "fetch", warps = 1, registers = 48, steps = #fetch, computes = true>
@@ -29,6 +26,16 @@
                            steps = ["add_term1", "max1", "p1", "sum1", "total1", "query_term1", "lse1"]>
 #correction2 = #fa4_tile.role<name = "correction", warps = 4, registers = 80,
                               steps = ["rescale0", "rescale1", "normalize0", "o0", "store_direct0", "normalize1", "o1", "store_direct1"]>
+// With P apart from S, the next QK runs under the softmax. The row sum comes
+// before P, whose slot may not be free yet.
+#two_tiles_ahead = [
+  #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
+                 steps = ["add_term0", "max0", "sum0", "p0", "total0", "query_term0", "lse0"]>,
+  #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
+                 steps = ["add_term1", "max1", "sum1", "p1", "total1", "query_term1", "lse1"]>,
+  #correction2,
+  #fa4_tile.role<name = "mma", warps = 1, registers = 48, steps = ["qk0", "qk1", "pv0", "pv1"], lagging = ["pv0", "pv1"]>,
+  #loader, #storer, #fetcher]
 // Widening takes the correction warpgroup, whose rare work moves to softmax.
 #correcting0 = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
                               steps = ["add_term0", "max0", "p0", "sum0", "rescale0",
@@ -100,9 +107,6 @@ module attributes {fa4_tile.rules = [
                         rings = [#s0, #s1, #k2, #scales, #terms, #o_over_q0, #o_over_q1]>>,
   #fa4_tile.rule<widens = false, dim = 128, dim_v = 128, set = <rings = [#s0, #s1, #kv3, #scales, #terms]>>,
   #fa4_tile.rule<widens = false, dim = 64, dim_v = 64, set = <rings = [#s0, #s1, #kv6, #scales, #terms]>>,
-  #fa4_tile.rule<widens = false, fp8_pv = true, dim = 128, dim_v = 128,
-                 set = <keys = 96, roles = [#softmax0, #softmax1, #correction2, #mma_ahead, #loader, #storer, #fetcher],
-                        rings = [#kv6, #scales, #terms]>>,
   #fa4_tile.rule<widens = true, dim = 128, dim_v = 128,
                  set = <rows = 256, keys = 128, parts = 2, roles = #two_tiles_widening,
                         rings = [#s0, #s1, #kv3, #k_codes, #v_codes, #scales, #terms, #o_over_q0, #o_over_q1]>>,
@@ -111,6 +115,12 @@ module attributes {fa4_tile.rules = [
   // Causal work items differ in length, so the hardware hands them out.
   #fa4_tile.rule<causal = false, set = <persistent = true, polynomial = 24>>,
   #fa4_tile.rule<causal = true, set = <polynomial = 16>>,
+
+  // With faster products the softmax is the limit, and MUFU within it.
+  #fa4_tile.rule<widens = false, scaled_qk = true, dim = 128, dim_v = 128,
+                 set = <keys = 64, polynomial = 48, roles = #two_tiles_ahead, rings = [#kv6, #scales, #terms]>>,
+  #fa4_tile.rule<widens = false, fp8_pv = true, dim = 128, dim_v = 128,
+                 set = <keys = 96, polynomial = 48, roles = #two_tiles_ahead, rings = [#kv6, #scales, #terms]>>,
   // Its MUFU is twice as fast.
   #fa4_tile.rule<chip = "sm_103a", set = <polynomial = 0>>
 ]} {}

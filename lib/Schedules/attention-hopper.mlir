@@ -24,7 +24,9 @@
   #fa4_tile.role<name = "fetch", warps = 2, registers = 32, steps = ["key_term"]>]
 
 // FP8 PV needs V transposed.
-#fp8_compute = #fa4_tile.role<name = "compute", warps = 8, registers = 232, steps = #compute,
+#fp8_compute = #fa4_tile.role<name = "compute", warps = 8, registers = 232,
+                              steps = ["qk", "pv", "add_term", "partial_max", "rescale", "max", "sum", "p",
+                                       "total", "normalize", "o", "store_direct", "query_term", "lse"],
                               lagging = ["pv", "rescale"], ping_pong = true>
 #fp8_load = #fa4_tile.role<name = "load", warps = 1, registers = 40, steps = #load>
 #fp8_store = #fa4_tile.role<name = "store", warps = 1, registers = 40, steps = ["store"]>
@@ -39,7 +41,7 @@
 #overlapping = #fa4_tile.role<name = "compute", warps = 8, registers = 208, steps = #compute, lagging = ["pv"], ping_pong = true>
 // Too few registers to hold S beside both accumulators of an FP8 PV.
 #in_order = #fa4_tile.role<name = "compute", warps = 8, registers = 208,
-                           steps = ["qk", "add_term", "max", "sum", "p", "pv", "rescale",
+                           steps = ["qk", "add_term", "partial_max", "max", "sum", "p", "pv", "rescale",
                                     "total", "normalize", "o", "store_direct", "query_term", "lse"]>
 #widen4 = #fa4_tile.role<name = "widen", warps = 4, registers = 72, steps = #widen, lagging = #widen_lag>
 #load4 = #fa4_tile.role<name = "load", warps = 1, registers = 24, steps = #load>

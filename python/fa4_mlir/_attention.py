@@ -51,7 +51,8 @@ def attention(
         causal: Query i sees the keys up to `i + keys - queries`.
         scale: By default `1 / sqrt(dim)`. Each value compiles its own kernel.
         qk_format: Quantize q and k to this format first. Statistics of the whole sequence
-            are used, so later tokens affect the rounding of earlier ones.
+            are used, so later tokens affect the rounding of earlier ones. If k is in
+            this format already, q is only quantized, with a scale for each head.
         calibrate: If False, `qk_format` only applies `fa4.quantize` to q and k.
         wide_p: Keep the probabilities in 16 bits, even if q and k are quantized and v is fp8.
         out: Where to write the result. It must not overlap an input.

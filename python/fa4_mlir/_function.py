@@ -102,7 +102,8 @@ class EntryPoint:
         self, tensors: list[Any], given: Sequence[View | None], like: View
     ) -> list[View]:
         shapes = [(c_int64 * len(parameter.shape))() for parameter in self.outputs]
-        _native.check(self._result_shapes(*tensors, *shapes))
+        if not all(given):
+            _native.check(self._result_shapes(*tensors, *shapes))
         outputs = []
         for parameter, shape, view in zip(self.outputs, shapes, given, strict=True):
             if view is None:

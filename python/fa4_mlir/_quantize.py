@@ -1,6 +1,5 @@
 """Quantization on the device."""
 
-import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ from ._mlir import ELEMENTS, SCALAR, Function, quantized_types, tensor
 from ._module import compile_for
 from ._quantized import QuantizedTensor, global_array, view_offset
 from ._variant import offset_type
-from ._view import View
+from ._view import TILE_ALIGNMENT, View
 
 
 class _Variant(NamedTuple):
@@ -52,7 +51,7 @@ def quantize(
         extras.append(view_offset(offset, source.shape, source, "x"))
 
     # A kernel for two axes serves every dense tensor, and computes the fewest indices.
-    flat = offset is None and _is_dense(source)
+    flat = offset is None and _is_dense(source) and source.address % TILE_ALIGNMENT == 0
     static = (None, None, outer[2]) if offset is not None else (None,) * len(outer)
     variant = _Variant(
         source.dtype,
@@ -66,10 +65,11 @@ def quantize(
 
     widths = [dim // values for values in (info.codes_per_byte, info.block) if values]
     parts = [source.kind.empty((*outer, width), "uint8", source) for width in widths]
-    views = [source, *(view_of(part, "the result") for part in parts)]
+    found = source.kind.empty((), "float32", source)
+    *views, scale = source, *(view_of(part, "the result") for part in (*parts, found))
     source, *outputs = map(_flatten, views) if flat else views
-    *_, found = entry.call([source, *extras], [*outputs, None])
-    return QuantizedTensor(parts[0], parts[1] if info.block else None, found, format, offset=offset)
+    entry.call([source, *extras], [*outputs, scale])
+    return QuantizedTensor._trust(parts, found, format, offset)
 
 
 def _is_dense(view: View) -> bool:
@@ -80,9 +80,9 @@ def _is_dense(view: View) -> bool:
 
 
 def _flatten(view: View) -> View:
-    shape = math.prod(view.shape[:-1]), view.shape[-1]
-    array = view.array.reshape(shape)
-    return dataclasses.replace(view, array=array, shape=shape, strides=(shape[1], 1))
+    view.shape = math.prod(view.shape[:-1]), view.shape[-1]
+    view.strides = view.shape[1], 1
+    return view
 
 
 def _write_mlir(variant: _Variant) -> str:

@@ -47,6 +47,19 @@ class QuantizedTensor:
         if offset is not None:
             view_offset(offset, self._shape, code_view, "the codes")
 
+    @classmethod
+    def _trust(
+        cls, parts: list[Any], global_scale: Any, format: str, offset: Any
+    ) -> "QuantizedTensor":
+        """Wraps the codes and any scales that a kernel wrote, with no time spent on checks."""
+        self = cls.__new__(cls)
+        self._codes, self._scales, *_ = *parts, None
+        *outer, row_bytes = self._codes.shape
+        self._format, self._shape = format, (*outer, row_bytes * FORMATS[format].codes_per_byte)
+        self._global_scale = self._global_array = global_scale
+        self._offset = offset
+        return self
+
     @property
     def codes(self) -> Any:
         """As uint8."""

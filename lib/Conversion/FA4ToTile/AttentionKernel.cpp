@@ -111,8 +111,14 @@ private:
     Value scale = LoadScalarOp::create(
         b, operand.globalScale,
         ArrayRef(indices).take_front(typeOf(operand.globalScale).getRank()));
-    if (!element.isF16() || !operand.isWidened || !operand.scales ||
-        !isa<Float8E8M0FNUType>(typeOf(operand.scales).getElementType()))
+    if (!operand.isWidened || !operand.scales)
+      return {nullptr, scale};
+    bool isE8M0 =
+        isa<Float8E8M0FNUType>(typeOf(operand.scales).getElementType());
+    // Smaller scales let the widening fold its own power of two into them.
+    if (!isE8M0 && element.isBF16())
+      return {b.f32(0x1p-7), arith::MulFOp::create(b, scale, b.f32(0x1p7))};
+    if (!isE8M0 || element.isBF16())
       return {nullptr, scale};
 
     // E8M0 scales span more than f16 does. With all but one or two of the

@@ -85,13 +85,15 @@ static Value sumTokens(MeanOp op, Value source, Value parts,
       loaded.push_back(runs.gather("token" + std::to_string(i), from,
                                    tile::kColumnGroup, at));
     }
-    // Named, so that the arithmetic follows the last load.
-    for (auto [i, token] : llvm::enumerate(loaded)) {
+    // Arithmetic runs with the anchor before it. These names, and starting with
+    // the last token, put it after all the loads.
+    for (auto [i, token] : llvm::enumerate(llvm::reverse(loaded))) {
       if (token.getType() != sums.getType())
         token = tile::ConvertOp::create(
             b, sums.getType(), b.getStringAttr("widen" + Twine(i)), token);
-      Value finite = keepFinite(b, token, runs.splat(b.f32(0), sums));
-      sums = math::FmaOp::create(b, finite, runs.splat(weight, sums), sums);
+      if (parts)
+        token = keepFinite(b, token, runs.splat(b.f32(0), sums));
+      sums = math::FmaOp::create(b, token, runs.splat(weight, sums), sums);
     }
     return sums;
   });

@@ -175,7 +175,7 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   if (scales)
     runs.scatter("scales", rounded.getScales(), scales, runs.indices,
                  /*aligned=*/false);
-  op->replaceAllUsesWith(runs.finish(*schedule));
+  op->replaceAllUsesWith(runs.finish(*schedule, op.getOffset() ? 96 : 64));
   op.erase();
   return success();
 }
@@ -216,7 +216,7 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
   if (!type.getElementType().isF32())
     values = tile::ConvertOp::create(b, type, nullptr, values);
   runs.scatter("result", values, result, runs.indices);
-  op->replaceAllUsesWith(runs.finish(*schedule));
+  op->replaceAllUsesWith(runs.finish(*schedule, 64));
   op.erase();
   return success();
 }

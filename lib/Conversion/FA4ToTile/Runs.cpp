@@ -6,9 +6,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// A ceiling for ptxas. Most of these kernels need far fewer.
-constexpr int64_t kRegisters = 128;
-
 /// Kernels count runs in 32 bits, and round the count up to whole tiles.
 constexpr int64_t kMaxRuns = (int64_t{1} << 32) - kMaxTileExtent;
 
@@ -101,12 +98,12 @@ void Runs::scatter(StringRef anchor, Value tile, Value view,
   ScatterOp::create(b, anchor, tile, view, indices, aligned);
 }
 
-host::LaunchOp Runs::finish(Schedule schedule) {
+host::LaunchOp Runs::finish(Schedule schedule, int64_t registers) {
   schedule.rows.reset();
   if (!schedule.roles)
     schedule.roles = b.getArrayAttr(RoleAttr::get(
         b.getContext(), b.getStringAttr("stream"), kThreads / kWarpThreads,
-        kRegisters, launch.getAnchors(), /*lagging=*/nullptr,
-        /*ping_pong=*/false, /*computes=*/false));
+        registers, launch.getAnchors(), /*lagging=*/nullptr,
+        /*ping_pong=*/false, /*computes=*/false, /*turn=*/nullptr));
   return launch.finish(items, schedule);
 }

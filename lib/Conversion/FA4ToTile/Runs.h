@@ -43,8 +43,9 @@ public:
   Value splat(Value scalar);
   Value splat(Value scalar, Value like);
 
-  /// Launches the kernel, with one role that runs every anchor.
-  host::LaunchOp finish(tile::Schedule schedule = {});
+  /// Launches the kernel, with one role that runs every anchor. The fewer
+  /// `registers` it has, the more loads an SM has in flight.
+  host::LaunchOp finish(tile::Schedule schedule = {}, int64_t registers = 128);
 
   /// A row vector for each axis. The last counts runs.
   SmallVector<Value> indices;

@@ -137,10 +137,20 @@ static bool usesAsyncProxy(RingOp ring) {
   });
 }
 
-static void finishThreadAccesses(Emitter &e, Channel channel) {
+/// Whether `op` directly follows a release that had a proxy fence.
+static bool followsProxyFence(Operation *op) {
+  auto release = dyn_cast_if_present<ReleaseOp>(op->getPrevNode());
+  if (!release || release.getAfter() != Agent::Threads)
+    return false;
+  Channel channel = Channel::ofSlot(release.getSlot());
+  return channel.getSpace() == Space::Shared &&
+         usesAsyncProxy(channel.getRing());
+}
+
+static void finishThreadAccesses(Emitter &e, Operation *op, Channel channel) {
   if (channel.getSpace() == Space::Tensor) {
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  } else if (usesAsyncProxy(channel.getRing())) {
+  } else if (usesAsyncProxy(channel.getRing()) && !followsProxyFence(op)) {
     // Reads need this as much as writes: an arrival can overtake a load, and
     // TMA then refills the slot under it.
     NVVM::FenceProxyOp::create(
@@ -159,7 +169,7 @@ static LogicalResult signal(Emitter &e, Operation *op, Side side, Agent after) {
   };
 
   if (after == Agent::Threads) {
-    finishThreadAccesses(e, channel);
+    finishThreadAccesses(e, op, channel);
     arrive();
   } else if (after == Agent::Mma && !e.role.isIssuer()) {
     // The warp has awaited its MMAs already.
@@ -213,13 +223,23 @@ static void passTurn(Emitter &e) {
                                 e.i32(int64_t{2} * kWarpGroupThreads));
 }
 
-static void lowerPassTurn(Emitter &e, PassTurnOp) { passTurn(e); }
+static void lowerPassTurn(Emitter &e, PassTurnOp op) {
+  if (op.getFenced())
+    e.fenceScheduler();
+  passTurn(e);
+  if (op.getFenced())
+    e.fenceScheduler();
+}
 
-static void lowerTakeTurn(Emitter &e, TakeTurnOp) {
+static void lowerTakeTurn(Emitter &e, TakeTurnOp op) {
   Value barrier = getTurnBarrier(e, 0);
+  if (op.getFenced())
+    e.fenceScheduler();
   NVVM::BarrierOp::create(
       e, Type(), barrier, e.i32(int64_t{2} * kWarpGroupThreads),
       /*reductionOp=*/nullptr, /*reductionPredicate=*/nullptr);
+  if (op.getFenced())
+    e.fenceScheduler();
 }
 
 void pipe::initializeTurns(Emitter &e) {

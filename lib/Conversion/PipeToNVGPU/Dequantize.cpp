@@ -2,6 +2,8 @@
 
 #include "Emitter.h"
 
+#include "mlir/IR/Matchers.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -73,6 +75,10 @@ static Value widenFp8Pair(Emitter &e, Value bits) {
 }
 
 Registers pipe::unpackPair(Emitter &e, Value word, Type element) {
+  // A conversion of the upper half would take two instructions.
+  if (element.isBF16())
+    return {e.bitcast(e.shl(word, 16), e.getF32Type()),
+            e.bitcast(e.bitAnd(word, 0xFFFF0000), e.getF32Type())};
   Registers pair = e.splitVector(e.bitcast(word, VectorType::get(2, element)));
   for (Value &value : pair)
     value = arith::ExtFOp::create(e, e.getF32Type(), value);
@@ -89,21 +95,32 @@ Value pipe::decodeScale(Emitter &e, Value bits, Type format) {
   return e.bitcast(e.bitOr(e.shl(exponent, 23), mantissa), e.getF32Type());
 }
 
-/// What multiplies the codes of one block, as f32.
+static double getLargestScale(tile::DequantizeOp op) {
+  APFloat factor(1.0f);
+  if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getScales())) ||
+      (op.getFactor() &&
+       !matchPattern(op.getFactor(), m_ConstantFloat(&factor))))
+    return INFINITY;
+  return 448 * std::abs(factor.convertToDouble());
+}
+
+/// What multiplies the codes of one block, times `correction`, as f32.
 static Value getScale(Emitter &e, tile::DequantizeOp op, int64_t row,
-                      int64_t block) {
+                      int64_t block, Value correction) {
   Value word =
       Fragment(op.getScales()).getRow(e.get(op.getScales()), row)[block / 4];
   Value scale = decodeScale(e, e.shr(word, block % 4 * 8),
                             getElementTypeOrSelf(op.getScales()));
   if (op.getFactor())
-    scale = arith::MulFOp::create(e, scale, e.scalar(op.getFactor()));
-  return scale;
+    correction =
+        e.createOrFold<arith::MulFOp>(e.scalar(op.getFactor()), correction);
+  return e.createOrFold<arith::MulFOp>(scale, correction);
 }
 
 /// An FP4 code times a scale is exact in 16 bits, so pairs can be multiplied.
 static Registers widenInPairs(Emitter &e, tile::DequantizeOp op,
-                              ArrayRef<Value> words, Value scale) {
+                              ArrayRef<Value> words, int64_t row,
+                              int64_t block) {
   auto pairType = VectorType::get(2, op.getType().getElementType());
   bool toBf16 = pairType.getElementType().isBF16();
   auto twice = [&](Value value) -> Value {
@@ -114,15 +131,14 @@ static Registers widenInPairs(Emitter &e, tile::DequantizeOp op,
     Widened widened = widenFp4(e, word, toBf16);
     if (factors.empty()) {
       Value correction = e.f32(std::ldexp(1.0, widened.exponent));
-      // E4M3 scales are below 2^9, and may leave room for the correction.
-      bool isBounded =
-          isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getScales())) &&
-          !op.getFactor();
-      int headroom = isBounded ? (toBf16 ? 128 : 16) - 9 : 0;
-      if (widened.exponent <= headroom)
-        factors = {twice(e.createOrFold<arith::MulFOp>(scale, correction))};
+      // The scale may leave room for the correction.
+      if (widened.exponent == 0 ||
+          std::ldexp(getLargestScale(op), widened.exponent) <
+              std::ldexp(1.0, toBf16 ? 128 : 16))
+        factors = {twice(getScale(e, op, row, block, correction))};
       else
-        factors = {twice(correction), twice(scale)};
+        factors = {twice(correction),
+                   twice(getScale(e, op, row, block, e.f32(1)))};
     }
     for (Value pair : widened.pairs) {
       pair = e.bitcast(pair, pairType);
@@ -175,12 +191,15 @@ static void lowerDequantize(Emitter &e, tile::DequantizeOp op) {
   Registers all = e.get(op.getCodes()), results;
   for (int64_t i : llvm::seq(codes.rows * blocks)) {
     auto words = ArrayRef(all).slice(i * wordsPerBlock, wordsPerBlock);
+    int64_t row = i / blocks, block = i % blocks;
+    if (isFp4 && !element.isF32()) {
+      llvm::append_range(results, widenInPairs(e, op, words, row, block));
+      continue;
+    }
     Value scale =
-        op.getScales() ? getScale(e, op, i / blocks, i % blocks) : nullptr;
+        op.getScales() ? getScale(e, op, row, block, e.f32(1)) : nullptr;
     llvm::append_range(results,
-                       isFp4 && !element.isF32()
-                           ? widenInPairs(e, op, words, scale)
-                           : widenThroughF32(e, words, isFp4, scale, element));
+                       widenThroughF32(e, words, isFp4, scale, element));
   }
   e.set(op, results);
 }

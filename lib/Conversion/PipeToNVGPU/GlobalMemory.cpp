@@ -19,25 +19,29 @@ static Value offsetBy(Emitter &e, Value pointer, LLVM::GEPArg bytes) {
                              ArrayRef<LLVM::GEPArg>{bytes});
 }
 
+static Value getStride(Emitter &e, Value view, size_t axis) {
+  auto type = cast<tile::ViewType>(view.getType());
+  if (static_cast<int64_t>(axis) + 1 < type.getRank())
+    return e.getParam(host::ParamKind::Stride, view, axis);
+  return arith::ConstantIntOp::create(
+      e, type.getElementType().getIntOrFloatBitWidth() / 8, 64);
+}
+
+static Value advance(Emitter &e, Value pointer, Value view, size_t axis,
+                     Value index) {
+  Value wide = arith::ExtSIOp::create(e, e.getI64Type(), index);
+  return offsetBy(
+      e, pointer,
+      arith::MulIOp::create(e, wide, getStride(e, view, axis)).getResult());
+}
+
 /// With `aligned`, the host refuses a view whose rows are not.
 static Value getAddress(Emitter &e, Value view, ArrayRef<Value> indices,
                         bool aligned = false) {
   Value pointer = e.getParam(
       aligned ? host::ParamKind::Rows : host::ParamKind::Pointer, view);
-  Type element = cast<tile::ViewType>(view.getType()).getElementType();
-  for (size_t axis : llvm::seq(indices.size())) {
-    Value stride = axis + 1 < indices.size()
-                       ? e.getParam(host::ParamKind::Stride, view, axis)
-                       : arith::ConstantIntOp::create(
-                             e, element.getIntOrFloatBitWidth() / 8, 64)
-                             .getResult();
-    // Negative indices are out of range, so the cheaper extension will do.
-    Value index = arith::ExtUIOp::create(e, e.getI64Type(), indices[axis]);
-    if (axis + 1 == indices.size())
-      index = arith::ExtSIOp::create(e, e.getI64Type(), indices[axis]);
-    pointer = offsetBy(e, pointer,
-                       arith::MulIOp::create(e, index, stride).getResult());
-  }
+  for (auto [axis, index] : llvm::enumerate(indices))
+    pointer = advance(e, pointer, view, axis, index);
   return pointer;
 }
 
@@ -50,22 +54,29 @@ public:
   static RowAccess along(Emitter &e, Op op, const Fragment &fragment,
                          int64_t row, bool aligned) {
     Registers indices = getScalars(e, op.getIndices());
-    Value &rowIndex = indices[op.getAxis()];
-    rowIndex = e.add(e.add(rowIndex, fragment.getRowOffset(row)),
-                     e.getFirstRow(fragment));
-    RowAccess access(e, fragment);
-    if (fragment.type.getRank() == 1)
-      return access.locate(op.getView(), indices, indices.size(), false);
+    RowAccess access(e, op.getView(), fragment);
+    bool hasColumns = fragment.type.getRank() == 2;
+    if (hasColumns) {
+      access.extent = e.getExtent(op.getView(), indices.size() - 1);
+      std::optional<int64_t> start = getConstantIntValue(indices.back());
+      access.columnsFit = start && *start >= 0 &&
+                          *start + fragment.type.getDimSize(1) <=
+                              getConstantIntValue(access.extent).value_or(0);
+      access.isAligned = aligned && start && *start * access.bytes % 16 == 0;
+      indices.back() = e.add(indices.back(), e.getFirstColumn(fragment));
+    }
+    access.firstColumn = indices.back();
 
-    access.extent = e.getExtent(op.getView(), indices.size() - 1);
-    std::optional<int64_t> start = getConstantIntValue(indices.back());
-    access.columnsFit = start && *start >= 0 &&
-                        *start + fragment.type.getDimSize(1) <=
-                            getConstantIntValue(access.extent).value_or(0);
-    access.firstColumn = indices.back() =
-        e.add(indices.back(), e.getFirstColumn(fragment));
-    return access.locate(op.getView(), indices, indices.size() - 1,
-                         aligned && start && *start * access.bytes % 16 == 0);
+    // Summed apart, what changes in a loop is left with one multiplication, and
+    // that the same in every thread.
+    Value own = e.add(e.getFirstRow(fragment), fragment.getRowOffset(row));
+    Value firstRow = std::exchange(indices[op.getAxis()], own);
+    access.pointer =
+        advance(e, getAddress(e, op.getView(), indices, access.isAligned),
+                op.getView(), op.getAxis(), firstRow);
+    indices[op.getAxis()] = e.add(own, firstRow);
+    access.checkRange(ArrayRef(indices).drop_back(hasColumns));
+    return access;
   }
 
   /// For a gather or a scatter.
@@ -75,8 +86,26 @@ public:
     Registers indices = llvm::map_to_vector(
         op.getIndices(), [&](Value v) { return e.get(v)[row]; });
     indices.back() = e.mul(indices.back(), fragment.columns);
-    return RowAccess(e, fragment)
-        .locate(op.getView(), indices, indices.size(), op.getAligned());
+    RowAccess access(e, op.getView(), fragment);
+    access.isAligned = op.getAligned();
+    access.firstColumn = indices.back();
+    access.pointer = getAddress(e, op.getView(), indices, access.isAligned);
+    access.checkRange(indices);
+    return access;
+  }
+
+  /// Whether, in every row of the view, these columns start on a multiple of
+  /// `alignment` bytes.
+  Value isEveryRowAligned(int64_t alignment) {
+    Value bits = LLVM::PtrToIntOp::create(
+        e, e.getI32Type(), e.getParam(host::ParamKind::Pointer, view));
+    for (int64_t axis :
+         llvm::seq(cast<tile::ViewType>(view.getType()).getRank() - 1))
+      bits = e.bitOr(bits, arith::TruncIOp::create(e, e.getI32Type(),
+                                                   getStride(e, view, axis))
+                               .getResult());
+    return e.equal(e.rem(e.bitOr(bits, e.mul(firstColumn, bytes)), alignment),
+                   0);
   }
 
   /// How many elements one instruction can move, given the alignment.
@@ -103,19 +132,14 @@ public:
   bool columnsFit = true, isAligned = false;
 
 private:
-  RowAccess(Emitter &e, const Fragment &fragment)
-      : e(e), fragment(fragment), bytes(fragment.bits / 8) {}
+  RowAccess(Emitter &e, Value view, const Fragment &fragment)
+      : e(e), view(view), fragment(fragment), bytes(fragment.bits / 8) {}
 
-  /// The first `checked` indices decide whether the row is in range.
-  RowAccess locate(Value view, ArrayRef<Value> indices, size_t checked,
-                   bool aligned) {
-    isAligned = aligned;
-    pointer = getAddress(e, view, indices, aligned);
+  void checkRange(ArrayRef<Value> indices) {
     inRange = e.i1(true);
-    for (size_t axis : llvm::seq(checked))
+    for (auto [axis, index] : llvm::enumerate(indices))
       inRange = e.createOrFold<arith::AndIOp>(
-          isBelow(indices[axis], e.getExtent(view, axis)), inRange);
-    return *this;
+          isBelow(index, e.getExtent(view, axis)), inRange);
   }
 
   Value isBelow(Value index, Value limit) {
@@ -123,15 +147,47 @@ private:
                                          limit);
   }
   Emitter &e;
+  Value view;
   const Fragment &fragment;
   int64_t bytes;
   Value pointer, firstColumn, extent;
 };
 } // namespace
 
-/// Loads a row as i32 words, `group` elements at a time.
+/// Loads an integer of `bits` element by element. As straight code, ptxas would
+/// predicate it, and the rows that are aligned would pay for it too.
+static Value loadInLoop(Emitter &e, Value pointer, int64_t bits,
+                        int64_t elementBits) {
+  Type type = e.getIntegerType(bits);
+  auto constant = [&](int64_t n) {
+    return arith::ConstantIntOp::create(e, type, n).getResult();
+  };
+  Value end = e.i32(bits / 8);
+  Value start = e.i32(0), step = e.i32(elementBits / 8);
+  auto loop = scf::ForOp::create(e, start, end, step, constant(0));
+  auto rolled = LLVM::LoopUnrollAttr::get(e.getContext(), e.getBoolAttr(true),
+                                          {}, {}, {}, {}, {}, {});
+  loop->setAttr("loop_annotation", LLVM::LoopAnnotationAttr::get(
+                                       e.getContext(), {}, {}, {}, rolled, {},
+                                       {}, {}, {}, {}, {}, {}, {}, {}, {}, {}));
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointToStart(loop.getBody());
+  Value element =
+      LLVM::LoadOp::create(e, e.getIntegerType(elementBits),
+                           offsetBy(e, pointer, loop.getInductionVar()));
+  element = arith::ExtUIOp::create(e, type, element);
+  element = arith::ShLIOp::create(e, element, constant(bits - elementBits));
+  Value earlier = arith::ShRUIOp::create(e, loop.getRegionIterArg(0),
+                                         constant(elementBits));
+  scf::YieldOp::create(e,
+                       arith::OrIOp::create(e, earlier, element).getResult());
+  return loop.getResult(0);
+}
+
+/// Loads a row as i32 words, a group of elements at a time.
 static Registers loadRow(Emitter &e, RowAccess &access,
-                         const Fragment &fragment, int64_t group) {
+                         const Fragment &fragment, bool isAligned) {
+  int64_t group = access.getGroup();
   Registers words(fragment.registersPerRow, e.i32(0));
   int64_t bits = group * fragment.bits;
   for (int64_t column = 0; column < fragment.columns; column += group) {
@@ -139,8 +195,11 @@ static Registers loadRow(Emitter &e, RowAccess &access,
       Type type = e.getIntegerType(bits);
       if (bits > 32)
         type = VectorType::get(bits / 32, e.getI32Type());
+      Value pointer = access.getPointer(column);
       Value loaded =
-          LLVM::LoadOp::create(e, type, access.getPointer(column), bits / 8);
+          isAligned
+              ? LLVM::LoadOp::create(e, type, pointer, bits / 8)
+              : e.bitcast(loadInLoop(e, pointer, bits, fragment.bits), type);
       if (bits > 32)
         return e.splitVector(loaded);
       return {bits < 32 ? arith::ExtUIOp::create(e, e.getI32Type(), loaded)
@@ -159,19 +218,17 @@ static Registers loadRow(Emitter &e, RowAccess &access,
 /// A whole row, or zeros if it is out of range.
 static Registers load(Emitter &e, RowAccess access, const Fragment &fragment) {
   int64_t group = access.getGroup();
-  auto inGroups = [&] { return loadRow(e, access, fragment, group); };
-  auto inRange = [&] {
-    if (access.isAligned || group == 1)
-      return inGroups();
-    // Nothing is promised about alignment, but rows usually have it.
-    Value address =
-        LLVM::PtrToIntOp::create(e, e.getI32Type(), access.getPointer(0));
-    return e.buildIfElse(e.equal(e.rem(address, group * fragment.bits / 8), 0),
-                         inGroups,
-                         [&] { return loadRow(e, access, fragment, 1); });
+  auto loadOrZeros = [&](bool isAligned) {
+    return e.buildIfElse(
+        access.inRange, [&] { return loadRow(e, access, fragment, isAligned); },
+        [&] { return Registers(fragment.registersPerRow, e.i32(0)); });
   };
-  auto zeros = [&] { return Registers(fragment.registersPerRow, e.i32(0)); };
-  Registers words = e.buildIfElse(access.inRange, inRange, zeros);
+  // Where nothing is promised about alignment, rows still usually have it.
+  Registers words = e.buildIfElse(
+      access.isAligned || group == 1
+          ? e.i1(true)
+          : access.isEveryRowAligned(group * fragment.bits / 8),
+      [&] { return loadOrZeros(true); }, [&] { return loadOrZeros(false); });
   if (!fragment.isPacked)
     for (Value &word : words)
       word = e.bitcast(word, fragment.type.getElementType());
@@ -249,7 +306,7 @@ static void lowerLoadScalar(Emitter &e, tile::LoadScalarOp op) {
 }
 
 static void lowerStoreScalar(Emitter &e, tile::StoreScalarOp op) {
-  Value isFirst = e.equal(e.thread, 0);
+  Value isFirst = e.equal(e.thread, e.role.getFirstWarp() * kWarpThreads);
   e.buildIf(arith::AndIOp::create(e, isFirst, e.scalar(op.getCondition())),
             [&] {
               LLVM::StoreOp::create(e, e.scalar(op.getValue()),

@@ -9,6 +9,9 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
+/// From here on, FP4 would round to a code that it lacks.
+constexpr float kFp4Limit = 7;
+
 /// Two E4M3 values in an i16, `low` first.
 static Value packFp8Pair(Emitter &e, Value low, Value high) {
   return NVVM::ConvertF32x2ToF8x2Op::create(
@@ -41,15 +44,14 @@ static Value packFp4ByConversion(Emitter &e, ArrayRef<Value> eight) {
 }
 
 /// As a function of the magnitude a, the code is the least of the lines 2a,
-/// a + 2 and a / 2 + 4. Adding 2^23 rounds each to nearest even.
+/// a + 2 and a / 2 + 4. Adding 2^23 rounds each to nearest even. It does not
+/// saturate, so a must be below `kFp4Limit`.
 static Value packFp4ByArithmetic(Emitter &e, ArrayRef<Value> eight) {
   constexpr float kRounder = 0x1p23f;
   Value word = e.i32(0);
   uint32_t excess = 0;
   for (Value value : llvm::reverse(eight)) {
-    // NaN becomes 6, as it does in `cvt`.
-    Value a =
-        arith::MinNumFOp::create(e, LLVM::FAbsOp::create(e, value), e.f32(6));
+    Value a = LLVM::FAbsOp::create(e, value);
     Value code;
     for (auto [slope, start] : {std::pair(2.0, 0), {1.0, 2}, {0.5, 4}}) {
       Value factor = e.f32(slope);
@@ -84,15 +86,20 @@ static Value infinityToNan(Emitter &e, Value x) {
   return LLVM::FMAOp::create(e, x, e.f32(0), x);
 }
 
-/// The bits of the scale of one block.
-static Value findScale(Emitter &e, ArrayRef<Value> block, Value global,
-                       const FormatInfo &format) {
+/// NaN if any value is.
+static Value findLargest(Emitter &e, ArrayRef<Value> values) {
   Value largest;
-  for (Value value : block) {
+  for (Value value : values) {
     Value magnitude = LLVM::FAbsOp::create(e, value);
     largest =
         largest ? arith::MaximumFOp::create(e, largest, magnitude) : magnitude;
   }
+  return largest;
+}
+
+/// The bits of the scale of one block.
+static Value findScale(Emitter &e, Value largest, Value global,
+                       const FormatInfo &format) {
   Value top = arith::MulFOp::create(e, global, e.f32(format.largestCode));
   Value ratio = arith::DivFOp::create(e, infinityToNan(e, largest), top);
   if (format.format == QuantFormat::NVFP4)
@@ -106,24 +113,56 @@ static Value findScale(Emitter &e, ArrayRef<Value> block, Value global,
   return e.select(compare(e, arith::CmpFPredicate::UNO, ratio, 0), 255, above);
 }
 
-/// `values * (1 / (scale * global))`, but never NaN for a zero.
-static Registers divideByStep(Emitter &e, ArrayRef<Value> values, Value scale,
-                              Value global) {
-  auto choose = [&](Value condition, double onTrue, Value onFalse) {
-    return e.createOrFold<arith::SelectOp>(condition, e.f32(onTrue), onFalse);
+/// `value * inverse`, for any inverse and within the range of the codes.
+static Value divideWithCare(Emitter &e, Value value, Value inverse, Value scale,
+                            const FormatInfo &format) {
+  auto isEqual = [&](Value x, double y) {
+    return compare(e, arith::CmpFPredicate::OEQ, x, y);
   };
+  Value ratio = arith::MulFOp::create(e, value, inverse);
+  Value staysZero =
+      arith::AndIOp::create(e, isEqual(value, 0), isEqual(inverse, INFINITY));
+  ratio = arith::SelectOp::create(e, staysZero, value, ratio);
+  ratio = arith::SelectOp::create(e, isEqual(scale, 0), e.f32(0), ratio);
+  if (format.codeBits == 8)
+    return ratio;
+  // NaN becomes 6, as it does in `cvt`.
+  ratio = arith::MinNumFOp::create(e, ratio, e.f32(format.largestCode));
+  return arith::MaxNumFOp::create(e, ratio, e.f32(-format.largestCode));
+}
+
+/// `values * (1 / (scale * global))`. No magnitude is above `largest`, which
+/// only FP4 needs.
+static Registers divideByStep(Emitter &e, ArrayRef<Value> values, Value largest,
+                              Value scale, Value global,
+                              const FormatInfo &format) {
   Value step = e.createOrFold<arith::MulFOp>(global, scale);
   Value inverse = arith::DivFOp::create(e, e.f32(1), step);
-  // Two large factors stand in for infinity. Adding +0 drops a zero's sign.
-  Value overflows = compare(e, arith::CmpFPredicate::OEQ, inverse, INFINITY);
-  Value isZero = compare(e, arith::CmpFPredicate::OEQ, scale, 0);
-  Value first = choose(isZero, 0, choose(overflows, 0x1p127, inverse));
-  Value second = choose(overflows, 0x1p127, e.f32(1));
-  Value zero = choose(isZero, 0.0, e.f32(-0.0));
-  return llvm::map_to_vector(values, [&](Value value) -> Value {
-    return LLVM::FMAOp::create(e, arith::MulFOp::create(e, value, first),
-                               second, zero);
-  });
+  Value isOrdinary =
+      format.codeBits == 8
+          ? compare(e, arith::CmpFPredicate::OLT, inverse, INFINITY)
+          : compare(e, arith::CmpFPredicate::OLT,
+                    arith::MulFOp::create(e, largest, inverse), kFp4Limit);
+  // The rare side does all the work and leaves a factor of 1, so that the
+  // common one moves no registers.
+  Registers factors = e.buildIfElse(
+      isOrdinary,
+      [&] {
+        return llvm::to_vector_of<Value>(
+            llvm::concat<const Value>(values, ArrayRef(inverse)));
+      },
+      [&] {
+        Registers ratios;
+        for (Value value : values)
+          ratios.push_back(divideWithCare(e, value, inverse, scale, format));
+        ratios = e.pin(ratios);
+        ratios.push_back(e.f32(1));
+        return ratios;
+      });
+  Value factor = factors.pop_back_val();
+  for (Value &value : factors)
+    value = arith::MulFOp::create(e, value, factor);
+  return factors;
 }
 
 static void lowerQuantize(Emitter &e, tile::QuantizeOp op) {
@@ -136,21 +175,23 @@ static void lowerQuantize(Emitter &e, tile::QuantizeOp op) {
   if (!scaleType) {
     for (Value &value : source)
       value = infinityToNan(e, value);
-    return e.set(op.getCodes(),
-                 packFp8(e, divideByStep(e, source, e.f32(1), global)));
+    return e.set(
+        op.getCodes(),
+        packFp8(e, divideByStep(e, source, nullptr, e.f32(1), global, format)));
   }
 
   Fragment layout(op.getScales());
   Registers codes, scales(layout.size(), e.i32(0));
   for (int64_t i : llvm::seq(layout.rows * layout.columns)) {
     auto block = ArrayRef(source).slice(i * format.block, format.block);
-    Value bits = findScale(e, block, global, format);
+    Value largest = findLargest(e, block);
+    Value bits = findScale(e, largest, global, format);
     int64_t row = i / layout.columns, column = i % layout.columns;
     Value &word = scales[row * layout.registersPerRow + column / 4];
     word = e.bitOr(e.shl(bits, column % 4 * 8), word);
 
-    Registers ratios =
-        divideByStep(e, block, decodeScale(e, bits, scaleType), global);
+    Registers ratios = divideByStep(
+        e, block, largest, decodeScale(e, bits, scaleType), global, format);
     llvm::append_range(codes, format.codeBits == 4 ? packFp4(e, ratios)
                                                    : packFp8(e, ratios));
   }

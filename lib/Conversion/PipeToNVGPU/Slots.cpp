@@ -232,7 +232,9 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
                });
   });
   // Interleaving a streamed tile's chunks would undo the saving in registers.
-  if (fragment.type.getRank() == 2)
+  // Widening has some to spare, and needs the overlap.
+  if (fragment.type.getRank() == 2 &&
+      !op.getValue().getDefiningOp<tile::DequantizeOp>())
     e.fenceScheduler();
   return success();
 }

@@ -74,7 +74,7 @@ private:
   void cloneScalars(Block &block) {
     for (Operation &op : block)
       if (!touchesTiles(&op) &&
-          !isa<scf::ForOp, scf::YieldOp, RingOp, RoleOp>(op))
+          !isa<scf::ForOp, scf::YieldOp, RingOp, RoleOp, StoreScalarOp>(op))
         b.clone(op, mapping);
   }
 
@@ -100,6 +100,10 @@ private:
       return failure();
     for (Operation *op : placement.getOps(role, LoopNest::After))
       buildOp(op);
+    // Last, so that no load waits for the scalar.
+    if (role == placement.getRoles().front())
+      for (auto store : nest.item->getOps<StoreScalarOp>())
+        b.clone(*store, mapping);
     return success();
   }
 
@@ -161,16 +165,19 @@ private:
   }
 
   void buildSteps(ArrayRef<Operation *> ops) {
-    // With ping-pong, the turn covers the issue of every dot.
-    std::optional<Step> firstDot, lastDot;
-    for (Operation *op : llvm::make_filter_range(ops, llvm::IsaPred<DotOp>)) {
+    // Unless the schedule says otherwise, a turn covers the issue of every dot.
+    std::optional<Step> first, last;
+    for (Operation *op : ops) {
       const Step &step = *placement.lookup(op);
-      if (!firstDot || step.position < firstDot->position)
-        firstDot = step;
-      if (!lastDot || step.position > lastDot->position)
-        lastDot = step;
+      if (role.getTurn() ? !llvm::is_contained(role.getTurn(), step.name)
+                         : !role.getPingPong() || !isa<DotOp>(op))
+        continue;
+      if (!first || step.position < first->position)
+        first = step;
+      if (!last || step.position > last->position)
+        last = step;
     }
-    takesTurn = role.getPingPong() && firstDot ? firstDot->name : nullptr;
+    takesTurn = first && !role.getTurn() ? first->name : nullptr;
 
     Block *body = b.getInsertionBlock();
     auto enterStep = [&](int64_t position, bool lagging) {
@@ -178,6 +185,10 @@ private:
       b.createBlock(
           &StepOp::create(b, TypeRange(), position, lagging).getRegion());
     };
+    if (first && !takesTurn) {
+      enterStep(first->position, first->lagging);
+      TakeTurnOp::create(b, /*fenced=*/true);
+    }
     StringAttr current;
     for (Operation *op : ops) {
       const Step &step = *placement.lookup(op);
@@ -185,9 +196,9 @@ private:
         enterStep(step.position, step.lagging);
       buildOp(op);
     }
-    if (takesTurn) {
-      enterStep(lastDot->position, firstDot->lagging);
-      PassTurnOp::create(b);
+    if (first) {
+      enterStep(last->position, first->lagging);
+      PassTurnOp::create(b, /*fenced=*/!takesTurn);
     }
     b.setInsertionPointToEnd(body);
   }

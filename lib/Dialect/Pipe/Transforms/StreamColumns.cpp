@@ -37,7 +37,7 @@ static bool isStreamable(Value value, Operation *sink) {
   Operation *op = value.getDefiningOp();
   if (!op || !value.hasOneUse() || op->getBlock() != sink->getBlock())
     return false;
-  // Codes are fetched at once if they fit, to wait once and free their slot.
+  // Codes are fetched at once if they fit, so as to wait for them once.
   bool isBulkyCodes =
       isa<tile::DequantizeOp>(*value.user_begin()) && isBulky(value, sink);
   if (auto read = dyn_cast<ReadOp>(op))
@@ -46,9 +46,11 @@ static bool isStreamable(Value value, Operation *sink) {
            canDelay(read, sink);
   if (isa<tile::LoadOp>(op))
     return isBulkyCodes;
+  // FP8 takes few registers, so it is made early, beside other work.
+  if (isa<tile::ConvertOp>(op))
+    return tile::getTileType(value).getElementTypeBitWidth() > 8;
   auto scale = dyn_cast<tile::ScaleRowsOp>(op);
-  return isa<tile::ConvertOp, tile::DequantizeOp>(op) ||
-         (scale && !scale.getAddend());
+  return isa<tile::DequantizeOp>(op) || (scale && !scale.getAddend());
 }
 
 namespace {
@@ -66,9 +68,13 @@ public:
           emitChunk(value, first, std::min(kChunkColumns, columns - first)),
           first);
 
-    for (Operation *op : chain)
-      if (auto read = dyn_cast<ReadOp>(op))
-        delayRelease(read);
+    // Even codes that were read at once are released last. The release's fence
+    // would otherwise wait for loads that are meant to run under this work.
+    if (auto read = chain.back()->getOperand(0).getDefiningOp<ReadOp>();
+        read && read->getBlock() == sink->getBlock() && canDelay(read, sink))
+      delayRelease(read);
+    if (auto read = dyn_cast<ReadOp>(chain.back()))
+      delayRelease(read);
     sink->erase();
     for (Operation *op : chain)
       op->erase();

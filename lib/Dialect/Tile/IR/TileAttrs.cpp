@@ -47,7 +47,8 @@ static LogicalResult verifyRange(ErrorFn emitError, StringRef field,
 
 LogicalResult RoleAttr::verify(ErrorFn emitError, StringAttr, int64_t warps,
                                int64_t registers, ArrayAttr steps,
-                               ArrayAttr lagging, bool pingPong, bool) {
+                               ArrayAttr lagging, bool pingPong, bool,
+                               ArrayAttr turn) {
   if (failed(verifyRange(emitError, "warps", warps, 1, 16)) ||
       failed(verifyRange(emitError, "registers", registers, 24, 256, 8)) ||
       failed(verifyList<StringAttr>(emitError, "steps", steps, "names")))
@@ -56,6 +57,11 @@ LogicalResult RoleAttr::verify(ErrorFn emitError, StringAttr, int64_t warps,
     if (!llvm::is_contained(steps, step))
       return emitError() << "expected lagging step " << step
                          << " to be in 'steps'";
+  auto isStep = [&](Attribute name) { return llvm::is_contained(steps, name); };
+  if (turn && (!pingPong || turn.size() != 2 || !llvm::all_of(turn, isStep)))
+    return emitError() << "expected 'turn' to be the first and last of a "
+                          "'ping_pong' role's steps that it covers, got "
+                       << turn;
   if (pingPong && (warps < 8 || warps % 4 != 0))
     return emitError() << "expected two or more whole warpgroups for "
                           "'ping_pong', got "

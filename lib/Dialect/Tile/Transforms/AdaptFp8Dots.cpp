@@ -27,6 +27,18 @@ static void sumOutside(DotOp dot, ScaleRowsOp update) {
   update.getAddendMutable().assign(dot);
 }
 
+/// Gives a schedule a point between a row's maximum and what depends on it.
+static void splitMaximum(ReduceOp max) {
+  if (max.getKind() != ReduceKind::Max || !max.getAnchorAttr() ||
+      max.getType().getRank() != 1)
+    return;
+  ImplicitLocOpBuilder b(max.getLoc(), max);
+  max.getSourceMutable().assign(ReduceOp::create(
+      b, withExtent(max.getSource().getType(), 1, kColumnGroup),
+      b.getStringAttr("partial_" + *max.getAnchor()), ReduceKind::Max,
+      max.getSource()));
+}
+
 namespace {
 
 struct AdaptFp8Dots : impl::AdaptFp8DotsPassBase<AdaptFp8Dots> {
@@ -42,8 +54,10 @@ struct AdaptFp8Dots : impl::AdaptFp8DotsPassBase<AdaptFp8Dots> {
       auto update =
           dot.getAcc() ? dot.getAcc().getDefiningOp<ScaleRowsOp>() : nullptr;
       if (!chip->sumsFp8InF32 && update && update->hasOneUse() &&
-          !update.getAddend())
+          !update.getAddend()) {
         sumOutside(dot, update);
+        llvm::for_each(dot->getBlock()->getOps<ReduceOp>(), splitMaximum);
+      }
     });
   }
 };

@@ -223,6 +223,8 @@ FailureOr<Placement> Placement::of(KernelOp kernel) {
   placement.nest = *nest;
   llvm::append_range(placement.roles, roles.getAsRange<RoleAttr>());
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
+    if (isa<StoreScalarOp>(op) && op->getBlock() != nest->item)
+      return op->emitOpError("must run once for each work item");
     if (!touchesTiles(op) || isa<scf::ForOp, scf::YieldOp>(op))
       return success();
     if (auto dot = dyn_cast<DotOp>(op);

@@ -167,15 +167,17 @@ def Pipe_TakeTurnOp : Pipe_RoleBodyOp<"take_turn"> {
   let summary = "blocks until this warpgroup holds its role's token";
   let description = [{
     The token is a channel without a payload. It starts with the role's first
-    warpgroup and goes round.
+    warpgroup and goes round. If `fenced`, not even arithmetic moves across.
   }];
-  let assemblyFormat = "attr-dict";
+  let arguments = (ins UnitAttr:$fenced);
+  let assemblyFormat = "(`fenced` $fenced^)? attr-dict";
   let hasVerifier = 1;
 }
 
 def Pipe_PassTurnOp : Pipe_RoleBodyOp<"pass_turn"> {
   let summary = "hands the role's token to its next warpgroup";
-  let assemblyFormat = "attr-dict";
+  let arguments = (ins UnitAttr:$fenced);
+  let assemblyFormat = "(`fenced` $fenced^)? attr-dict";
   let hasVerifier = 1;
 }
 

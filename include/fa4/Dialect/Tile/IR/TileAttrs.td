@@ -26,12 +26,14 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
     `steps` names the role's anchors in the order it runs them. Names that a
     kernel lacks are skipped. Steps that are also in `lagging` run one
     iteration behind the others. With `ping_pong`, the role's warpgroups take
-    turns to issue their dots.
+    turns to issue their dots or, if `turn` names two steps of the loop, to run
+    those and all between.
   }];
   let parameters = (ins "StringAttr":$name, "int64_t":$warps,
                         "int64_t":$registers, "ArrayAttr":$steps,
                         OptionalParameter<"ArrayAttr">:$lagging,
-                        Flag:$ping_pong, Flag:$computes);
+                        Flag:$ping_pong, Flag:$computes,
+                        OptionalParameter<"ArrayAttr">:$turn);
 }
 
 def Tile_RingAttr : Tile_Attr<"Ring", "ring"> {
