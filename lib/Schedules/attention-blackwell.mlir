@@ -26,16 +26,16 @@
                            steps = ["add_term1", "max1", "p1", "sum1", "total1", "query_term1", "lse1"]>
 #correction2 = #fa4_tile.role<name = "correction", warps = 4, registers = 80,
                               steps = ["rescale0", "rescale1", "normalize0", "o0", "store_direct0", "normalize1", "o1", "store_direct1"]>
-// With P apart from S, the next QK runs under the softmax. The row sum comes
-// before P, whose slot may not be free yet.
-#two_tiles_ahead = [
+// With P apart from S, the next QK runs under the softmax.
+#mma_ahead = #fa4_tile.role<name = "mma", warps = 1, registers = 48, steps = ["qk0", "qk1", "pv0", "pv1"], lagging = ["pv0", "pv1"]>
+#two_tiles_ahead = [#softmax0, #softmax1, #correction2, #mma_ahead, #loader, #storer, #fetcher]
+// An FP8 P waits in few registers, so the row sum goes before the wait for its slot.
+#two_tiles_fp8 = [
   #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
                  steps = ["add_term0", "max0", "sum0", "p0", "total0", "query_term0", "lse0"]>,
   #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
                  steps = ["add_term1", "max1", "sum1", "p1", "total1", "query_term1", "lse1"]>,
-  #correction2,
-  #fa4_tile.role<name = "mma", warps = 1, registers = 48, steps = ["qk0", "qk1", "pv0", "pv1"], lagging = ["pv0", "pv1"]>,
-  #loader, #storer, #fetcher]
+  #correction2, #mma_ahead, #loader, #storer, #fetcher]
 // Widening takes the correction warpgroup, whose rare work moves to softmax.
 #correcting0 = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
                               steps = ["add_term0", "max0", "p0", "sum0", "rescale0",
@@ -119,8 +119,10 @@ module attributes {fa4_tile.rules = [
   // With faster products the softmax is the limit, and MUFU within it.
   #fa4_tile.rule<widens = false, scaled_qk = true, dim = 128, dim_v = 128,
                  set = <keys = 64, polynomial = 48, roles = #two_tiles_ahead, rings = [#kv6, #scales, #terms]>>,
+  #fa4_tile.rule<widens = false, fp8_qk = true, dim = 128, dim_v = 128,
+                 set = <keys = 64, polynomial = 48, roles = #two_tiles_ahead, rings = [#kv6, #scales, #terms]>>,
   #fa4_tile.rule<widens = false, fp8_pv = true, dim = 128, dim_v = 128,
-                 set = <keys = 96, polynomial = 48, roles = #two_tiles_ahead, rings = [#kv6, #scales, #terms]>>,
+                 set = <keys = 96, polynomial = 48, roles = #two_tiles_fp8, rings = [#kv6, #scales, #terms]>>,
   // Its MUFU is twice as fast.
   #fa4_tile.rule<chip = "sm_103a", set = <polynomial = 0>>
 ]} {}

@@ -236,10 +236,9 @@ private:
     Value scores = DotOp::create(b, type, "qk", query.tile, key.tile,
                                  /*transposed=*/true, /*acc=*/Value(), scales);
     if (views.keyTerm) {
-      // Padded, so that any role up to a warpgroup can load them.
-      Value terms =
-          loadTerms("key_term", views.keyTerm, firstKey,
-                    llvm::alignToPowerOf2(keysPerTile, kWarpGroupThreads));
+      // Padded, so that a warp can load them.
+      Value terms = loadTerms("key_term", views.keyTerm, firstKey,
+                              llvm::alignToPowerOf2(keysPerTile, kWarpThreads));
       scores = AddColumnsOp::create(b, "add_term", scores, dotScale, terms);
     }
     if (!(op.getSoftmaxScale() > 0))

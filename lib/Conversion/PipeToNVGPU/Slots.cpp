@@ -114,6 +114,11 @@ static void forEachRun(Emitter &e, Op op, const Fragment &fragment,
 
 template <typename Op>
 static LogicalResult verifyWholeChunks(Op op, const Fragment &fragment) {
+  RankedTensorType whole = op.getSlot().getType().getTile();
+  if (ScaleChunks::hold(whole) || ScaleChunks::hold(fragment.type))
+    return whole.getShape() == fragment.type.getShape()
+               ? success()
+               : op.emitOpError("must move all of a tile of block scales");
   int64_t bits =
       fragment.isWgmma || op.getSlot().getType().getSpace() == Space::Tensor
           ? 256
@@ -143,39 +148,39 @@ static void lowerReadAcross(Emitter &e, ReadAcrossOp op) {
   e.set(op, results);
 }
 
+/// Where a chunk of block scales has those of one row.
+static Value getScalesPointer(Emitter &e, Value slot, Value row,
+                              int64_t chunk) {
+  Value lane = e.mul(e.rem(row, 32), 16);
+  Value inChunk = e.add(lane, e.mul(e.div(row, 32), 4));
+  return e.getSharedPointer(e.add(e.add(inChunk, e.getSlotOffset(slot)),
+                                  chunk * ScaleChunks::kBytes));
+}
+
 /// Fills whole chunks, since `tcgen05.cp` reads them whole.
-static LogicalResult writeScales(Emitter &e, WriteOp op,
-                                 const Fragment &fragment) {
-  if (fragment.type.getShape() != op.getSlot().getType().getTile().getShape())
-    return op.emitOpError("must write all the block scales at once");
-  Registers registers = e.get(op.getValue());
-  Value slot = e.getSlotOffset(op.getSlot());
+static void writeScales(Emitter &e, WriteOp op, const Fragment &fragment) {
+  Registers words = e.get(op.getValue());
   for (int64_t row = 0; fragment.getRowOffset(row) < ScaleChunks::kRows;
        ++row) {
     Value index = e.add(e.getFirstRow(fragment), fragment.getRowOffset(row));
-    Value lane = e.mul(e.rem(index, 32), 16);
-    Value first = e.add(slot, e.add(lane, e.mul(e.div(index, 32), 4)));
     bool allFit = fragment.getRowOffset(row + 1) <= ScaleChunks::kRows;
     e.buildIf(allFit ? e.i1(true) : e.less(index, ScaleChunks::kRows), [&] {
       for (int64_t chunk : llvm::seq(fragment.registersPerRow)) {
-        Value word = row < fragment.rows
-                         ? fragment.getRow(registers, row)[chunk]
-                         : e.i32(0);
-        LLVM::StoreOp::create(
-            e, word,
-            e.getSharedPointer(e.add(first, chunk * ScaleChunks::kBytes)));
+        Value word =
+            row < fragment.rows ? fragment.getRow(words, row)[chunk] : e.i32(0);
+        LLVM::StoreOp::create(e, word,
+                              getScalesPointer(e, op.getSlot(), index, chunk));
       }
     });
   }
-  return success();
 }
 
 static LogicalResult lowerRead(Emitter &e, ReadOp op) {
   Fragment fragment(op);
-  if (ScaleChunks::hold(op.getSlot().getType().getTile()))
-    return op.emitOpError("cannot read block scales, which only an MMA can");
   if (failed(verifyWholeChunks(op, fragment)))
     return failure();
+  if (ScaleChunks::hold(fragment.type))
+    return op.emitOpError("cannot read block scales, which only an MMA can");
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return readTensorMemory(e, op), success();
 
@@ -213,10 +218,10 @@ static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
 
 static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
   Fragment fragment(op.getValue());
-  if (ScaleChunks::hold(op.getSlot().getType().getTile()))
-    return writeScales(e, op, fragment);
   if (failed(verifyWholeChunks(op, fragment)))
     return failure();
+  if (ScaleChunks::hold(fragment.type))
+    return writeScales(e, op, fragment), success();
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return writeTensorMemory(e, op), success();
   if (fragment.isWgmma && fragment.type.getRank() == 2)

@@ -60,6 +60,7 @@ static LogicalResult lowerTranspose(Emitter &e, TransposeOp op) {
                                  NVVM::MMALayout::row, shape,
                                  NVVM::LdStMatrixEltType::B16);
       }
+      e.fenceScheduler();
     }
   }
   return success();

@@ -46,9 +46,12 @@ static void overlap(Block &block) {
     // Nothing stays in flight across a loop or out of a block.
     size_t needed =
         isa<scf::ForOp>(op) || &op == &block.back() ? inFlight.size() : 0;
+    // Terms that are read ahead of the scores they join would all be live.
+    Operation *due =
+        isa<ReadAcrossOp>(op) && op.hasOneUse() ? *op.user_begin() : &op;
     for (auto [index, entry] : llvm::enumerate(inFlight))
       if (llvm::any_of(entry.mma->getUsers(),
-                       [&](Operation *user) { return op.isAncestor(user); }))
+                       [&](Operation *user) { return due->isAncestor(user); }))
         needed = std::max(needed, index + 1);
     awaitBefore(&op, inFlight, needed);
 

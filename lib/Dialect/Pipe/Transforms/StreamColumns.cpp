@@ -24,12 +24,13 @@ static bool canDelay(ReadOp read, Operation *sink) {
   return true;
 }
 
-/// Whether a thread's share of `tile` is more than a chunk of f32.
+/// Whether `tile` takes over a quarter of its role's registers.
 static bool isBulky(Value tile, Operation *sink) {
   auto role = sink->getParentOfType<RoleOp>();
-  return role && getTileBytes(tile::getTileType(tile)) >
-                     static_cast<int64_t>(role.getWarps()) * kWarpThreads *
-                         kChunkColumns * 4;
+  return role &&
+         getTileBytes(tile::getTileType(tile)) >
+             static_cast<int64_t>(role.getWarps() * role.getRegisters()) *
+                 kWarpThreads;
 }
 
 /// Whether the op behind `value` can run in pieces at `sink`, its only use.
