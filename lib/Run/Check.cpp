@@ -36,12 +36,35 @@ static double getLargestDifference(const HostTensor &actual,
   return largest;
 }
 
+/// Where `reference` has a byte for each FP4 code, `actual` has one for two.
+static double countDifferentCodes(const HostTensor &actual,
+                                  const HostTensor &reference) {
+  bool isPacked = isa<Float4E2M1FNType>(actual.getElementType());
+  double count = 0;
+  for (auto [index, expected] : llvm::enumerate(reference.getBytes()))
+    count += isPacked ? (actual.getBytes()[index / 2] >> (index % 2 * 4) &
+                         0xf) != (expected & 0xf)
+                      : actual.getBytes()[index] != expected;
+  return count;
+}
+
+static bool mayRoundToFp8(AttentionOp op) {
+  auto value = op.getValue().getDefiningOp<DequantizeOp>();
+  return value && value.getFormat() == QuantFormat::FP8 && !op.getWideP() &&
+         (op.getQkFormat() || (op.getQuery().getDefiningOp<DequantizeOp>() &&
+                               op.getKey().getDefiningOp<DequantizeOp>()));
+}
+
 Verdict fa4::compare(Value result, const HostTensor &actual,
                      const HostTensor &reference) {
+  if (actual.getElementType().getIntOrFloatBitWidth() <= 8)
+    return {"differing codes", countDifferentCodes(actual, reference), 0};
   auto attention = result.getDefiningOp<AttentionOp>();
   if (attention && result == attention.getLse())
     return {"largest absolute error", getLargestDifference(actual, reference),
             1e-3};
+  if (attention && mayRoundToFp8(attention))
+    return {"relative L2 error", getRelativeL2(actual, reference), 4e-2};
   // Probabilities are rounded to the query's type, however wide the output.
   bool roundsToBF16 =
       getElementTypeOrSelf(result).isBF16() ||

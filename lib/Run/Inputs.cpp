@@ -4,6 +4,7 @@
 
 #include "Npy.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/Host/IR/Host.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <random>
@@ -12,23 +13,62 @@ using namespace mlir;
 using namespace mlir::fa4;
 using llvm::Expected;
 
+/// Whether `value` goes only into queries, perhaps by way of other fa4 ops.
+static bool feedsQueries(Value value) {
+  return !value.use_empty() &&
+         llvm::all_of(value.getUses(), [](OpOperand &use) {
+           Operation *user = use.getOwner();
+           if (auto attention = dyn_cast<AttentionOp>(user))
+             return &use == &attention.getQueryMutable() ||
+                    use.get() == attention.getQueryTerm();
+           if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)
+             return true;
+           return isa<QuantizeOp, DequantizeOp, ProjectOp, MeanOp>(user) &&
+                  llvm::all_of(user->getResults(), [](Value result) {
+                    return result.use_empty() || feedsQueries(result);
+                  });
+         });
+}
+
 /// Once attention has been lowered, the query is known only by coming first.
 static bool isQuery(BlockArgument input) {
-  if (input.getOwner()->getOps<AttentionOp>().empty())
+  if (!input.getOwner()->getOps<host::LaunchOp>().empty())
     return input.getArgNumber() == 0;
-  return llvm::all_of(input.getUses(), [](OpOperand &use) {
-    auto attention = dyn_cast<AttentionOp>(use.getOwner());
-    return attention && &use == &attention.getQueryMutable();
+  return feedsQueries(input);
+}
+
+template <typename Op>
+static bool isUsedAs(Value input, Value (*getOperand)(Op)) {
+  return llvm::any_of(input.getUsers(), [&](Operation *user) {
+    auto op = dyn_cast<Op>(user);
+    return op && getOperand(op) == input;
   });
 }
 
+static bool isGlobalScale(Value input) {
+  return cast<ShapedType>(input.getType()).getRank() == 0 ||
+         isUsedAs<DequantizeOp>(
+             input,
+             [](DequantizeOp op) -> Value { return op.getGlobalScale(); }) ||
+         isUsedAs<QuantizeOp>(input,
+                              [](QuantizeOp op) { return op.getGivenScale(); });
+}
+
 static int64_t &getSize(Sizes &sizes, BlockArgument input, size_t axis) {
-  if (cast<ShapedType>(input.getType()).getRank() != 4 ||
-      axis > AttentionOp::kTokenAxis)
-    return sizes.other;
-  if (axis == AttentionOp::kBatchAxis)
-    return sizes.batch;
-  return isQuery(input) ? sizes.queries : sizes.keys;
+  auto type = cast<ShapedType>(input.getType());
+  int64_t &tokens = isQuery(input) ? sizes.queries : sizes.keys;
+  if (type.getRank() == 4 && axis <= AttentionOp::kTokenAxis)
+    return axis == AttentionOp::kBatchAxis ? sizes.batch : tokens;
+  // Terms, offsets and global scales start with the batch, and terms end in the
+  // tokens.
+  bool isPerHead = llvm::any_of(input.getUses(), [](OpOperand &use) {
+    return isa<AttentionOp, QuantizeOp, DequantizeOp, ProjectOp>(
+               use.getOwner()) &&
+           use.getOperandNumber() > 0;
+  });
+  if (isPerHead && type.getElementType().isF32() && axis != 1)
+    return axis == 0 ? sizes.batch : tokens;
+  return sizes.other;
 }
 
 static SmallVector<int64_t> getDeclaredShape(Value input) {
@@ -79,7 +119,8 @@ static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
 
 /// Values are unit Gaussian. Uniform FP4 codes have an RMS of about 3, so their
 /// scales are about a third.
-static void randomize(HostTensor &tensor, std::mt19937_64 &random) {
+static void randomize(HostTensor &tensor, Value input,
+                      std::mt19937_64 &random) {
   auto fill = [&](auto distribution) {
     for (size_t i = 0, end = tensor.getNumElements(); i < end; ++i)
       tensor.set(i, distribution(random));
@@ -88,9 +129,11 @@ static void randomize(HostTensor &tensor, std::mt19937_64 &random) {
   if (element.isInteger(8) || isa<Float4E2M1FNType>(element))
     for (char &byte : tensor.getBytes())
       byte = static_cast<char>(random());
-  else if (isa<Float8E4M3FNType, Float8E8M0FNUType>(element))
+  else if (isa<Float8E4M3FNType, Float8E8M0FNUType>(element) &&
+           !isUsedAs<DequantizeOp>(
+               input, [](DequantizeOp op) -> Value { return op.getCodes(); }))
     fill(std::uniform_real_distribution(0.15, 0.5));
-  else if (tensor.getShape().empty()) // A global scale, which is positive.
+  else if (isGlobalScale(input))
     fill(std::uniform_real_distribution(0.75, 1.25));
   else
     fill(std::normal_distribution());
@@ -108,7 +151,7 @@ static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
       extent = getSize(sizes, input, axis);
   Expected<HostTensor> tensor = HostTensor::allocate(element, shape);
   if (tensor)
-    randomize(*tensor, random);
+    randomize(*tensor, input, random);
   return tensor;
 }
 

@@ -107,7 +107,9 @@ static Error checkResults(func::FuncOp source, ArrayRef<HostTensor> inputs,
   bool passed = true;
   for (auto [index, result, output, reference] : llvm::enumerate(
            source.front().back().getOperands(), outputs, *references)) {
-    if (output.getShape() != reference.getShape())
+    if (output.getShape() !=
+        ArrayRef(getStoredShape(RankedTensorType::get(
+            reference.getShape(), output.getElementType()))))
       return makeError("output {0} must have shape {1}, got {2}", index,
                        describeShape(reference.getShape()),
                        describeShape(output.getShape()));

@@ -45,11 +45,20 @@ module {
 
 // -----
 
-!x = tensor<1x8x1x64xf16>
-!codes = tensor<1x8x1x64xf4E2M1FN>
-!scales = tensor<1x8x1x4xf8E4M3FN>
+!x = tensor<8x48xf16>
+!codes = tensor<8x48xf4E2M1FN>
+!scales = tensor<8x3xf8E4M3FN>
 func.func @f(%c: !codes, %s: !scales, %g: tensor<f32>) -> !x {
-  // expected-error @below {{can be compiled only as the key or value of 'fa4.attention'}}
+  // expected-error @below {{can be compiled only for a last axis that is a positive multiple of 32, but got 48; that holds for nvfp4, mxfp4, mxfp8 or fp8}}
   %x = fa4.dequantize %c, %s, %g : (!codes, !scales, tensor<f32>) -> !x
   return %x : !x
+}
+
+// -----
+
+!x = tensor<1x8x1x64xf16>
+func.func @f(%x: !x) -> !x {
+  // expected-error @below {{has a qk_format; run fa4-calibrate first}}
+  %o = fa4.attention %x, %x, %x {qk_format = "fp8"} : (!x, !x, !x) -> !x
+  return %o : !x
 }

@@ -34,7 +34,8 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
     %ss = fa4_pipe.ring ["s"] depth 1 offset 0 barriers 32 : !sums
     %ps = fa4_pipe.ring ["p"] depth 1 offset 128 barriers 48 : !weights
 
-    // CHECK:         nvvm.setmaxregister decrease 192
+    // The kernel starts with this role's registers.
+    // CHECK-NOT:     nvvm.setmaxregister
     // CHECK:         mbarrier.try_wait.parity
     // CHECK:         nvvm.tcgen05.fence <after>
     // CHECK:         tcgen05.ld.sync.aligned.32x32b.x8.b32

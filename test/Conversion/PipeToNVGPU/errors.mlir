@@ -112,7 +112,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
     fa4_pipe.role "r" warps 4 registers 24 {
       %one = arith.constant 1.0 : f32
       %t = fa4_tile.broadcast %one : f32 -> !wide
-      // expected-error @below {{needs an even number of columns}}
+      // expected-error @below {{needs a multiple of 2 columns}}
       %h = fa4_tile.convert %t : !wide -> !half
     }
   }

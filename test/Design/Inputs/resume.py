@@ -45,7 +45,9 @@ def main(chip: str, path: str) -> None:
     for name, pipeline in kernel_passes(chip):
         # Every pass starts from text, so the last one has resumed at all the stops.
         before, text = text, opt(text, f"--pass-pipeline={pipeline}")
-        if text != before and opt(text, "--emit=ptx") != expected:
+        # Once there are kernels, they name the chip.
+        flags = [] if "gpu.module" in text else [f"--chip={chip}"]
+        if text != before and opt(text, "--emit=ptx", *flags) != expected:
             sys.exit(f"resuming after {name} gives different PTX")
         print(f"same PTX after {name}")
 

@@ -146,7 +146,7 @@ func.func @f64_scale(%q: !x, %k: !x, %v: !x) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @misspelt_attribute(%q: !x, %k: !x, %v: !x) {
-  // expected-error @+1 {{expected 'causal', 'scale' or an attribute with a dialect's prefix, but got 'casual'}}
+  // expected-error @+1 {{expected 'causal', 'qk_format', 'scale', 'wide_p' or an attribute with a dialect's prefix, but got 'casual'}}
   %o = fa4.attention %q, %k, %v {casual} : (!x, !x, !x) -> !x
   return
 }
@@ -212,7 +212,7 @@ func.func @scales_disagree_with_codes(%c: tensor<4x64xf4E2M1FN>, %s: tensor<5x4x
 // -----
 
 func.func @wide_scales(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf16>, %g: tensor<f32>) {
-  // expected-error @+1 {{operand #1 must be ranked tensor of f8E4M3FN type or f8E8M0FNU type values, but got 'tensor<4x4xf16>'}}
+  // expected-error @+1 {{expected a known format, but got 'f4E2M1FN' codes and 'f16' scales; the formats are nvfp4 (f4E2M1FN codes, an f8E4M3FN scale per 16), mxfp4}}
   %x = fa4.dequantize %c, %s, %g : (tensor<4x64xf4E2M1FN>, tensor<4x4xf16>, tensor<f32>) -> tensor<4x64xbf16>
   return
 }
@@ -220,7 +220,7 @@ func.func @wide_scales(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf16>, %g: tenso
 // -----
 
 func.func @global_scale_rank(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf8E4M3FN>, %g: tensor<1xf32>) {
-  // expected-error @+1 {{operand #2 must be 0D tensor of 32-bit float values, but got 'tensor<1xf32>'}}
+  // expected-error @+1 {{expected a global scale of rank 0, or of [batch, heads] for [batch, tokens, heads, dim], but got 'tensor<1xf32>'}}
   %x = fa4.dequantize %c, %s, %g : (tensor<4x64xf4E2M1FN>, tensor<4x4xf8E4M3FN>, tensor<1xf32>) -> tensor<4x64xbf16>
   return
 }

@@ -67,3 +67,8 @@
 
 // expected-error @below {{expected 'rings' to list rings, got "k"}}
 #schedule = #fa4_tile.schedule<rings = ["k"]>
+
+// -----
+
+// expected-error @below {{expected 'turn' to be the first and last of a 'ping_pong' role's steps that it covers, got ["a", "c"]}}
+#role = #fa4_tile.role<name = "r", warps = 8, registers = 64, steps = ["a", "b"], ping_pong = true, turn = ["a", "c"]>

@@ -74,7 +74,7 @@ func.func @f(%v: !fa4_tile.view<?x64xf16>, %i: i32, %t: tensor<8x64xf16>) {
 // -----
 
 func.func @f(%v: !fa4_tile.view<?x64xf16>) {
-  // expected-error @below {{expected a view of one f32, got '!fa4_tile.view<?x64xf16>'}}
+  // expected-error @below {{expected a view of f32 with 0 axes, got '!fa4_tile.view<?x64xf16>'}}
   %x = fa4_tile.load_scalar %v : !fa4_tile.view<?x64xf16>
   return
 }
@@ -82,7 +82,7 @@ func.func @f(%v: !fa4_tile.view<?x64xf16>) {
 // -----
 
 func.func @f(%a: tensor<64x16xf16>, %b: tensor<16x16xbf16>) {
-  // expected-error @below {{expected two tiles of one 16-bit float type and a tile of f32}}
+  // expected-error @below {{expected two tiles of one 16- or 8-bit float type and a tile of f32}}
   %c = fa4_tile.dot "c" %a, %b : tensor<64x16xf16>, tensor<16x16xbf16> -> tensor<64x16xf32>
   return
 }
@@ -138,7 +138,7 @@ func.func @f(%a: tensor<64x16xf32>) {
 // -----
 
 func.func @f(%c: tensor<8x32xi8>, %s: tensor<8x2xf8E4M3FN>) {
-  // expected-error @below {{a scale for every 16, got 64 columns, 32 bytes and 2 scales}}
+  // expected-error @below {{a scale for every 16 of 64 codes, got 'tensor<8x2xf8E4M3FN>'}}
   %w = fa4_tile.dequantize "w" %c, %s : tensor<8x32xi8>, tensor<8x2xf8E4M3FN> -> tensor<8x64xf16>
   return
 }
@@ -146,7 +146,7 @@ func.func @f(%c: tensor<8x32xi8>, %s: tensor<8x2xf8E4M3FN>) {
 // -----
 
 func.func @f(%c: tensor<8x32xi8>, %s: tensor<16x4xf8E4M3FN>) {
-  // expected-error @below {{expected the same number of rows, got 16 and 8}}
+  // expected-error @below {{expected the same number of rows, got 8 and 16}}
   %w = fa4_tile.dequantize "w" %c, %s : tensor<8x32xi8>, tensor<16x4xf8E4M3FN> -> tensor<8x64xf16>
   return
 }

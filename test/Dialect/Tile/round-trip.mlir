@@ -10,9 +10,9 @@
                                polynomial = 16, roles = [#role], rings = [#ring]>
 
 // CHECK-LABEL: fa4_tile.kernel @scheduled()
-// CHECK-SAME: schedule #[[$SCHEDULE]] attributes {note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, fp4 = false, set =
+// CHECK-SAME: schedule #[[$SCHEDULE]] attributes {note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, widens = false, set =
 fa4_tile.kernel @scheduled() schedule #schedule attributes {
-  note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, fp4 = false, set = <keys = 16>>} {}
+  note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, widens = false, set = <keys = 16>>} {}
 
 !view = !fa4_tile.view<?x8x64xbf16>
 !half = tensor<128x64xbf16>

@@ -10,6 +10,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import reference
+
 BF16, E2M1 = ml_dtypes.bfloat16, ml_dtypes.float4_e2m1fn
 E4M3, E8M0 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
 MLIR_NAMES = {
@@ -202,3 +204,29 @@ def test_attention_sees_unrounded_values(scale_type: type) -> None:
     exact = dequantize(codes, scales, global_scale)
     want, _ = attention(q, exact, exact, causal=False, scale=None)
     np.testing.assert_allclose(program.run(*out)[0], want, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("format", reference.FORMATS)
+@pytest.mark.parametrize("global_scale", [None, 1, 2.0**-140])
+def test_quantize_and_back(format: str, global_scale: float | None) -> None:
+    """Every bf16, in sorted blocks and in mixed ones."""
+    x = np.arange(1 << 16, dtype=np.uint16).view(BF16)
+    x = np.stack([x, np.random.default_rng(2).permutation(x)]).reshape(-1, 32)
+    code_type, scale_type, block, _ = reference.FORMATS[format]
+    types = [tensor_type(x.shape, MLIR_NAMES[code_type]), "tensor<f32>"]
+    if scale_type:
+        types.insert(1, tensor_type([len(x), 32 // block], MLIR_NAMES[scale_type]))
+
+    program = Program()
+    (source, source_type), keyword = program.constant(x, dynamic_axes=1), ""
+    if global_scale:
+        given, given_type = program.constant(np.array(global_scale, np.float32))
+        keyword, source_type = f"global_scale({given})", f"{source_type}, {given_type}"
+    op = f"fa4.quantize {source} {keyword} : ({source_type}) -> ({', '.join(types)})"
+    [got] = program.run(
+        *program.fa4("dequantize", program.add(op, *types), tensor_type(x.shape, "f32"))
+    )
+    want = reference.quantize(x, format, global_scale)
+    with np.errstate(all="ignore"):
+        unscaled = reference.values(want._replace(global_scale=1)).astype(np.float32)
+        np.testing.assert_array_equal(got, unscaled * np.float32(want.global_scale))

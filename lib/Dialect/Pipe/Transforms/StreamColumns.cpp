@@ -3,6 +3,8 @@
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
+#include <deque>
+
 namespace mlir::fa4::pipe {
 #define GEN_PASS_DEF_STREAMCOLUMNSPASS
 #include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
@@ -24,13 +26,13 @@ static bool canDelay(ReadOp read, Operation *sink) {
   return true;
 }
 
-/// Whether `tile` takes over a quarter of its role's registers.
-static bool isBulky(Value tile, Operation *sink) {
-  auto role = sink->getParentOfType<RoleOp>();
-  return role &&
-         getTileBytes(tile::getTileType(tile)) >
-             static_cast<int64_t>(role.getWarps() * role.getRegisters()) *
-                 kWarpThreads;
+/// How many bytes of codes may wait in the registers of `op`'s role: a quarter
+/// of them.
+static int64_t getRoomForCodes(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  return role ? static_cast<int64_t>(role.getWarps() * role.getRegisters()) *
+                    kWarpThreads
+              : INT64_MAX;
 }
 
 /// Whether the op behind `value` can run in pieces at `sink`, its only use.
@@ -40,7 +42,8 @@ static bool isStreamable(Value value, Operation *sink) {
     return false;
   // Codes are fetched at once if they fit, so as to wait for them once.
   bool isBulkyCodes =
-      isa<tile::DequantizeOp>(*value.user_begin()) && isBulky(value, sink);
+      isa<tile::DequantizeOp>(*value.user_begin()) &&
+      getTileBytes(tile::getTileType(value)) > getRoomForCodes(sink);
   if (auto read = dyn_cast<ReadOp>(op))
     return (read.getSlot().getType().getSpace() == Space::Tensor ||
             isBulkyCodes) &&
@@ -64,10 +67,12 @@ public:
   void run() {
     findChain(value);
     int64_t columns = tile::getTileType(value).getDimSize(1);
-    for (int64_t first = 0; first < columns; first += kChunkColumns)
+    for (int64_t first = 0; first < columns; first += kChunkColumns) {
+      fetchCodes(columns);
       emitSink(
           emitChunk(value, first, std::min(kChunkColumns, columns - first)),
           first);
+    }
 
     // Even codes that were read at once are released last. The release's fence
     // would otherwise wait for loads that are meant to run under this work.
@@ -91,6 +96,21 @@ private:
       findChain(op->getOperand(0));
   }
 
+  /// Streamed codes are fetched as far ahead as there is room for them. No load
+  /// can be moved above a store later, so each would otherwise be waited for.
+  void fetchCodes(int64_t columns) {
+    if (chain.size() != 2 || !isa<tile::DequantizeOp>(chain.front()))
+      return;
+    Value codes = chain.back()->getResult(0);
+    int64_t chunks = columns / kChunkColumns;
+    int64_t width = tile::getTileType(codes).getDimSize(1) / chunks;
+    int64_t room =
+        getRoomForCodes(sink) * chunks / getTileBytes(tile::getTileType(codes));
+    while (numFetched < chunks &&
+           static_cast<int64_t>(fetched.size()) < std::max<int64_t>(room, 1))
+      fetched.push_back(emitChunk(codes, width * numFetched++, width));
+  }
+
   Value emitChunk(Value whole, int64_t first, int64_t width) {
     RankedTensorType type =
         tile::withExtent(tile::getTileType(whole), 1, width);
@@ -107,7 +127,12 @@ private:
       int64_t columns = tile::getTileType(whole).getDimSize(1);
       for (Value &part : llvm::make_filter_range(operands, tile::isTile)) {
         int64_t values = columns / tile::getTileType(part).getDimSize(1);
-        part = emitChunk(part, first / values, width / values);
+        if (part == op->getOperand(0) && !fetched.empty()) {
+          part = fetched.front();
+          fetched.pop_front();
+        } else {
+          part = emitChunk(part, first / values, width / values);
+        }
       }
     } else {
       operands[0] = emitChunk(operands[0], first, width);
@@ -142,6 +167,8 @@ private:
   Value value;
   /// The ops that are repeated for each chunk, last first.
   SmallVector<Operation *> chain;
+  std::deque<Value> fetched;
+  int64_t numFetched = 0;
 };
 
 struct StreamColumns : impl::StreamColumnsPassBase<StreamColumns> {

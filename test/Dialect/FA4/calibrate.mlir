@@ -1,0 +1,35 @@
+// RUN: fa4-opt %s --fa4-calibrate | FileCheck %s
+// The result survives bytecode and the generic form.
+// RUN: fa4-opt %s --fa4-calibrate --emit-bytecode | fa4-opt --mlir-print-op-generic | fa4-opt | FileCheck %s
+// RUN: fa4-opt %s --emit-bytecode | fa4-opt --fa4-calibrate | FileCheck %s
+
+!q = tensor<?x?x4x64xbf16>
+!kv = tensor<?x?x2x64xbf16>
+
+// CHECK-LABEL: func @calibrated(
+// CHECK-SAME:    %[[Q:[a-z0-9]+]]: {{[^,]*}}, %[[K:[a-z0-9]+]]: {{[^,]*}}, %[[V:[a-z0-9]+]]:
+// CHECK-NEXT:  %[[QM:.*]] = fa4.mean %[[Q]] : {{.*}} -> tensor<?x4x64xf32>
+// CHECK-NEXT:  %[[KM:.*]] = fa4.mean %[[K]] : {{.*}} -> tensor<?x2x64xf32>
+// CHECK-NEXT:  %[[QT:.*]] = fa4.project %[[Q]], %[[KM]] : {{.*}} -> tensor<?x4x?xf32>
+// CHECK-NEXT:  %[[KT:.*]] = fa4.project %[[K]], %[[QM]] offset(%[[KM]]) : {{.*}} -> tensor<?x4x?xf32>
+// CHECK-NEXT:  fa4.quantize %[[K]] offset(%[[KM]]) {{.*}} -> (tensor<?x?x2x64xf4E2M1FN>, tensor<?x?x2x4xf8E4M3FN>, tensor<?x2xf32>)
+// CHECK-NEXT:  %[[KD:.*]] = fa4.dequantize
+// CHECK-NEXT:  fa4.quantize %[[Q]] offset(%[[QM]])
+// CHECK-NEXT:  %[[QD:.*]] = fa4.dequantize
+// CHECK-NEXT:  fa4.attention %[[QD]], %[[KD]], %[[V]] query_term(%[[QT]]) key_term(%[[KT]]) {causal, scale = 2.500000e-01 : f32, wide_p}
+func.func @calibrated(%q: !q, %k: !kv, %v: !kv) -> !q {
+  %o = fa4.attention %q, %k, %v {causal, qk_format = "nvfp4", scale = 0.25 : f32, wide_p} : (!q, !kv, !kv) -> !q
+  return %o : !q
+}
+
+// Nothing reads the whole of a cache.
+// CHECK-LABEL: func @over_a_cache(
+// CHECK-NEXT:  %[[K:.*]] = fa4.dequantize
+// CHECK-NEXT:  fa4.quantize %arg0 : {{.*}} -> (tensor<?x?x4x64xf8E4M3FN>, tensor<?x4xf32>)
+// CHECK-NEXT:  %[[Q:.*]] = fa4.dequantize
+// CHECK-NEXT:  fa4.attention %[[Q]], %[[K]], %[[K]] :
+func.func @over_a_cache(%q: !q, %codes: tensor<?x?x2x64xf8E4M3FN>, %scale: tensor<f32>) -> !q {
+  %k = fa4.dequantize %codes, %scale : (tensor<?x?x2x64xf8E4M3FN>, tensor<f32>) -> !kv
+  %o = fa4.attention %q, %k, %k {qk_format = "fp8"} : (!q, !kv, !kv) -> !q
+  return %o : !q
+}
