@@ -10,6 +10,7 @@ import ctypes
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,13 @@ PUBLISHED = [
     ("dense", Shape(1, 32768, 128), B200, 1610),
     ("pair", Shape(4, 8192, 128), GB200, 1747),
     ("causal", Shape(4, 8192, 128, causal=True), GB200, 1556),
+]
+FORMAT_PAIRS = [
+    ("bf16", "bf16"),
+    ("nvfp4", "fp8"),
+    ("fp8", "fp8"),
+    ("nvfp4", "bf16"),
+    ("nvfp4", "nvfp4"),
 ]
 
 
@@ -103,12 +111,34 @@ def compare_blackwell() -> bool:
     return passed
 
 
+def compare_formats() -> None:
+    """Our dense kernels on a B200, for each format of Q and K and of V."""
+    gpu, sms, gigahertz = B200
+    shape, random = Shape(1, 32768, 128), np.random.default_rng(0)
+    qkv = [to_host(gaussian(shape, random)) for _ in "qkv"]
+    print(f"| Q and K | V | estimated TFLOP/s, {gpu} | of bf16 |\n|---|---|---|---|")
+    speeds: list[float] = []
+    for qk, v in FORMAT_PAIRS:
+        with fa4.simulator("sm_100a", sms=sms):
+            operands = [
+                x if format == "bf16" else fa4.quantize(x, format)
+                for x, format in zip(qkv, (qk, qk, v), strict=True)
+            ]
+            clocks = timed(partial(fa4.attention, *operands))["estimated_clocks"]
+        speeds.append(shape.flops * gigahertz / 1e3 / clocks)
+        print(f"| {qk} | {v} | {speeds[-1]:.0f} | {speeds[-1] / speeds[0]:.2f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="?", choices=["six", "all", "blackwell"], default="six")
+    parser.add_argument(
+        "cases", nargs="?", choices=["six", "all", "blackwell", "formats"], default="six"
+    )
     cases = parser.parse_args().cases
     if cases == "all":
         compare_hopper(CASES)
+    elif cases == "formats":
+        compare_formats()
     elif not (compare_hopper([(DENSE, n) for n in SIX]) if cases == "six" else compare_blackwell()):
         sys.exit(f"an estimate is out of order, or off by more than {TOLERANCE:.0%}")
 

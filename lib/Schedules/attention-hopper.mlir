@@ -92,7 +92,7 @@ module attributes {fa4_tile.rules = [
   #fa4_tile.rule<widens = true, dim = 128, dim_v = 128, set = <rings = [#k, #v, #turned, #terms, #k_codes, #v_codes, #o_over_q]>>,
   #fa4_tile.rule<widens = true, fp8_pv = true, dim = 128, set = <keys = 128, roles = [#in_order, #widen128, #load128, #store128]>>,
   #fa4_tile.rule<widens = true, fp8_pv = false, dim = 128, dim_v = 128,
-                 set = <rows = 192, keys = 96, persistent = false, roles = #widening96>>,
+                 set = <rows = 192, keys = 96, roles = #widening96>>,
   #fa4_tile.rule<widens = true, widens_fp8 = false, fp8_pv = false, dim = 128, dim_v = 128,
                  set = <rings = [#k3, #v3, #terms, #k_codes, #v_codes, #o_over_q]>>
 ]} {}

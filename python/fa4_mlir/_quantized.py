@@ -167,7 +167,7 @@ def view_offset(offset: Any, shape: tuple[int, ...], other: View, other_name: st
 def global_array(scale: Any, other: View, other_name: str) -> Any:
     """The global scale as a kernel reads it: a float32 of rank 0 beside `other`."""
     if isinstance(scale, Real):
-        _check_positive(float(scale))
+        _check_positive(scale)
         return other.kind.scalar(float(scale), other)
     view = view_of(scale, "global_scale")
     _check_beside(view, "global_scale", other, other_name)
@@ -181,9 +181,10 @@ def global_array(scale: Any, other: View, other_name: str) -> Any:
     return scalar
 
 
-def _check_positive(scale: float) -> None:
+def _check_positive(scale: Any) -> None:
+    # Compared first, since an int may be too large for any float.
     with np.errstate(over="ignore"):
-        if not 0 < np.float32(scale) < math.inf:
+        if not (0 < scale < 2.0**128 and 0 < np.float32(scale) < math.inf):
             raise ValueError(f"global_scale must be positive and finite in float32, got {scale}")
 
 

@@ -16,37 +16,47 @@ from forms import CHIP, forms_of_counters, forms_of_opcodes
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "verification.md"
 
-# Between them: each schedule, swizzle and type. (dtype, output, dim, dim_v, cache, causal)
+BF16, F16, F32 = "bfloat16", "float16", "float32"
+
+
+def variant(dtype, out_dtype, dim, dim_v, cache=None, *, causal=False, **more):
+    plain = Variant(dtype, out_dtype, 1, 1, dim, dim_v, cache, cache, causal, None, True)
+    return plain._replace(**more)
+
+
+# Between them: each schedule, swizzle, type and format.
 VARIANTS = [
-    ("bfloat16", "bfloat16", 8, 8, None, False),
-    ("float16", "float16", 24, 32, None, True),
-    ("float16", "float32", 128, 128, None, False),
-    ("bfloat16", "bfloat16", 192, 128, None, True),
-    ("float16", "float16", 256, 256, None, False),
-    ("bfloat16", "bfloat16", 32, 64, "nvfp4", False),
-    ("float16", "float16", 128, 128, "mxfp4", True),
-    ("bfloat16", "float32", 256, 256, "nvfp4", True),
+    variant(BF16, BF16, 8, 8),
+    variant(F16, F16, 24, 32, causal=True),
+    variant(F16, F32, 128, 128),
+    variant(BF16, BF16, 192, 128, causal=True),
+    variant(F16, F16, 256, 256),
+    variant(BF16, BF16, 32, 64, "nvfp4"),
+    variant(F16, F16, 128, 128, "mxfp4", causal=True),
+    variant(BF16, F32, 256, 256, "nvfp4", causal=True),
+    variant(BF16, BF16, 128, 128, "fp8", q_format="fp8"),
+    variant(BF16, BF16, 64, 64, "mxfp4", q_format="mxfp4"),
+    variant(BF16, BF16, 256, 32, "mxfp8", q_format="mxfp8", v_format="fp8"),
+    variant(BF16, BF16, 128, 64, qk_format="nvfp4", v_format="fp8"),
 ]
 
 
-def make_operand(dim, dtype, cache=None):
+def make_operand(dim, dtype, format):
     def zeros(width, dtype):
         return np.zeros((1, 16, 1, width), dtype)
 
-    if cache is None:
+    if format is None:
         return zeros(dim, getattr(ml_dtypes, dtype, dtype))
-    codes, scales = zeros(dim // 2, np.uint8), zeros(dim // FORMATS[cache].block, np.uint8)
-    return fa4.QuantizedTensor(codes, scales, 1.0, cache)
+    info = FORMATS[format]
+    scales = zeros(dim // info.block, np.uint8) if info.block else None
+    return fa4.QuantizedTensor(zeros(dim // info.codes_per_byte, np.uint8), scales, 1.0, format)
 
 
-def our_forms(dtype, out_dtype, dim, dim_v, cache, causal):
+def our_forms(variant):
     """Opcodes come from the text, whether or not they run, and modes from a run."""
-    variant = Variant(dtype, out_dtype, 1, 1, dim, dim_v, cache, cache, causal, None, True)
-    q, k, v = (
-        make_operand(dim, dtype),
-        make_operand(dim, dtype, cache),
-        make_operand(dim_v, dtype, cache),
-    )
+    q = make_operand(variant.dim, variant.dtype, variant.q_format)
+    k = make_operand(variant.dim, variant.dtype, variant.k_format)
+    v = make_operand(variant.dim_v, variant.dtype, variant.v_format)
     with fa4.simulator(CHIP) as simulator:
         module = fa4.compile(write_mlir(variant), CHIP)
         module["attention"](q, k, v)
@@ -55,7 +65,7 @@ def our_forms(dtype, out_dtype, dim, dim_v, cache, causal):
 
 
 def test_the_docs_list_the_forms_that_no_foreign_kernel_uses(witnessed):
-    ours = set().union(*(our_forms(*variant) for variant in VARIANTS))
+    ours = set().union(*map(our_forms, VARIANTS))
     unwitnessed = sorted(ours - witnessed)
     listing = "".join(f"{form}\n" for form in unwitnessed)
     section = (

@@ -13,9 +13,9 @@ def zeros(*shape, dtype=BF16):
     return np.zeros(shape, dtype)
 
 
-def fp4(dim):
+def fp4(dim, **options):
     codes, scales = (zeros(1, 6, 2, dim // n, dtype=np.uint8) for n in (2, 16))
-    return fa4.QuantizedTensor(codes, scales, None, "nvfp4")
+    return fa4.QuantizedTensor(codes, scales, None, "nvfp4", **options)
 
 
 def read_only(array):
@@ -23,6 +23,7 @@ def read_only(array):
     return array
 
 
+FORMATS = "nvfp4, mxfp4, mxfp8, fp8"
 GOOD = {"q": zeros(1, 4, 4, 64), "k": zeros(1, 6, 2, 64), "v": zeros(1, 6, 2, 64)}
 
 
@@ -32,7 +33,21 @@ GOOD = {"q": zeros(1, 4, 4, 64), "k": zeros(1, 6, 2, 64), "v": zeros(1, 6, 2, 64
         ({"q": [1.0]}, TypeError, "q must be a NumPy array, a torch tensor or a DLPack tensor"),
         ({"q": zeros(1, 4, 4, 64, dtype="f4")}, TypeError, "bfloat16 or float16, got float32"),
         ({"q": zeros(1, 4, 4, 64, dtype=">f2")}, TypeError, "bfloat16 or float16, got >f2"),
-        ({"q": fp4(64)}, TypeError, "q must be bfloat16 or float16, got nvfp4"),
+        (
+            {"q": fp4(64), "v": zeros(1, 6, 2, 64, dtype=F16)},
+            TypeError,
+            "v must be bfloat16 like k",
+        ),
+        ({"qk_format": "int4"}, ValueError, f"qk_format must be one of {FORMATS}, got 'int4'"),
+        ({"q": fp4(64), "qk_format": "nvfp4"}, ValueError, "must be None for a quantized q"),
+        ({"k": fp4(64), "qk_format": "fp8"}, ValueError, "must be k's format, nvfp4, got 'fp8'"),
+        (
+            {"q": zeros(1, 4, 4, 72), "k": zeros(1, 6, 2, 72), "qk_format": "fp8"},
+            ValueError,
+            f"q's dim must be a multiple of 32 up to 256, got 72; that holds for {FORMATS}",
+        ),
+        ({"v": fp4(64, offset=zeros(2, 64, dtype="f4"))}, ValueError, "v must have no offset"),
+        ({"calibrate": None}, TypeError, "calibrate must be a bool, got NoneType"),
         ({"v": zeros(1, 6, 2, 64, dtype=F16)}, TypeError, "v must be bfloat16 like q"),
         ({"k": zeros(6, 2, 64)}, ValueError, "k must have rank 4"),
         ({"k": zeros(2, 6, 2, 64)}, ValueError, "q's batch 1 and dim 64, got shape (2, 6, 2, 64)"),
@@ -69,13 +84,20 @@ def test_host_arrays_need_the_simulator():
         pass
     with pytest.raises(ValueError, match=r"q must be on a GPU.*fa4\.simulator"):
         fa4.attention(**GOOD)
+    with pytest.raises(ValueError, match=r"x must be on a GPU.*fa4\.simulator"):
+        fa4.quantize(GOOD["k"], "fp8")
 
 
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"format": "int4"}, ValueError, "format must be one of nvfp4, mxfp4, got 'int4'"),
+        ({"format": "int4"}, ValueError, f"format must be one of {FORMATS}, got 'int4'"),
         ({"format": "mxfp4"}, ValueError, "scales must have shape (3, 1)"),
+        ({"scales": zeros(3, 5, dtype="u1")}, ValueError, f"(3, 5); the formats are {FORMATS}"),
+        ({"scales": zeros(3, 2, dtype="f2")}, TypeError, f"for nvfp4; the formats are {FORMATS}"),
+        ({"format": "fp8"}, ValueError, "scales must be None for fp8, got ndarray"),
+        ({"offset": zeros(3, 32, dtype="f4")}, ValueError, "got shape (3, 32) for (3, 32)"),
+        ({"global_scale": 10**400}, ValueError, "global_scale must be positive and finite"),
         ({"codes": zeros(3, 16)}, TypeError, "codes must be uint8 or float4_e2m1fn_x2"),
         ({"codes": zeros(3, 12, dtype="u1")}, ValueError, "8 bytes each, got shape (3, 12)"),
         ({"scales": zeros(3, 2, dtype="float8_e8m0fnu")}, TypeError, "uint8 or float8_e4m3fn"),
@@ -91,6 +113,23 @@ def test_quantized_tensor(change, error, message):
     good = {"codes": zeros(3, 16, dtype="u1"), "scales": zeros(3, 2, dtype="u1")}
     with pytest.raises(error, match=re.escape(message)):
         fa4.QuantizedTensor(**good | {"global_scale": None, "format": "nvfp4"} | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"format": "fp4"}, ValueError, f"format must be one of {FORMATS}, got 'fp4'"),
+        ({"x": zeros(3, 48)}, ValueError, f"of 32, got shape (3, 48); that holds for {FORMATS}"),
+        ({"x": zeros()}, ValueError, "x's last axis must be a positive multiple of 32"),
+        ({"x": zeros(3, 32, dtype="f8")}, TypeError, "float16 or float32, got float64"),
+        ({"global_scale": -1}, ValueError, "global_scale must be positive and finite"),
+        ({"offset": zeros(2, 64)}, TypeError, "offset must be float32, got bfloat16"),
+        ({"offset": zeros(64, dtype="f4")}, ValueError, "offset must be [heads, dim] or"),
+    ],
+)
+def test_quantize(change, error, message):
+    with fa4.simulator("sm_90a"), pytest.raises(error, match=re.escape(message)):
+        fa4.quantize(**{"x": GOOD["k"], "format": "nvfp4"} | change)
 
 
 @pytest.mark.parametrize(

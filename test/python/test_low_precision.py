@@ -95,6 +95,29 @@ def test_native_scales_at_odd_addresses_between_nans(device):
     reference.assert_output_close(device.get(out), expected, reference.BOUNDS[BF16])
 
 
+@pytest.mark.parametrize("device", ["sm_100a"], indirect=True)
+def test_native_nvfp4_scales_have_no_sign(device):
+    q, k, v = quantized_qkv(("nvfp4", "nvfp4", None), 1, 40, 40)
+    k.scales[0, 3, 0, 0] = 0x80
+    device.check(q, k, v)
+    k.scales[0, 30, 0, 1] |= 0x80
+    out, _ = device.attention(q, k, v, causal=True)
+    spoiled = np.isnan(out.astype(np.float32)).any(axis=(0, 2, 3))
+    assert np.flatnonzero(spoiled).tolist() == list(range(30, 40))
+
+
+@pytest.mark.parametrize("format", ["nvfp4", "fp8"])
+def test_global_scales_whose_product_underflows(device, format):
+    q, k, v = random_qkv(1, 70, 150, dtype=np.float32)
+    device.check(quantize(q * 1e-22, format), quantize(k * 1e-22, format), v.astype(BF16))
+
+
+@pytest.mark.parametrize("format", ["mxfp4", "mxfp8"])
+def test_an_f16_v_does_not_limit_the_range_of_q_and_k(device, format):
+    q, k, v = random_qkv(1, 40, 100, dtype=np.float32)
+    device.check(quantize(q * 1e-5, format), quantize(k * 1e5, format), v.astype(F16))
+
+
 def one_raised_key(keys, position, logits):
     """FP8 Q and K whose scores, at a scale of 1, are zero but for one key's."""
     q, k = np.zeros((1, 8, 1, 128), np.float32), np.zeros((1, keys, 1, 128), np.float32)

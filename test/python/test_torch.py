@@ -56,6 +56,24 @@ def test_graph_replay_reads_new_inputs(gpu):
     assert_matches(gpu, out, qkv)
 
 
+def test_graph_replay_finds_new_scales(gpu):
+    """A capture fails on any round trip to the host."""
+
+    def attend(q, k, v):
+        return fa4.attention(q, k, fa4.quantize(v, "fp8"), qk_format="nvfp4")
+
+    tensors = [*map(gpu.put, random_qkv(1, 200, 300))]
+    attend(*tensors)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = attend(*tensors)
+    graph.replay()
+    for tensor in tensors:
+        tensor *= 0.3
+    graph.replay()
+    assert torch.equal(out, attend(*tensors))
+
+
 def test_thread_without_a_context(gpu):
     qkv = random_qkv(1, 200, 300)
     q, k, v = map(gpu.put, qkv)

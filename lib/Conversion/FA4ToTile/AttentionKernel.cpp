@@ -104,6 +104,13 @@ private:
     return ExtentOp::create(b, view, axis);
   }
 
+  /// Q and K that are both quantized need not share the narrow range of f16.
+  Type getWidenedType(const OperandViews &operand) {
+    bool isFree = &operand != &views.value && views.query.isWidened &&
+                  views.key.isWidened;
+    return isFree ? b.getBF16Type() : element;
+  }
+
   GlobalScale loadGlobalScale(const OperandViews &operand, Value ownHead) {
     if (!operand.globalScale)
       return {nullptr, b.f32(1.0)};
@@ -116,9 +123,9 @@ private:
     bool isE8M0 =
         isa<Float8E8M0FNUType>(typeOf(operand.scales).getElementType());
     // Smaller scales let the widening fold its own power of two into them.
-    if (!isE8M0 && element.isBF16())
+    if (!isE8M0 && getWidenedType(operand).isBF16())
       return {b.f32(0x1p-7), arith::MulFOp::create(b, scale, b.f32(0x1p7))};
-    if (!isE8M0 || element.isBF16())
+    if (!isE8M0 || getWidenedType(operand).isBF16())
       return {nullptr, scale};
 
     // E8M0 scales span more than f16 does. With all but one or two of the
@@ -174,8 +181,12 @@ private:
     // The scale can join the exponent's FMA only if it keeps the scores' order.
     double scale = op.getSoftmaxScale() > 0 ? op.getSoftmaxScale() : 1.0;
     toLog2 = b.f32(scale * llvm::numbers::log2e);
-    if (!views.keyTerm)
-      toLog2 = b.createOrFold<arith::MulFOp>(dotScale, toLog2);
+    if (views.keyTerm)
+      return;
+    // If this underflowed to zero, hidden scores would become NaN.
+    toLog2 = b.createOrFold<arith::MaxNumFOp>(
+        b.createOrFold<arith::MulFOp>(dotScale, toLog2),
+        b.f32(std::numeric_limits<float>::min()));
   }
 
   /// How many keys the work item's last query sees.
@@ -212,7 +223,7 @@ private:
     Value scales =
         blocks ? loadPart("_scales", operand.scales, blocks) : Value();
     auto type = RankedTensorType::get({tokens, countValues(getTileType(codes))},
-                                      element);
+                                      getWidenedType(operand));
     return {tile::DequantizeOp::create(b, type, anchor(name + "_wide"), codes,
                                        scales, scale.early),
             nullptr};

@@ -46,10 +46,6 @@ public:
     int64_t rank = tile::getTileType(op.getOffset()).getRank();
     launch.host.require(op.getOffset(), "the offset",
                         ArrayRef(sizes).take_back(rank - 1));
-    launch.host.require(
-        launch.host.size(op.getOffset(), rank - 1, "the offset's dim"),
-        launch.host.size(op.getSource(), AttentionOp::kDimAxis,
-                         "the source's"));
   }
 
   Runs divide(int64_t rows) {

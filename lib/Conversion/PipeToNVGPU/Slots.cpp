@@ -157,9 +157,21 @@ static Value getScalesPointer(Emitter &e, Value slot, Value row,
                                   chunk * ScaleChunks::kBytes));
 }
 
+/// An MMA's E4M3 scales have no sign. Of these four, -0 becomes 0 and any other
+/// negative one NaN, where hardware would leave the result undefined.
+static Value dropSigns(Emitter &e, Value scales) {
+  constexpr int64_t kMagnitudes = 0x7F7F7F7F, kSigns = 0x80808080;
+  Value magnitudes = e.bitAnd(scales, kMagnitudes);
+  Value notZero = e.bitAnd(e.add(magnitudes, kMagnitudes), kSigns);
+  return e.bitOr(magnitudes, e.mul(e.shr(e.bitAnd(notZero, scales), 7), 0x7F));
+}
+
 /// Fills whole chunks, since `tcgen05.cp` reads them whole.
 static void writeScales(Emitter &e, WriteOp op, const Fragment &fragment) {
   Registers words = e.get(op.getValue());
+  if (isa<Float8E4M3FNType>(fragment.type.getElementType()))
+    for (Value &word : words)
+      word = dropSigns(e, word);
   for (int64_t row = 0; fragment.getRowOffset(row) < ScaleChunks::kRows;
        ++row) {
     Value index = e.add(e.getFirstRow(fragment), fragment.getRowOffset(row));

@@ -46,11 +46,12 @@ void TensorShadow::accessGroup(const Actor &actor, const Record &access,
         actor.knows(record.issue) && !actor.knows(record.act.end)) {
       record.contested |= overlap & ~record.consumed;
       record.columns &= ~(overlap & record.consumed);
+      record.rival = access.act;
       continue;
     }
     if (ColumnSet unsettled = overlap & record.contested;
         reads(access.use) && unsettled.any())
-      reportUnordered(cta.cluster, {record.act, true}, {actor, false},
+      reportUnordered(cta.cluster, {record.act, true}, {record.rival, true},
                       describeCells(cta.cluster, cta.rank, group, unsettled));
     if (access.use != Allocate && (writes(record.use) || writes(access.use)))
       checkOrder(actor, record, access, group);

@@ -31,6 +31,7 @@ private:
     ColumnSet consumed = {};
     /// The other columns of a copy, once a later copy has raced with it.
     ColumnSet contested = {};
+    Act rival = {};
   };
 
   void accessGroup(const Actor &actor, const Record &access, unsigned group);

@@ -152,3 +152,12 @@ func.func @other_key_format(%x: !x, %c: tensor<1x4x2x64xf8E4M3FN>, %g: tensor<f3
   %o = fa4.attention %x, %d, %x {qk_format = "nvfp4"} : (!x, !x, !x) -> !x
   return
 }
+
+// -----
+
+!x = tensor<1x4x2x64xbf16>
+func.func @dynamic_offset(%x: !x, %o: tensor<2x?xf32>) {
+  // expected-error @+1 {{expected dim of offset to be static, but got ?}}
+  %c, %g = fa4.quantize %x offset(%o) : (!x, tensor<2x?xf32>) -> (tensor<1x4x2x64xf8E4M3FN>, tensor<f32>)
+  return
+}

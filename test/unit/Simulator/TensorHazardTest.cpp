@@ -182,10 +182,19 @@ TEST_F(TensorHazardTest, ScalesAreValidAndApartFromD) {
       isError("[scale-copies]", edited(scaled(0, 32), "{0,", "{%warp,")));
 }
 
-TEST_F(TensorHazardTest, OnlyThePartOfACopyThatWasReadMayBeCopiedOver) {
+TEST_F(TensorHazardTest, OnlyThePartOfACopyThatWasReadIsSettledByTheNext) {
   std::string copy = "@%first tcgen05.cp.cta_group::1.128x256b [%r2+32], %d0;";
+  // The copies write columns 32 to 39, and the MMA reads from 36 on.
+  std::string twice =
+      store(40) + storeWait + handOff + copy + mma(0, "[%r2+36]") + copy;
+  EXPECT_TRUE(isClean(kernel(twice + mma(0, "[%r2+36]") + finish)));
+  EXPECT_TRUE(isError("[race]", kernel(twice + mma(0, "[%r2+32]") + finish)));
+
+  std::string finished = twice + finish + handOff;
+  EXPECT_TRUE(isClean(kernel(finished + load(36) + loadWait)));
+  EXPECT_TRUE(isError("[race]", kernel(finished + load(32) + loadWait)));
   EXPECT_TRUE(
-      isError("[race]", kernel(copy + mma(0, "[%r2+36]") + copy + finish)));
+      isClean(kernel(finished + store(32) + storeWait + load(32) + loadWait)));
 }
 
 TEST_F(TensorHazardTest, HalvesOfTheLanesAreApart) {

@@ -101,6 +101,9 @@ LogicalResult QuantizeOp::verify() {
            << getGlobalScale().getType() << ", but got " << given.getType();
   if (!getOffset())
     return success();
+  if (auto type = cast<RankedTensorType>(getOffset().getType());
+      type.getRank() > 0 && type.isDynamicDim(type.getRank() - 1))
+    return emitOpError("expected dim of offset to be static, but got ?");
   return verifyAgreement(
       *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
               NamedTensor::perHead("offset", getOffset(), "heads")});

@@ -27,12 +27,15 @@ static bool canDelay(ReadOp read, Operation *sink) {
 }
 
 /// How many bytes of codes may wait in the registers of `op`'s role: a quarter
-/// of them.
+/// of them, as long as that leaves enough to widen with.
 static int64_t getRoomForCodes(Operation *op) {
+  constexpr int64_t kWorkingRegisters = 48;
   auto role = op->getParentOfType<RoleOp>();
-  return role ? static_cast<int64_t>(role.getWarps() * role.getRegisters()) *
-                    kWarpThreads
-              : INT64_MAX;
+  if (!role)
+    return INT64_MAX;
+  auto registers = static_cast<int64_t>(role.getRegisters());
+  return std::min(registers / 4, registers - kWorkingRegisters) * 4 *
+         kWarpThreads * static_cast<int64_t>(role.getWarps());
 }
 
 /// Whether the op behind `value` can run in pieces at `sink`, its only use.
