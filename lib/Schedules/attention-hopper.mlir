@@ -82,7 +82,8 @@ module attributes {fa4_tile.rules = [
   // A loop over work items would spill registers.
   #fa4_tile.rule<fp8_pv = true, widens = false,
                  set = <rows = 192, keys = 128, persistent = false, roles = #turning, rings = [#k, #v, #turned, #terms, #o_over_q]>>,
-  #fa4_tile.rule<fp8_pv = true, widens = false, dim = 128, set = <rings = [#k3, #v, #turned3, #terms]>>,
+  #fa4_tile.rule<fp8_pv = true, widens = false, dim = 128, set = <rings = [#k, #v, #turned, #terms]>>,
+  #fa4_tile.rule<fp8_pv = true, widens = false, dim = 128, causal = false, set = <rings = [#k3, #v, #turned3, #terms]>>,
   #fa4_tile.rule<fp8_pv = true, widens = false, key_term = true, set = <roles = #turning_and_fetching>>,
 
   #fa4_tile.rule<widens = true, set = <keys = 64, roles = [#overlapping, #widen64, #load64, #store64],

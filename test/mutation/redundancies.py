@@ -75,7 +75,7 @@ REDUNDANCIES = [
         "It waits for a later release by the same consumer, which implies the right one.",
         "",
         "next slot",
-        r"<acquire ([kv]\w*)>; (copy_in|write) \1",
+        r"<acquire ([kv]\w*)>; (read \w+; )*(copy_in|write) \1",
     ),
     Redundancy(
         "No thread touches the registers of PV after the fence of the QK just before it.",
@@ -96,15 +96,9 @@ REDUNDANCIES = [
         "<(acquire o|release q)>",
     ),
     Redundancy(
-        "PV lags, and so follows the wait for the next K, whose fence covers this V.",
+        "Without overlap, the fence of the PV before this QK follows every use of the scores.",
         "sm_90a nvfp4",
-        "delete proxy or init fence",
-        "<commit v_wide>; }",
-    ),
-    Redundancy(
-        "The slot is refilled after that of a V which is released when this QK is over.",
-        "sm_90a nvfp4",
-        "release early",
-        "for {.*<release k_wide>",
+        "delete wgmma fence",
+        r"}; for {; wait k_wide; <register_mma q k_wide>",
     ),
 ]
