@@ -19,7 +19,7 @@ KEY_TILE = 128
 # Queries and keys. Seven key tiles take every barrier through both parities and back. With one or
 # two, a prologue meets its epilogue. One SM takes all the work items of a persistent kernel.
 CAUSAL_SHAPES = [(256, 7 * KEY_TILE - 20), (100, 100)]
-DENSE_SHAPES = [(2 * 256, 7 * KEY_TILE - 20), (3 * 256, 2 * KEY_TILE), (3 * 256, 100)]
+DENSE_SHAPES = [(2 * 256, 7 * KEY_TILE - 20), (3 * 256, 2 * KEY_TILE), (3 * 256, 90)]
 
 
 def opt(text, *flags):
@@ -35,20 +35,23 @@ def lower(pipe_ir):
 class Kernel:
     chip: str
     causal: bool
+    # Of K and V; or, with `native`, of Q and K beside an fp8 V.
     format: str | None = None
+    native: bool = False
 
     def __str__(self):
-        return f"{self.chip} {self.format or 'bf16'} {'causal' if self.causal else 'dense'}"
+        format = "native " * self.native + (self.format or "bf16")
+        return f"{self.chip} {format} {'causal' if self.causal else 'dense'}"
+
+    @property
+    def formats(self):
+        return (self.format, self.format, "fp8") if self.native else (None, *[self.format] * 2)
 
     @property
     def source(self):
+        q, k, v = self.formats
         return write_mlir(
-            Variant(
-                *("bfloat16", "bfloat16", 1, 1, DIM, DIM, self.format, self.format),
-                causal=self.causal,
-                scale=None,
-                return_lse=False,
-            )
+            Variant("bfloat16", "bfloat16", 1, 1, DIM, DIM, k, v, self.causal, None, False, q)
         )
 
     @functools.cached_property
@@ -74,10 +77,10 @@ class Kernel:
         q[..., 0] = 0
         q[0, ::2, 0, 0] = 2 * np.sqrt(DIM)
         k[0, :, 0, 0] = -5 * (np.arange(keys) // KEY_TILE)
-        if self.format:
-            k, v = (reference.quantize(x, self.format) for x in (k, v))
-        expected, _ = reference.attention(q, k, v, causal=self.causal)
-        return [q, *(fa4.QuantizedTensor(*x) if self.format else x for x in (k, v))], expected
+        pairs = zip((q, k, v), self.formats, strict=True)
+        qkv = [reference.quantize(x, format) if format else x for x, format in pairs]
+        expected, _ = reference.attention(*qkv, causal=self.causal)
+        return [fa4.QuantizedTensor(*x) if isinstance(x, tuple) else x for x in qkv], expected
 
     @functools.cached_property
     def _host_ir(self):
@@ -109,7 +112,8 @@ class Kernel:
                 if warnings := simulator.warnings():
                     return warnings[0], False
             rows = reference.relative_error(out, expected, axis=-1)
-            right &= bool(np.all(rows <= 4 * reference.BOUNDS[reference.BF16]))
+            bound = reference.FP8_P_BOUND if self.native else reference.BOUNDS[reference.BF16]
+            right &= bool(np.all(rows <= 4 * bound))
         return None, right
 
 
@@ -117,4 +121,4 @@ KERNELS = [
     Kernel(chip, causal, format)
     for chip in ("sm_100a", "sm_90a")
     for causal, format in ((True, None), (False, None), (True, "nvfp4"))
-]
+] + [Kernel("sm_100a", False, "nvfp4", native=True)]

@@ -31,7 +31,7 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "In a persistent kernel, every use of tensor memory is followed by a fenced signal.",
-        "sm_100a bf16 dense",
+        "sm_100a .* dense",
         "delete tcgen05 fence",
         "<kernel>",
     ),
@@ -100,5 +100,35 @@ REDUNDANCIES = [
         "sm_90a nvfp4",
         "delete wgmma fence",
         r"}; for {; wait k_wide; <register_mma q k_wide>",
+    ),
+    Redundancy(
+        "A work item's first scores come after the last PV, and their wait has a fence.",
+        "native",
+        "delete tcgen05 fence|release early",
+        r"<acquire p\d>; write p\d; commit p\d; }; for {|release q0; .*<release p\d>",
+    ),
+    Redundancy(
+        "Nothing uses tensor memory after the wait that lets the CTA exit.",
+        "native",
+        "delete tcgen05 fence",
+        r"<acquire p\d>$",
+    ),
+    Redundancy(
+        "The last P came after its scores were read, and the wait for it had a fence.",
+        "native",
+        "delete tcgen05 fence",
+        r"^role; for {; [^{]*<acquire qk\d>",
+    ),
+    Redundancy(
+        "QK also awaits the scales of K, which the same warp writes and fences later.",
+        "native",
+        "delete proxy or init fence",
+        r"<commit q_mma_scales\d>",
+    ),
+    Redundancy(
+        "The slot is refilled after that of a V which is released when this QK is over.",
+        "native",
+        "release early",
+        r"; for {.*<release k>",
     ),
 ]
