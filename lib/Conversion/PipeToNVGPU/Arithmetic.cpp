@@ -156,13 +156,10 @@ static LogicalResult lowerConvert(Emitter &e, tile::ConvertOp op) {
                          unpackPair(e, word, from.type.getElementType()));
     return e.set(op, values), success();
   }
-  auto narrow = VectorType::get(2, op.getType().getElementType());
   Registers source = e.get(op.getSource()), words;
-  for (size_t i = 0; i < source.size(); i += 2) {
-    Value pair = e.makeVector({source[i], source[i + 1]});
+  for (size_t i = 0; i < source.size(); i += 2)
     words.push_back(
-        e.bitcast(arith::TruncFOp::create(e, narrow, pair), e.getI32Type()));
-  }
+        packPair(e, source[i], source[i + 1], to.type.getElementType()));
   e.set(op, words);
   return success();
 }

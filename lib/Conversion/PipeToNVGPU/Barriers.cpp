@@ -137,20 +137,22 @@ static bool usesAsyncProxy(RingOp ring) {
   });
 }
 
+static bool needsProxyFence(Channel channel) {
+  return channel.getSpace() == Space::Shared &&
+         usesAsyncProxy(channel.getRing());
+}
+
 /// Whether `op` directly follows a release that had a proxy fence.
 static bool followsProxyFence(Operation *op) {
   auto release = dyn_cast_if_present<ReleaseOp>(op->getPrevNode());
-  if (!release || release.getAfter() != Agent::Threads)
-    return false;
-  Channel channel = Channel::ofSlot(release.getSlot());
-  return channel.getSpace() == Space::Shared &&
-         usesAsyncProxy(channel.getRing());
+  return release && release.getAfter() == Agent::Threads &&
+         needsProxyFence(Channel::ofSlot(release.getSlot()));
 }
 
 static void finishThreadAccesses(Emitter &e, Operation *op, Channel channel) {
   if (channel.getSpace() == Space::Tensor) {
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  } else if (usesAsyncProxy(channel.getRing()) && !followsProxyFence(op)) {
+  } else if (needsProxyFence(channel) && !followsProxyFence(op)) {
     // Reads need this as much as writes: an arrival can overtake a load, and
     // TMA then refills the slot under it.
     NVVM::FenceProxyOp::create(

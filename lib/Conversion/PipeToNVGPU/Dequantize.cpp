@@ -74,6 +74,13 @@ static Value widenFp8Pair(Emitter &e, Value bits) {
   return e.bitcast(pair, e.getI32Type());
 }
 
+Value pipe::packPair(Emitter &e, Value low, Value high, Type element) {
+  Value pair = e.makeVector({low, high});
+  return e.bitcast(
+      arith::TruncFOp::create(e, VectorType::get(2, element), pair),
+      e.getI32Type());
+}
+
 Registers pipe::unpackPair(Emitter &e, Value word, Type element) {
   // A conversion of the upper half would take two instructions.
   if (element.isBF16())
@@ -173,10 +180,7 @@ static Registers widenThroughF32(Emitter &e, ArrayRef<Value> words, bool isFp4,
       else if (element.isF16() && !isFp4 && !scale)
         results.push_back(pair);
       else
-        results.push_back(
-            e.bitcast(arith::TruncFOp::create(e, VectorType::get(2, element),
-                                              e.makeVector(values)),
-                      e.getI32Type()));
+        results.push_back(packPair(e, values[0], values[1], element));
     }
   }
   return results;

@@ -144,6 +144,9 @@ Value decodeScale(Emitter &e, Value bits, Type format);
 /// Rounds f32 values to E4M3, saturating, and packs each four in a word.
 Registers packFp8(Emitter &e, ArrayRef<Value> values);
 
+/// Rounds two f32 values to a word of 16-bit floats.
+Value packPair(Emitter &e, Value low, Value high, Type element);
+
 /// The two 16-bit floats of `word`, as f32.
 Registers unpackPair(Emitter &e, Value word, Type element);
 
