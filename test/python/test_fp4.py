@@ -101,6 +101,15 @@ def test_global_scale_is_read_on_every_call(device):
         reference.assert_output_close(device.get(out), expected, BOUNDS[BF16])
 
 
+def test_a_global_scale_that_becomes_nan_stays_visible(device):
+    q, k, v = fp4_qkv(1, 40, 150)
+    scale = device.put(np.ones(1, np.float32))
+    key = fa4.QuantizedTensor(device.put(k.codes), device.put(k.scales), scale, "nvfp4")
+    scale[0] = np.nan
+    out = fa4.attention(device.put(q), key, device.put_operand(v))
+    assert np.isnan(device.get(out).astype(np.float32)).all()
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_dequantize(device, format):
     x = gaussian((3, 5, 64), np.float32, seed=0)

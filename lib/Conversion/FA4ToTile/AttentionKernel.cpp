@@ -184,7 +184,7 @@ private:
     if (views.keyTerm)
       return;
     // If this underflowed to zero, hidden scores would become NaN.
-    toLog2 = b.createOrFold<arith::MaxNumFOp>(
+    toLog2 = b.createOrFold<arith::MaximumFOp>(
         b.createOrFold<arith::MulFOp>(dotScale, toLog2),
         b.f32(std::numeric_limits<float>::min()));
   }
