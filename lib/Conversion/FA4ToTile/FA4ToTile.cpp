@@ -47,7 +47,10 @@ static LogicalResult tileOp(Operation *op, ModuleOp module, const Chip &chip) {
       .Case([&](QuantizeOp op) { return tileQuantize(op, kernels); })
       .Case([&](DequantizeOp op) { return tileDequantize(op, kernels); })
       .Case([&](MeanOp op) { return tileMean(op, kernels); })
-      .Case([&](ProjectOp op) { return tileProject(op, kernels); });
+      .Case([&](ProjectOp op) { return tileProject(op, kernels); })
+      .Default([](Operation *op) -> LogicalResult {
+        return op->emitOpError("has no kernel");
+      });
 }
 
 namespace {

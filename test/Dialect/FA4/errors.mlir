@@ -146,7 +146,7 @@ func.func @f64_scale(%q: !x, %k: !x, %v: !x) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @misspelt_attribute(%q: !x, %k: !x, %v: !x) {
-  // expected-error @+1 {{expected 'causal', 'qk_format', 'scale', 'wide_p' or an attribute with a dialect's prefix, but got 'casual'}}
+  // expected-error @+1 {{expected 'causal', 'l2_hints', 'l2_order', 'max_seqlen_k', 'max_seqlen_q', 'num_splits', 'qk_format', 'scale', 'wide_p' or an attribute with a dialect's prefix, but got 'casual'}}
   %o = fa4.attention %q, %k, %v {casual} : (!x, !x, !x) -> !x
   return
 }
@@ -228,7 +228,7 @@ func.func @global_scale_rank(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf8E4M3FN>
 // -----
 
 func.func @unknown_attribute(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf8E4M3FN>, %g: tensor<f32>) {
-  // expected-error @+1 {{expected an attribute with a dialect's prefix, but got 'block'}}
+  // expected-error @+1 {{expected 'scale_layout' or an attribute with a dialect's prefix, but got 'block'}}
   %x = fa4.dequantize %c, %s, %g {block = 32} : (tensor<4x64xf4E2M1FN>, tensor<4x4xf8E4M3FN>, tensor<f32>) -> tensor<4x64xbf16>
   return
 }

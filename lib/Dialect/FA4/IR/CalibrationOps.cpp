@@ -12,16 +12,19 @@ LogicalResult MeanOp::verify() {
 }
 
 LogicalResult ProjectOp::verify() {
-  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras().size(),
-                            {"offset"})) ||
-      failed(verifyShapes(
-          *this,
-          {{"source", getSource(), {"batch", "tokens", "source_heads", "dim"}},
-           NamedTensor::perHead("vectors", getVectors(), "vector_heads"),
-           NamedTensor::perHead("offset", getOffset(), "source_heads"),
-           {"result", getResult(), {"batch", "heads", "tokens"}}})))
+  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
+                            {Keyword{"offset"}})))
     return failure();
-  int64_t heads = getType().getDimSize(1);
+  NamedTensor tensors[] = {
+      {"source", getSource(), {"batch", "tokens", "source_heads", "dim"}},
+      NamedTensor::perHead("vectors", getVectors(), "vector_heads"),
+      NamedTensor::perHead("offset", getOffset(), "source_heads"),
+      {"result", getResult(), {"batch", "heads", "tokens"}}};
+  for (NamedTensor &tensor : tensors)
+    tensor = tensor.packedIf(getSource().getType().getRank() == 3);
+  if (failed(verifyShapes(*this, tensors)))
+    return failure();
+  int64_t heads = getType().getShape().end()[-2];
   for (RankedTensorType type : {getSource().getType(), getVectors().getType()})
     if (int64_t own = type.getDimSize(type.getRank() - 2); heads % own != 0)
       return emitOpError("expected the result's heads to be a multiple of ")

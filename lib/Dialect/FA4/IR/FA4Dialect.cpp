@@ -11,7 +11,7 @@ using namespace mlir::fa4;
 
 /// Raise this when an op's operands or properties change their meaning, and
 /// bring older IR up to date in `upgradeFromVersion`.
-static constexpr uint64_t kBytecodeVersion = 2;
+static constexpr uint64_t kBytecodeVersion = 3;
 
 namespace {
 
@@ -82,32 +82,62 @@ LogicalResult fa4::verifyKnownAttributes(Operation *op) {
 
 #include "fa4/Dialect/FA4/IR/FA4Dialect.cpp.inc"
 
-/// A dictionary, so that a new attribute needs no new version.
-void AttentionOp::writeProperties(DialectBytecodeWriter &writer) {
-  writer.writeOptionalAttribute(getOperation()->getPropertiesAsAttribute());
+/// Properties are stored as a dictionary, so that a new attribute needs no new
+/// version.
+static void writeDictionary(DialectBytecodeWriter &writer, Operation *op) {
+  writer.writeOptionalAttribute(op->getPropertiesAsAttribute());
 }
 
-LogicalResult AttentionOp::readProperties(DialectBytecodeReader &reader,
-                                          OperationState &state) {
-  Properties &properties = state.getOrAddProperties<Properties>();
-  FailureOr<const DialectVersion *> version =
-      reader.getDialectVersion<FA4Dialect>();
-  if (failed(version) || static_cast<const FA4Version *>(*version)->number < 2)
-    return success(succeeded(reader.readOptionalAttribute(properties.causal)) &&
-                   succeeded(reader.readOptionalAttribute(properties.scale)));
-
+template <typename Op>
+static LogicalResult readDictionary(DialectBytecodeReader &reader,
+                                    OperationState &state) {
+  auto &properties = state.getOrAddProperties<typename Op::Properties>();
   DictionaryAttr dictionary;
   if (failed(reader.readOptionalAttribute(dictionary)))
     return failure();
   if (!dictionary)
     return success();
   for (NamedAttribute attribute : dictionary)
-    if (!llvm::is_contained(getAttributeNames(), attribute.getName()))
-      return reader.emitError("fa4.attention has an attribute from a later "
-                              "release: ")
+    if (!llvm::is_contained(Op::getAttributeNames(), attribute.getName()))
+      return reader.emitError(Op::getOperationName())
+             << " has an attribute from a later release: "
              << attribute.getName();
-  return setPropertiesFromAttr(properties, dictionary,
-                               [&] { return reader.emitError(); });
+  return Op::setPropertiesFromAttr(properties, dictionary,
+                                   [&] { return reader.emitError(); });
+}
+
+void AttentionOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeDictionary(writer, *this);
+}
+
+LogicalResult AttentionOp::readProperties(DialectBytecodeReader &reader,
+                                          OperationState &state) {
+  FailureOr<const DialectVersion *> version =
+      reader.getDialectVersion<FA4Dialect>();
+  if (succeeded(version) &&
+      static_cast<const FA4Version *>(*version)->number >= 2)
+    return readDictionary<AttentionOp>(reader, state);
+  Properties &properties = state.getOrAddProperties<Properties>();
+  return success(succeeded(reader.readOptionalAttribute(properties.causal)) &&
+                 succeeded(reader.readOptionalAttribute(properties.scale)));
+}
+
+void DequantizeOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeDictionary(writer, *this);
+}
+
+LogicalResult DequantizeOp::readProperties(DialectBytecodeReader &reader,
+                                           OperationState &state) {
+  return readDictionary<DequantizeOp>(reader, state);
+}
+
+void AppendOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeDictionary(writer, *this);
+}
+
+LogicalResult AppendOp::readProperties(DialectBytecodeReader &reader,
+                                       OperationState &state) {
+  return readDictionary<AppendOp>(reader, state);
 }
 
 /// Reads `name(%operand)`, any number of times.

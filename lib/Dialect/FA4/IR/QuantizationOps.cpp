@@ -1,4 +1,4 @@
-// Verifies `fa4.quantize` and `fa4.dequantize`.
+// Verifies `fa4.quantize`, `fa4.dequantize` and `fa4.append`.
 
 #include "Verifiers.h"
 
@@ -42,21 +42,51 @@ static LogicalResult verifyShape(Operation *op, StringRef name,
   return success();
 }
 
+/// Null, after an error, if the types are those of no format.
+static const FormatInfo *verifyFormat(Operation *op, Value codes,
+                                      Value scales) {
+  Type code = getElementTypeOrSelf(codes);
+  Type scale = scales ? getElementTypeOrSelf(scales) : nullptr;
+  if (const FormatInfo *format = lookupFormat(code, scale))
+    return format;
+  InFlightDiagnostic diag = op->emitOpError("expected a known format, but got ")
+                            << code << " codes and ";
+  if (scale)
+    diag << scale;
+  else
+    diag << "no";
+  diag << " scales; " << kFormatTypes;
+  return nullptr;
+}
+
+template <typename Op>
+static LogicalResult verifyScaleLayout(Op op) {
+  if (op.getScaleLayout().value_or("row_major") == "row_major")
+    return success();
+  if (!op.isInterleaved())
+    return op.emitOpError("expected scale_layout to be row_major or "
+                          "interleaved, but got ")
+           << op.getScaleLayoutAttr();
+  if (!op.getScales())
+    return op.emitOpError("expected block scales to interleave, but got none");
+  auto type = cast<RankedTensorType>(op.getScales().getType());
+  if (type.getRank() != 4 || type.isDynamicDim(1) ||
+      type.getDimSize(1) % kInterleavedTokens != 0)
+    return op.emitOpError(
+               "expected interleaved scales to be [pages, page_size, "
+               "heads, blocks] with a static page_size that is a "
+               "multiple of ")
+           << kInterleavedTokens << ", but got " << type;
+  return success();
+}
+
 /// Checks the codes and scales of `op` against the `values` they stand for.
 template <typename Op>
 static LogicalResult verifyParts(Op op, StringRef name,
                                  TypedValue<RankedTensorType> values) {
-  const FormatInfo *format = lookupFormatOf(op);
-  if (!format) {
-    InFlightDiagnostic diag =
-        op.emitOpError("expected a known format, but got ")
-        << getElementTypeOrSelf(op.getCodes()) << " codes and ";
-    if (op.getScales())
-      diag << getElementTypeOrSelf(op.getScales());
-    else
-      diag << "no";
-    return diag << " scales; " << kFormatTypes;
-  }
+  const FormatInfo *format = verifyFormat(op, op.getCodes(), op.getScales());
+  if (!format)
+    return failure();
 
   // Stored IR may dequantize a single block of nvfp4.
   int64_t multiple = isa<DequantizeOp>(op.getOperation()) && format->block == 16
@@ -87,12 +117,14 @@ static LogicalResult verifyParts(Op op, StringRef name,
 }
 
 LogicalResult DequantizeOp::verify() {
-  return verifyParts(*this, "result", getResult());
+  if (failed(verifyParts(*this, "result", getResult())))
+    return failure();
+  return verifyScaleLayout(*this);
 }
 
 LogicalResult QuantizeOp::verify() {
-  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras().size(),
-                            {"global_scale", "offset"})) ||
+  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
+                            {{"global_scale"}, {"offset"}})) ||
       failed(verifyParts(*this, "source", getSource())))
     return failure();
   if (Value given = getGivenScale();
@@ -107,4 +139,78 @@ LogicalResult QuantizeOp::verify() {
   return verifyAgreement(
       *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
               NamedTensor::perHead("offset", getOffset(), "heads")});
+}
+
+const FormatInfo *AppendOp::getFormatInfo() {
+  Value scales = getScales();
+  return lookupFormat(getElementTypeOrSelf(getCache()),
+                      scales ? getElementTypeOrSelf(scales) : nullptr);
+}
+
+static LogicalResult verifyWideCache(AppendOp op) {
+  Type tokens = getElementTypeOrSelf(op.getTokens());
+  if (Type cache = getElementTypeOrSelf(op.getCache()); cache != tokens)
+    return op.emitOpError("expected tokens to hold ")
+           << cache << " as cache does, but got " << tokens;
+  if (!op.getExtras().empty())
+    return op.emitOpError("expected no keyword for a 16-bit cache, but got ")
+           << op.getKeywordsAttr()[0];
+  return success();
+}
+
+static LogicalResult verifyQuantizedCache(AppendOp op) {
+  const FormatInfo *format = verifyFormat(op, op.getCache(), op.getScales());
+  if (!format)
+    return failure();
+  if (!op.getGlobalScale())
+    return op.emitOpError("expected a global_scale for a quantized cache");
+  if (Type global = op.getGlobalScale().getType();
+      cast<RankedTensorType>(global).getRank() != 0)
+    return op.emitOpError("expected a global_scale of rank 0, but got ")
+           << global;
+  SmallVector<int64_t> shape(op.getCache().getType().getShape());
+  shape.back() = op.getTokens().getType().getShape().back();
+  if (shape.back() % kQuantizedDimMultiple != 0)
+    return op.emitOpError("expected dim of tokens to be a multiple of ")
+           << kQuantizedDimMultiple << " when quantized, but got "
+           << shape.back();
+  if (failed(verifyShape(op, "cache", op.getCache().getType(),
+                         countCodesPerElement(op.getCache()), shape)))
+    return failure();
+  if (!op.getScales())
+    return success();
+  return verifyShape(op, "scales",
+                     cast<RankedTensorType>(op.getScales().getType()),
+                     format->block, shape);
+}
+
+LogicalResult AppendOp::verify() {
+  if (failed(verifyKeywords(
+          *this, getKeywordsAttr(), getExtras(),
+          {{"scales", Keyword::Any}, {"global_scale"}, {"offset"}})))
+    return failure();
+  bool isPacked = getTokens().getType().getRank() != 4;
+  bool isWide =
+      isa<BFloat16Type, Float16Type>(getElementTypeOrSelf(getCache()));
+  NamedTensor tensors[] = {
+      {"tokens", getTokens(), {"batch", "tokens", "heads", "dim"}},
+      {"slots", getSlots(), {"batch", "tokens"}},
+      {"cache",
+       getCache(),
+       {"pages", "page_size", "heads", isWide ? "dim" : "codes"}},
+      {"offset", getOffset(), {"heads", "dim"}}};
+  for (NamedTensor &tensor : tensors)
+    tensor = tensor.packedIf(isPacked);
+  if (failed(verifyShapes(*this, tensors)) ||
+      failed(isWide ? verifyWideCache(*this) : verifyQuantizedCache(*this)) ||
+      failed(verifyScaleLayout(*this)))
+    return failure();
+
+  SmallVector<Type> updated = {getCache().getType()};
+  if (getScales())
+    updated.push_back(getScales().getType());
+  if (!llvm::equal(updated, getResultTypes()))
+    return emitOpError("expected results of the cache's types, ")
+           << updated << ", but got " << getResultTypes();
+  return success();
 }

@@ -16,6 +16,13 @@ NamedTensor NamedTensor::perHead(StringRef name, Value value, StringRef heads) {
   return tensor;
 }
 
+NamedTensor NamedTensor::packedIf(bool isPacked) const {
+  NamedTensor tensor = *this;
+  if (isPacked)
+    llvm::erase(tensor.axes, "batch");
+  return tensor;
+}
+
 static LogicalResult verifyRank(Operation *op, const NamedTensor &tensor) {
   if (tensor.getShape().size() == tensor.axes.size())
     return success();
@@ -56,12 +63,19 @@ LogicalResult fa4::verifyAgreement(Operation *op,
     for (auto [axis, size] : llvm::zip_equal(tensor.axes, tensor.getShape())) {
       if (ShapedType::isDynamic(size))
         continue;
-      auto [expected, owner] =
-          known.try_emplace(axis, size, tensor.name).first->second;
-      if (size != expected)
+      StringRef base = axis;
+      int64_t extra = base.consume_back(" + 1") ? 1 : 0;
+      auto expect = [&, axis = axis] {
         return op->emitOpError()
-               << "expected " << axis << " of " << tensor.name << " to be "
-               << expected << " as in " << owner << ", but got " << size;
+               << "expected " << axis << " of " << tensor.name << " to be ";
+      };
+      if (size < extra)
+        return expect() << "positive, but got 0";
+      auto [expected, owner] =
+          known.try_emplace(base, size - extra, tensor.name).first->second;
+      if (size != expected + extra)
+        return expect() << expected + extra << " as in " << owner
+                        << ", but got " << size;
     }
   }
   return success();
@@ -80,19 +94,40 @@ LogicalResult fa4::verifyShapes(Operation *op, ArrayRef<NamedTensor> tensors) {
   return verifyAgreement(op, tensors);
 }
 
+static LogicalResult verifyElement(Operation *op, const Keyword &keyword,
+                                   Value operand) {
+  Builder b(op->getContext());
+  Type actual = getElementTypeOrSelf(operand);
+  Type expected =
+      keyword.element == Keyword::I32 ? Type(b.getI32Type()) : b.getF32Type();
+  if (keyword.element == Keyword::Any || actual == expected)
+    return success();
+  return op->emitOpError() << "expected " << keyword.name << " to hold "
+                           << expected << ", but got " << actual;
+}
+
 LogicalResult fa4::verifyKeywords(Operation *op, ArrayAttr keywords,
-                                  size_t extras, ArrayRef<StringRef> known) {
+                                  ValueRange extras, ArrayRef<Keyword> known) {
   ArrayRef<Attribute> names =
       keywords ? keywords.getValue() : ArrayRef<Attribute>();
-  if (names.size() != extras)
+  if (names.size() != extras.size())
     return op->emitOpError("expected a keyword for each of ")
-           << extras << " further operands, but got " << names.size();
-  for (Attribute name : names) {
-    if (!llvm::is_contained(known, cast<StringAttr>(name).getValue()))
-      return op->emitOpError("expected the keyword ")
-             << llvm::join(known, " or ") << ", but got " << name;
+           << extras.size() << " further operands, but got " << names.size();
+  for (auto [name, operand] : llvm::zip(names, extras)) {
+    StringRef text = cast<StringAttr>(name);
+    const Keyword *keyword = llvm::find_if(
+        known, [&](const Keyword &own) { return own.name == text; });
+    if (keyword == known.end()) {
+      InFlightDiagnostic diag = op->emitOpError("expected the keyword ");
+      llvm::interleaveComma(known.drop_back(), diag,
+                            [&](const Keyword &own) { diag << own.name; });
+      return diag << (known.size() > 1 ? " or " : "") << known.back().name
+                  << ", but got " << name;
+    }
     if (llvm::count(names, name) > 1)
       return op->emitOpError("expected the keyword ") << name << " only once";
+    if (failed(verifyElement(op, *keyword, operand)))
+      return failure();
   }
   return success();
 }

@@ -9,7 +9,8 @@
 namespace mlir::fa4 {
 
 /// An operand or result with the names that the documentation gives it and its
-/// axes. Axes of one name have one size. A null `value` is skipped.
+/// axes. Axes of one name have one size, and "n + 1" has one more than "n". A
+/// null `value` is skipped.
 struct NamedTensor {
   StringRef name;
   Value value;
@@ -17,6 +18,9 @@ struct NamedTensor {
 
   /// For `[batch, heads, dim]`, whose batch may be missing.
   static NamedTensor perHead(StringRef name, Value value, StringRef heads);
+
+  /// The same without its batch axis, if `isPacked`.
+  NamedTensor packedIf(bool isPacked) const;
 
   ArrayRef<int64_t> getShape() const {
     return cast<RankedTensorType>(value.getType()).getShape();
@@ -37,9 +41,16 @@ const FormatInfo *lookupFormatOf(Op op) {
                       scales ? getElementTypeOrSelf(scales) : nullptr);
 }
 
-/// Checks that each extra operand has its own name from `known`.
-LogicalResult verifyKeywords(Operation *op, ArrayAttr keywords, size_t extras,
-                             ArrayRef<StringRef> known);
+struct Keyword {
+  enum Element { F32, I32, Any };
+  StringRef name;
+  Element element = F32;
+};
+
+/// Checks that each extra operand has its own name from `known`, and the
+/// element type that goes with it.
+LogicalResult verifyKeywords(Operation *op, ArrayAttr keywords,
+                             ValueRange extras, ArrayRef<Keyword> known);
 
 } // namespace mlir::fa4
 

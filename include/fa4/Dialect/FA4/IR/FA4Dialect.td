@@ -33,7 +33,7 @@ def FA4_KeywordOperands : NativeOpTrait<"KeywordOperands"> {
   let cppNamespace = "::mlir::fa4";
 }
 
-defvar FA4_KeywordArguments = (ins Variadic<RankedTensorOf<[F32]>>:$extras,
+defvar FA4_KeywordArguments = (ins Variadic<AnyRankedTensor>:$extras,
                                    OptionalAttr<StrArrayAttr>:$keywords);
 
 #endif // FA4_DIALECT_FA4_IR_FA4DIALECT_TD

@@ -43,6 +43,30 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     quantized; `--fa4-calibrate` defines how. Where both are quantized and
     `value` is fp8, the probabilities may be rounded to FP8, unless `wide_p`.
 
+    Four keyword operands of i32 give each sequence its own tokens:
+
+    | Keyword        | Shape                | Changes                          |
+    |----------------|----------------------|----------------------------------|
+    | `kv_lengths`   | `[batch]`            | no shape                         |
+    | `cu_seqlens_q` | `[batch + 1]`        | `batch, queries` to one axis     |
+    | `cu_seqlens_k` | `[batch + 1]`        | `batch, keys` to one axis        |
+    | `page_table`   | `[batch, max_pages]` | those two to `pages, page_size`  |
+
+    Of `T` packed rows, sequence `b` has `[s, e)` with `s = clamp(cu[b], 0, T)`
+    and `e = clamp(cu[b + 1], s, T)`. A packed query's `lse` and `query_term`
+    are `[heads, query_tokens]`, and its rows in no sequence see no key.
+    `kv_lengths[b]`, clamped to the keys that are there, hides all later ones.
+    `causal` uses each sequence's own counts.
+
+    With `page_table`, key `j` is row `j % page_size` of page
+    `page_table[b, j / page_size]`, and is hidden if there is no such page.
+    `page_size` is a static power of two from 16. It needs `kv_lengths` and
+    excludes `cu_seqlens_k`; either excludes `key_term`. What a sequence does not
+    own never affects its results, even if it is NaN.
+
+    `max_seqlen_q` and `max_seqlen_k` (upper bounds on the counts), `num_splits`,
+    `l2_order` and `l2_hints` only steer speed.
+
     ```mlir
     !q = tensor<?x?x32x128xbf16>
     !kv = tensor<?x?x8x128xbf16>
@@ -58,7 +82,12 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     UnitAttr:$causal,
     OptionalAttr<F32Attr>:$scale,
     OptionalAttr<StrAttr>:$qk_format,
-    UnitAttr:$wide_p), FA4_KeywordArguments);
+    UnitAttr:$wide_p), FA4_KeywordArguments, (ins
+    OptionalAttr<I64Attr>:$max_seqlen_q,
+    OptionalAttr<I64Attr>:$max_seqlen_k,
+    OptionalAttr<I64Attr>:$num_splits,
+    OptionalAttr<BoolAttr>:$l2_order,
+    OptionalAttr<BoolAttr>:$l2_hints));
   let results = (outs
     RankedTensorOf<[BF16, F16, F32]>:$output,
     Optional<RankedTensorOf<[F32]>>:$lse);
@@ -84,23 +113,79 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
       Type types[] = {output, lse};
       build($_builder, $_state, ArrayRef(types, lse ? 2 : 1), query, key, value,
             causal, scale);
+    }]>,
+    OpBuilder<(ins "Type":$output, "Type":$lse, "Value":$query, "Value":$key,
+                   "Value":$value, causal:$causal, "FloatAttr":$scale,
+                   "StringAttr":$qkFormat, causal:$wideP, "ValueRange":$extras,
+                   "ArrayAttr":$keywords), [{
+      build($_builder, $_state, output, lse, query, key, value, causal, scale,
+            qkFormat, wideP, extras, keywords, {}, {}, {}, {}, {});
+    }]>,
+    OpBuilder<(ins "TypeRange":$resultTypes, "Value":$query, "Value":$key,
+                   "Value":$value, causal:$causal, "FloatAttr":$scale,
+                   "StringAttr":$qkFormat, causal:$wideP, "ValueRange":$extras,
+                   "ArrayAttr":$keywords), [{
+      build($_builder, $_state, resultTypes, query, key, value, causal, scale,
+            qkFormat, wideP, extras, keywords, {}, {}, {}, {}, {});
     }]>]));
   let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
-    /// The axes of `query`, `key`, `value` and `output`.
+    /// The axes of `query`, `key`, `value` and `output`, unless they are packed.
     enum Axis : unsigned { kBatchAxis, kTokenAxis, kHeadAxis, kDimAxis };
 
-    int64_t getHeads() { return getQuery().getType().getDimSize(kHeadAxis); }
-    int64_t getKvHeads() { return getKey().getType().getDimSize(kHeadAxis); }
-    int64_t getDim() { return getQuery().getType().getDimSize(kDimAxis); }
-    int64_t getDimV() { return getValue().getType().getDimSize(kDimAxis); }
+    int64_t getHeads() { return getQuery().getType().getShape().end()[-2]; }
+    int64_t getKvHeads() { return getKey().getType().getShape().end()[-2]; }
+    int64_t getDim() { return getQuery().getType().getShape().back(); }
+    int64_t getDimV() { return getValue().getType().getShape().back(); }
 
     Value getQueryTerm() { return getKeyword("query_term"); }
     Value getKeyTerm() { return getKeyword("key_term"); }
+    Value getKvLengths() { return getKeyword("kv_lengths"); }
+    Value getPageTable() { return getKeyword("page_table"); }
+    Value getCuSeqlensQ() { return getKeyword("cu_seqlens_q"); }
+    Value getCuSeqlensK() { return getKeyword("cu_seqlens_k"); }
     /// The `scale` attribute, or its default.
     float getSoftmaxScale();
+  }];
+}
+
+def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
+  let summary = "Combines attention over disjoint sets of keys";
+  let description = [{
+    ```
+    lse    = log(sum_p exp(lses[p]))
+    output = sum_p exp(lses[p] - lse) * outs[p]
+    ```
+
+    `outs` is `[parts, batch, queries, heads, dim]` with `lses` of
+    `[parts, batch, heads, queries]`, or `[parts, tokens, heads, dim]` with
+    `[parts, heads, tokens]`. The results lack the first axis, which may be
+    dynamic, and may be zero.
+
+    A part whose LSE is minus infinity adds nothing, whatever its output holds.
+    If all are, the output is zero and `lse` is minus infinity.
+
+    ```mlir
+    %o, %lse = fa4.merge %outs, %lses
+        : (tensor<2x?x32x128xf32>, tensor<2x32x?xf32>)
+        -> (tensor<?x32x128xbf16>, tensor<32x?xf32>)
+    ```
+  }];
+
+  let arguments = (ins
+    RankedTensorOf<[BF16, F16, F32]>:$outs,
+    RankedTensorOf<[F32]>:$lses);
+  let results = (outs
+    RankedTensorOf<[BF16, F16, F32]>:$output,
+    RankedTensorOf<[F32]>:$lse);
+
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+
+  let extraClassDeclaration = [{
+    bool isPacked() { return getOuts().getType().getRank() == 4; }
   }];
 }
 
@@ -185,6 +270,11 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
     The product is formed in f32 and then rounded to the result's element type,
     except for `fa4.attention`, which always sees the unrounded values.
 
+    `scale_layout` is `"row_major"` by default. `"interleaved"` is for scales of
+    `[pages, page_size, heads, S]` whose `page_size` is a static multiple of 4.
+    Scale `s` of token `t` is then at `[page, t / 4 * 4 + j / S, head, j % S]`,
+    with `j = 4 * s + t % 4`.
+
     ```mlir
     %k = fa4.dequantize %codes, %scales, %global
         : (tensor<?x?x8x128xf4E2M1FN>, tensor<?x?x8x8xf8E4M3FN>, tensor<f32>)
@@ -195,10 +285,18 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
   let arguments = (ins
     AnyRankedTensor:$codes,
     Optional<AnyRankedTensor>:$scales,
-    RankedTensorOf<[F32]>:$globalScale);
+    RankedTensorOf<[F32]>:$globalScale,
+    OptionalAttr<StrAttr>:$scale_layout);
   let results = (outs RankedTensorOf<[BF16, F16, F32]>:$result);
 
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  // These stay as they are when arguments are added.
+  let builders = !foreach(result, ["Type", "TypeRange"],
+    OpBuilder<(ins result:$result, "Value":$codes, "Value":$scales,
+                   "Value":$globalScale), [{
+      build($_builder, $_state, result, codes, scales, globalScale, StringAttr());
+    }]>);
+  let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
@@ -207,6 +305,62 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
     int64_t getBlockSize();
     /// 2 where `codes` holds bytes of FP4, otherwise 1.
     int64_t getCodesPerElement();
+    bool isInterleaved() { return getScaleLayout() == "interleaved"; }
+  }];
+}
+
+def FA4_AppendOp : FA4_Op<"append", [Pure, FA4_KeywordOperands]> {
+  let summary = "Writes tokens into the slots of a cache";
+  let description = [{
+    ```
+    updatedCache[slots[i] / page_size, slots[i] % page_size] = tokens[i]
+    ```
+
+    `tokens` is `[tokens, heads, dim]` with `slots` of `[tokens]`, or both have a
+    batch axis first. `cache` is `[pages, page_size, heads, dim]`, and its other
+    rows are kept. A slot that is negative or past the cache is skipped. Of
+    tokens with one slot any may win.
+
+    A cache of 16-bit floats has the tokens' type. A cache of codes has the
+    keyword operands `global_scale`, of rank 0, and `scales` unless it is fp8,
+    which are the second result. Tokens are rounded as by `fa4.quantize`, with an
+    optional `offset` of `[heads, dim]`. `scale_layout` is as in `fa4.dequantize`.
+
+    A compiled function works in place if its caller passes one buffer as the
+    cache and as the result. Two ops with the same `slots` share a kernel.
+
+    ```mlir
+    !codes = tensor<?x16x8x128xf4E2M1FN>
+    !scales = tensor<?x16x8x8xf8E4M3FN>
+    %c, %s = fa4.append %k, %slots, %codes scales(%scales) global_scale(%global)
+        : (tensor<?x8x128xbf16>, tensor<?xi32>, !codes, !scales, tensor<f32>)
+        -> (!codes, !scales)
+    ```
+  }];
+
+  let arguments = !con((ins
+    RankedTensorOf<[BF16, F16, F32]>:$tokens,
+    RankedTensorOf<[I32]>:$slots,
+    AnyRankedTensor:$cache), FA4_KeywordArguments, (ins
+    OptionalAttr<StrAttr>:$scale_layout));
+  let results = (outs
+    AnyRankedTensor:$updatedCache,
+    Optional<AnyRankedTensor>:$updatedScales);
+
+  let assemblyFormat = [{
+    $tokens `,` $slots `,` $cache `` custom<Keywords>($extras, $keywords)
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let useCustomPropertiesEncoding = 1;
+  let hasVerifier = 1;
+
+  let extraClassDeclaration = [{
+    /// Null for a cache of 16-bit floats.
+    const FormatInfo *getFormatInfo();
+    Value getScales() { return getKeyword("scales"); }
+    Value getGlobalScale() { return getKeyword("global_scale"); }
+    Value getOffset() { return getKeyword("offset"); }
+    bool isInterleaved() { return getScaleLayout() == "interleaved"; }
   }];
 }
 
@@ -238,7 +392,8 @@ def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {
     `source` is `[batch, tokens, heads, dim]`. `vectors`, and the keyword operand
     `offset`, are `[batch, heads, dim]` or `[heads, dim]`. An operand may have
     fewer heads than the result, which then shares them as attention shares keys.
-    The result is a `query_term` or a `key_term` of `fa4.attention`.
+    The result is a `query_term` or a `key_term` of `fa4.attention`. With a packed
+    `source` of `[tokens, heads, dim]`, no operand or result has a batch axis.
 
     ```mlir
     %term = fa4.project %q, %key_offset

@@ -21,6 +21,9 @@ enum class QuantFormat {
 /// Kernels need a quantized axis to be a multiple of this.
 constexpr int64_t kQuantizedDimMultiple = 32;
 
+/// How many tokens mix their scales in the interleaved layout.
+constexpr int64_t kInterleavedTokens = 4;
+
 /// For diagnostics.
 constexpr StringLiteral kFormatNames = "nvfp4, mxfp4, mxfp8 or fp8";
 
