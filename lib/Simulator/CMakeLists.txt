@@ -18,6 +18,7 @@ add_library(fa4sim SHARED
   Driver/LaunchConfig.cpp
   Driver/MemoryApi.cpp
   Driver/Module.cpp
+  Driver/PersistenceApi.cpp
   Driver/TensorMapApi.cpp
   Driver/TimingApi.cpp
   Instructions/Atomic.cpp

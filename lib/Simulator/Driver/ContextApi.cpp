@@ -39,6 +39,9 @@ int deviceAttribute(const Settings &settings, int attribute) {
       {/*MAX_SHARED_MEMORY_PER_MULTIPROCESSOR*/ 81,
        maxSharedBytes + reservedSharedBytes},
       {/*MAX_SHARED_MEMORY_PER_BLOCK_OPTIN*/ 97, maxSharedBytes},
+      {/*MAX_PERSISTING_L2_CACHE_SIZE*/ 108,
+       maxPersistingBytes(*settings.chip)},
+      {/*MAX_ACCESS_POLICY_WINDOW_SIZE*/ 109, maxWindowBytes},
   };
   auto found = values.find(attribute);
   if (found == values.end())
@@ -159,6 +162,12 @@ FA4SIM_EXPORT cuCtxSynchronize() {
 FA4SIM_EXPORT cuStreamGetCtx(void * /*stream*/, const void **context) {
   return enterDriver(__func__, Needs::Context, [&](Driver &driver) {
     dereference(context, "pctx") = driver.settings.chip;
+  });
+}
+
+FA4SIM_EXPORT cuStreamIsCapturing(void * /*stream*/, int *status) {
+  return enterDriver(__func__, Needs::Context, [&](Driver &) {
+    dereference(status, "captureStatus") = 0;
   });
 }
 

@@ -4,6 +4,7 @@
 #define FA4_SIMULATOR_DRIVER_DRIVER_H
 
 #include "Driver/Module.h"
+#include "Driver/Persistence.h"
 #include "Machine/Launch.h"
 #include "Timing/Log.h"
 
@@ -31,6 +32,7 @@ struct Driver {
   GlobalMemory global;
   std::map<uint64_t, std::unique_ptr<DeviceBuffer>> allocations;
   std::list<Module> modules;
+  std::map<const Chip *, Persistence> persistence;
   Counters counters;
   std::string lastReport;
   /// Those since the counters were reset, without repeats.

@@ -67,6 +67,15 @@ FA4SIM_EXPORT cuMemcpyDtoH_v2(void *target, uint64_t source, size_t bytes) {
   });
 }
 
+FA4SIM_EXPORT cuMemcpyDtoDAsync_v2(uint64_t target, uint64_t source,
+                                   size_t bytes, void * /*stream*/) {
+  return enterDriver(__func__, Needs::Context, [&](Driver &driver) {
+    if (bytes)
+      std::memmove(deviceBytes(driver, target, bytes),
+                   deviceBytes(driver, source, bytes), bytes);
+  });
+}
+
 FA4SIM_EXPORT cuMemsetD8_v2(uint64_t address, uint8_t value, size_t count) {
   return fill(__func__, address, value, count);
 }
