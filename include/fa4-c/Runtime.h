@@ -36,6 +36,32 @@ FA4RT_EXPORT int fa4rt_use_driver(const char *path);
 /// its chip's name, such as "sm_90a".
 FA4RT_EXPORT int fa4rt_get_chip(int device, char *name, size_t capacity);
 
+/// While `on`, compiled functions that this thread calls check types and shapes
+/// and load their kernels, but enqueue nothing. Tensors need no data then, and
+/// the workspace may be null.
+FA4RT_EXPORT void fa4rt_set_load_only(int on);
+
+/// What `fa4rt_persist_begin` replaced. Its fields are private.
+typedef struct {
+  const void *driver;
+  void *stream;
+  int device;
+  int raisedLimit;
+  size_t limit;
+  uint64_t window[8];
+} FA4RtPersistence;
+
+/// Asks L2 to keep the `bytes` at `address` for the kernels that follow on
+/// `stream`, or as many as the device allows. A failure changes nothing.
+/// While the stream is being captured, no more of L2 is set aside than before.
+FA4RT_EXPORT int fa4rt_persist_begin(int device, void *stream,
+                                     const void *address, size_t bytes,
+                                     FA4RtPersistence *saved);
+
+/// Undoes `fa4rt_persist_begin` and frees the persisting lines of L2 at once,
+/// without waiting for the stream.
+FA4RT_EXPORT int fa4rt_persist_end(const FA4RtPersistence *saved);
+
 // The rest is called by generated code, and changes along with the compiler.
 
 /// Tensor element types. `F4E2M1` is stored as bytes, two codes in each.
@@ -59,6 +85,8 @@ typedef enum {
   FA4RT_STRIDE,
   FA4RT_ITEMS,
   FA4RT_ROWS,
+  FA4RT_L2_BYTES,
+  FA4RT_RAGGED_MAP,
 } FA4RtParamKind;
 
 enum { FA4RT_MAX_BOX_RANK = 5, FA4RT_MAX_PARAMS = 128 };
@@ -68,6 +96,7 @@ typedef struct {
   int64_t operand;
   int64_t axis;
   int64_t swizzle;
+  /// Of a ragged map, just the rows and then the columns.
   int64_t box[FA4RT_MAX_BOX_RANK];
 } FA4RtParam;
 
@@ -107,6 +136,9 @@ FA4RT_EXPORT int fa4rt_require_equal(int64_t actual, int64_t expected,
                                      const char *actualName,
                                      const char *expectedName);
 
+/// Writes the number of SMs of the device that `tensor` is on.
+FA4RT_EXPORT int fa4rt_count_sms(const DLTensor *tensor, int64_t *count);
+
 /// Describes in `tensor` a dense tensor that follows the `*used` bytes already
 /// reserved in the workspace, and adds its own bytes to them.
 FA4RT_EXPORT int fa4rt_reserve(DLTensor *tensor, int64_t element, int64_t rank,
@@ -120,7 +152,14 @@ FA4RT_EXPORT int fa4rt_bind(DLTensor *tensor, void *workspace,
 FA4RT_EXPORT int fa4rt_clear(const DLTensor *tensor, const char *name,
                              void *stream);
 
+/// Enqueues on `stream` a copy between dense tensors of one type and shape. If
+/// `inPlace` allows it, they may instead be one tensor, of any layout.
+FA4RT_EXPORT int fa4rt_copy(const DLTensor *target, const char *targetName,
+                            const DLTensor *source, const char *sourceName,
+                            int64_t inPlace, void *stream);
+
 /// Checks where `tensors` lie in memory and enqueues the kernel on `stream`.
+/// It is loaded even for no items, so that no later call has to load it.
 FA4RT_EXPORT int fa4rt_launch(const FA4RtLaunch *launch, void *stream,
                               int64_t items, const DLTensor *const *tensors);
 

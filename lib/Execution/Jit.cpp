@@ -21,6 +21,8 @@ static orc::SymbolMap getRuntimeSymbols(orc::LLJIT &jit) {
   PROVIDE(fa4rt_check_pointer);
   PROVIDE(fa4rt_check_tensor);
   PROVIDE(fa4rt_clear);
+  PROVIDE(fa4rt_copy);
+  PROVIDE(fa4rt_count_sms);
   PROVIDE(fa4rt_launch);
   PROVIDE(fa4rt_require_equal);
   PROVIDE(fa4rt_reserve);

@@ -1,6 +1,7 @@
 // Checks a compiled function's arguments and lays out its workspace.
 
 #include "Error.h"
+#include "LoadOnly.h"
 #include "Tensor.h"
 
 using namespace fa4rt;
@@ -126,7 +127,7 @@ int fa4rt_reserve(DLTensor *tensor, int64_t element, int64_t rank,
 int fa4rt_bind(DLTensor *tensor, void *workspace, const DLTensor *neighbor) {
   tensor->data = workspace;
   tensor->device = neighbor->device;
-  if (isEmpty(*tensor))
+  if (isEmpty(*tensor) || isLoadOnly())
     return FA4_SUCCESS;
   if (!workspace)
     return invalidArgument("workspace must point to the bytes that the "

@@ -56,10 +56,8 @@ ScopedContext::~ScopedContext() {
 }
 
 int ScopedContext::enter(int deviceOrdinal) {
-  if (driver.cuDeviceGet(&device, deviceOrdinal))
-    return invalidArgument("the tensors must be on a device that exists, got "
-                           "CUDA device ",
-                           deviceOrdinal);
+  if (int status = driver.getDevice(deviceOrdinal, device))
+    return status;
   CUdevice currentDevice;
   if (!driver.cuCtxGetCurrent(&context) && context &&
       !driver.cuCtxGetDevice(&currentDevice) && currentDevice == device)

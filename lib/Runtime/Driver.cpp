@@ -14,6 +14,13 @@ using namespace fa4rt;
 
 static thread_local const Driver *threadDriver = nullptr;
 
+template <typename... Params>
+static void bindOptional(void *library, const char *name,
+                         Optional<Params...> &entry) {
+  entry = {name,
+           reinterpret_cast<CUresult (*)(Params...)>(dlsym(library, name))};
+}
+
 /// Fills in the entry points, and returns the name of a missing one or null.
 static const char *bindEntryPoints(void *library, Driver &driver) {
 #define BIND(name)                                                             \
@@ -21,6 +28,7 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
 #define REQUIRE(name)                                                          \
   if (!BIND(name))                                                             \
   return #name
+#define OPTIONAL(name) bindOptional(library, #name, driver.name)
   REQUIRE(cuInit);
   REQUIRE(cuDriverGetVersion);
   REQUIRE(cuGetErrorName);
@@ -41,6 +49,14 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   REQUIRE(cuMemsetD8Async);
   REQUIRE(cuLaunchKernel);
   BIND(fa4sim_last_report);
+  OPTIONAL(cuMemcpyDtoDAsync_v2);
+  OPTIONAL(cuCtxGetLimit);
+  OPTIONAL(cuCtxSetLimit);
+  OPTIONAL(cuCtxResetPersistingL2Cache);
+  OPTIONAL(cuStreamGetAttribute);
+  OPTIONAL(cuStreamSetAttribute);
+  OPTIONAL(cuStreamIsCapturing);
+#undef OPTIONAL
 #undef REQUIRE
 #undef BIND
   return nullptr;
@@ -99,6 +115,14 @@ int Driver::check(CUresult result, const char *what) const {
               report.empty() ? "" : ": ", report);
 }
 
+int Driver::getDevice(int ordinal, CUdevice &device) const {
+  if (cuDeviceGet(&device, ordinal))
+    return invalidArgument("the tensors must be on a device that exists, got "
+                           "CUDA device ",
+                           ordinal);
+  return FA4_SUCCESS;
+}
+
 int Driver::getAttribute(CUdevice device, DeviceAttribute which,
                          int &value) const {
   return check(cuDeviceGetAttribute(&value, which, device),
@@ -122,6 +146,21 @@ int fa4rt_use_driver(const char *path) {
   if (path)
     return loadDriver(path, threadDriver);
   threadDriver = nullptr;
+  return FA4_SUCCESS;
+}
+
+int fa4rt_count_sms(const DLTensor *tensor, int64_t *count) {
+  const Driver *driver;
+  CUdevice device;
+  int sms;
+  if (int status = Driver::getCurrent(driver))
+    return status;
+  if (int status = driver->getDevice(tensor->device.device_id, device))
+    return status;
+  if (int status = driver->getAttribute(
+          device, DeviceAttribute::MultiprocessorCount, sms))
+    return status;
+  *count = sms;
   return FA4_SUCCESS;
 }
 

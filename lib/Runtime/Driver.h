@@ -3,6 +3,8 @@
 #ifndef FA4_LIB_RUNTIME_DRIVER_H
 #define FA4_LIB_RUNTIME_DRIVER_H
 
+#include "Error.h"
+
 #include <cstdint>
 #include <string>
 
@@ -17,11 +19,34 @@ using CUfunction = struct CUfunc_st *;
 struct alignas(128) CUtensorMap {
   uint64_t words[16];
 };
+enum class AccessProperty { Normal = 0, Streaming = 1, Persisting = 2 };
+struct CUaccessPolicyWindow {
+  const void *base;
+  size_t bytes;
+  float hitRatio;
+  AccessProperty hit, miss;
+};
+union CUstreamAttrValue {
+  char pad[64];
+  CUaccessPolicyWindow window;
+};
 
+enum class Limit { PersistingL2Bytes = 6 };
+enum class StreamAttribute { AccessPolicyWindow = 1 };
 enum class DeviceAttribute {
   MultiprocessorCount = 16,
+  L2Bytes = 38,
   ComputeCapabilityMajor = 75,
   ComputeCapabilityMinor = 76,
+  MaxPersistingL2Bytes = 108,
+  MaxAccessPolicyWindowBytes = 109,
+};
+
+/// An entry point that a driver may lack, so long as nothing calls it.
+template <typename... Params>
+struct Optional {
+  const char *name = nullptr;
+  CUresult (*function)(Params...) = nullptr;
 };
 
 struct Driver {
@@ -33,6 +58,15 @@ struct Driver {
   /// Turns the result of the driver call `what` into a status.
   int check(CUresult result, const char *what) const;
 
+  template <typename... Params, typename... Args>
+  int call(const Optional<Params...> &entry, Args... arguments) const {
+    if (!entry.function)
+      return fail(FA4_ERROR_UNAVAILABLE, "the CUDA driver has no ", entry.name);
+    return check(entry.function(arguments...), entry.name);
+  }
+
+  /// The device of the tensors whose DLPack device has this ordinal.
+  int getDevice(int ordinal, CUdevice &device) const;
   int getAttribute(CUdevice device, DeviceAttribute which, int &value) const;
   int getChip(CUdevice device, std::string &chip) const;
 
@@ -67,6 +101,15 @@ struct Driver {
                              unsigned blockZ, unsigned sharedBytes,
                              void *stream, void **params, void **extra);
   const char *(*fa4sim_last_report)();
+
+  Optional<uintptr_t, uintptr_t, size_t, void *> cuMemcpyDtoDAsync_v2;
+  Optional<size_t *, Limit> cuCtxGetLimit;
+  Optional<Limit, size_t> cuCtxSetLimit;
+  Optional<> cuCtxResetPersistingL2Cache;
+  Optional<void *, StreamAttribute, CUstreamAttrValue *> cuStreamGetAttribute;
+  Optional<void *, StreamAttribute, const CUstreamAttrValue *>
+      cuStreamSetAttribute;
+  Optional<void *, int *> cuStreamIsCapturing;
 };
 
 } // namespace fa4rt

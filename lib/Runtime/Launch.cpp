@@ -2,6 +2,7 @@
 
 #include "Context.h"
 #include "Error.h"
+#include "LoadOnly.h"
 #include "Tensor.h"
 #include "TensorMap.h"
 
@@ -20,47 +21,10 @@ union ParamValue {
 /// Leaves kernels room to round an extent up to whole tiles in 32 bits.
 constexpr int64_t kExtentLimit = (int64_t(1) << 31) - 1024;
 
-static int checkDevice(const DLTensor &tensor, const char *name,
-                       const DLTensor &first, const char *firstName) {
-
-  int type = tensor.device.device_type;
-  if (type != kDLCUDA && type != kDLCUDAManaged)
-    return invalidArgument(name, " must be in CUDA device memory (kDLCUDA), ",
-                           "got DLPack device type ", type);
-  if (tensor.device.device_id != first.device.device_id)
-    return invalidArgument(name, " must be on the device of ", firstName, " (",
-                           first.device.device_id, "), got device ",
-                           tensor.device.device_id);
-  return FA4_SUCCESS;
-}
-
-/// What every kernel needs of a tensor that is not empty.
-static int checkLayout(const DLTensor &tensor, const char *name,
-                       bool isOutput) {
-  int64_t elementBytes = getElementBytes(tensor);
-  if (!tensor.data)
-    return invalidArgument(name, " must point to its elements, got null");
-  if (getAddress(tensor) % elementBytes)
-    return invalidArgument(name, " must be aligned to its ", elementBytes,
-                           "-byte elements, got address ",
-                           reinterpret_cast<void *>(getAddress(tensor)));
-  for (int axis = 0; tensor.strides && axis < tensor.ndim; ++axis) {
-    int64_t stride = tensor.strides[axis];
-    if (tensor.shape[axis] == 1)
-      continue;
-    if (axis == tensor.ndim - 1 && stride != 1)
-      return invalidArgument(name, " must have a last stride of 1, got ",
-                             stride);
-    if (isOutput && stride == 0)
-      return invalidArgument(name, " must not overlap itself, got stride 0 ",
-                             "on axis ", axis);
-  }
-  return FA4_SUCCESS;
-}
-
 static int checkParam(const FA4RtParam &param, const DLTensor &tensor,
                       const char *name) {
-  if ((param.kind == FA4RT_TENSOR_MAP || param.kind == FA4RT_ROWS) &&
+  if ((param.kind == FA4RT_TENSOR_MAP || param.kind == FA4RT_RAGGED_MAP ||
+       param.kind == FA4RT_ROWS) &&
       !isEmpty(tensor))
     return checkTensorMapLayout(tensor, name);
   if (param.kind == FA4RT_EXTENT && tensor.shape[param.axis] >= kExtentLimit)
@@ -75,7 +39,7 @@ static int checkLaunch(const FA4RtLaunch &launch, int64_t items,
   const char *const *names = launch.names;
   for (int64_t i = 0; i < launch.numParams; ++i) {
     const FA4RtParam &param = launch.params[i];
-    if (param.kind == FA4RT_ITEMS)
+    if (param.kind == FA4RT_ITEMS || param.kind == FA4RT_L2_BYTES)
       continue;
     if (int status =
             checkParam(param, *tensors[param.operand], names[param.operand]))
@@ -104,13 +68,18 @@ static uintptr_t findStandIn(const FA4RtLaunch &launch,
   return 4096;
 }
 
-static int computeParam(const Driver &driver, const FA4RtParam &param,
-                        const DLTensor *const *tensors, int64_t items,
-                        uintptr_t standIn, ParamValue &value) {
+static int computeParam(const Driver &driver, CUdevice device,
+                        const FA4RtParam &param, const DLTensor *const *tensors,
+                        int64_t items, uintptr_t standIn, ParamValue &value) {
   switch (param.kind) {
   case FA4RT_TENSOR_MAP:
     return encodeTensorMap(driver, *tensors[param.operand], param, standIn,
                            value.map);
+  case FA4RT_RAGGED_MAP:
+    return encodeRaggedMap(driver, *tensors[param.operand], param, standIn,
+                           value.map);
+  case FA4RT_L2_BYTES:
+    return driver.getAttribute(device, DeviceAttribute::L2Bytes, value.i32);
   case FA4RT_POINTER:
   case FA4RT_ROWS:
     value.i64 = getAddress(*tensors[param.operand]);
@@ -119,7 +88,7 @@ static int computeParam(const Driver &driver, const FA4RtParam &param,
     value.i32 = static_cast<int32_t>(tensors[param.operand]->shape[param.axis]);
     break;
   case FA4RT_STRIDE:
-    value.i64 = getStrideBytes(*tensors[param.operand], param.axis);
+    value.i64 = getKernelStride(*tensors[param.operand], param.axis);
     break;
   case FA4RT_ITEMS:
     value.i32 = static_cast<int32_t>(items);
@@ -128,33 +97,11 @@ static int computeParam(const Driver &driver, const FA4RtParam &param,
   return FA4_SUCCESS;
 }
 
-int fa4rt_clear(const DLTensor *tensor, const char *name, void *stream) {
-  if (isEmpty(*tensor))
-    return FA4_SUCCESS;
-  if (int status = checkDevice(*tensor, name, *tensor, name))
-    return status;
-  int64_t bytes = getElementBytes(*tensor);
-  for (int axis = tensor->ndim; axis-- > 0; bytes *= tensor->shape[axis])
-    if (tensor->shape[axis] > 1 && getStrideBytes(*tensor, axis) != bytes)
-      return invalidArgument(name, " must be dense, got a gap on axis ", axis);
-
-  const Driver *driver;
-  if (int status = Driver::getCurrent(driver))
-    return status;
-  ScopedContext context(*driver);
-  if (int status = context.enter(tensor->device.device_id))
-    return status;
-  return driver->check(
-      driver->cuMemsetD8Async(getAddress(*tensor), 0, bytes, stream),
-      "cuMemsetD8Async");
-}
-
 int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
                  const DLTensor *const *tensors) {
-  if (int status = checkLaunch(*launch, items, tensors))
-    return status;
-  if (items == 0)
-    return FA4_SUCCESS;
+  if (!isLoadOnly())
+    if (int status = checkLaunch(*launch, items, tensors))
+      return status;
 
   const Driver *driver;
   if (int status = Driver::getCurrent(driver))
@@ -165,14 +112,17 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
   CUfunction function;
   if (int status = context.getFunction(*launch, function))
     return status;
+  if (items == 0 || isLoadOnly())
+    return FA4_SUCCESS;
 
   ParamValue values[FA4RT_MAX_PARAMS];
   void *params[FA4RT_MAX_PARAMS];
   uintptr_t standIn = findStandIn(*launch, tensors);
   for (int64_t i = 0; i < launch->numParams; ++i) {
     params[i] = &values[i];
-    if (int status = computeParam(*driver, launch->params[i], tensors, items,
-                                  standIn, values[i]))
+    if (int status =
+            computeParam(*driver, context.getDevice(), launch->params[i],
+                         tensors, items, standIn, values[i]))
       return status;
   }
 

@@ -1,4 +1,4 @@
-// Reads the layout of a DLTensor.
+// Reads and checks the layout of a DLTensor.
 
 #ifndef FA4_LIB_RUNTIME_TENSOR_H
 #define FA4_LIB_RUNTIME_TENSOR_H
@@ -33,6 +33,20 @@ inline int64_t getStrideBytes(const DLTensor &tensor, int64_t axis) {
     stride *= tensor.shape[inner];
   return stride;
 }
+
+/// The stride that kernels and tensor maps are given. One that is never stepped
+/// may be anything in a DLTensor, but the driver checks it.
+inline int64_t getKernelStride(const DLTensor &tensor, int64_t axis) {
+  bool isStepped = tensor.shape[axis] > 1 && !isEmpty(tensor);
+  return isStepped ? getStrideBytes(tensor, axis) : kTmaAlignment;
+}
+
+/// Checks that `tensor` is in the memory of the CUDA device that `first` is on.
+int checkDevice(const DLTensor &tensor, const char *name, const DLTensor &first,
+                const char *firstName);
+
+/// What every kernel needs of a tensor that is not empty.
+int checkLayout(const DLTensor &tensor, const char *name, bool isOutput);
 
 } // namespace fa4rt
 

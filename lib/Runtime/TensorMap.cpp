@@ -56,32 +56,66 @@ static void repairSmallTensorMap(const Driver &driver, uint64_t spanBytes,
     map.words[1] &= ~(uint64_t(1) << 21);
 }
 
+static uint64_t getSpanBytes(const DLTensor &tensor) {
+  uint64_t bytes = getElementBytes(tensor);
+  if (isEmpty(tensor))
+    return bytes;
+  for (int axis = 0; axis < tensor.ndim; ++axis)
+    bytes += uint64_t(tensor.shape[axis] - 1) * getStrideBytes(tensor, axis);
+  return bytes;
+}
+
+namespace {
+/// The axes of a tensor map, innermost first.
+struct Axes {
+  void add(int64_t extent, int64_t stride, int64_t boxExtent) {
+    extents[rank] = std::max<int64_t>(extent, 1);
+    strides[rank] = stride;
+    box[rank] = static_cast<uint32_t>(boxExtent);
+    steps[rank++] = 1;
+  }
+
+  uint32_t rank = 0;
+  uint64_t extents[FA4RT_MAX_BOX_RANK], strides[FA4RT_MAX_BOX_RANK];
+  uint32_t box[FA4RT_MAX_BOX_RANK], steps[FA4RT_MAX_BOX_RANK];
+};
+} // namespace
+
+static int encode(const Driver &driver, const DLTensor &tensor,
+                  const Axes &axes, int64_t swizzle, uintptr_t standIn,
+                  CUtensorMap &map) {
+  constexpr int kNoInterleave = 0, kPromote128Bytes = 2, kFillZero = 0;
+  CUresult result = driver.cuTensorMapEncodeTiled(
+      &map, getDataType(tensor), axes.rank,
+      reinterpret_cast<void *>(isEmpty(tensor) ? standIn : getAddress(tensor)),
+      axes.extents, axes.strides + 1, axes.box, axes.steps, kNoInterleave,
+      getSwizzleMode(swizzle), kPromote128Bytes, kFillZero);
+  if (int status = driver.check(result, "cuTensorMapEncodeTiled"))
+    return status;
+  repairSmallTensorMap(driver, getSpanBytes(tensor), map);
+  return FA4_SUCCESS;
+}
+
 int fa4rt::encodeTensorMap(const Driver &driver, const DLTensor &tensor,
                            const FA4RtParam &param, uintptr_t standIn,
                            CUtensorMap &map) {
-  bool empty = isEmpty(tensor);
-  uint64_t extents[FA4RT_MAX_BOX_RANK], strides[FA4RT_MAX_BOX_RANK];
-  uint32_t box[FA4RT_MAX_BOX_RANK], steps[FA4RT_MAX_BOX_RANK];
-  uint64_t spanBytes = getElementBytes(tensor);
-  for (int i = 0; i < tensor.ndim; ++i) {
-    int axis = tensor.ndim - 1 - i;
-    extents[i] = std::max<int64_t>(tensor.shape[axis], 1);
-    // A stride that is never stepped may be anything, but the driver checks it.
-    bool isStepped = !empty && extents[i] > 1;
-    strides[i] = isStepped ? getStrideBytes(tensor, axis) : kTmaAlignment;
-    box[i] = static_cast<uint32_t>(param.box[axis]);
-    steps[i] = 1;
-    spanBytes += isStepped ? (extents[i] - 1) * strides[i] : 0;
-  }
+  Axes axes;
+  for (int axis = tensor.ndim; axis-- > 0;)
+    axes.add(tensor.shape[axis], getKernelStride(tensor, axis),
+             param.box[axis]);
+  return encode(driver, tensor, axes, param.swizzle, standIn, map);
+}
 
-  constexpr int kNoInterleave = 0, kPromote128Bytes = 2, kFillZero = 0;
-  CUresult result = driver.cuTensorMapEncodeTiled(
-      &map, getDataType(tensor), tensor.ndim,
-      reinterpret_cast<void *>(empty ? standIn : getAddress(tensor)), extents,
-      strides + 1, box, steps, kNoInterleave, getSwizzleMode(param.swizzle),
-      kPromote128Bytes, kFillZero);
-  if (int status = driver.check(result, "cuTensorMapEncodeTiled"))
-    return status;
-  repairSmallTensorMap(driver, spanBytes, map);
-  return FA4_SUCCESS;
+int fa4rt::encodeRaggedMap(const Driver &driver, const DLTensor &tensor,
+                           const FA4RtParam &param, uintptr_t standIn,
+                           CUtensorMap &map) {
+  int64_t rows = param.box[0], columns = param.box[1];
+  Axes axes;
+  axes.add(tensor.shape[tensor.ndim - 1], getElementBytes(tensor), columns);
+  axes.add(rows, getKernelStride(tensor, param.axis), rows);
+  // Two digits that together reach every aligned 64-bit offset.
+  constexpr int64_t kRadix = int64_t(1) << 30;
+  axes.add(kRadix, kTmaAlignment, 1);
+  axes.add(kRadix, kTmaAlignment * kRadix, 1);
+  return encode(driver, tensor, axes, param.swizzle, standIn, map);
 }

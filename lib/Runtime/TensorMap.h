@@ -17,6 +17,11 @@ int encodeTensorMap(const Driver &driver, const DLTensor &tensor,
                     const FA4RtParam &param, uintptr_t standIn,
                     CUtensorMap &map);
 
+/// Likewise, but as `fa4_host.param` defines a ragged map.
+int encodeRaggedMap(const Driver &driver, const DLTensor &tensor,
+                    const FA4RtParam &param, uintptr_t standIn,
+                    CUtensorMap &map);
+
 } // namespace fa4rt
 
 #endif // FA4_LIB_RUNTIME_TENSORMAP_H

@@ -3,7 +3,8 @@
 #include "EntryEmitter.h"
 
 #include "Legality.h"
-#include "fa4/Conversion/HostToLLVM/EntryPoint.h"
+#include "Signature.h"
+#include "Storage.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -16,11 +17,30 @@ static RankedTensorType getType(Value tensor) {
   return cast<RankedTensorType>(tensor.getType());
 }
 
+static ValueRange getReturned(func::FuncOp source) {
+  return source.front().back().getOperands();
+}
+
+/// The tensors that need memory of their own but are not returned.
+static SmallVector<Value> getWorkspaceTensors(func::FuncOp source) {
+  auto returned = llvm::map_to_vector(getReturned(source), getStorage);
+  SmallVector<Value> tensors;
+  for (auto launch : source.getOps<host::LaunchOp>())
+    for (Value tensor : launch.getResults())
+      if (getStorage(tensor) == tensor && !llvm::is_contained(returned, tensor))
+        tensors.push_back(tensor);
+  return tensors;
+}
+
 static std::string getOutputLabel(size_t index) {
   return "output " + std::to_string(index);
 }
 
 namespace {
+/// Whether a function asks the driver for the SM count. If not, whatever
+/// depends on that is left out, and such an extent is a null value.
+enum class Device { Unknown, Asked };
+
 /// Builds one C function. No shape depends on what a kernel computes, so all
 /// three begin alike, by replaying the source function on shapes alone.
 class Emitter {
@@ -28,7 +48,11 @@ public:
   /// Starts a function of `numPointers` arguments, of which the source's
   /// inputs begin at `firstInput`, and infers every tensor's shape.
   Emitter(func::FuncOp source, const EntryPoint &entry, RuntimeBuilder &runtime,
-          StringRef symbol, unsigned numPointers, unsigned firstInput);
+          StringRef symbol, unsigned numPointers, unsigned firstInput,
+          Device device);
+
+  /// Whether the shapes of all `tensors` could be inferred.
+  bool knowsShapes(ValueRange tensors) const;
 
   /// The pointers that follow the inputs.
   ValueRange getTrailingArguments() const { return trailing; }
@@ -56,6 +80,11 @@ private:
   void inferShapes(tensor::DimOp op);
   void inferShapes(tensor::EmptyOp op);
   void inferShapes(tensor::CastOp op);
+  void inferShapes(host::SmCountOp op);
+  void requireEqual(Value actual, Value expected, StringRef actualName,
+                    StringRef expectedName);
+  /// Gives the results of `op` the elements that its kernel expects to find.
+  void initializeResults(host::LaunchOp op, Value stream);
   /// Gives memory in the workspace to the tensors that are not returned, and
   /// returns the address of their total size.
   Value reserveWorkspace();
@@ -70,10 +99,10 @@ private:
   Value address(LLVM::GlobalOp global);
   Value string(StringRef text) { return address(runtime.getString(text)); }
   Value element(Value tensor);
-  ValueRange getReturned() { return source.front().back().getOperands(); }
 
   func::FuncOp source;
   RuntimeBuilder &runtime;
+  Device device;
   ImplicitLocOpBuilder b;
   Type ptr;
   DetachedFunc function;
@@ -81,6 +110,7 @@ private:
   Block *exit;
   IRMapping scalars;
   DenseMap<Value, Shape> shapes;
+  /// By storage.
   DenseMap<Value, Memory> memory;
   SmallVector<Value> reserved;
 };
@@ -88,8 +118,9 @@ private:
 
 Emitter::Emitter(func::FuncOp source, const EntryPoint &entry,
                  RuntimeBuilder &runtime, StringRef symbol,
-                 unsigned numPointers, unsigned firstInput)
-    : source(source), runtime(runtime), b(source.getLoc(), source.getContext()),
+                 unsigned numPointers, unsigned firstInput, Device device)
+    : source(source), runtime(runtime), device(device),
+      b(source.getLoc(), source.getContext()),
       ptr(b.getType<LLVM::LLVMPointerType>()) {
   function = LLVM::LLVMFuncOp::create(
       b, symbol,
@@ -106,6 +137,12 @@ Emitter::Emitter(func::FuncOp source, const EntryPoint &entry,
     bindInput(input, pointers[index], entry.getInputLabel(index));
   for (Operation &op : source.front().without_terminator())
     inferShapes(&op);
+}
+
+bool Emitter::knowsShapes(ValueRange tensors) const {
+  return llvm::none_of(tensors, [&](Value tensor) {
+    return llvm::is_contained(shapes.at(tensor), Value());
+  });
 }
 
 DetachedFunc Emitter::finish() {
@@ -128,8 +165,8 @@ Value Emitter::integer(int64_t value) {
 }
 
 Value Emitter::lowerIndex(Value sourceIndex) {
-  return arith::IndexCastOp::create(b, b.getI64Type(),
-                                    scalars.lookup(sourceIndex));
+  Value index = scalars.lookupOrNull(sourceIndex);
+  return index ? arith::IndexCastOp::create(b, b.getI64Type(), index) : Value();
 }
 
 Value Emitter::address(LLVM::GlobalOp global) {
@@ -174,9 +211,16 @@ void Emitter::bindInput(BlockArgument input, Value pointer, std::string label) {
   memory[input] = {pointer, std::move(label)};
 }
 
+void Emitter::requireEqual(Value actual, Value expected, StringRef actualName,
+                           StringRef expectedName) {
+  if (actual && expected)
+    require("fa4rt_require_equal",
+            {actual, expected, string(actualName), string(expectedName)});
+}
+
 void Emitter::inferShapes(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp>(
+      .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp, host::SmCountOp>(
           [&](auto op) { inferShapes(op); })
       .Case([&](host::LaunchOp op) {
         for (auto [result, output] :
@@ -184,11 +228,26 @@ void Emitter::inferShapes(Operation *op) {
           shapes.try_emplace(result, shapes.lookup(output));
       })
       .Case([&](host::RequireEqualOp op) {
-        require("fa4rt_require_equal",
-                {lowerIndex(op.getActual()), lowerIndex(op.getExpected()),
-                 string(op.getActualName()), string(op.getExpectedName())});
+        Value actual = lowerIndex(op.getActual());
+        requireEqual(actual, lowerIndex(op.getExpected()), op.getActualName(),
+                     op.getExpectedName());
       })
-      .Default([&](Operation *op) { b.clone(*op, scalars); });
+      .Default([&](Operation *op) {
+        if (llvm::all_of(op->getOperands(), [&](Value operand) {
+              return scalars.contains(operand);
+            }))
+          b.clone(*op, scalars);
+      });
+}
+
+void Emitter::inferShapes(host::SmCountOp op) {
+  if (device == Device::Unknown)
+    return;
+  Value slot = allocate(1);
+  require("fa4rt_count_sms", {memory.at(source.getArgument(0)).pointer, slot});
+  Value count = LLVM::LoadOp::create(b, b.getI64Type(), slot);
+  scalars.map(op.getResult(),
+              arith::IndexCastOp::create(b, op.getType(), count).getResult());
 }
 
 void Emitter::inferShapes(tensor::DimOp op) {
@@ -197,8 +256,10 @@ void Emitter::inferShapes(tensor::DimOp op) {
   // A static extent may count FP4 codes, where the stored one counts bytes.
   Value extent = ShapedType::isDynamic(known) ? shapes.at(op.getSource())[axis]
                                               : integer(known);
-  scalars.map(op.getResult(),
-              arith::IndexCastOp::create(b, op.getType(), extent).getResult());
+  if (extent)
+    scalars.map(
+        op.getResult(),
+        arith::IndexCastOp::create(b, op.getType(), extent).getResult());
 }
 
 void Emitter::inferShapes(tensor::EmptyOp op) {
@@ -214,16 +275,15 @@ void Emitter::inferShapes(tensor::CastOp op) {
   for (auto [axis, extent] : llvm::enumerate(getStoredShape(getType(op))))
     if (ShapedType::isStatic(extent) &&
         getType(op.getSource()).isDynamicDim(axis))
-      require("fa4rt_require_equal",
-              {shape[axis], integer(extent),
-               string("axis " + std::to_string(axis) + " of a cast tensor"),
-               string("its static extent")});
+      requireEqual(shape[axis], integer(extent),
+                   "axis " + std::to_string(axis) + " of a cast tensor",
+                   "its static extent");
   shapes[op] = std::move(shape);
 }
 
 void Emitter::storeResultShapes(ValueRange destinations) {
   for (auto [index, result, destination] :
-       llvm::enumerate(getReturned(), destinations)) {
+       llvm::enumerate(getReturned(source), destinations)) {
     if (getType(result).getRank() == 0)
       continue;
     require("fa4rt_check_pointer",
@@ -234,18 +294,13 @@ void Emitter::storeResultShapes(ValueRange destinations) {
 
 Value Emitter::reserveWorkspace() {
   Value used = spill(integer(0));
-  auto returned = llvm::map_to_vector(getReturned(), stripCasts);
-  for (auto launch : source.getOps<host::LaunchOp>()) {
-    for (Value tensor : launch.getResults()) {
-      if (llvm::is_contained(returned, tensor))
-        continue;
-      const Shape &shape = shapes.at(tensor);
-      Value pointer = allocate(RuntimeBuilder::getTensorWords());
-      require("fa4rt_reserve", {pointer, element(tensor), integer(shape.size()),
-                                spill(shape), used});
-      memory[tensor] = {pointer, "a tensor in the workspace"};
-      reserved.push_back(pointer);
-    }
+  for (Value tensor : getWorkspaceTensors(source)) {
+    const Shape &shape = shapes.at(tensor);
+    Value pointer = allocate(RuntimeBuilder::getTensorWords());
+    require("fa4rt_reserve", {pointer, element(tensor), integer(shape.size()),
+                              spill(shape), used});
+    memory[tensor] = {pointer, "a tensor in the workspace"};
+    reserved.push_back(pointer);
   }
   return used;
 }
@@ -258,12 +313,12 @@ void Emitter::storeWorkspaceBytes(Value destination) {
 
 void Emitter::bindOutputs(ValueRange outputs) {
   for (auto [index, result, pointer] :
-       llvm::enumerate(getReturned(), outputs)) {
+       llvm::enumerate(getReturned(source), outputs)) {
     const Shape &shape = shapes.at(result);
     std::string label = getOutputLabel(index);
     require("fa4rt_check_tensor", {pointer, string(label), element(result),
                                    integer(shape.size()), spill(shape)});
-    memory[stripCasts(result)] = {pointer, std::move(label)};
+    memory[getStorage(result)] = {pointer, std::move(label)};
   }
 }
 
@@ -273,6 +328,20 @@ void Emitter::bindWorkspace(Value workspace, Value neighbor) {
     require("fa4rt_bind", {pointer, workspace, neighbor});
 }
 
+void Emitter::initializeResults(host::LaunchOp op, Value stream) {
+  for (Value result : op.getResults()) {
+    const Memory &target = memory.at(getStorage(result));
+    if (op.getCleared()) {
+      require("fa4rt_clear", {target.pointer, string(target.label), stream});
+    } else if (OpOperand *copied = getCopiedOperand(result)) {
+      const Memory &origin = memory.at(getStorage(copied->get()));
+      require("fa4rt_copy",
+              {target.pointer, string(target.label), origin.pointer,
+               string(origin.label), integer(isLastRead(*copied)), stream});
+    }
+  }
+}
+
 LogicalResult Emitter::launchKernels(Value stream) {
   for (auto op : source.getOps<host::LaunchOp>()) {
     SmallVector<Value> tensors(op.getInputs());
@@ -280,64 +349,40 @@ LogicalResult Emitter::launchKernels(Value stream) {
     SmallVector<Value> pointers;
     SmallVector<std::string> labels;
     for (Value tensor : tensors) {
-      const Memory &where = memory.at(stripCasts(tensor));
+      const Memory &where = memory.at(getStorage(tensor));
       pointers.push_back(where.pointer);
       labels.push_back(where.label);
     }
     FailureOr<LLVM::GlobalOp> launch = runtime.getLaunch(op, labels);
     if (failed(launch))
       return failure();
-    for (size_t i = op.getInputs().size();
-         op.getCleared() && i < tensors.size(); ++i)
-      require("fa4rt_clear", {pointers[i], string(labels[i]), stream});
+    initializeResults(op, stream);
     require("fa4rt_launch", {address(*launch), stream,
                              lowerIndex(op.getItems()), spill(pointers)});
   }
   return success();
 }
 
-static bool needsAlignedRows(func::FuncOp source, Value input) {
-  for (auto launch : source.getOps<host::LaunchOp>())
-    if (host::AbiAttr abi = launch.getAbiAttr())
-      for (host::ParamAttr param : abi.getParams())
-        if ((param.getKind() == host::ParamKind::TensorMap ||
-             param.getKind() == host::ParamKind::Rows) &&
-            stripCasts(launch.getTensors()[param.getOperand()]) == input)
-          return true;
-  return false;
-}
-
-static EntryPoint describe(func::FuncOp source) {
-  EntryPoint entry = {source.getName(), source.getFunctionType(), {}, {}};
-  for (Value input : source.getArguments()) {
-    entry.alignedInputs.push_back(needsAlignedRows(source, input));
-    auto named = dyn_cast<NameLoc>(input.getLoc());
-    entry.inputNames.push_back(named ? sanitizeIdentifier(named.getName())
-                                     : "");
-  }
-  return entry;
-}
-
-/// The inverse of `getEntryPoints`.
-static void recordEntryPoint(const EntryPoint &entry, LLVM::LLVMFuncOp func) {
-  Builder b(func.getContext());
-  auto *dialect = b.getContext()->getLoadedDialect<host::HostDialect>();
-  dialect->getSourceNameAttrHelper().setAttr(func, b.getStringAttr(entry.name));
-  dialect->getSourceTypeAttrHelper().setAttr(func, TypeAttr::get(entry.type));
-  dialect->getAlignedInputsAttrHelper().setAttr(
-      func, b.getDenseBoolArrayAttr(entry.alignedInputs));
-  dialect->getInputNamesAttrHelper().setAttr(
-      func, b.getStrArrayAttr(llvm::to_vector_of<StringRef>(entry.inputNames)));
+/// Starts a companion, which needs a driver only if the shapes of `tensors` do.
+static Emitter startCompanion(func::FuncOp source, const EntryPoint &entry,
+                              RuntimeBuilder &runtime, StringRef symbol,
+                              unsigned numPointers, ValueRange tensors) {
+  Emitter emitter(source, entry, runtime, symbol, numPointers,
+                  /*firstInput=*/0, Device::Unknown);
+  if (emitter.knowsShapes(tensors))
+    return emitter;
+  return Emitter(source, entry, runtime, symbol, numPointers,
+                 /*firstInput=*/0, Device::Asked);
 }
 
 LogicalResult fa4::emitEntryPoint(func::FuncOp source, RuntimeBuilder &runtime,
                                   SmallVectorImpl<DetachedFunc> &functions) {
-  EntryPoint entry = describe(source);
+  EntryPoint entry = describeEntryPoint(source);
   unsigned numInputs = source.getNumArguments();
   unsigned numTensors = numInputs + source.getNumResults();
 
   Emitter call(source, entry, runtime, entry.getSymbol(), numTensors + 2,
-               /*firstInput=*/1);
+               /*firstInput=*/1, Device::Asked);
   call.bindOutputs(call.getTrailingArguments().drop_back());
   call.bindWorkspace(call.getTrailingArguments().back(), call.getArgument(1));
   if (failed(call.launchKernels(/*stream=*/call.getArgument(0))))
@@ -345,13 +390,15 @@ LogicalResult fa4::emitEntryPoint(func::FuncOp source, RuntimeBuilder &runtime,
   functions.push_back(call.finish());
   recordEntryPoint(entry, *functions.back());
 
-  Emitter shapes(source, entry, runtime, entry.getResultShapesSymbol(),
-                 numTensors, /*firstInput=*/0);
+  Emitter shapes =
+      startCompanion(source, entry, runtime, entry.getResultShapesSymbol(),
+                     numTensors, getReturned(source));
   shapes.storeResultShapes(shapes.getTrailingArguments());
   functions.push_back(shapes.finish());
 
-  Emitter bytes(source, entry, runtime, entry.getWorkspaceBytesSymbol(),
-                numInputs + 1, /*firstInput=*/0);
+  Emitter bytes =
+      startCompanion(source, entry, runtime, entry.getWorkspaceBytesSymbol(),
+                     numInputs + 1, getWorkspaceTensors(source));
   bytes.storeWorkspaceBytes(bytes.getTrailingArguments().front());
   functions.push_back(bytes.finish());
   return success();

@@ -46,10 +46,13 @@ SmallVector<EntryPoint> fa4::getEntryPoints(ModuleOp module) {
     ArrayAttr inputs = dialect->getInputNamesAttrHelper().getAttr(func);
     if (!name || !type || !inputs || !isa<FunctionType>(type.getValue()))
       continue;
-    EntryPoint entry = {name, cast<FunctionType>(type.getValue()), {}, {}};
+    EntryPoint entry = {name, cast<FunctionType>(type.getValue()), {}, {}, {}};
     if (auto aligned = dialect->getAlignedInputsAttrHelper().getAttr(func))
       llvm::append_range(entry.alignedInputs, aligned.asArrayRef());
     entry.alignedInputs.resize(entry.type.getNumInputs());
+    if (auto updated = dialect->getUpdatedInputsAttrHelper().getAttr(func))
+      llvm::append_range(entry.updatedInputs, updated.asArrayRef());
+    entry.updatedInputs.resize(entry.type.getNumResults(), -1);
     for (Attribute input : inputs) {
       auto string = dyn_cast<StringAttr>(input);
       entry.inputNames.push_back(string ? sanitizeIdentifier(string) : "");

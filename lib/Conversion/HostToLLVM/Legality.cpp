@@ -68,17 +68,21 @@ static std::optional<Obstacle> checkTensor(Value value) {
   return std::nullopt;
 }
 
-static bool isUninitialized(Value tensor) {
+bool fa4::isUninitialized(Value tensor) {
   return stripCasts(tensor).getDefiningOp<tensor::EmptyOp>();
 }
 
 static std::optional<Obstacle> checkLaunch(host::LaunchOp launch) {
   if (llvm::any_of(launch.getInputs(), isUninitialized))
     return obstacle(launch.getLoc(), "a launch must not read a 'tensor.empty'");
-  if (!llvm::all_of(launch.getOutputs(), isUninitialized))
-    return obstacle(launch.getLoc(),
-                    "a launch's outputs must come from 'tensor.empty'");
   return std::nullopt;
+}
+
+static std::optional<Obstacle> checkSmCount(host::SmCountOp op) {
+  if (op->getBlock()->getNumArguments() > 0)
+    return std::nullopt;
+  return obstacle(op.getLoc(), "'fa4_host.sm_count' needs the function to have "
+                               "an argument, to tell the device by");
 }
 
 /// Each result has memory of its own, which only a kernel can fill.
@@ -133,6 +137,7 @@ static std::optional<Obstacle> checkForeignOp(Operation *op) {
 static std::optional<Obstacle> checkOp(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Obstacle>>(op)
       .Case<host::LaunchOp>(checkLaunch)
+      .Case<host::SmCountOp>(checkSmCount)
       .Case<func::ReturnOp>(checkReturn)
       .Case<tensor::DimOp>(checkDim)
       .Case<tensor::EmptyOp, tensor::CastOp>(

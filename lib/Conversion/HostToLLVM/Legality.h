@@ -12,8 +12,11 @@ namespace mlir::fa4 {
 /// The runtime's name for an element type, if it has one.
 std::optional<FA4RtElement> getRuntimeElement(Type type);
 
-/// The tensor whose memory `tensor` shares, looking through casts.
+/// The tensor that `tensor` is a cast of, or else itself.
 Value stripCasts(Value tensor);
+
+/// Whether `tensor` comes from `tensor.empty`.
+bool isUninitialized(Value tensor);
 
 bool launchesKernels(Operation *op);
 

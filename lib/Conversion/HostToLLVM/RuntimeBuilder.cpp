@@ -128,6 +128,10 @@ static FA4RtParamKind getRuntimeKind(host::ParamKind kind) {
     return FA4RT_STRIDE;
   case host::ParamKind::Items:
     return FA4RT_ITEMS;
+  case host::ParamKind::L2Bytes:
+    return FA4RT_L2_BYTES;
+  case host::ParamKind::RaggedMap:
+    return FA4RT_RAGGED_MAP;
   }
   llvm_unreachable("unknown parameter kind");
 }
@@ -138,6 +142,8 @@ LLVM::GlobalOp RuntimeBuilder::createParams(ArrayRef<host::ParamAttr> params) {
     words.append({getRuntimeKind(param.getKind()), param.getOperand(),
                   param.getAxis(), param.getSwizzle()});
     SmallVector<int64_t> box(param.getBox());
+    if (param.getKind() == host::ParamKind::RaggedMap)
+      box = {box[param.getAxis()], box.back()};
     box.resize(FA4RT_MAX_BOX_RANK);
     words.append(box);
   }

@@ -18,7 +18,8 @@ static constexpr StringLiteral kPrologue =
  * scales excepted. Calls are asynchronous and thread-safe. Each returns 0, or
  * a code that fa4_last_error() explains.
  *
- * The companions of a function read only the types and shapes of its inputs.
+ * The companions of a function read only the types and shapes of its inputs,
+ * and the device of the first.
  */
 
 #include <dlpack/dlpack.h>
@@ -60,6 +61,9 @@ static void declareEntryPoint(raw_ostream &os, const EntryPoint &entry) {
   }
   for (auto [index, type] : llvm::enumerate(entry.type.getResults())) {
     describeTensor(os, "output " + Twine(index), type);
+    if (int64_t input = entry.updatedInputs[index]; input >= 0)
+      os << " *   An update of " << entry.getInputLabel(input)
+         << ": pass the same tensor to work in place.\n";
     outputs.push_back(formatv("const DLTensor *output{0}", index));
     int64_t rank = cast<RankedTensorType>(type).getRank();
     shapes.push_back(formatv(rank ? "int64_t shape{0}[{1}]"

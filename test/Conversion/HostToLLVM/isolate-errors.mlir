@@ -126,11 +126,11 @@ func.func @f(%x: !t) -> !t {
 
 !t = tensor<8xf32>
 gpu.binary @kernels [#gpu.object<#nvvm.target<chip = "sm_90a">, assembly = "">]
-func.func @f(%x: !t) -> !t {
-  %c1 = arith.constant 1 : index
+func.func @f() -> !t {
+  // expected-error @below {{'fa4_host.sm_count' needs the function to have an argument}}
+  %sms = fa4_host.sm_count : index
   %empty = tensor.empty() : !t
-  // expected-error @below {{a launch's outputs must come from 'tensor.empty'}}
-  %0 = fa4_host.launch @kernels::@k items(%c1) outs(%x : !t)
+  %0 = fa4_host.launch @kernels::@k items(%sms) outs(%empty : !t)
   return %0 : !t
 }
 

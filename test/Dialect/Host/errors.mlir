@@ -43,6 +43,25 @@ func.func @f(%x: tensor<8xf32>, %n: index) {
 
 // -----
 
+func.func @f(%x: tensor<8x8xf32>, %n: index) {
+  // expected-error @below {{parameter 0 must have a box of 2 axes, got 3}}
+  %0 = fa4_host.launch @f items(%n) outs(%x : tensor<8x8xf32>)
+      abi <threads = 32, shared_bytes = 0, params = [<ragged_map of 0 axis 0 box [8, 1, 8] swizzle 0>]>
+  return
+}
+
+// -----
+
+// expected-error @below {{expected a ragged axis before the last of 2, got 1}}
+#attr = #fa4_host.param<ragged_map of 0 axis 1 box [1, 8] swizzle 0>
+
+// -----
+
+// expected-error @below {{expected a ragged box to have extent 1 on axis 1, got 2}}
+#attr = #fa4_host.param<ragged_map of 0 axis 0 box [16, 2, 8] swizzle 0>
+
+// -----
+
 // expected-error @below {{expected a box of 1 to 5 axes, got 0}}
 #attr = #fa4_host.param<tensor_map of 0 box [] swizzle 0>
 

@@ -24,6 +24,17 @@ func.func @launch(%x: tensor<?x64xf32>, %n: index) -> tensor<?x64xf32> {
   return %1 : tensor<?x64xf32>
 }
 
+// CHECK-LABEL: @ragged
+func.func @ragged(%x: tensor<?x?x8x64xf16>) -> tensor<?x?x8x64xf16> {
+  // CHECK: fa4_host.sm_count : index
+  %sms = fa4_host.sm_count : index
+  // CHECK: params = [<ragged_map of 0 axis 1 box [1, 16, 1, 64] swizzle 128>, <l2_bytes>]>
+  %0 = fa4_host.launch @kernels::@copy items(%sms) outs(%x : tensor<?x?x8x64xf16>)
+      abi <threads = 128, shared_bytes = 0, params = [
+        <ragged_map of 0 axis 1 box [1, 16, 1, 64] swizzle 128>, <l2_bytes>]>
+  return %0 : tensor<?x?x8x64xf16>
+}
+
 // CHECK-LABEL: @require_equal
 func.func @require_equal(%a: index, %b: index) {
   // CHECK: fa4_host.require_equal %{{.*}}, %{{.*}}, "k's batch", "q's batch"

@@ -17,6 +17,8 @@ struct EntryPoint {
   SmallVector<std::string> inputNames;
   /// Whether each input needs an address and strides in multiples of 16 bytes.
   SmallVector<bool> alignedInputs;
+  /// For each output, the input that it may update in place, or -1.
+  SmallVector<int64_t> updatedInputs;
 
   /// "fa4_" and the name, with '_' for each byte that C would not accept.
   std::string getSymbol() const;

@@ -49,6 +49,8 @@ def ConvertHostToLLVMPass : Pass<"fa4-convert-host-to-llvm", "ModuleOp"> {
     ```
     A launch writes a returned tensor straight to the caller's memory, and any
     other to the workspace. All shapes are checked before the first launch.
+    A result that starts as another tensor shares its memory or is copied, as
+    `fa4_host.launch` describes.
 
     A function that holds foreign ops, or that is called, keeps its launches.
   }];

@@ -1,1 +1,2 @@
-fa4_add_library(FA4HostDialect LINK_LIBS MLIRGPUDialect MLIRIR)
+fa4_add_library(FA4HostDialect
+  LINK_LIBS MLIRGPUDialect MLIRIR MLIRSideEffectInterfaces)

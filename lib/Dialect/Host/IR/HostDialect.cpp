@@ -26,8 +26,23 @@ void HostDialect::initialize() {
       >();
 }
 
+static bool hasTensor(ParamKind kind) {
+  return kind != ParamKind::Items && kind != ParamKind::L2Bytes;
+}
+
 static bool hasAxis(ParamKind kind) {
-  return kind == ParamKind::Extent || kind == ParamKind::Stride;
+  return kind == ParamKind::Extent || kind == ParamKind::Stride ||
+         kind == ParamKind::RaggedMap;
+}
+
+static bool hasBox(ParamKind kind) {
+  return kind == ParamKind::TensorMap || kind == ParamKind::RaggedMap;
+}
+
+bool ParamAttr::hasOperand() const { return hasTensor(getKind()); }
+
+bool ParamAttr::needsAlignedRows() const {
+  return hasBox(getKind()) || getKind() == ParamKind::Rows;
 }
 
 Attribute ParamAttr::parse(AsmParser &parser, Type) {
@@ -43,11 +58,11 @@ Attribute ParamAttr::parse(AsmParser &parser, Type) {
   auto failsToParse = [&](StringRef keyword, int64_t &value) {
     return parser.parseKeyword(keyword) || parser.parseInteger(value);
   };
-  if (*kind != ParamKind::Items && failsToParse("of", operand))
+  if (hasTensor(*kind) && failsToParse("of", operand))
     return {};
   if (hasAxis(*kind) && failsToParse("axis", axis))
     return {};
-  if (*kind == ParamKind::TensorMap &&
+  if (hasBox(*kind) &&
       (parser.parseKeyword("box") ||
        parser.parseCommaSeparatedList(
            AsmParser::Delimiter::Square,
@@ -62,21 +77,38 @@ Attribute ParamAttr::parse(AsmParser &parser, Type) {
 
 void ParamAttr::print(AsmPrinter &printer) const {
   printer << '<' << stringifyParamKind(getKind());
-  if (getKind() != ParamKind::Items)
+  if (hasOperand())
     printer << " of " << getOperand();
   if (hasAxis(getKind()))
     printer << " axis " << getAxis();
-  if (getKind() == ParamKind::TensorMap)
+  if (hasBox(getKind()))
     printer << " box [" << getBox() << "] swizzle " << getSwizzle();
   printer << '>';
 }
 
+static LogicalResult
+verifyRaggedBox(function_ref<InFlightDiagnostic()> emitError, int64_t rowAxis,
+                ArrayRef<int64_t> box) {
+  int64_t last = static_cast<int64_t>(box.size()) - 1;
+  if (rowAxis < 0 || rowAxis >= last)
+    return emitError() << "expected a ragged axis before the last of "
+                       << box.size() << ", got " << rowAxis;
+  for (int64_t axis = 0; axis < last; ++axis)
+    if (axis != rowAxis && box[axis] != 1)
+      return emitError() << "expected a ragged box to have extent 1 on axis "
+                         << axis << ", got " << box[axis];
+  return success();
+}
+
 LogicalResult ParamAttr::verify(function_ref<InFlightDiagnostic()> emitError,
-                                ParamKind kind, int64_t, int64_t,
+                                ParamKind kind, int64_t, int64_t axis,
                                 ArrayRef<int64_t> box, int64_t swizzle) {
-  if (kind != ParamKind::TensorMap)
+  if (!hasBox(kind))
     return success();
-  if (box.empty() || box.size() > 5)
+  if (kind == ParamKind::RaggedMap &&
+      failed(verifyRaggedBox(emitError, axis, box)))
+    return failure();
+  if (kind == ParamKind::TensorMap && (box.empty() || box.size() > 5))
     return emitError() << "expected a box of 1 to 5 axes, got " << box.size();
   for (int64_t extent : box)
     if (extent < 1 || extent > 256)

@@ -18,7 +18,7 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state,
 }
 
 static LogicalResult verifyParam(LaunchOp op, size_t index, ParamAttr param) {
-  if (param.getKind() == ParamKind::Items)
+  if (!param.hasOperand())
     return success();
   auto emitError = [&] { return op.emitOpError("parameter ") << index; };
 
@@ -32,7 +32,8 @@ static LogicalResult verifyParam(LaunchOp op, size_t index, ParamAttr param) {
 
   Type type = op.getTensors()[param.getOperand()].getType();
   int64_t rank = cast<RankedTensorType>(type).getRank();
-  if (param.getKind() == ParamKind::TensorMap) {
+  if (param.getKind() == ParamKind::TensorMap ||
+      param.getKind() == ParamKind::RaggedMap) {
     if (static_cast<int64_t>(param.getBox().size()) != rank)
       return emitError() << " must have a box of " << rank << " axes, got "
                          << param.getBox().size();

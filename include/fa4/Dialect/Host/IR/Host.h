@@ -8,6 +8,7 @@
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "fa4/Dialect/Host/IR/HostDialect.h.inc"
 #include "fa4/Dialect/Host/IR/HostEnums.h.inc"

@@ -24,6 +24,7 @@ def Host_Dialect : Dialect {
     "::mlir::TypeAttr":$source_type,
     "::mlir::ArrayAttr":$input_names,
     "::mlir::DenseBoolArrayAttr":$aligned_inputs,
+    "::mlir::DenseI64ArrayAttr":$updated_inputs,
     "::mlir::UnitAttr":$ptx);
 }
 
@@ -37,19 +38,40 @@ def Host_ParamAttr : AttrDef<Host_Dialect, "Param"> {
     | Kind         | Passed as | Value                                     |
     |--------------|-----------|-------------------------------------------|
     | `tensor_map` | 128 bytes | a TMA descriptor of the whole operand     |
+    | `ragged_map` | 128 bytes | one for runs of rows along `axis`         |
     | `pointer`    | 64 bits   | the address of the operand                |
     | `rows`       | 64 bits   | the same, of one aligned as TMA needs it  |
     | `extent`     | i32       | the operand's extent along `axis`         |
     | `stride`     | i64       | the operand's stride along `axis`, bytes  |
     | `items`      | i32       | the launch's number of work items         |
+    | `l2_bytes`   | i32       | the size of the device's L2 cache         |
+
+    A stride that is never stepped, because the extent is 1 or the operand is
+    empty, is given as 16.
 
     A tensor map has the operand's axes reversed, innermost first, and fills
     with zeros out of range. `box` is in the operand's own axis order and
     `swizzle` is 0, 32, 64 or 128 bytes. An extent of zero is described as one,
     so a kernel may access an empty operand only out of that range.
 
+    A ragged map lets each copy choose how many of its rows are valid. Its box
+    has R rows along `axis`, columns along the last axis, and 1 elsewhere. With
+    S the `stride` along `axis`, its own axes are, innermost first:
+
+    | Extent             | Stride | Box     | Coordinate          |
+    |--------------------|--------|---------|---------------------|
+    | the operand's last |        | columns | the column          |
+    | R                  | S      | R       | `R - v`             |
+    | 2^30               | 16     | 1       | `(x >> 4) mod 2^30` |
+    | 2^30               | 2^34   | 1       | `x >> 34`           |
+
+    Those coordinates move `v <= R` rows that start `o` bytes into the operand,
+    where `x = o - (R - v) * S` is unsigned and, like addresses, wraps at 2^64.
+    Nothing but the kernel keeps these rows inside the operand.
+
     ```mlir
     #fa4_host.param<tensor_map of 0 box [1, 128, 1, 64] swizzle 128>
+    #fa4_host.param<ragged_map of 1 axis 0 box [16, 1, 64] swizzle 128>
     #fa4_host.param<stride of 4 axis 1>
     ```
   }];
@@ -59,6 +81,12 @@ def Host_ParamAttr : AttrDef<Host_Dialect, "Param"> {
     "int64_t":$axis,
     ArrayRefParameter<"int64_t">:$box,
     "int64_t":$swizzle);
+  let extraClassDeclaration = [{
+    /// Whether the value comes from one of the launch's tensors.
+    bool hasOperand() const;
+    /// Whether that tensor's address and strides must suit TMA.
+    bool needsAlignedRows() const;
+  }];
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
 }

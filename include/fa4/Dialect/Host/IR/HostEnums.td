@@ -11,7 +11,9 @@ def Host_ParamKind : I32Enum<"ParamKind", "kind of kernel parameter", [
     I32EnumCase<"Extent", 2, "extent">,
     I32EnumCase<"Stride", 3, "stride">,
     I32EnumCase<"Items", 4, "items">,
-    I32EnumCase<"Rows", 5, "rows">]> {
+    I32EnumCase<"Rows", 5, "rows">,
+    I32EnumCase<"L2Bytes", 6, "l2_bytes">,
+    I32EnumCase<"RaggedMap", 7, "ragged_map">]> {
   let cppNamespace = "::mlir::fa4::host";
 }
 

@@ -6,6 +6,7 @@
 include "fa4/Dialect/Host/IR/HostDialect.td"
 include "mlir/IR/OpBase.td"
 include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class Host_Op<string mnemonic, list<Trait> traits = []>
     : Op<Host_Dialect, mnemonic, traits>;
@@ -17,10 +18,16 @@ def Host_LaunchOp : Host_Op<"launch", [
                          "outputs", "results", "$_self">]> {
   let summary = "Runs a kernel over a number of work items";
   let description = [{
-    The kernel reads `inputs` and writes every element of the results, whose
-    shapes are those of `outputs`. The grid has one CTA for each item or, when
-    `persistent`, at most one for each SM. No items, no launch. With
-    `cleared`, the results start as zeros and the kernel updates them.
+    The kernel reads `inputs` and updates the results, which start as `outputs`
+    or, with `cleared`, as zeros. The grid has one CTA for each item or, when
+    `persistent`, at most one for each SM. No items, no launch.
+
+    | An output that is           | Costs                                     |
+    |-----------------------------|-------------------------------------------|
+    | a `tensor.empty`            | nothing                                   |
+    | a launch's result, last use | nothing: the two share memory             |
+    | anything else               | a copy, unless the caller passes one      |
+    |                             | tensor as both the argument and the result|
 
     `abi` appears once the kernel has been lowered and its parameters are known.
 
@@ -52,6 +59,22 @@ def Host_LaunchOp : Host_Op<"launch", [
     OperandRange getTensors() { return getOperands().drop_front(); }
   }];
   let hasVerifier = 1;
+}
+
+def Host_SmCountOp : Host_Op<"sm_count", [Pure]> {
+  let summary = "The number of SMs of the device";
+  let description = [{
+    Asks the calling thread's driver about the device that the function's first
+    argument is on. Shapes and numbers of items may depend on the answer.
+
+    ```mlir
+    %n = fa4_host.sm_count : index
+    ```
+  }];
+  let results = (outs Index:$count);
+  let builders = [
+    OpBuilder<(ins), [{ $_state.addTypes($_builder.getIndexType()); }]>];
+  let assemblyFormat = "attr-dict `:` type($count)";
 }
 
 def Host_RequireEqualOp : Host_Op<"require_equal"> {
