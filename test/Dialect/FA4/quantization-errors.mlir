@@ -56,7 +56,7 @@ func.func @offset_heads(%x: !x, %o: tensor<3x64xf32>) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @unknown_keyword(%x: !x, %o: tensor<f32>) {
-  // expected-error @+1 {{expected the keyword global_scale or offset, but got "scale"}}
+  // expected-error @+1 {{expected the keyword global_scale, offset, lengths or cu_seqlens, but got "scale"}}
   %c, %g = fa4.quantize %x scale(%o) : (!x, tensor<f32>) -> (tensor<1x4x2x64xf8E4M3FN>, tensor<f32>)
   return
 }

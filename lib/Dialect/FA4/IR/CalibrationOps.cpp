@@ -6,8 +6,12 @@ using namespace mlir;
 using namespace mlir::fa4;
 
 LogicalResult MeanOp::verify() {
+  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
+                            {Keyword{"lengths", Keyword::I32}})))
+    return failure();
   return verifyShapes(
       *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
+              {"lengths", getLengths(), {"batch"}},
               {"result", getResult(), {"batch", "heads", "dim"}}});
 }
 

@@ -124,21 +124,32 @@ LogicalResult DequantizeOp::verify() {
 
 LogicalResult QuantizeOp::verify() {
   if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {{"global_scale"}, {"offset"}})) ||
+                            {{"global_scale"},
+                             {"offset"},
+                             {"lengths", Keyword::I32},
+                             {"cu_seqlens", Keyword::I32}})) ||
       failed(verifyParts(*this, "source", getSource())))
     return failure();
   if (Value given = getGivenScale();
       given && given.getType() != getGlobalScale().getType())
     return emitOpError("expected a global_scale of the result's type, ")
            << getGlobalScale().getType() << ", but got " << given.getType();
-  if (!getOffset())
+  if (!getOffset() && !getLengths() && !getCuSeqlens())
     return success();
-  if (auto type = cast<RankedTensorType>(getOffset().getType());
-      type.getRank() > 0 && type.isDynamicDim(type.getRank() - 1))
-    return emitOpError("expected dim of offset to be static, but got ?");
+  if (getOffset())
+    if (auto type = cast<RankedTensorType>(getOffset().getType());
+        type.getRank() > 0 && type.isDynamicDim(type.getRank() - 1))
+      return emitOpError("expected dim of offset to be static, but got ?");
+  bool isPacked =
+      getCuSeqlens() || (!getLengths() && getSource().getType().getRank() == 3);
+  NamedTensor source{
+      "source", getSource(), {"batch", "tokens", "heads", "dim"}};
   return verifyAgreement(
-      *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
-              NamedTensor::perHead("offset", getOffset(), "heads")});
+      *this,
+      {source.packedIf(isPacked),
+       NamedTensor::perHead("offset", getOffset(), "heads").packedIf(isPacked),
+       {"lengths", getLengths(), {"batch"}},
+       {"cu_seqlens", getCuSeqlens(), {"batch + 1"}}});
 }
 
 const FormatInfo *AppendOp::getFormatInfo() {

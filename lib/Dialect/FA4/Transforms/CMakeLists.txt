@@ -1,2 +1,3 @@
 fa4_add_library(FA4Transforms
-  LINK_LIBS FA4Dialect MLIRLinalgDialect MLIRMathDialect MLIRPass)
+  LINK_LIBS FA4Dialect MLIRLinalgDialect MLIRMathDialect MLIRPass
+  MLIRSCFDialect)

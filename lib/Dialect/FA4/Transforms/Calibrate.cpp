@@ -21,12 +21,16 @@ static RankedTensorType keepAxes(Tokens x, ArrayRef<unsigned> axes) {
                                Float32Type::get(x.getContext()));
 }
 
-static Value buildMean(ImplicitLocOpBuilder &b, Tokens x) {
-  return MeanOp::create(
+/// `lengths` may be null.
+static Value buildMean(ImplicitLocOpBuilder &b, Tokens x, Value lengths) {
+  auto mean = MeanOp::create(
       b,
       keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis,
                    AttentionOp::kDimAxis}),
       x);
+  if (lengths)
+    mean.addKeyword("lengths", lengths);
+  return mean;
 }
 
 static ProjectOp buildTerm(ImplicitLocOpBuilder &b, Tokens x, Value vectors,
@@ -38,8 +42,9 @@ static ProjectOp buildTerm(ImplicitLocOpBuilder &b, Tokens x, Value vectors,
   return ProjectOp::create(b, type, x, vectors, ValueRange(), nullptr);
 }
 
-/// `x - offset`, quantized and dequantized. `offset` may be null.
+/// `x - offset`, quantized and dequantized. Any of the values may be null.
 static Value buildRounded(ImplicitLocOpBuilder &b, Tokens x, Value offset,
+                          Value lengths, Value cuSeqlens,
                           const FormatInfo &format) {
   Type scales;
   if (format.block) {
@@ -47,12 +52,18 @@ static Value buildRounded(ImplicitLocOpBuilder &b, Tokens x, Value offset,
     shape.back() /= format.block;
     scales = RankedTensorType::get(shape, format.getScaleType(b.getContext()));
   }
+  Type global =
+      cuSeqlens
+          ? keepAxes(x, {})
+          : keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis});
   auto quantize = QuantizeOp::create(
-      b, x.getType().clone(format.getCodeType(b.getContext())), scales,
-      keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis}), x,
-      ValueRange(), nullptr);
-  if (offset)
-    quantize.addKeyword("offset", offset);
+      b, x.getType().clone(format.getCodeType(b.getContext())), scales, global,
+      x, ValueRange(), nullptr);
+  for (auto [name, operand] : {std::pair("offset", offset),
+                               {"lengths", lengths},
+                               {"cu_seqlens", cuSeqlens}})
+    if (operand)
+      quantize.addKeyword(name, operand);
   return DequantizeOp::create(b, x.getType(), quantize.getResults());
 }
 
@@ -65,17 +76,21 @@ void fa4::calibrate(AttentionOp op) {
 
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Tokens query = op.getQuery(), key = op.getKey();
-  Value queryMean;
-  if (!key.getDefiningOp<DequantizeOp>()) {
-    queryMean = buildMean(b, query);
-    Value keyMean = buildMean(b, key);
+  bool roundsKey = !key.getDefiningOp<DequantizeOp>();
+  Value queryMean, keyMean;
+  if (roundsKey && !op.getCuSeqlensQ() && !op.getCuSeqlensK()) {
+    queryMean = buildMean(b, query, nullptr);
+    keyMean = buildMean(b, key, op.getKvLengths());
     op.addKeyword("query_term", buildTerm(b, query, keyMean, op.getHeads()));
     ProjectOp keyTerm = buildTerm(b, key, queryMean, op.getHeads());
     keyTerm.addKeyword("offset", keyMean);
     op.addKeyword("key_term", keyTerm);
-    op.getKeyMutable().assign(buildRounded(b, key, keyMean, format));
   }
-  op.getQueryMutable().assign(buildRounded(b, query, queryMean, format));
+  if (roundsKey)
+    op.getKeyMutable().assign(buildRounded(b, key, keyMean, op.getKvLengths(),
+                                           op.getCuSeqlensK(), format));
+  op.getQueryMutable().assign(
+      buildRounded(b, query, queryMean, nullptr, op.getCuSeqlensQ(), format));
 }
 
 namespace {

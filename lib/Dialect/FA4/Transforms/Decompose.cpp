@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::fa4 {
@@ -36,6 +37,10 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
       Value value = getUnrounded(op.getValue());
       rewriter.replaceOp(op, decomposeAttention(op, query, key, value));
     });
+    getOperation()->walk(
+        [&](MergeOp op) { rewriter.replaceOp(op, decomposeMerge(op)); });
+    getOperation()->walk(
+        [&](AppendOp op) { rewriter.replaceOp(op, decomposeAppend(op)); });
     getOperation()->walk([&](DequantizeOp op) {
       if (op->use_empty())
         return rewriter.eraseOp(op);

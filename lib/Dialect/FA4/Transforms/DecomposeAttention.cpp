@@ -2,9 +2,8 @@
 
 #include "Decompositions.h"
 
-#include "ReferenceBuilder.h"
+#include "Sequences.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -16,15 +15,18 @@ using namespace mlir::fa4;
 
 static constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
+/// The axis of queries in the scores and in the LSE.
+static constexpr unsigned kRowAxis = 2;
+
 namespace {
 
 /// Scores are laid out as [batch, heads, queries, keys], and what is known of
 /// each of their rows as [batch, heads, queries].
 class AttentionReference {
 public:
-  AttentionReference(AttentionOp op, Value query, Value key);
+  AttentionReference(AttentionOp op, Value storedQuery, Value storedKey);
 
-  Value getScores(Value query, Value key);
+  Value getScores();
   Value getShifts(Value scores);
   Value getWeights(Value scores, Value shifts);
   Value getTotals(Value weights);
@@ -33,11 +35,13 @@ public:
 
 private:
   Value multiplyAdd(ValueRange x);
-  Value maskCausally(Value score);
-  Value equals(Value value, float constant);
+  Value mask(Value score);
 
   AttentionOp op;
   ReferenceBuilder b;
+  Sequences queries, keys;
+  /// As padded batches.
+  Value query, key;
   SmallVector<OpFoldResult> rowShape, scoreShape, outputShape;
   /// Loop counters: batch entry, head, query, and two whose use varies.
   AffineExpr n, h, i, j, k;
@@ -47,17 +51,23 @@ private:
 
 } // namespace
 
-AttentionReference::AttentionReference(AttentionOp op, Value query, Value key)
-    : op(op), b(op) {
+AttentionReference::AttentionReference(AttentionOp op, Value storedQuery,
+                                       Value storedKey)
+    : op(op), b(op),
+      queries(b, storedQuery, {nullptr, op.getCuSeqlensQ(), nullptr}),
+      keys(b, storedKey,
+           {op.getKvLengths(), op.getCuSeqlensK(), op.getPageTable()}),
+      query(queries.pad(storedQuery, AttentionOp::kTokenAxis)),
+      key(keys.pad(storedKey, AttentionOp::kTokenAxis)) {
   auto size = [&](Value tensor, AttentionOp::Axis axis) {
     return tensor::getMixedSize(b, b.getLoc(), tensor, axis);
   };
   OpFoldResult batch = size(query, AttentionOp::kBatchAxis);
-  OpFoldResult queries = size(query, AttentionOp::kTokenAxis);
+  OpFoldResult rows = size(query, AttentionOp::kTokenAxis);
   OpFoldResult heads = b.getIndexAttr(op.getHeads());
-  rowShape = {batch, heads, queries};
-  scoreShape = {batch, heads, queries, size(key, AttentionOp::kTokenAxis)};
-  outputShape = {batch, queries, heads, b.getIndexAttr(op.getDimV())};
+  rowShape = {batch, heads, rows};
+  scoreShape = {batch, heads, rows, size(key, AttentionOp::kTokenAxis)};
+  outputShape = {batch, rows, heads, b.getIndexAttr(op.getDimV())};
   bindDims(b.getContext(), n, h, i, j, k);
   kvHead = h.floorDiv(op.getHeads() / op.getKvHeads());
 }
@@ -68,40 +78,43 @@ Value AttentionReference::multiplyAdd(ValueRange x) {
   return arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs));
 }
 
-Value AttentionReference::equals(Value value, float constant) {
-  return arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, value,
-                               b.f32(constant));
-}
-
-/// The last query sees the last key: i sees j if j + queries <= i + keys.
-Value AttentionReference::maskCausally(Value score) {
-  auto counterPlusExtent = [&](unsigned counter, unsigned axis) -> Value {
-    Value extent =
-        getValueOrCreateConstantIndexOp(b, b.getLoc(), scoreShape[axis]);
-    return arith::AddIOp::create(b, linalg::IndexOp::create(b, counter),
-                                 extent);
+Value AttentionReference::mask(Value score) {
+  if (keys.isPlain() && !op.getCausal())
+    return score;
+  Value sequence = linalg::IndexOp::create(b, 0);
+  Value column = linalg::IndexOp::create(b, kRowAxis + 1);
+  auto keepIf = [&](Value visible) {
+    score = arith::SelectOp::create(b, visible, score, b.f32(kMinusInfinity));
   };
-  constexpr unsigned kQueries = 2, kKeys = 3;
-  Value keySide = counterPlusExtent(kKeys, kQueries);
-  Value querySide = counterPlusExtent(kQueries, kKeys);
-  Value visible =
-      arith::CmpIOp::create(b, arith::CmpIPredicate::sle, keySide, querySide);
-  return arith::SelectOp::create(b, visible, score, b.f32(kMinusInfinity));
+  if (!keys.isPlain())
+    keepIf(keys.isPresent(sequence, column));
+  if (op.getCausal()) {
+    // The last query sees the last key: i sees j if j + queries <= i + keys.
+    Value row = linalg::IndexOp::create(b, kRowAxis);
+    Value keySide =
+        arith::AddIOp::create(b, column, queries.getCount(sequence));
+    Value querySide = arith::AddIOp::create(b, row, keys.getCount(sequence));
+    keepIf(arith::CmpIOp::create(b, arith::CmpIPredicate::sle, keySide,
+                                 querySide));
+  }
+  return score;
 }
 
-Value AttentionReference::getScores(Value query, Value key) {
+Value AttentionReference::getScores() {
   Value dots = b.generic({b.filled(scoreShape, 0), {n, h, i, j}},
                          {{query, {n, i, h, k}}, {key, {n, j, kvHead, k}}},
                          [&](ValueRange x) { return multiplyAdd(x); });
+  Value queryTerm =
+      op.getQueryTerm() ? queries.pad(op.getQueryTerm(), kRowAxis) : nullptr;
   for (auto [term, token] :
-       {std::pair(op.getQueryTerm(), i), std::pair(op.getKeyTerm(), j)})
+       {std::pair(queryTerm, i), std::pair(op.getKeyTerm(), j)})
     if (term)
       dots = b.generic(
           {dots, {n, h, i, j}}, {{term, {n, h, token}}},
           [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
   return b.generic({dots, {n, h, i, j}}, {}, [&](ValueRange x) {
     Value score = arith::MulFOp::create(b, x[0], b.f32(op.getSoftmaxScale()));
-    return op.getCausal() ? maskCausally(score) : score;
+    return mask(score);
   });
 }
 
@@ -112,7 +125,7 @@ Value AttentionReference::getShifts(Value scores) {
       {b.filled(rowShape, kMinusInfinity), {n, h, i}}, {{scores, {n, h, i, j}}},
       [&](ValueRange x) { return arith::MaximumFOp::create(b, x[0], x[1]); });
   return b.generic({maxima, {n, h, i}}, {}, [&](ValueRange x) {
-    Value isEmpty = equals(x[0], kMinusInfinity);
+    Value isEmpty = b.equals(x[0], kMinusInfinity);
     return arith::SelectOp::create(b, isEmpty, b.f32(0), x[0]);
   });
 }
@@ -131,6 +144,7 @@ Value AttentionReference::getTotals(Value weights) {
 }
 
 Value AttentionReference::getOutput(Value weights, Value totals, Value value) {
+  value = keys.pad(value, AttentionOp::kTokenAxis);
   Value sums = b.generic({b.filled(outputShape, 0), {n, i, h, k}},
                          {{weights, {n, h, i, j}}, {value, {n, j, kvHead, k}}},
                          [&](ValueRange x) { return multiplyAdd(x); });
@@ -139,11 +153,11 @@ Value AttentionReference::getOutput(Value weights, Value totals, Value value) {
       {b.empty(outputShape, type.getElementType()), {n, i, h, j}},
       {{sums, {n, i, h, j}}, {totals, {n, h, i}}}, [&](ValueRange x) {
         Value mean = arith::DivFOp::create(b, x[0], x[1]);
-        Value isEmpty = equals(x[1], 0);
+        Value isEmpty = b.equals(x[1], 0);
         return b.convert(arith::SelectOp::create(b, isEmpty, b.f32(0), mean),
                          type.getElementType());
       });
-  return b.castShape(output, type);
+  return b.castShape(queries.pack(output, AttentionOp::kTokenAxis, 0), type);
 }
 
 Value AttentionReference::getLse(Value shifts, Value totals) {
@@ -151,13 +165,14 @@ Value AttentionReference::getLse(Value shifts, Value totals) {
       b.generic({totals, {n, h, i}}, {{shifts, {n, h, i}}}, [&](ValueRange x) {
         return arith::AddFOp::create(b, x[0], math::LogOp::create(b, x[1]));
       });
-  return b.castShape(lse, op.getLse().getType());
+  return b.castShape(queries.pack(lse, kRowAxis, kMinusInfinity),
+                     op.getLse().getType());
 }
 
 SmallVector<Value> fa4::decomposeAttention(AttentionOp op, Value query,
                                            Value key, Value value) {
   AttentionReference reference(op, query, key);
-  Value scores = reference.getScores(query, key);
+  Value scores = reference.getScores();
   Value shifts = reference.getShifts(scores);
   Value weights = reference.getWeights(scores, shifts);
   Value totals = reference.getTotals(weights);

@@ -2,6 +2,7 @@
 
 #include "Decompositions.h"
 #include "NarrowFloats.h"
+#include "Sequences.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -16,6 +17,17 @@ static Indexed onePer(int64_t values, Value tensor,
                       SmallVector<AffineExpr> counters) {
   counters.back() = counters.back().floorDiv(values);
   return {tensor, counters};
+}
+
+/// Where the scale of a token and block is in the interleaved layout.
+static void interleave(Indexed &scales) {
+  auto type = cast<ShapedType>(scales.tensor.getType());
+  int64_t blocks = std::max<int64_t>(type.getShape().back(), 1);
+  AffineExpr &token = scales.indices[1], &block = scales.indices.back();
+  AffineExpr j = block * kInterleavedTokens + token % kInterleavedTokens;
+  token = token.floorDiv(kInterleavedTokens) * kInterleavedTokens +
+          j.floorDiv(blocks);
+  block = j % blocks;
 }
 
 static Indexed indexGlobalScale(Value tensor, ArrayRef<AffineExpr> counters) {
@@ -48,6 +60,8 @@ Value fa4::decomposeDequantize(DequantizeOp op, Type elementType) {
       onePer(op.getCodesPerElement(), op.getCodes(), all)};
   if (op.getScales())
     inputs.push_back(onePer(op.getBlockSize(), op.getScales(), all));
+  if (op.isInterleaved())
+    interleave(inputs.back());
   inputs.push_back(indexGlobalScale(op.getGlobalScale(), all));
 
   Value result =
@@ -75,7 +89,7 @@ public:
         all(b.getCounters(op.getSource().getType().getRank())) {}
 
   SmallVector<Value> build() {
-    values = getValues();
+    values = clearUnowned(getValues());
     global = op.getGivenScale() ? op.getGivenScale() : findGlobalScale();
     Value scales = format.block ? getScales() : nullptr;
     SmallVector<Value> results = {getCodes(scales)};
@@ -97,9 +111,7 @@ private:
   }
 
   Value ifZero(Value tested, Value onZero, Value otherwise) {
-    Value isZero =
-        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, tested, b.f32(0));
-    return arith::SelectOp::create(b, isZero, onZero, otherwise);
+    return arith::SelectOp::create(b, b.equals(tested, 0), onZero, otherwise);
   }
 
   /// The source less the offset, in f32, with NaN in place of infinity.
@@ -107,7 +119,7 @@ private:
     SmallVector<Indexed> inputs = {{op.getSource(), all}};
     if (op.getOffset())
       inputs.push_back(
-          Indexed::byLast(op.getOffset(), {all[0], all[2], all[3]}));
+          Indexed::byLast(op.getOffset(), {all[0], all.end()[-2], all.back()}));
     return b.generic({b.empty(shape, b.getF32Type()), all}, inputs,
                      [&](ValueRange x) {
                        Value value = b.convert(x[0], b.getF32Type());
@@ -116,6 +128,16 @@ private:
                        return arith::AddFOp::create(
                            b, value, arith::MulFOp::create(b, value, b.f32(0)));
                      });
+  }
+
+  /// `tokens` with zeros for those in no sequence.
+  Value clearUnowned(Value tokens) {
+    if (!op.getLengths() && !op.getCuSeqlens())
+      return tokens;
+    Sequences sequences(b, tokens,
+                        {op.getLengths(), op.getCuSeqlens(), nullptr});
+    return sequences.pack(sequences.pad(tokens, AttentionOp::kTokenAxis),
+                          AttentionOp::kTokenAxis, 0);
   }
 
   Value findGlobalScale() {
@@ -162,8 +184,7 @@ private:
   Value getCode(Value value, Value step) {
     Value inverse = arith::DivFOp::create(b, b.f32(1), step);
     // An inverse that overflows must not turn zeros into NaN.
-    Value isInfinite = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
-                                             inverse, b.f32(INFINITY));
+    Value isInfinite = b.equals(inverse, INFINITY);
     Value ratio = arith::MulFOp::create(b, value, inverse);
     ratio = arith::SelectOp::create(b, isInfinite, ifZero(value, value, ratio),
                                     ratio);

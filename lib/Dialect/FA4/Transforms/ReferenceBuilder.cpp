@@ -3,8 +3,10 @@
 #include "ReferenceBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -36,6 +38,34 @@ Value ReferenceBuilder::generic(const Indexed &output, ArrayRef<Indexed> inputs,
   return op.getResult(0);
 }
 
+Value ReferenceBuilder::generate(ArrayRef<OpFoldResult> shape, Type elementType,
+                                 function_ref<Value(ArrayRef<Value>)> body) {
+  return generic({empty(shape, elementType), getCounters(shape.size())}, {},
+                 [&](ValueRange) {
+                   SmallVector<Value> indices;
+                   for (size_t axis : llvm::seq(shape.size()))
+                     indices.push_back(linalg::IndexOp::create(*this, axis));
+                   return body(indices);
+                 });
+}
+
+Value ReferenceBuilder::read(Value tensor, ValueRange indices) {
+  return tensor::ExtractOp::create(*this, tensor, indices);
+}
+
+Value ReferenceBuilder::onlyIf(Value condition, function_ref<Value()> then,
+                               Value otherwise) {
+  auto op = scf::IfOp::create(
+      *this, condition,
+      [&](OpBuilder &, Location) { scf::YieldOp::create(*this, then()); },
+      [&](OpBuilder &, Location) { scf::YieldOp::create(*this, otherwise); });
+  return op.getResult(0);
+}
+
+SmallVector<OpFoldResult> ReferenceBuilder::getSizes(Value tensor) {
+  return tensor::getMixedSizes(*this, getLoc(), tensor);
+}
+
 Value ReferenceBuilder::empty(ArrayRef<OpFoldResult> shape, Type elementType) {
   return tensor::EmptyOp::create(*this, shape, elementType);
 }
@@ -58,6 +88,28 @@ Value ReferenceBuilder::f32(float value) {
 
 Value ReferenceBuilder::i32(int32_t value) {
   return arith::ConstantOp::create(*this, getI32IntegerAttr(value));
+}
+
+Value ReferenceBuilder::index(int64_t value) {
+  return arith::ConstantIndexOp::create(*this, value);
+}
+
+Value ReferenceBuilder::index(OpFoldResult size) {
+  return getValueOrCreateConstantIndexOp(*this, getLoc(), size);
+}
+
+Value ReferenceBuilder::readIndex(Value tensor, ValueRange indices) {
+  return arith::IndexCastOp::create(*this, getIndexType(),
+                                    read(tensor, indices));
+}
+
+Value ReferenceBuilder::isBelow(Value index, Value end) {
+  return arith::CmpIOp::create(*this, arith::CmpIPredicate::ult, index, end);
+}
+
+Value ReferenceBuilder::equals(Value value, float constant) {
+  return arith::CmpFOp::create(*this, arith::CmpFPredicate::OEQ, value,
+                               f32(constant));
 }
 
 Value ReferenceBuilder::convert(Value value, Type type) {

@@ -30,6 +30,16 @@ public:
   Value generic(const Indexed &output, ArrayRef<Indexed> inputs,
                 function_ref<Value(ValueRange)> body);
 
+  /// The tensor whose element at each of `indices` is `body(indices)`.
+  Value generate(ArrayRef<OpFoldResult> shape, Type elementType,
+                 function_ref<Value(ArrayRef<Value> indices)> body);
+
+  Value read(Value tensor, ValueRange indices);
+  /// `then()` if `condition` holds. Otherwise it does not run, so it may read
+  /// at indices that only then are in range.
+  Value onlyIf(Value condition, function_ref<Value()> then, Value otherwise);
+
+  SmallVector<OpFoldResult> getSizes(Value tensor);
   Value empty(ArrayRef<OpFoldResult> shape, Type elementType);
   Value filled(ArrayRef<OpFoldResult> shape, float value);
 
@@ -38,6 +48,13 @@ public:
 
   Value f32(float value);
   Value i32(int32_t value);
+  Value index(int64_t value);
+  Value index(OpFoldResult size);
+  /// An element of an i32 tensor, as an index.
+  Value readIndex(Value tensor, ValueRange indices);
+  /// Whether `0 <= index < end`, for an `end` that is not negative.
+  Value isBelow(Value index, Value end);
+  Value equals(Value value, float constant);
 
   /// Widens a float to f32, or rounds an f32.
   Value convert(Value value, Type type);

@@ -216,6 +216,10 @@ def FA4_QuantizeOp : FA4_Op<"quantize", [Pure, FA4_KeywordOperands]> {
 
     The keyword operand `offset` is `[heads, dim]` or `[batch, heads, dim]`.
 
+    The keyword operands `lengths` and, for a source of `[tokens, heads, dim]`,
+    `cu_seqlens` mark tokens as `kv_lengths` and `cu_seqlens_k` do in
+    `fa4.attention`. For a token in no sequence `x` is zero.
+
     ```mlir
     %codes, %scales, %global = fa4.quantize %x
         : (tensor<?x128xbf16>)
@@ -242,6 +246,8 @@ def FA4_QuantizeOp : FA4_Op<"quantize", [Pure, FA4_KeywordOperands]> {
   let extraClassDeclaration = [{
     QuantFormat getFormat();
     Value getGivenScale() { return getKeyword("global_scale"); }
+    Value getLengths() { return getKeyword("lengths"); }
+    Value getCuSeqlens() { return getKeyword("cu_seqlens"); }
     Value getOffset() { return getKeyword("offset"); }
   }];
 }
@@ -318,8 +324,8 @@ def FA4_AppendOp : FA4_Op<"append", [Pure, FA4_KeywordOperands]> {
 
     `tokens` is `[tokens, heads, dim]` with `slots` of `[tokens]`, or both have a
     batch axis first. `cache` is `[pages, page_size, heads, dim]`, and its other
-    rows are kept. A slot that is negative or past the cache is skipped. Of
-    tokens with one slot any may win.
+    rows are kept. A slot that is negative or past the cache is skipped. Where
+    tokens share a slot, each byte of it comes from any one of them.
 
     A cache of 16-bit floats has the tokens' type. A cache of codes has the
     keyword operands `global_scale`, of rank 0, and `scales` unless it is fp8,
@@ -364,22 +370,36 @@ def FA4_AppendOp : FA4_Op<"append", [Pure, FA4_KeywordOperands]> {
   }];
 }
 
-def FA4_MeanOp : FA4_Op<"mean", [Pure]> {
+def FA4_MeanOp : FA4_Op<"mean", [Pure, FA4_KeywordOperands]> {
   let summary = "The mean of each channel over a sequence's tokens";
   let description = [{
     From `[batch, tokens, heads, dim]` to f32 `[batch, heads, dim]`. NaN and
-    infinity count as zero, and no tokens give zeros.
+    infinity count as zero, and no tokens give zeros. The keyword operand
+    `lengths`, i32 `[batch]`, keeps each sequence's first so many tokens.
 
     ```mlir
     %mean = fa4.mean %k : (tensor<?x?x8x128xbf16>) -> tensor<?x8x128xf32>
     ```
   }];
 
-  let arguments = (ins RankedTensorOf<[BF16, F16, F32]>:$source);
+  let arguments = !con((ins RankedTensorOf<[BF16, F16, F32]>:$source),
+                       FA4_KeywordArguments);
   let results = (outs RankedTensorOf<[F32]>:$result);
 
-  let assemblyFormat = "$source attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = [{
+    $source `` custom<Keywords>($extras, $keywords) attr-dict
+    `:` functional-type(operands, results)
+  }];
+  // These stay as they are when arguments are added.
+  let builders = !foreach(result, ["Type", "TypeRange"],
+    OpBuilder<(ins result:$result, "Value":$source), [{
+      build($_builder, $_state, result, source, ValueRange(), ArrayAttr());
+    }]>);
   let hasVerifier = 1;
+
+  let extraClassDeclaration = [{
+    Value getLengths() { return getKeyword("lengths"); }
+  }];
 }
 
 def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {

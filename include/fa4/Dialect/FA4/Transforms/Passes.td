@@ -20,7 +20,9 @@ def CalibratePass : Pass<"fa4-calibrate"> {
 
     The scores keep their value, so whatever is applied to them keeps its
     meaning. If the key is quantized already, the query is only quantized: its
-    `key_term` would take a pass over the whole cache.
+    `key_term` would take a pass over the whole cache. Nothing is centred where
+    either side is packed, and a packed side has one global scale. Only tokens
+    that belong to a sequence count towards a mean or a scale.
   }];
 }
 
@@ -45,11 +47,14 @@ def DecomposePass : Pass<"fa4-decompose"> {
     total   = sum_j weights
     o       = total == 0 ? 0 : (sum_j weights * v) / total
     ```
+
+    Packed and paged operands are first gathered into a padded batch.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
     "::mlir::linalg::LinalgDialect",
     "::mlir::math::MathDialect",
+    "::mlir::scf::SCFDialect",
     "::mlir::tensor::TensorDialect",
   ];
 }
