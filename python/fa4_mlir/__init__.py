@@ -1,9 +1,25 @@
 """FlashAttention-4-class attention, compiled by MLIR. See docs/python.md."""
 
+from ._append import append
 from ._attention import attention
+from ._merge import merge
 from ._module import compile
+from ._persist import persist
+from ._precompile import precompile
 from ._quantize import quantize
 from ._quantized import QuantizedTensor
+from ._settings import settings
 from ._simulator import simulator
 
-__all__ = ["QuantizedTensor", "attention", "compile", "quantize", "simulator"]
+__all__ = [
+    "QuantizedTensor",
+    "append",
+    "attention",
+    "compile",
+    "merge",
+    "persist",
+    "precompile",
+    "quantize",
+    "settings",
+    "simulator",
+]

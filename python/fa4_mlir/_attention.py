@@ -1,31 +1,36 @@
-"""Forward attention: checks the arguments, writes their MLIR, and calls it."""
+"""Forward attention: checks the arguments, picks their variant, and calls it."""
 
-import math
-from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ._formats import DIM_MULTIPLE, FORMAT_NAMES, lookup_format
-from ._kinds import dtype_name, view_of
-from ._mlir import ELEMENTS
+from . import _arguments, _index_checks, _plan_cache, _settings
+from ._arguments import Operand, flag, optional_flag, optional_integer
+from ._formats import lookup_format
+from ._kinds import view_of
 from ._module import compile_for
 from ._quantize import quantize
-from ._quantized import QuantizedTensor, views_of
+from ._quantized import QuantizedTensor, unpack
+from ._sequences import Sequences, check_shapes, view_sequences
 from ._variant import Variant, write_mlir
-from ._view import TILE_ALIGNMENT, View
+from ._view import View
 
-_MAX_DIM = 256
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+# Up to this many queries of a sequence get the decode kernel.
+MAX_DECODE_QUERIES = 16
+_MAX_SPLITS = 1024
 
 
-class _Operand(NamedTuple):
-    """Q, K or V as it was passed."""
+class _Options(NamedTuple):
+    """The keywords that are not tensors, before they are checked."""
 
-    views: list[View]
-    shape: tuple[int, ...]
-    format: str | None
-    offset: View | None = None
+    causal: Any
+    scale: Any
+    max_seqlen_q: Any
+    num_splits: Any
+    qk_format: Any
+    wide_p: Any
+    l2_order: Any
+    l2_hints: Any
+    out_dtype: Any
+    return_lse: Any
 
 
 def attention(
@@ -35,90 +40,187 @@ def attention(
     *,
     causal: bool = False,
     scale: float | None = None,
+    kv_lengths: Any = None,
+    page_table: Any = None,
+    cu_seqlens_q: Any = None,
+    cu_seqlens_k: Any = None,
+    max_seqlen_q: int | None = None,
+    max_seqlen_k: int | None = None,
+    num_splits: int | None = None,
     qk_format: str | None = None,
     calibrate: bool = True,
     wide_p: bool = False,
+    l2_order: bool | None = None,
+    l2_hints: bool | None = None,
     out: Any = None,
     out_dtype: Any = None,
     return_lse: bool = False,
 ) -> Any:
-    """`softmax(scale * q @ k.T) @ v` for each batch entry and head.
+    """`softmax(scale * q @ k.T) @ v` for each sequence and head.
 
     Args:
         q: `[batch, queries, heads, dim]`, bfloat16, float16 or a QuantizedTensor.
         k: `[batch, keys, kv_heads, dim]`, likewise. Those not quantized share a dtype.
         v: `[batch, keys, kv_heads, dim_v]`, likewise.
-        causal: Query i sees the keys up to `i + keys - queries`.
+        causal: Query i sees the keys up to `i + keys - queries`, by its sequence's lengths.
         scale: By default `1 / sqrt(dim)`. Each value compiles its own kernel.
+        kv_lengths: int32 `[batch]`: how many keys each sequence has.
+        page_table: int32 `[batch, max_pages]`. Then k and v are
+            `[pages, page_size, kv_heads, dim]`, and `kv_lengths` is needed.
+        cu_seqlens_q: int32 `[batch + 1]`: where each sequence starts in q, which is then
+            `[tokens, heads, dim]`.
+        cu_seqlens_k: The same for k and v.
+        max_seqlen_q: A bound on each sequence's queries. For a packed q, one of at most
+            16 leaves out the prefill kernel.
+        max_seqlen_k: A bound on each sequence's keys. Only `check_indices` uses it.
+        num_splits: Into how many parts decode splits the keys, from 1 to 1024.
         qk_format: Quantize q and k to this format first. Statistics of the whole sequence
             are used, so later tokens affect the rounding of earlier ones. If k is in
             this format already, q is only quantized, with a scale for each head.
         calibrate: If False, `qk_format` only applies `fa4.quantize` to q and k.
         wide_p: Keep the probabilities in 16 bits, even if q and k are quantized and v is fp8.
+        l2_order: Whether to order work so that k and v are reused from the L2 cache.
+        l2_hints: Whether loads tell the L2 cache what to evict first.
         out: Where to write the result. It must not overlap an input.
         out_dtype: bfloat16, float16 or float32; by default that of `out`, or of q, or
             bfloat16 if q is quantized.
-        return_lse: Also return the float32 log-sum-exp, `[batch, heads, queries]`.
+        return_lse: Also return the float32 log-sum-exp: `[batch, heads, queries]`, or
+            `[heads, tokens]` for a packed q.
 
     Returns:
-        `[batch, queries, heads, dim_v]` of q's kind, or that and the log-sum-exp.
+        An array of q's kind and shape but with `dim_v`, or that and the log-sum-exp.
     """
-    query, key, value = _operand(q, "q"), _operand(k, "k"), _operand(v, "v")
-    first = query.views[0]
-    dtype = _check_types(query, key, value)
-    _check_shapes(query, key, value)
-    output = None if out is None else view_of(out, "out")
-    result_dtype = _result_dtype("bfloat16" if query.format else dtype, output, out_dtype)
-    if output:
-        everything = [*query.views, *key.views, *value.views]
-        _check_out(output, (*query.shape[:3], value.shape[3]), everything)
-    plain = not _flag(calibrate, "calibrate")
-    if qk_format is not None:
-        _check_qk_format(qk_format, query, key)
-        if plain:
-            query = _operand(quantize(q, qk_format), "q")
-            key = key if key.format else _operand(quantize(k, qk_format), "k")
-            qk_format = None
+    indices = kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k
+    if calibrate is not True and not flag(calibrate, "calibrate") and qk_format is not None:
+        q, k = _quantize_plainly(q, k, v, indices, qk_format)
+        qk_format = None
+    # It grows with every step, so it is checked here and kept out of the plan's key.
+    if max_seqlen_k is not None and (type(max_seqlen_k) is not int or max_seqlen_k < 0):
+        max_seqlen_k = _arguments.integer(max_seqlen_k, "max_seqlen_k", 0)
+    lse = return_lse is not False and flag(return_lse, "return_lse")
+    options = _Options(
+        causal,
+        scale,
+        max_seqlen_q,
+        num_splits,
+        qk_format,
+        wide_p,
+        l2_order,
+        l2_hints,
+        out_dtype,
+        lse,
+    )
 
+    inputs, forms = unpack(q, k, v)
     # An offset moves all of a row's scores alike, so it shows only in the LSE.
-    offsets = [key.offset] if key.offset and _flag(return_lse, "return_lse") else []
-    inputs = [*query.views, *key.views, *value.views, *offsets]
+    if lse and isinstance(k, QuantizedTensor) and k.offset is not None:
+        inputs.append(k.offset)
+    inputs += [array for array in indices if array is not None]
+    absent = kv_lengths is None, page_table is None, cu_seqlens_q is None, cu_seqlens_k is None
+    results = _plan_cache.call(
+        ("attention", forms, absent, *options),
+        inputs,
+        (out, None) if lse else (out,),
+        lambda: _check(q, k, v, indices, out, options, max_seqlen_k),
+    )
+    return tuple(results) if lse else results[0]
+
+
+def _check(
+    q: Any,
+    k: Any,
+    v: Any,
+    indices: tuple[Any, ...],
+    out: Any,
+    options: _Options,
+    max_seqlen_k: int | None,
+) -> _plan_cache.Call:
+    query, key, value, sequences = _view_inputs(q, k, v, indices)
+    dtype = _check_types(query, key, value)
+    check_shapes(query, key, value, sequences)
+    if options.qk_format is not None:
+        _check_qk_format(options.qk_format, query, key, sequences)
+    offsets = [key.offset] if key.offset and options.return_lse else []
+    inputs = [*query.views, *key.views, *value.views, *offsets, *filter(None, sequences)]
+
+    output = None if out is None else view_of(out, "out")
+    out_dtype = _result_dtype("bfloat16" if query.format else dtype, output, options.out_dtype)
+    if output:
+        _check_out(output, (*query.shape[:-1], value.shape[-1]), inputs)
+
+    max_seqlen_q = optional_integer(options.max_seqlen_q, "max_seqlen_q", 0)
     variant = Variant(
         dtype=dtype,
-        out_dtype=result_dtype,
-        heads=query.shape[2],
-        kv_heads=key.shape[2],
-        dim=query.shape[3],
-        dim_v=value.shape[3],
+        out_dtype=out_dtype,
+        heads=query.shape[-2],
+        kv_heads=key.shape[-2],
+        dim=query.shape[-1],
+        dim_v=value.shape[-1],
         k_format=key.format,
         v_format=value.format,
-        causal=_flag(causal, "causal"),
-        scale=_scale(scale),
-        return_lse=_flag(return_lse, "return_lse"),
+        causal=flag(options.causal, "causal"),
+        scale=_arguments.optional_float32(options.scale, "scale"),
+        return_lse=options.return_lse,
         q_format=query.format,
-        qk_format=qk_format,
-        wide_p=_flag(wide_p, "wide_p"),
+        qk_format=options.qk_format,
+        wide_p=flag(options.wide_p, "wide_p"),
         k_offset_rank=len(offsets[0].shape) if offsets else 0,
+        kv_lengths=bool(sequences.kv_lengths),
+        page_size=key.shape[1] if sequences.page_table else None,
+        packed_q=bool(sequences.cu_seqlens_q),
+        packed_k=bool(sequences.cu_seqlens_k),
+        k_interleaved=key.interleaved,
+        v_interleaved=value.interleaved,
+        max_seqlen_q=_decode_bound(query, max_seqlen_q, packed=bool(sequences.cu_seqlens_q)),
+        num_splits=optional_integer(options.num_splits, "num_splits", 1, _MAX_SPLITS),
+        l2_order=optional_flag(options.l2_order, "l2_order"),
+        l2_hints=optional_flag(options.l2_hints, "l2_hints"),
     )
-    entry = compile_for(first, "q", write_mlir, variant)
-    if return_lse:
-        return tuple(entry.call(inputs, [output, None]))
-    return entry.call(inputs, [output])[0]
+    if _settings.current.check_indices:
+        _index_checks.check_sequences(sequences, query.shape, key.shape, max_seqlen_q, max_seqlen_k)
+    entry = compile_for(inputs[0], "q", write_mlir, variant)
+    return _plan_cache.Call(entry, inputs, [output, None] if options.return_lse else [output])
 
 
-def _operand(tensor: Any, name: str) -> _Operand:
-    if isinstance(tensor, QuantizedTensor):
-        if tensor.offset is not None and name != "k":
-            raise ValueError(f"{name} must have no offset, which only k may have, got one")
-        offset = None if tensor.offset is None else view_of(tensor.offset, "k's offset")
-        return _Operand(views_of(tensor, name), tensor.shape, tensor.format, offset)
-    view = view_of(tensor, name)
-    return _Operand([view], view.shape, None)
+def _view_inputs(
+    q: Any, k: Any, v: Any, indices: tuple[Any, ...]
+) -> tuple[Operand, Operand, Operand, Sequences]:
+    query = _arguments.operand(q, "q")
+    key, value = _arguments.operand(k, "k", is_key=True), _arguments.operand(v, "v")
+    return query, key, value, view_sequences(indices, query.views[0])
 
 
-def _check_types(query: _Operand, key: _Operand, value: _Operand) -> str:
+def _quantize_plainly(
+    q: Any, k: Any, v: Any, indices: tuple[Any, ...], format: str
+) -> tuple[Any, Any]:
+    query, key, value, sequences = _view_inputs(q, k, v, indices)
+    _check_types(query, key, value)
+    check_shapes(query, key, value, sequences)
+    _check_qk_format(format, query, key, sequences)
+    ragged_keys = not key.format and (sequences.kv_lengths or sequences.cu_seqlens_k)
+    if format in ("nvfp4", "fp8") and (sequences.cu_seqlens_q or ragged_keys):
+        raise ValueError(
+            f"calibrate must be True for {format} if q or k has unused rows, which would set "
+            "the global scale, got False; pass the result of fa4.quantize with a global_scale"
+        )
+    return quantize(q, format), k if key.format else quantize(k, format)
+
+
+def _decode_bound(query: Operand, bound: int | None, *, packed: bool) -> int | None:
+    """Rounded up to a power of two, so that five kernels serve every count."""
+    if not packed:
+        if bound is not None and bound < query.shape[1]:
+            raise ValueError(
+                f"max_seqlen_q must be at least q's {query.shape[1]} queries, got {bound}"
+            )
+        bound = query.shape[1]
+    if bound is None or bound > MAX_DECODE_QUERIES:
+        return None
+    return 1 << max(bound - 1, 0).bit_length()
+
+
+def _check_types(query: Operand, key: Operand, value: Operand) -> str:
     """Returns the dtype of the operands that are not quantized."""
-    q = query.views[0]
     first: tuple[str, str] | None = None
     for name, operand in ("q", query), ("k", key), ("v", value):
         view = operand.views[0]
@@ -130,96 +232,38 @@ def _check_types(query: _Operand, key: _Operand, value: _Operand) -> str:
             if view.dtype not in ("bfloat16", "float16"):
                 raise TypeError(f"{name} must be bfloat16 or float16, got {view.dtype}")
             first = first or (view.dtype, name)
-        if view.device != q.device:
-            raise ValueError(f"{name} must be on {q.place} with q, got {view.place}")
+        _arguments.check_device(view, name, query.views[0], "q")
     return first[0] if first else "bfloat16"
 
 
-def _check_qk_format(format: object, query: _Operand, key: _Operand) -> None:
+def _check_qk_format(format: object, query: Operand, key: Operand, sequences: Sequences) -> None:
     lookup_format(format, "qk_format")
     if query.format:
         raise ValueError(f"qk_format must be None for a quantized q, got {format!r}")
     if key.format not in (None, format):
         raise ValueError(f"qk_format must be k's format, {key.format}, got {format!r}")
-    _check_dim("q", query.shape[3], quantized=True)
-
-
-def _check_dim(name: str, dim: int, *, quantized: bool) -> None:
-    multiple = DIM_MULTIPLE if quantized else 8
-    if dim % multiple or not 0 < dim <= _MAX_DIM:
+    if sequences.page_table and not key.format:
         raise ValueError(
-            f"{name}'s dim must be a multiple of {multiple} up to {_MAX_DIM}, got {dim}"
-            + (f"; that holds for {FORMAT_NAMES}" if quantized else "")
+            f"qk_format must be None for a paged 16-bit k, got {format!r}; "
+            "keep the cache itself quantized, with fa4.append"
         )
-
-
-def _check_shapes(query: _Operand, key: _Operand, value: _Operand) -> None:
-    for name, operand in ("q", query), ("k", key), ("v", value):
-        if len(operand.shape) != 4:
-            raise ValueError(
-                f"{name} must have rank 4, [batch, tokens, heads, dim], got shape {operand.shape}"
-            )
-        _check_dim(name, operand.shape[3], quantized=bool(operand.format))
-
-    (batch, _, heads, dim), (_, keys, kv_heads, _) = query.shape, key.shape
-    if (key.shape[0], key.shape[3]) != (batch, dim):
-        raise ValueError(f"k must have q's batch {batch} and dim {dim}, got shape {key.shape}")
-    if value.shape[:3] != key.shape[:3]:
-        raise ValueError(
-            f"v must have k's batch {batch}, {keys} keys and {kv_heads} heads, "
-            f"got shape {value.shape}"
-        )
-    if not heads or not kv_heads or heads % kv_heads:
-        raise ValueError(f"q's heads must be a positive multiple of k's {kv_heads}, got {heads}")
+    _arguments.check_dim("q", query.shape[-1], quantized=True)
 
 
 def _result_dtype(default: str, out: View | None, requested: Any) -> str:
     if requested is None:
-        name, dtype = "out", out.dtype if out else default
-    else:
-        name, dtype = "out_dtype", _name_dtype(requested)
-    if dtype not in ELEMENTS:
-        raise TypeError(f"{name} must be bfloat16, float16 or float32, got {dtype}")
+        return _arguments.float_dtype(out.dtype, "out") if out else default
+    dtype = _arguments.float_dtype(requested, "out_dtype")
     if out and out.dtype != dtype:
         raise TypeError(f"out must be {dtype} as out_dtype says, got {out.dtype}")
     return dtype
 
 
-def _name_dtype(dtype: Any) -> str:
-    """Accepts a name, a NumPy scalar type, or NumPy's or PyTorch's dtype."""
-    if isinstance(dtype, type):
-        return dtype.__name__
-    name = dtype_name(str(dtype))
-    return next((full for full, short in ELEMENTS.items() if name == short), name)
-
-
 def _check_out(out: View, shape: tuple[int, ...], inputs: list[View]) -> None:
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, got {out.shape}")
-    if out.device != inputs[0].device:
-        raise ValueError(f"out must be on {inputs[0].place} with q, got {out.place}")
-    if not out.writable:
-        raise ValueError("out must be writable, got a read-only array")
-    if not out.is_aligned(TILE_ALIGNMENT):
-        raise ValueError(
-            f"out must have a dense last axis, and an address and strides that are multiples of "
-            f"{TILE_ALIGNMENT} bytes, got address {out.address:#x} and strides {out.strides}"
-        )
+    _arguments.check_device(out, "out", inputs[0], "q")
+    _arguments.check_writable(out, "out")
+    _arguments.check_aligned(out, "out")
     if 0 not in shape and any(out.address == x.address and 0 not in x.shape for x in inputs):
         raise ValueError("out must not overlap q, k or v, got the memory of one of them")
-
-
-def _flag(value: object, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be a bool, got {type(value).__name__}")
-    return bool(value)
-
-
-def _scale(scale: object) -> float | None:
-    if scale is None:
-        return None
-    if not isinstance(scale, Real) or isinstance(scale, bool):
-        raise TypeError(f"scale must be a number or None, got {type(scale).__name__}")
-    if not math.fabs(scale) <= _LARGEST_FLOAT32:
-        raise ValueError(f"scale must be finite in float32, got {scale}")
-    return float(scale)

@@ -1,10 +1,10 @@
 """DLPack's tensor struct and element types."""
 
 import ctypes
-import functools
 import struct
+from array import array
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
-from typing import Any
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 
@@ -50,23 +50,29 @@ def borrow(capsule: object) -> DLTensor:
     return DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
 
 
-@functools.cache
-def _layout(rank: int) -> tuple[struct.Struct, Any]:
-    layout = struct.Struct(f"PiiiBBHPPQ{2 * rank}q")
-    return layout, c_int64 * (layout.size // 8)
+_HEADER = struct.Struct("PiiiBBHPPQ")
+_HEADER_WORDS = _HEADER.size // 8
 
 
-def describe(
-    address: int, device: int, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]
-) -> Any:
-    """A DLTensor in CUDA memory, with its shape and strides in the same buffer.
+class Tensors:
+    """Consecutive DLTensors in CUDA memory, complete but for their addresses."""
 
-    This is on the path of every call, and packing is faster than ctypes' fields.
-    """
-    rank = len(shape)
-    layout, buffer_type = _layout(rank)
-    buffer = buffer_type()
-    extents = ctypes.addressof(buffer) + ctypes.sizeof(DLTensor)
-    header = (address, CUDA, device, rank, *TYPES[dtype], extents, extents + 8 * rank, 0)
-    layout.pack_into(buffer, 0, *header, *shape, *strides)
-    return buffer
+    def __init__(
+        self, layouts: Sequence[tuple[str, tuple[int, ...], tuple[int, ...]]], device: int
+    ) -> None:
+        """Each layout is a dtype, a shape and strides."""
+        self._extents = array("q", [n for _, shape, strides in layouts for n in shape + strides])
+        self._headers = array("Q")
+        at = self._extents.buffer_info()[0]
+        for dtype, shape, _ in layouts:
+            rank = len(shape)
+            header = _HEADER.pack(0, CUDA, device, rank, *TYPES[dtype], at, at + 8 * rank, 0)
+            self._headers.frombytes(header)
+            at += 16 * rank
+
+    def at(self, addresses: list[int]) -> tuple[object, range]:
+        """A copy that points at `addresses`: its memory, to be held, and each `DLTensor *`."""
+        headers = self._headers[:]
+        headers[::_HEADER_WORDS] = array("Q", addresses)
+        start, words = headers.buffer_info()
+        return headers, range(start, start + 8 * words, _HEADER.size)

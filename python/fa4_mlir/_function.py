@@ -8,7 +8,8 @@ from typing import Any
 
 from . import _dlpack, _native, _simulator
 from ._kinds import view_of
-from ._view import TILE_ALIGNMENT, View
+from ._plan import Plan
+from ._view import TILE_ALIGNMENT, Layout, View, dense_strides
 
 # For each MLIR element type, the dtypes that can hold it. Results take the first.
 _DTYPES = {
@@ -48,12 +49,8 @@ class Parameter:
             return view
         return view_of(view.kind.copy(view), self.label)
 
-    def describe(self, view: View) -> Any:
-        if view.strides is None:
-            raise ValueError(f"{self.label} must have strides of whole elements")
-        return _dlpack.describe(
-            view.address, view.device or 0, view.dtype, view.shape, view.strides
-        )
+    def layout(self, view: View) -> Layout:
+        return Layout.of(view, self.label)
 
 
 class EntryPoint:
@@ -74,6 +71,11 @@ class EntryPoint:
 
     def call(self, inputs: Sequence[View], given: Sequence[View | None]) -> list[Any]:
         """Runs on the first input's device, making the outputs that are not `given`."""
+        inputs = self.adapt(inputs, given)
+        return self.run(self.plan(inputs, given), inputs, given)
+
+    def adapt(self, inputs: Sequence[View], given: Sequence[View | None]) -> list[View]:
+        """Checks the tensors, and returns inputs that the kernels can read."""
         first = inputs[0]
         for parameter, view in zip((*self.inputs, *self.outputs), (*inputs, *given), strict=True):
             if view and view.device != first.device:
@@ -81,44 +83,41 @@ class EntryPoint:
                     f"{parameter.label} must be on {first.place} with {self.inputs[0].label}, "
                     f"got {view.place}"
                 )
-        simulator = _simulator.require(self.inputs[0].label) if first.device is None else None
+        if first.device is None:
+            _simulator.require(self.inputs[0].label)
+        for parameter, view in zip(self.outputs, given, strict=True):
+            if view:
+                parameter.check_dtype(view)
+                if not view.writable:
+                    raise ValueError(f"{parameter.label} must be writable, got a read-only array")
+        # Copies are freed after the launch, in the order of its stream.
+        return list(map(Parameter.adapt, self.inputs, inputs))
 
-        inputs = list(map(Parameter.adapt, self.inputs, inputs))
-        tensors = list(map(Parameter.describe, self.inputs, inputs))
-        outputs = self._make_outputs(tensors, given, first)
-        workspace = self._make_workspace(tensors, first)
-        tensors += map(Parameter.describe, self.outputs, outputs)
-        scratch = workspace[0].address if workspace else None
+    def plan(self, inputs: Sequence[View], given: Sequence[View | None]) -> Plan:
+        """For adapted inputs, and for any others of the same layouts."""
+        kind, device = inputs[0].kind, inputs[0].device
+        layouts = list(map(Parameter.layout, self.inputs, inputs))
+        tensors = _dlpack.Tensors(layouts, device or 0)
+        _headers, pointers = tensors.at([view.address for view in inputs])
 
-        if simulator:
-            with _simulator.running(simulator, (*inputs, *outputs, *workspace)):
-                _native.check(self._launch(None, *tensors, scratch))
-        else:
-            # Copies and the workspace are freed on return, in the order of this stream.
-            _native.check(self._launch(first.kind.stream(first), *tensors, scratch))
-        return [view.array for view in outputs]
-
-    def _make_outputs(
-        self, tensors: list[Any], given: Sequence[View | None], like: View
-    ) -> list[View]:
         shapes = [(c_int64 * len(parameter.shape))() for parameter in self.outputs]
         if not all(given):
-            _native.check(self._result_shapes(*tensors, *shapes))
-        outputs = []
-        for parameter, shape, view in zip(self.outputs, shapes, given, strict=True):
-            if view is None:
-                array = like.kind.empty(tuple(shape), _DTYPES[parameter.element][0], like)
-                view = view_of(array, parameter.label)
-            parameter.check_dtype(view)
-            if not view.writable:
-                raise ValueError(f"{parameter.label} must be writable, got a read-only array")
-            outputs.append(view)
-        return outputs
+            _native.check(self._result_shapes(*pointers, *shapes))
+        outputs = [
+            parameter.layout(view)
+            if view
+            else Layout(_DTYPES[parameter.element][0], shape, dense_strides(shape))
+            for parameter, view, shape in zip(self.outputs, given, map(tuple, shapes), strict=True)
+        ]
 
-    def _make_workspace(self, tensors: list[Any], like: View) -> list[View]:
-        """One view, or none if the function needs no workspace."""
         size = c_size_t()
-        _native.check(self._workspace_bytes(*tensors, ctypes.byref(size)))
-        if not size.value:
-            return []
-        return [view_of(like.kind.empty((size.value,), "uint8", like), "the workspace")]
+        # The workspace depends on the device's number of multiprocessors.
+        with _simulator.driver_for(device, self.inputs[0].label):
+            _native.check(self._workspace_bytes(*pointers, ctypes.byref(size)))
+        tensors = _dlpack.Tensors([*layouts, *outputs], device or 0)
+        return Plan(self._launch, self, kind, device, layouts, outputs, tensors, size.value)
+
+    @staticmethod
+    def run(plan: Plan, inputs: Sequence[View], given: Sequence[View | None]) -> list[Any]:
+        addresses = [view.address for view in (*inputs, *given) if view]
+        return plan.run(inputs[0].array, addresses, [view and view.array for view in given])

@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import ml_dtypes  # noqa: F401  Teaches NumPy the names of the narrow floats.
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dlpack
-from ._view import Kind, View
+from ._placeholder import Placeholder, PlaceholderKind
+from ._view import TILE_ALIGNMENT, Kind, View
 
 _LEGACY_DEFAULT_STREAM = 1
 
@@ -30,10 +32,15 @@ class _NumPy(Kind):
         address = array.ctypes.data
         return View(self, array, dtype, array.shape, address, strides, None, array.flags.writeable)
 
-    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any:
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        address = array.ctypes.data
+        layout = array.dtype, array.shape, array.strides
+        return address, (*layout, address % TILE_ALIGNMENT, array.flags.writeable)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
         return np.empty(shape, dtype)
 
-    def scalar(self, value: float, like: View) -> Any:
+    def scalar(self, value: float, like: Any) -> Any:
         return np.array(value, np.float32)
 
     def copy(self, view: View) -> Any:
@@ -45,7 +52,16 @@ class _NumPy(Kind):
     def take(self, table: NDArray[Any], indices: Any) -> Any:
         return table[indices]
 
-    def stream(self, view: View) -> int:
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return np.stack(arrays)
+
+    def permute(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return array.transpose(axes)
+
+    def to_host(self, view: View) -> NDArray[Any]:
+        return np.asarray(view.array)
+
+    def stream(self, device: int) -> int:
         return 0
 
 
@@ -71,12 +87,27 @@ class _Torch(Kind):
             self, array, dtype, tuple(array.shape), array.data_ptr(), array.stride(), device
         )
 
-    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any:
-        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=like.array.device)
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        address = array.data_ptr()
+        return address, (
+            array.dtype,
+            array.shape,
+            array.stride(),
+            array.device,
+            address % TILE_ALIGNMENT,
+            array.requires_grad and self._torch.is_grad_enabled(),
+        )
 
-    def scalar(self, value: float, like: View) -> Any:
+    def address(self, array: Any) -> int:
+        address: int = array.data_ptr()
+        return address
+
+    def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=like.device)
+
+    def scalar(self, value: float, like: Any) -> Any:
         # Unlike torch.tensor, this neither synchronizes nor breaks a graph capture.
-        return self._torch.full((), value, dtype=self._torch.float32, device=like.array.device)
+        return self._torch.full((), value, dtype=self._torch.float32, device=like.device)
 
     def copy(self, view: View) -> Any:
         array = self.as_bytes(view.array) if view.array.element_size() == 1 else view.array
@@ -88,8 +119,19 @@ class _Torch(Kind):
     def take(self, table: NDArray[Any], indices: Any) -> Any:
         return self._torch.tensor(table, device=indices.device)[indices.int()]
 
-    def stream(self, view: View) -> int:
-        return int(self._torch.cuda.current_stream(view.device).cuda_stream)
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return self._torch.stack(tuple(arrays))
+
+    def permute(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return array.permute(axes)
+
+    def to_host(self, view: View) -> NDArray[Any]:
+        return np.asarray(view.array.cpu())
+
+    def stream(self, device: int) -> int:
+        # As Triton does: torch.cuda.current_stream takes microseconds to build an object.
+        stream: int = self._torch._C._cuda_getCurrentRawStream(device)
+        return stream
 
 
 class _DLPack(Kind):
@@ -122,16 +164,16 @@ class _DLPack(Kind):
         address = (tensor.data or 0) + tensor.byte_offset
         return View(self, array, dtype, shape, address, strides, device, keep_alive=capsule)
 
-    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any:
-        library = _namespace(like.array)
+    def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
+        library = _namespace(like)
         element = getattr(library, dtype, None) or np.dtype(dtype)
-        return library.empty(shape, dtype=element, device=like.array.device)
+        return library.empty(shape, dtype=element, device=like.device)
 
-    def scalar(self, value: float, like: View) -> Any:
-        return _namespace(like.array).asarray(np.array(value, np.float32), device=like.array.device)
+    def scalar(self, value: float, like: Any) -> Any:
+        return _namespace(like).asarray(np.array(value, np.float32), device=like.device)
 
     def copy(self, view: View) -> Any:
-        dense = self.empty(view.shape, view.dtype, view)
+        dense = self.empty(view.shape, view.dtype, view.array)
         dense[...] = view.array
         return dense
 
@@ -141,7 +183,16 @@ class _DLPack(Kind):
     def take(self, table: NDArray[Any], indices: Any) -> Any:
         return _namespace(indices).asarray(table, device=indices.device)[indices]
 
-    def stream(self, view: View) -> int:
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        return _namespace(arrays[0]).stack(tuple(arrays))
+
+    def permute(self, array: Any, axes: tuple[int, ...]) -> Any:
+        return _namespace(array).permute_dims(array, axes)
+
+    def to_host(self, view: View) -> NDArray[Any]:
+        return np.from_dlpack(view.array, device=None if view.device is None else "cpu")
+
+    def stream(self, device: int) -> int:
         return _LEGACY_DEFAULT_STREAM
 
 
@@ -155,7 +206,7 @@ def _namespace(array: Any) -> Any:
 
 
 @functools.cache
-def _kind_of(array_type: type) -> Kind | None:
+def _kind_of(array_type: type) -> Kind:
     if issubclass(array_type, np.ndarray):
         return _NumPy()
     # Whoever holds a torch tensor has imported torch, so we never need to.
@@ -164,16 +215,23 @@ def _kind_of(array_type: type) -> Kind | None:
         return _Torch(torch)
     if hasattr(array_type, "__dlpack__") and hasattr(array_type, "__dlpack_device__"):
         return _DLPack()
-    return None
+    if array_type is Placeholder:
+        return PlaceholderKind()
+    raise TypeError(
+        f"must be a NumPy array, a torch tensor or a DLPack tensor, got {array_type.__name__}"
+    )
+
+
+def identify(array: object) -> tuple[int, Hashable]:
+    array_type: type = type(array)
+    return _kind_of(array_type).identify(array)
 
 
 def view_of(array: object, name: str) -> View:
     """Describes the argument that errors call `name`."""
     array_type: type = type(array)
-    kind = _kind_of(array_type)
-    if kind is None:
-        raise TypeError(
-            f"{name} must be a NumPy array, a torch tensor or a DLPack tensor, "
-            f"got {array_type.__name__}"
-        )
+    try:
+        kind = _kind_of(array_type)
+    except TypeError as error:
+        raise TypeError(f"{name} {error}") from None
     return kind.view(array, name)

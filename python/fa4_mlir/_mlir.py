@@ -23,6 +23,11 @@ def quantized_types(shape: Sequence[int | None], dim: int, format: str) -> dict[
     return types | {"global_scale": SCALAR}
 
 
+def scale_layout(interleaved: bool) -> list[str]:
+    """The attribute, unless it is the default."""
+    return ['scale_layout = "interleaved"'] if interleaved else []
+
+
 class Function:
     """Values go by their names, without the percent sign."""
 

@@ -2,13 +2,14 @@
 
 import functools
 import json
+import re
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
-from . import _native, _simulator
+from . import _native, _settings, _simulator
 from ._function import EntryPoint
 from ._kinds import view_of
 from ._quantized import QuantizedTensor, views_of
@@ -49,7 +50,7 @@ class Module(Mapping[str, Any]):
     def __init__(self, source: bytes, chip: str) -> None:
         self.chip = chip
         self._source = source
-        self._binary = Binary(source, chip, with_cubin=_simulator.current() is None)
+        self._binary = self._compile(with_cubin=_simulator.current() is None)
         if self._binary.diagnostics:
             warnings.warn(self._binary.diagnostics, RuntimeWarning, stacklevel=3)
 
@@ -68,11 +69,16 @@ class Module(Mapping[str, Any]):
             raise KeyError(f"the module has {', '.join(map(repr, self))}, but not {name!r}")
         return functools.partial(self._call, name)
 
+    def _compile(self, *, with_cubin: bool) -> Binary:
+        names = re.findall(r"func\.func\s+(?:\w+\s+)?(@[^\s(]+)", _native.decode(self._source))
+        _settings.check_may_compile(f"the module of {', '.join(names)} for {self.chip}")
+        return Binary(self._source, self.chip, with_cubin=with_cubin)
+
     def _call(self, name: str, /, *arguments: Any) -> Any:
         entry = self._binary.entry_points[name]
         inputs = _view_arguments(name, entry, arguments)
         if inputs[0].device is not None and not self._binary.with_cubin:
-            self._binary = Binary(self._source, self.chip, with_cubin=True)
+            self._binary = self._compile(with_cubin=True)
             entry = self._binary.entry_points[name]
         outputs = entry.call(inputs, [None] * len(entry.outputs))
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -100,7 +106,7 @@ def _view_arguments(name: str, entry: EntryPoint, arguments: tuple[Any, ...]) ->
             and isinstance(value, Real)
             and (parameter.element, parameter.shape) == ("f32", [])
         ):
-            value = views[0].kind.scalar(float(value), views[0])
+            value = views[0].kind.scalar(float(value), views[0].array)
         views.append(view_of(value, parameter.label))
     return views
 
@@ -116,6 +122,7 @@ def compile_for(view: View, name: str, write: Callable[[Any], str], variant: Any
 def _compile_once(
     write: Callable[[Any], str], variant: Any, chip: str, *, with_cubin: bool
 ) -> EntryPoint:
+    _settings.check_may_compile(f"{variant} for {chip}")
     (entry,) = Binary(write(variant).encode(), chip, with_cubin=with_cubin).entry_points.values()
     return entry
 

@@ -42,6 +42,9 @@ def runtime() -> ctypes.CDLL:
         fa4_last_error=(c_char_p,),
         fa4rt_use_driver=(c_int, c_char_p),
         fa4rt_get_chip=(c_int, c_int, c_char_p, c_size_t),
+        fa4rt_set_load_only=(None, c_int),
+        fa4rt_persist_begin=(c_int, c_int, c_void_p, c_void_p, c_size_t, c_void_p),
+        fa4rt_persist_end=(c_int, c_void_p),
     )
 
 

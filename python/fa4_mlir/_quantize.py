@@ -12,7 +12,7 @@ from ._variant import offset_type
 from ._view import TILE_ALIGNMENT, View
 
 
-class _Variant(NamedTuple):
+class QuantizeVariant(NamedTuple):
     dtype: str
     outer: tuple[int | None, ...]
     dim: int
@@ -48,12 +48,14 @@ def quantize(
     if global_scale is not None:
         extras.append(view_of(global_array(global_scale, source, "x"), "global_scale"))
     if offset is not None:
+        if len(source.shape) == 3:
+            raise ValueError(f"x must have rank 4 to be given an offset, got shape {source.shape}")
         extras.append(view_offset(offset, source.shape, source, "x"))
 
     # A kernel for two axes serves every dense tensor, and computes the fewest indices.
     flat = offset is None and _is_dense(source) and source.address % TILE_ALIGNMENT == 0
     static = (None, None, outer[2]) if offset is not None else (None,) * len(outer)
-    variant = _Variant(
+    variant = QuantizeVariant(
         source.dtype,
         (None,) if flat else static,
         dim,
@@ -64,8 +66,8 @@ def quantize(
     entry = compile_for(source, "x", _write_mlir, variant)
 
     widths = [dim // values for values in (info.codes_per_byte, info.block) if values]
-    parts = [source.kind.empty((*outer, width), "uint8", source) for width in widths]
-    found = source.kind.empty((), "float32", source)
+    parts = [source.kind.empty((*outer, width), "uint8", x) for width in widths]
+    found = source.kind.empty((), "float32", x)
     *views, scale = source, *(view_of(part, "the result") for part in (*parts, found))
     source, *outputs = map(_flatten, views) if flat else views
     entry.call([source, *extras], [*outputs, scale])
@@ -85,7 +87,7 @@ def _flatten(view: View) -> View:
     return view
 
 
-def _write_mlir(variant: _Variant) -> str:
+def _write_mlir(variant: QuantizeVariant) -> str:
     function = Function()
     x = function.argument("x", tensor((*variant.outer, variant.dim), ELEMENTS[variant.dtype]))
     given = function.argument("given_scale", SCALAR) if variant.scale_is_given else None

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,10 @@ from numpy.typing import NDArray
 
 from ._formats import FORMAT_NAMES, FORMATS, lookup_format
 from ._kinds import view_of
-from ._view import View
+from ._view import Kind, View
+
+# How many tokens' scales alternate in the interleaved layout.
+_INTERLEAVED_TOKENS = 4
 
 
 class QuantizedTensor:
@@ -22,10 +26,21 @@ class QuantizedTensor:
     None for 1, or a float32 array of one element beside the codes, which is read on
     every use. `offset`, which only keys may have, is float32 `[heads, dim]` or
     `[batch, heads, dim]`. Nothing is copied.
+
+    `scale_layout="interleaved"` is for a paged cache, `[pages, page_size, heads, dim]`.
+    With `S` scales to a row and `j = 4 * s + t % 4`, scale `s` of token `t` is then at
+    `[page, t // 4 * 4 + j // S, head, j % S]`.
     """
 
     def __init__(
-        self, codes: Any, scales: Any, global_scale: Any, format: str, *, offset: Any = None
+        self,
+        codes: Any,
+        scales: Any,
+        global_scale: Any,
+        format: str,
+        *,
+        offset: Any = None,
+        scale_layout: str = "row_major",
     ) -> None:
         info = lookup_format(format, "format")
         code_view = _view_bytes(codes, "codes", info.code_dtype)
@@ -46,6 +61,8 @@ class QuantizedTensor:
         self._offset = offset
         if offset is not None:
             view_offset(offset, self._shape, code_view, "the codes")
+        _check_scale_layout(scale_layout, format, self._shape)
+        self._scale_layout = scale_layout
 
     @classmethod
     def _trust(
@@ -57,7 +74,7 @@ class QuantizedTensor:
         *outer, row_bytes = self._codes.shape
         self._format, self._shape = format, (*outer, row_bytes * FORMATS[format].codes_per_byte)
         self._global_scale = self._global_array = global_scale
-        self._offset = offset
+        self._offset, self._scale_layout = offset, "row_major"
         return self
 
     @property
@@ -69,6 +86,10 @@ class QuantizedTensor:
     def scales(self) -> Any:
         """As uint8, or None for "fp8"."""
         return self._scales
+
+    @property
+    def scale_layout(self) -> str:
+        return self._scale_layout
 
     @property
     def offset(self) -> Any:
@@ -95,6 +116,8 @@ class QuantizedTensor:
         values = codes.kind.take(table, codes.array)
         if info.block:
             factors = codes.kind.take(_byte_values(info.scale_dtype), self._scales)
+            if self._scale_layout == "interleaved":
+                factors = _deinterleave(factors, codes.kind)
             values = values.reshape((*factors.shape, info.block)) * factors[..., None]
         values = (values * global_scale.array).reshape(self._shape)
         return values if self._offset is None else values + self._offset[..., None, :, :]
@@ -107,6 +130,45 @@ def views_of(tensor: QuantizedTensor, name: str) -> list[View]:
     """The operands of `fa4.dequantize`."""
     parts = tensor.codes, tensor.scales, tensor._global_array
     return [view_of(part, name) for part in parts if part is not None]
+
+
+def unpack(*tensors: Any) -> tuple[list[Any], tuple[Hashable, ...]]:
+    """The arrays of `views_of` or the plain array of each, and what those do not tell."""
+    arrays: list[Any] = []
+    forms: list[Hashable] = []
+    for x in tensors:
+        if not isinstance(x, QuantizedTensor):
+            arrays.append(x)
+            forms.append(None)
+            continue
+        if x._scales is None:
+            arrays += x._codes, x._global_array
+        else:
+            arrays += x._codes, x._scales, x._global_array
+        forms.append((x._format, x._scale_layout, x._offset is not None and len(x._offset.shape)))
+    return arrays, tuple(forms)
+
+
+def _check_scale_layout(layout: object, format: str, shape: tuple[int, ...]) -> None:
+    if not isinstance(layout, str) or layout not in ("row_major", "interleaved"):
+        raise ValueError(f"scale_layout must be row_major or interleaved, got {layout!r}")
+    if layout == "row_major":
+        return
+    if not FORMATS[format].block:
+        raise ValueError(f"scale_layout must be row_major for {format}, got {layout!r}")
+    if len(shape) != 4 or shape[1] % _INTERLEAVED_TOKENS:
+        raise ValueError(
+            "values with interleaved scales must be [pages, page_size, heads, dim] with a page "
+            f"size that is a multiple of {_INTERLEAVED_TOKENS}, got shape {shape}"
+        )
+
+
+def _deinterleave(scales: Any, kind: Kind) -> Any:
+    pages, page_size, heads, row = scales.shape
+    groups = pages * page_size // _INTERLEAVED_TOKENS
+    stored = scales.reshape((groups, _INTERLEAVED_TOKENS, heads, row))
+    by_head = kind.permute(stored, (0, 2, 1, 3)).reshape((groups, heads, row, _INTERLEAVED_TOKENS))
+    return kind.permute(by_head, (0, 3, 1, 2)).reshape(scales.shape)
 
 
 def _view_bytes(array: Any, name: str, native_dtype: str) -> View:
@@ -156,7 +218,8 @@ def view_offset(offset: Any, shape: tuple[int, ...], other: View, other_name: st
     _check_beside(view, "offset", other, other_name)
     if view.dtype != "float32":
         raise TypeError(f"offset must be float32, got {view.dtype}")
-    if len(shape) != 4 or view.shape not in (shape[2:], (shape[0], *shape[2:])):
+    per_batch = len(shape) == 4 and view.shape == (shape[0], *shape[2:])
+    if not per_batch and (len(shape) not in (3, 4) or view.shape != shape[-2:]):
         raise ValueError(
             "offset must be [heads, dim] or [batch, heads, dim] for values of "
             f"[batch, tokens, heads, dim], got shape {view.shape} for {shape}"
@@ -168,7 +231,7 @@ def global_array(scale: Any, other: View, other_name: str) -> Any:
     """The global scale as a kernel reads it: a float32 of rank 0 beside `other`."""
     if isinstance(scale, Real):
         _check_positive(scale)
-        return other.kind.scalar(float(scale), other)
+        return other.kind.scalar(float(scale), other.array)
     view = view_of(scale, "global_scale")
     _check_beside(view, "global_scale", other, other_name)
     if view.dtype != "float32":

@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from numbers import Integral
 
 from . import _native
-from ._view import View
 
 # The simulated device is one per process, so calls take turns to configure it.
 _device_lock = threading.Lock()
@@ -95,16 +94,23 @@ def _check(status: int) -> None:
         raise RuntimeError(f"the simulator failed with code {status}: {report}")
 
 
+def driver_for(
+    device: int | None, name: str, memory: Iterable[tuple[int, int]] = ()
+) -> contextlib.AbstractContextManager[None]:
+    """A context in which the runtime reaches the device of the argument `name`."""
+    return _running(require(name), memory) if device is None else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
-def running(device: Simulator, views: Iterable[View]) -> Iterator[None]:
-    """Makes `device` this thread's driver, with `views` in place as its only memory."""
+def _running(device: Simulator, memory: Iterable[tuple[int, int]]) -> Iterator[None]:
+    """Makes `device` this thread's driver, with these byte ranges as its only memory."""
     library, runtime = _native.simulator(), _native.runtime()
     seed = int(os.environ.get("FA4_SIM_SEED") or 0) if device._seed is None else device._seed
     with _device_lock, contextlib.ExitStack() as undo:
         _check(library.fa4sim_configure(device.chip.encode(), device._sms or 0, seed))
         _native.check(runtime.fa4rt_use_driver(os.fsencode(library._name)))
         undo.callback(runtime.fa4rt_use_driver, None)
-        for start, end in map(View.byte_range, views):
+        for start, end in memory:
             if start == end:
                 continue
             _check(library.fa4sim_register_memory(start, end - start))

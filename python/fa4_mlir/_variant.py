@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ._mlir import ELEMENTS, Function, quantized_types, tensor
+from ._mlir import ELEMENTS, Function, quantized_types, scale_layout, tensor
 
 
 class Variant(NamedTuple):
@@ -24,6 +24,18 @@ class Variant(NamedTuple):
     wide_p: bool = False
     # The rank of a quantized K's offset, or 0 if it has none.
     k_offset_rank: int = 0
+    kv_lengths: bool = False
+    # None if K and V are not paged.
+    page_size: int | None = None
+    packed_q: bool = False
+    packed_k: bool = False
+    k_interleaved: bool = False
+    v_interleaved: bool = False
+    # The bound on queries that selects the decode kernel alone, or None.
+    max_seqlen_q: int | None = None
+    num_splits: int | None = None
+    l2_order: bool | None = None
+    l2_hints: bool | None = None
 
 
 def offset_type(rank: int, heads: int | None, dim: int) -> str:
@@ -31,38 +43,59 @@ def offset_type(rank: int, heads: int | None, dim: int) -> str:
 
 
 def write_mlir(variant: Variant) -> str:
-    """The inputs are the parts of Q, K and V, and then K's offset."""
+    """The inputs are the parts of Q, K and V, then K's offset, then the index tensors."""
     function = Function()
     element = ELEMENTS[variant.dtype]
+    queries = (None, variant.heads) if variant.packed_q else (None, None, variant.heads)
+    keys = (None, variant.page_size, variant.kv_heads)[variant.packed_k :]
 
-    def operand(name: str, heads: int, dim: int, format: str | None) -> tuple[str, list[str]]:
-        type = tensor((None, None, heads, dim), element)
+    def operand(
+        name: str, outer: tuple[int | None, ...], dim: int, format: str | None, interleaved: bool
+    ) -> tuple[str, list[str]]:
+        type = tensor((*outer, dim), element)
         if format is None:
             return function.argument(name, type), []
-        types = quantized_types((None, None, heads), dim, format)
+        types = quantized_types(outer, dim, format)
         parts = [function.argument(f"{name}_{part}", types[part]) for part in types]
-        return function.op("dequantize", parts, {name: type})[0], parts
+        return function.op("dequantize", parts, {name: type}, scale_layout(interleaved))[0], parts
 
-    q, q_parts = operand("q", variant.heads, variant.dim, variant.q_format)
-    k, _ = operand("k", variant.kv_heads, variant.dim, variant.k_format)
-    v, _ = operand("v", variant.kv_heads, variant.dim_v, variant.v_format)
+    q, q_parts = operand("q", queries, variant.dim, variant.q_format, False)
+    k, _ = operand("k", keys, variant.dim, variant.k_format, variant.k_interleaved)
+    v, _ = operand("v", keys, variant.dim_v, variant.v_format, variant.v_interleaved)
 
-    per_query = tensor((None, variant.heads, None), "f32")
-    query_term = None
+    per_query = tensor((None, variant.heads, None)[variant.packed_q :], "f32")
+    keywords = {}
     if variant.k_offset_rank:
         type = offset_type(variant.k_offset_rank, variant.kv_heads, variant.dim)
         offset, exact = function.argument("k_offset", type), q
         if q_parts:
-            type = tensor((None, None, variant.heads, variant.dim), "f32")
+            type = tensor((*queries, variant.dim), "f32")
             (exact,) = function.op("dequantize", q_parts, {"q_exact": type})
-        (query_term,) = function.op("project", [exact, offset], {"query_term": per_query})
+        (keywords["query_term"],) = function.op(
+            "project", [exact, offset], {"query_term": per_query}
+        )
+    for name, rank, present in (
+        ("kv_lengths", 1, variant.kv_lengths),
+        ("page_table", 2, variant.page_size is not None),
+        ("cu_seqlens_q", 1, variant.packed_q),
+        ("cu_seqlens_k", 1, variant.packed_k),
+    ):
+        if present:
+            keywords[name] = function.argument(name, tensor((None,) * rank, "i32"))
 
-    out = tensor((None, None, variant.heads, variant.dim_v), ELEMENTS[variant.out_dtype])
+    out = tensor((*queries, variant.dim_v), ELEMENTS[variant.out_dtype])
     results = {"out": out} | ({"lse": per_query} if variant.return_lse else {})
+    outputs = function.op("attention", [q, k, v], results, _attributes(variant), **keywords)
+    return function.text("attention", outputs)
+
+
+def _attributes(variant: Variant) -> list[str]:
     attributes = [flag for flag in ("causal", "wide_p") if getattr(variant, flag)]
     if variant.scale is not None:
         attributes.append(f"scale = {variant.scale:.17e} : f32")
     if variant.qk_format:
         attributes.append(f'qk_format = "{variant.qk_format}"')
-    outputs = function.op("attention", [q, k, v], results, attributes, query_term=query_term)
-    return function.text("attention", outputs)
+    for name in "max_seqlen_q", "num_splits", "l2_order", "l2_hints":
+        if (value := getattr(variant, name)) is not None:
+            attributes.append(f"{name} = {str(value).lower()}")
+    return attributes

@@ -1,8 +1,10 @@
 """Where a caller's tensor lies in memory, whichever library it comes from."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -10,6 +12,35 @@ from . import _dlpack
 
 # What TMA needs of addresses and outer strides, in bytes.
 TILE_ALIGNMENT = 16
+
+
+class Layout(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    # In elements.
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def of(view: "View", name: str) -> "Layout":
+        if view.strides is None:
+            raise ValueError(f"{name} must have strides of whole elements")
+        if view.dtype not in _dlpack.TYPES:
+            raise TypeError(f"{name} must be one of {', '.join(_dlpack.TYPES)}, got {view.dtype}")
+        return Layout(view.dtype, view.shape, view.strides)
+
+    def byte_range(self, address: int) -> tuple[int, int]:
+        """From the first byte of any element to just past the last."""
+        if 0 in self.shape:
+            return address, address
+        item = _dlpack.ITEM_BYTES[self.dtype]
+        reach = [(n - 1) * step * item for n, step in zip(self.shape, self.strides, strict=True)]
+        low = sum(offset for offset in reach if offset < 0)
+        high = sum(offset for offset in reach if offset > 0)
+        return address + low, address + high + item
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(slots=True)
@@ -46,28 +77,26 @@ class View:
                 return False
         return True
 
-    def byte_range(self) -> tuple[int, int]:
-        """From the first byte of any element to just past the last."""
-        if 0 in self.shape or self.strides is None:
-            return self.address, self.address
-        item = _dlpack.ITEM_BYTES[self.dtype]
-        reach = [(n - 1) * step * item for n, step in zip(self.shape, self.strides, strict=True)]
-        low = sum(offset for offset in reach if offset < 0)
-        high = sum(offset for offset in reach if offset > 0)
-        return self.address + low, self.address + high + item
-
 
 class Kind(ABC):
-    """One array library. New arrays are made on the device of `like`."""
+    """One array library. New arrays are made on the device of the array `like`."""
 
     @abstractmethod
     def view(self, array: Any, name: str) -> View: ...
 
-    @abstractmethod
-    def empty(self, shape: tuple[int, ...], dtype: str, like: View) -> Any: ...
+    def identify(self, array: Any) -> tuple[int, Hashable]:
+        """Quickly, the address and all else that `view` and the checks of a view depend on."""
+        raise TypeError(f"a {type(array).__name__} must be viewed anew for each call")
+
+    def address(self, array: Any) -> int:
+        return self.view(array, "the result").address
 
     @abstractmethod
-    def scalar(self, value: float, like: View) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
+        """A dense array."""
+
+    @abstractmethod
+    def scalar(self, value: float, like: Any) -> Any:
         """A float32 array of rank 0."""
 
     @abstractmethod
@@ -83,5 +112,16 @@ class Kind(ABC):
         """`table[indices]`, for uint8 indices."""
 
     @abstractmethod
-    def stream(self, view: View) -> int:
-        """The library's current CUDA stream on the device of a GPU tensor."""
+    def stack(self, arrays: Sequence[Any]) -> Any:
+        """Along a new first axis."""
+
+    @abstractmethod
+    def permute(self, array: Any, axes: tuple[int, ...]) -> Any: ...
+
+    @abstractmethod
+    def to_host(self, view: View) -> NDArray[Any]:
+        """The values of an integer array, once they have been computed."""
+
+    @abstractmethod
+    def stream(self, device: int) -> int:
+        """The library's current CUDA stream on a device."""

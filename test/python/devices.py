@@ -8,32 +8,44 @@ import numpy as np
 import fa4_mlir as fa4
 import reference
 
+_SPEED_OPTIONS = "head_major", "max_seqlen_q", "max_seqlen_k", "num_splits", "l2_order", "l2_hints"
+
 
 class Device:
     """Subclasses move arrays with `put` and `get`."""
 
     chip: str
 
-    def put_operand(self, x):
+    def put_operand(self, x, *, head_major=False):
+        """With `head_major`, memory is `[pages, heads, page_size, dim]`, as in vLLM."""
+
+        def put(array):
+            return self.put(array.swapaxes(1, 2)).swapaxes(1, 2) if head_major else self.put(array)
+
         if not isinstance(x, reference.Quantized):
-            return self.put(x)
-        scales = None if x.scales is None else self.put(x.scales)
-        return fa4.QuantizedTensor(self.put(x.codes), scales, x.global_scale, x.format)
+            return put(x)
+        scales = None if x.scales is None else put(x.scales)
+        return fa4.QuantizedTensor(
+            put(x.codes), scales, x.global_scale, x.format, scale_layout=x.scale_layout
+        )
 
     def get_quantized(self, x):
         scales = None if x.scales is None else self.get(x.scales)
         global_scale = float(self.get(x.global_scale.reshape(1))[0])
         return reference.Quantized(self.get(x.codes), scales, global_scale, x.format)
 
-    def attention(self, q, k, v, **options):
+    def attention(self, q, k, v, *, head_major=False, **options):
         """Returns the output and the log-sum-exp."""
-        results = fa4.attention(*map(self.put_operand, (q, k, v)), return_lse=True, **options)
+        k, v = (self.put_operand(x, head_major=head_major) for x in (k, v))
+        options |= {name: self.put(x) for name, x in options.items() if isinstance(x, np.ndarray)}
+        results = fa4.attention(self.put_operand(q), k, v, return_lse=True, **options)
         return tuple(map(self.get, results))
 
     def check(self, q, k, v, *, wide_p=False, **options):
         """Asserts that attention agrees with the reference, and returns both results."""
         out, lse = self.attention(q, k, v, wide_p=wide_p, **options)
-        expected_out, expected_lse = reference.attention(q, k, v, **options)
+        meaning = {name: x for name, x in options.items() if name not in _SPEED_OPTIONS}
+        expected_out, expected_lse = reference.attention(q, k, v, **meaning)
         formats = [getattr(x, "format", None) for x in (q, k, v)]
         assert out.dtype == (reference.BF16 if formats[0] else q.dtype)
         fp8_p = all(formats) and formats[2] == "fp8" and not wide_p

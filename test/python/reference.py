@@ -34,6 +34,7 @@ class Quantized(NamedTuple):
     scales: np.ndarray | None
     global_scale: float
     format: str
+    scale_layout: str = "row_major"
 
 
 E2M1, E4M3, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
@@ -75,6 +76,20 @@ def quantize(x, format, global_scale=None):
     return Quantized(codes, scale_type and scales.view(np.uint8), float(global_scale), format)
 
 
+def _interleaved_places(shape):
+    """Where each scale of a paged cache is stored."""
+    page, token, head, scale = np.indices(shape)
+    j = 4 * scale + token % 4
+    return page, token // 4 * 4 + j // shape[3], head, j % shape[3]
+
+
+def interleave(x):
+    """The same values, with their scales in the interleaved layout."""
+    scales = np.empty_like(x.scales)
+    scales[_interleaved_places(scales.shape)] = x.scales
+    return x._replace(scales=scales, scale_layout="interleaved")
+
+
 def values(x):
     """What an array or a Quantized stands for, in float64."""
     if not isinstance(x, Quantized):
@@ -88,7 +103,10 @@ def values(x):
     else:
         codes = x.codes.view(E4M3).astype(np.float64)
     if scale_type:
-        codes *= np.repeat(x.scales.view(scale_type).astype(np.float64), block, axis=-1)
+        scales = x.scales
+        if x.scale_layout == "interleaved":
+            scales = scales[_interleaved_places(scales.shape)]
+        codes *= np.repeat(scales.view(scale_type).astype(np.float64), block, axis=-1)
     return codes * x.global_scale
 
 
@@ -97,18 +115,68 @@ def cosine(actual, expected):
     return np.vdot(actual, expected) / np.linalg.norm(actual) / np.linalg.norm(expected)
 
 
-def attention(q, k, v, *, causal=False, scale=None):
+def attention(
+    q,
+    k,
+    v,
+    *,
+    causal=False,
+    scale=None,
+    kv_lengths=None,
+    page_table=None,
+    cu_seqlens_q=None,
+    cu_seqlens_k=None,
+):
     """Returns the output and the log-sum-exp."""
-    q, k, v = (values(x).swapaxes(1, 2) for x in (q, k, v))
-    (_, heads, queries, dim), (_, kv_heads, keys, _) = q.shape, k.shape
-    k, v = (np.repeat(x, heads // kv_heads, axis=1) for x in (k, v))
+    q, k, v = map(values, (q, k, v))
+    out, lse = np.zeros((*q.shape[:-1], v.shape[-1])), np.full(q.shape[:-1], -np.inf)
+    for b in range(len(q) if cu_seqlens_q is None else len(cu_seqlens_q) - 1):
+        queries = b if cu_seqlens_q is None else _span(cu_seqlens_q, b, len(q))
+        if page_table is None:
+            rows = b if cu_seqlens_k is None else _span(cu_seqlens_k, b, len(k))
+            keys, vals = k[rows], v[rows]
+            present = np.ones(len(keys), bool)
+        else:
+            (keys, present), (vals, _) = (_gather_pages(x, page_table[b]) for x in (k, v))
+        owned = slice(None if kv_lengths is None else max(kv_lengths[b], 0))
+        out[queries], lse[queries] = _attend(
+            q[queries], keys[owned], vals[owned], present[owned], causal, scale
+        )
+    return out, lse.swapaxes(-1, -2)
 
-    scores = q @ k.swapaxes(2, 3) * (dim**-0.5 if scale is None else scale)
-    if causal:
-        scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
+
+def _span(offsets, b, tokens):
+    start = np.clip(offsets[b], 0, tokens)
+    return slice(start, np.clip(offsets[b + 1], start, tokens))
+
+
+def _gather_pages(cache, pages):
+    """The rows of these pages, zero where there is no such page, and which rows exist."""
+    exists = (pages >= 0) & (pages < len(cache))
+    rows = np.zeros((len(pages), *cache.shape[1:]))
+    rows[exists] = cache[pages[exists]]
+    return rows.reshape(-1, *cache.shape[2:]), np.repeat(exists, cache.shape[1])
+
+
+def _attend(q, k, v, present, causal, scale):
+    """One sequence, as `[tokens, heads, dim]`. The log-sum-exp is `[queries, heads]`."""
+    (queries, heads, dim), (keys, kv_heads, _) = q.shape, k.shape
+    k, v = (np.repeat(x.swapaxes(0, 1), heads // kv_heads, axis=0) for x in (k, v))
+
+    scores = q.swapaxes(0, 1) @ k.swapaxes(1, 2) * (dim**-0.5 if scale is None else scale)
+    visible = present & (np.tri(queries, keys, keys - queries, dtype=bool) if causal else True)
+    scores = np.where(visible, scores, -np.inf)
     lse = np.logaddexp.reduce(scores, axis=-1, initial=-np.inf)
     weights = np.exp(scores - np.where(np.isinf(lse), 0, lse)[..., None])
-    return (weights @ v).swapaxes(1, 2), lse
+    return (weights @ v).swapaxes(0, 1), lse.T
+
+
+def merge(outs, lses):
+    """Of stacked parts. Returns the output and the log-sum-exp."""
+    lses = lses.astype(np.float64)
+    lse = np.logaddexp.reduce(lses, axis=0, initial=-np.inf)
+    weights = np.exp(lses - np.where(np.isinf(lse), 0, lse)).swapaxes(-1, -2)[..., None]
+    return np.where(weights == 0, 0, weights * outs.astype(np.float64)).sum(axis=0), lse
 
 
 def relative_error(actual, expected, axis=None):

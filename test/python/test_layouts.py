@@ -13,13 +13,13 @@ from reference import BF16, BOUNDS, gaussian, quantize, random_qkv
 def passed_addresses(monkeypatch):
     """The address of every tensor that is handed to compiled code."""
     addresses = []
-    describe = _dlpack.describe
+    at = _dlpack.Tensors.at
 
-    def record(address, *rest):
-        addresses.append(address)
-        return describe(address, *rest)
+    def record(tensors, passed):
+        addresses.extend(passed)
+        return at(tensors, passed)
 
-    monkeypatch.setattr(_dlpack, "describe", record)
+    monkeypatch.setattr(_dlpack.Tensors, "at", record)
     return addresses
 
 

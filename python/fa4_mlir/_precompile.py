@@ -1,0 +1,133 @@
+"""Compiles and loads kernels ahead of their first call, by rehearsing it without memory."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from . import _append, _arguments, _native, _simulator
+from ._arguments import flag, integer, optional_integer
+from ._attention import MAX_DECODE_QUERIES, attention
+from ._formats import lookup_format
+from ._placeholder import Placeholder
+from ._quantized import QuantizedTensor
+
+_EVERY_KERNEL = (1, 2, 4, 8, 16, None)
+# Enough that a call has work for each of its kernels.
+_KEYS = 1 << 16
+
+
+def precompile(
+    *,
+    heads: int,
+    dim: int,
+    kv_heads: int | None = None,
+    dim_v: int | None = None,
+    dtype: Any = "bfloat16",
+    q_format: str | None = None,
+    k_format: str | None = None,
+    v_format: str | None = None,
+    k_scale_layout: str = "row_major",
+    v_scale_layout: str = "row_major",
+    k_offset: bool = False,
+    page_size: int | None = None,
+    kv_lengths: bool = False,
+    packed_q: bool = False,
+    packed_k: bool = False,
+    queries: Iterable[int | None] = _EVERY_KERNEL,
+    append: bool = False,
+    device: int | None = None,
+    **options: Any,
+) -> None:
+    """Readies `attention` for one configuration, at any batch and any number of keys.
+
+    Args:
+        heads, dim, kv_heads, dim_v: The last two default to the first two.
+        dtype: Of the operands that are not quantized, and of appended tokens.
+        q_format, k_format, v_format: None for `dtype`.
+        k_scale_layout, v_scale_layout: As in QuantizedTensor.
+        k_offset: Whether a quantized k has an offset of `[kv_heads, dim]`.
+        page_size: Of a paged cache, which implies `kv_lengths`.
+        kv_lengths, packed_q, packed_k: Whether calls pass `kv_lengths`, `cu_seqlens_q` and
+            `cu_seqlens_k`.
+        queries: The query counts to expect or, for a packed q, the values of `max_seqlen_q`.
+            None stands for any above 16, or no bound. The default covers everything.
+        append: Also ready `fa4.append` for these caches, with and without a batch axis.
+        device: A CUDA ordinal. By default the current simulator, or else device 0.
+        **options: The other keywords that calls pass to `attention`, such as `causal`.
+    """
+    if device is None and not _simulator.current():
+        device = 0
+    device = optional_integer(device, "device", 0, 2**31 - 1)
+    heads, dim = integer(heads, "heads", 1), integer(dim, "dim", 1)
+    kv_heads = optional_integer(kv_heads, "kv_heads", 1) or heads
+    dim_v = optional_integer(dim_v, "dim_v", 1) or dim
+    page_size = optional_integer(page_size, "page_size", 1)
+    dtype = _arguments.float_dtype(dtype, "dtype")
+    if not isinstance(queries, Iterable):
+        raise TypeError(f"queries must be a list of counts, got {type(queries).__name__}")
+    counts = [optional_integer(count, "each of queries", 0) for count in queries]
+    if flag(k_offset, "k_offset") and k_format is None:
+        raise ValueError("k_offset must be False unless k has a format, got True")
+    if flag(append, "append") and packed_k:
+        raise ValueError("append must be False for a packed k, which is no cache, got True")
+
+    def array(*shape: int, dtype: str = dtype) -> Placeholder:
+        return Placeholder(shape, dtype, device)
+
+    indices: dict[str, Any] = {}
+    if flag(kv_lengths, "kv_lengths") or page_size:
+        indices["kv_lengths"] = array(1, dtype="int32")
+    if page_size:
+        indices["page_table"] = array(1, max(_KEYS // page_size, 1), dtype="int32")
+    if flag(packed_q, "packed_q"):
+        indices["cu_seqlens_q"] = array(2, dtype="int32")
+    if flag(packed_k, "packed_k"):
+        indices["cu_seqlens_k"] = array(2, dtype="int32")
+
+    rows = (1, page_size or _KEYS, kv_heads)[packed_k:]
+    offset = array(kv_heads, dim, dtype="float32") if k_offset else None
+    k = _operand(array(*rows, dim), "k", k_format, k_scale_layout, offset)
+    v = _operand(array(*rows, dim_v), "v", v_format, v_scale_layout)
+    with _loading_only():
+        for count in counts:
+            tokens = MAX_DECODE_QUERIES + 1 if count is None else max(count, 1)
+            q = _operand(array(*(1, tokens, heads, dim)[packed_q:]), "q", q_format)
+            attention(q, k, v, max_seqlen_q=count if packed_q else None, **indices, **options)
+        for slots in [(1,), (1, 1)] if append else []:
+            new = array(*slots, kv_heads, dim), array(*slots, kv_heads, dim_v)
+            _append.append(k, v, *new, array(*slots, dtype="int32"))
+
+
+def _operand(
+    values: Placeholder,
+    name: str,
+    format: str | None,
+    scale_layout: str = "row_major",
+    offset: Placeholder | None = None,
+) -> Any:
+    if format is None:
+        if scale_layout != "row_major":
+            raise ValueError(
+                f"{name}_scale_layout must be row_major unless {name} has a format, "
+                f"got {scale_layout!r}"
+            )
+        return values
+    info = lookup_format(format, f"{name}_format")
+    *outer, dim = values.shape
+    _arguments.check_dim(name, dim, quantized=True)
+    codes, scales = (
+        Placeholder((*outer, dim // per_byte), "uint8", values.device) if per_byte else None
+        for per_byte in (info.codes_per_byte, info.block)
+    )
+    return QuantizedTensor(codes, scales, None, format, offset=offset, scale_layout=scale_layout)
+
+
+@contextlib.contextmanager
+def _loading_only() -> Iterator[None]:
+    """In it, this thread's calls load their kernels and launch none."""
+    runtime = _native.runtime()
+    runtime.fa4rt_set_load_only(1)
+    try:
+        yield
+    finally:
+        runtime.fa4rt_set_load_only(0)
