@@ -8,6 +8,7 @@ fa4_add_library(FA4Run
   MLIRExecutionEngine
   MLIRLinalgTransforms
   MLIRParser
+  MLIRSCFTransforms
   MLIRTensorTransforms
 )
 

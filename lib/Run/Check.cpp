@@ -59,8 +59,12 @@ Verdict fa4::compare(Value result, const HostTensor &actual,
                      const HostTensor &reference) {
   if (actual.getElementType().getIntOrFloatBitWidth() <= 8)
     return {"differing codes", countDifferentCodes(actual, reference), 0};
+  if (result.getDefiningOp<AppendOp>())
+    return {"differing bytes", countDifferentCodes(actual, reference), 0};
+  auto merge = result.getDefiningOp<MergeOp>();
   auto attention = result.getDefiningOp<AttentionOp>();
-  if (attention && result == attention.getLse())
+  if ((attention && result == attention.getLse()) ||
+      (merge && result == merge.getLse()))
     return {"largest absolute error", getLargestDifference(actual, reference),
             1e-3};
   if (attention && mayRoundToFp8(attention))

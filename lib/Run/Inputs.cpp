@@ -2,6 +2,7 @@
 
 #include "Inputs.h"
 
+#include "Indices.h"
 #include "Npy.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/Host/IR/Host.h"
@@ -12,30 +13,6 @@
 using namespace mlir;
 using namespace mlir::fa4;
 using llvm::Expected;
-
-/// Whether `value` goes only into queries, perhaps by way of other fa4 ops.
-static bool feedsQueries(Value value) {
-  return !value.use_empty() &&
-         llvm::all_of(value.getUses(), [](OpOperand &use) {
-           Operation *user = use.getOwner();
-           if (auto attention = dyn_cast<AttentionOp>(user))
-             return &use == &attention.getQueryMutable() ||
-                    use.get() == attention.getQueryTerm();
-           if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)
-             return true;
-           return isa<QuantizeOp, DequantizeOp, ProjectOp, MeanOp>(user) &&
-                  llvm::all_of(user->getResults(), [](Value result) {
-                    return result.use_empty() || feedsQueries(result);
-                  });
-         });
-}
-
-/// Once attention has been lowered, the query is known only by coming first.
-static bool isQuery(BlockArgument input) {
-  if (!input.getOwner()->getOps<host::LaunchOp>().empty())
-    return input.getArgNumber() == 0;
-  return feedsQueries(input);
-}
 
 template <typename Op>
 static bool isUsedAs(Value input, Value (*getOperand)(Op)) {
@@ -52,23 +29,6 @@ static bool isGlobalScale(Value input) {
              [](DequantizeOp op) -> Value { return op.getGlobalScale(); }) ||
          isUsedAs<QuantizeOp>(input,
                               [](QuantizeOp op) { return op.getGivenScale(); });
-}
-
-static int64_t &getSize(Sizes &sizes, BlockArgument input, size_t axis) {
-  auto type = cast<ShapedType>(input.getType());
-  int64_t &tokens = isQuery(input) ? sizes.queries : sizes.keys;
-  if (type.getRank() == 4 && axis <= AttentionOp::kTokenAxis)
-    return axis == AttentionOp::kBatchAxis ? sizes.batch : tokens;
-  // Terms, offsets and global scales start with the batch, and terms end in the
-  // tokens.
-  bool isPerHead = llvm::any_of(input.getUses(), [](OpOperand &use) {
-    return isa<AttentionOp, QuantizeOp, DequantizeOp, ProjectOp>(
-               use.getOwner()) &&
-           use.getOperandNumber() > 0;
-  });
-  if (isPerHead && type.getElementType().isF32() && axis != 1)
-    return axis == 0 ? sizes.batch : tokens;
-  return sizes.other;
 }
 
 static SmallVector<int64_t> getDeclaredShape(Value input) {
@@ -100,9 +60,9 @@ assignFiles(const EntryPoint &entry, ArrayRef<std::string> files) {
   return paths;
 }
 
-/// Reads `input`, and notes in `sizes` the dynamic extents that it has.
+/// Reads `input`, and notes the dynamic `extents` that it has.
 static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
-                                      StringRef path, Sizes &sizes) {
+                                      StringRef path, Extents &extents) {
   Expected<HostTensor> tensor = readNpy(path, getElementTypeOrSelf(input));
   if (!tensor)
     return tensor;
@@ -113,7 +73,7 @@ static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
                      describeShape(tensor->getShape()));
   for (auto [axis, extent] : llvm::enumerate(tensor->getShape()))
     if (ShapedType::isDynamic(declared[axis]))
-      getSize(sizes, input, axis) = extent;
+      extents.note(input, axis, extent);
   return tensor;
 }
 
@@ -140,18 +100,22 @@ static void randomize(HostTensor &tensor, Value input,
 }
 
 static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
-                                        Sizes sizes, std::mt19937_64 &random) {
+                                        const Extents &extents,
+                                        std::mt19937_64 &random) {
   Type element = getElementTypeOrSelf(input);
-  if (element.isInteger() && !element.isInteger(8))
-    return makeError("{0} needs --input, since random indices mean nothing",
-                     label);
   SmallVector<int64_t> shape = getDeclaredShape(input);
   for (auto [axis, extent] : llvm::enumerate(shape))
     if (ShapedType::isDynamic(extent))
-      extent = getSize(sizes, input, axis);
+      extent = extents.get(input, axis);
   Expected<HostTensor> tensor = HostTensor::allocate(element, shape);
-  if (tensor)
+  if (!tensor)
+    return tensor;
+  if (!element.isInteger() || element.isInteger(8))
     randomize(*tensor, input, random);
+  else if (failed(inventIndices(*tensor, input, extents, random)))
+    return makeError("{0} needs --input, since no fa4 op says what its "
+                     "indices mean",
+                     label);
   return tensor;
 }
 
@@ -163,12 +127,14 @@ Expected<std::vector<HostTensor>> fa4::makeInputs(const EntryPoint &entry,
   if (!paths)
     return paths.takeError();
 
+  Extents extents(sizes, source.getArguments());
   std::vector<HostTensor> inputs(paths->size());
   for (auto [index, path] : llvm::enumerate(*paths))
     if (!path.empty())
-      if (llvm::Error error = readInput(source.getArgument(index),
-                                        entry.getInputLabel(index), path, sizes)
-                                  .moveInto(inputs[index]))
+      if (llvm::Error error =
+              readInput(source.getArgument(index), entry.getInputLabel(index),
+                        path, extents)
+                  .moveInto(inputs[index]))
         return error;
 
   std::mt19937_64 random(seed);
@@ -176,7 +142,7 @@ Expected<std::vector<HostTensor>> fa4::makeInputs(const EntryPoint &entry,
     if (path.empty())
       if (llvm::Error error =
               inventInput(source.getArgument(index), entry.getInputLabel(index),
-                          sizes, random)
+                          extents, random)
                   .moveInto(inputs[index]))
         return error;
   return inputs;

@@ -3,20 +3,12 @@
 #ifndef FA4_LIB_RUN_INPUTS_H
 #define FA4_LIB_RUN_INPUTS_H
 
+#include "Extents.h"
 #include "HostTensor.h"
 #include "fa4/Conversion/HostToLLVM/EntryPoint.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fa4 {
-
-/// The dynamic extents of random inputs. Those of files take precedence.
-struct Sizes {
-  int64_t batch;
-  int64_t queries;
-  int64_t keys;
-  /// For any that is not a batch or token axis of attention's layout.
-  int64_t other;
-};
 
 /// Each of `files` is `name=path`, or the path of the next input in order. The
 /// inputs that none names are random. `source` is `entry` before compilation.

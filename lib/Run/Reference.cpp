@@ -15,6 +15,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Linalg/Transforms/BufferizableOpInterfaceImpl.h"
+#include "mlir/Dialect/SCF/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Tensor/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
@@ -39,7 +40,8 @@ static OwningOpRef<ModuleOp> extract(func::FuncOp source) {
 
   Operation *terminator = func.front().getTerminator();
   for (Value result : terminator->getOperands())
-    if (result.getDefiningOp<AttentionOp>() && result.hasOneUse())
+    if (isa_and_nonnull<AttentionOp, MergeOp>(result.getDefiningOp()) &&
+        result.hasOneUse())
       result.setType(cast<ShapedType>(result.getType()).clone(b.getF32Type()));
   func.setType(b.getFunctionType(func.getArgumentTypes(),
                                  terminator->getOperandTypes()));
@@ -52,6 +54,7 @@ static LogicalResult lowerToLLVM(ModuleOp module) {
   bufferization::func_ext::registerBufferizableOpInterfaceExternalModels(
       registry);
   linalg::registerBufferizableOpInterfaceExternalModels(registry);
+  scf::registerBufferizableOpInterfaceExternalModels(registry);
   tensor::registerBufferizableOpInterfaceExternalModels(registry);
   module.getContext()->appendDialectRegistry(registry);
 

@@ -19,6 +19,7 @@ MLIR_NAMES = {
     np.float16: "f16",
     np.float32: "f32",
     np.uint8: "i8",
+    np.int32: "i32",
     E2M1: "f4E2M1FN",
     E4M3: "f8E4M3FN",
     E8M0: "f8E8M0FNU",
@@ -71,9 +72,16 @@ class Program:
         return self.add(f"tensor.cast {name} : {static} to {dynamic}", dynamic)[0]
 
     def fa4(
-        self, op: str, operands: Sequence[tuple[str, str]], *results: str, attributes: str = ""
+        self,
+        op: str,
+        operands: Sequence[tuple[str, str]],
+        *results: str,
+        attributes: str = "",
+        **keywords: tuple[str, str],
     ) -> list[tuple[str, str]]:
         names, types = (", ".join(column) for column in zip(*operands, strict=True))
+        for keyword, (name, type_) in keywords.items():
+            names, types = f"{names} {keyword}({name})", f"{types}, {type_}"
         signature = f"({types}) -> ({', '.join(results)})"
         return self.add(f"fa4.{op} {names} {{{attributes}}} : {signature}", *results)
 

@@ -1,0 +1,184 @@
+#include "Extents.h"
+
+#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/Host/IR/Host.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+using Axes = SmallVector<Extent>;
+
+static constexpr int64_t kDefaultPageSize = 16, kDefaultParts = 3;
+
+static Axes getAxes(AttentionOp op, Value operand) {
+  bool isPacked = static_cast<bool>(op.getCuSeqlensQ());
+  if (!isPacked && !op.getKvLengths() && !op.getCuSeqlensK())
+    return {};
+  if (operand == op.getKvLengths())
+    return {Extent::Batch};
+  if (operand == op.getPageTable())
+    return {Extent::Batch, Extent::MaxPages};
+  if (operand == op.getCuSeqlensQ() || operand == op.getCuSeqlensK())
+    return {Extent::Offsets};
+  if (operand == op.getKeyTerm())
+    return {Extent::Batch, Extent::Other, Extent::Keys};
+  if (operand == op.getQueryTerm())
+    return isPacked ? Axes{Extent::Other, Extent::QueryTokens}
+                    : Axes{Extent::Batch, Extent::Other, Extent::Queries};
+  // Sides that share their offsets share their tokens.
+  if (operand == op.getQuery() ||
+      (isPacked && op.getCuSeqlensQ() == op.getCuSeqlensK()))
+    return isPacked ? Axes{Extent::QueryTokens}
+                    : Axes{Extent::Batch, Extent::Queries};
+  if (op.getPageTable())
+    return {Extent::Pages, Extent::PageSize};
+  return op.getCuSeqlensK() ? Axes{Extent::KeyTokens}
+                            : Axes{Extent::Batch, Extent::Keys};
+}
+
+static Axes getAxes(MergeOp op, Value operand) {
+  Axes axes = op.isPacked()
+                  ? Axes{Extent::Parts, Extent::QueryTokens}
+                  : Axes{Extent::Parts, Extent::Batch, Extent::Queries};
+  if (operand == op.getLses())
+    axes.insert(axes.end() - 1, Extent::Other);
+  return axes;
+}
+
+static Axes getAxes(AppendOp op, Value operand) {
+  if (operand == op.getTokens() || operand == op.getSlots())
+    return op.getSlots().getType().getRank() == 1
+               ? Axes{Extent::QueryTokens}
+               : Axes{Extent::Batch, Extent::Queries};
+  if (operand != op.getCache() && operand != op.getScales())
+    return {};
+  Axes axes = getIndexedAxes(op.getUpdatedCache());
+  return axes.empty() ? Axes{Extent::Pages, Extent::PageSize} : axes;
+}
+
+static Axes getAxes(QuantizeOp op, Value operand) {
+  if (operand == op.getLengths())
+    return {Extent::Batch};
+  if (operand == op.getCuSeqlens())
+    return {Extent::Offsets};
+  if (operand != op.getSource())
+    return {};
+  Axes axes = getIndexedAxes(op.getCodes());
+  return axes.empty() && op.getCuSeqlens() ? Axes{Extent::KeyTokens} : axes;
+}
+
+static Axes getAxes(DequantizeOp op, Value operand) {
+  return operand == op.getGlobalScale() ? Axes() : getIndexedAxes(op);
+}
+
+static Axes getAxes(MeanOp op, Value operand) {
+  return operand == op.getLengths() ? Axes{Extent::Batch} : Axes();
+}
+
+Axes fa4::getIndexedAxes(Value tensor) {
+  for (Operation *user : tensor.getUsers()) {
+    Axes axes =
+        TypeSwitch<Operation *, Axes>(user)
+            .Case<AttentionOp, MergeOp, AppendOp, QuantizeOp, DequantizeOp,
+                  MeanOp>([&](auto op) { return getAxes(op, tensor); })
+            .Default(Axes());
+    if (!axes.empty())
+      return axes;
+  }
+  return {};
+}
+
+/// Whether `value` goes only into queries, perhaps by way of other fa4 ops.
+static bool feedsQueries(Value value) {
+  return !value.use_empty() &&
+         llvm::all_of(value.getUses(), [](OpOperand &use) {
+           Operation *user = use.getOwner();
+           if (auto attention = dyn_cast<AttentionOp>(user))
+             return &use == &attention.getQueryMutable() ||
+                    use.get() == attention.getQueryTerm();
+           if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)
+             return true;
+           return isa<QuantizeOp, DequantizeOp, ProjectOp, MeanOp>(user) &&
+                  llvm::all_of(user->getResults(), [](Value result) {
+                    return result.use_empty() || feedsQueries(result);
+                  });
+         });
+}
+
+/// Once attention has been lowered, the query is known only by coming first.
+static bool isQuery(BlockArgument input) {
+  if (!input.getOwner()->getOps<host::LaunchOp>().empty())
+    return input.getArgNumber() == 0;
+  return feedsQueries(input);
+}
+
+static Extent getExtent(BlockArgument input, size_t axis) {
+  if (Axes axes = getIndexedAxes(input); !axes.empty())
+    return axis < axes.size() ? axes[axis] : Extent::Other;
+  auto type = cast<ShapedType>(input.getType());
+  Extent tokens = isQuery(input) ? Extent::Queries : Extent::Keys;
+  if (type.getRank() == 4 && axis <= AttentionOp::kTokenAxis)
+    return axis == AttentionOp::kBatchAxis ? Extent::Batch : tokens;
+  // Terms, offsets and global scales start with the batch, and terms end in the
+  // tokens.
+  bool isPerHead = llvm::any_of(input.getUses(), [](OpOperand &use) {
+    return isa<AttentionOp, QuantizeOp, DequantizeOp, ProjectOp>(
+               use.getOwner()) &&
+           use.getOperandNumber() > 0;
+  });
+  if (isPerHead && type.getElementType().isF32() && axis != 1)
+    return axis == 0 ? Extent::Batch : tokens;
+  return Extent::Other;
+}
+
+Extents::Extents(const Sizes &sizes, ArrayRef<BlockArgument> inputs)
+    : known{
+          {Extent::Batch, sizes.batch},   {Extent::Queries, sizes.queries},
+          {Extent::Keys, sizes.keys},     {Extent::PageSize, kDefaultPageSize},
+          {Extent::Parts, kDefaultParts}, {Extent::Other, sizes.other}} {
+  for (BlockArgument input : inputs) {
+    ArrayRef<int64_t> shape = cast<ShapedType>(input.getType()).getShape();
+    for (auto [axis, extent] : llvm::enumerate(getIndexedAxes(input)))
+      if (extent != Extent::Other && ShapedType::isStatic(shape[axis]))
+        note(input, axis, shape[axis]);
+  }
+}
+
+int64_t Extents::get(Extent extent) const {
+  if (auto found = known.find(extent); found != known.end())
+    return found->second;
+  auto multiply = [&](Extent each) -> int64_t {
+    return std::min<uint64_t>(
+        llvm::SaturatingMultiply<uint64_t>(get(Extent::Batch), get(each)),
+        INT64_MAX - 1);
+  };
+  switch (extent) {
+  case Extent::Offsets:
+    return get(Extent::Batch) + 1;
+  case Extent::QueryTokens:
+    return multiply(Extent::Queries);
+  case Extent::KeyTokens:
+    return multiply(Extent::Keys);
+  case Extent::MaxPages:
+    return llvm::divideCeilSigned(get(Extent::Keys),
+                                  std::max<int64_t>(get(Extent::PageSize), 1));
+  case Extent::Pages:
+    // One page stays unused.
+    return multiply(Extent::MaxPages) + 1;
+  default:
+    llvm_unreachable("the others are known from the start");
+  }
+}
+
+int64_t Extents::get(BlockArgument input, size_t axis) const {
+  return get(getExtent(input, axis));
+}
+
+void Extents::note(BlockArgument input, size_t axis, int64_t size) {
+  Extent extent = getExtent(input, axis);
+  if (extent == Extent::Offsets)
+    known[Extent::Batch] = std::max<int64_t>(size - 1, 0);
+  else
+    known[extent] = size;
+}
