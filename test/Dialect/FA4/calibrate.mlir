@@ -33,3 +33,26 @@ func.func @over_a_cache(%q: !q, %codes: tensor<?x?x2x64xf8E4M3FN>, %scale: tenso
   %o = fa4.attention %q, %k, %k {qk_format = "fp8"} : (!q, !kv, !kv) -> !q
   return %o : !q
 }
+
+!ints = tensor<?xi32>
+
+// CHECK-LABEL: func @with_lengths(
+// CHECK-NEXT:  %[[QM:.*]] = fa4.mean %arg0 :
+// CHECK-NEXT:  %[[KM:.*]] = fa4.mean %arg1 lengths(%arg2)
+// CHECK:       fa4.quantize %arg1 offset(%[[KM]]) lengths(%arg2) :
+// CHECK:       fa4.quantize %arg0 offset(%[[QM]]) :
+func.func @with_lengths(%q: !q, %k: !kv, %lengths: !ints) -> !q {
+  %o = fa4.attention %q, %k, %k kv_lengths(%lengths) {qk_format = "fp8"} : (!q, !kv, !kv, !ints) -> !q
+  return %o : !q
+}
+
+// Nothing is centred, and only the dense side has a scale for each sequence and head.
+// CHECK-LABEL: func @packed_keys(
+// CHECK-NEXT:  fa4.quantize %arg1 cu_seqlens(%arg2) : {{.*}} -> (tensor<?x2x64xf8E4M3FN>, tensor<f32>)
+// CHECK-NEXT:  fa4.dequantize
+// CHECK-NEXT:  fa4.quantize %arg0 : {{.*}} -> (tensor<?x?x4x64xf8E4M3FN>, tensor<?x4xf32>)
+func.func @packed_keys(%q: !q, %k: tensor<?x2x64xbf16>, %cu: !ints) -> !q {
+  %o = fa4.attention %q, %k, %k cu_seqlens_k(%cu) {qk_format = "fp8"}
+      : (!q, tensor<?x2x64xbf16>, tensor<?x2x64xbf16>, !ints) -> !q
+  return %o : !q
+}
