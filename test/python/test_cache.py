@@ -115,6 +115,12 @@ def test_eight_processes_with_one_stopped_halfway(cache, tmp_path):
 
 
 def test_new_lengths_do_not_compile_again(device, cache):
-    for lengths in (1, 5, 9), (2, 130, 1), (1, 1, 200):
+    for lengths in (1, 17, 9), (2, 130, 1), (1, 40, 200):
         device.check(*random_qkv(*lengths, heads=5, dim=16))
         assert len(list(cache.iterdir())) == 1
+
+
+def test_decode_compiles_once_for_each_power_of_two(device, cache):
+    for lengths, kernels in ((1, 5, 9), 1), ((2, 8, 300), 1), ((1, 9, 9), 2):
+        device.check(*random_qkv(*lengths, heads=5, dim=16))
+        assert len(list(cache.iterdir())) == kernels

@@ -7,6 +7,8 @@ import fa4_mlir as fa4
 import reference
 from reference import BF16, BOUNDS, random_qkv
 
+DECODE_AND_PREFILL = pytest.mark.parametrize("queries", [3, 19])
+
 
 def test_causal_mask_aligns_bottom_right(device):
     q, k, v = random_qkv(1, 5, 2)
@@ -62,8 +64,9 @@ def test_large_q_over_small_nvfp4_k(device):
     device.check(q * BF16(1e5), reference.quantize(k * BF16(1e-5), "nvfp4"), v)
 
 
-def test_lse_of_uniform_attention(device):
-    q, k, v = random_qkv(1, 3, 256)
+@DECODE_AND_PREFILL
+def test_lse_of_uniform_attention(device, queries):
+    q, k, v = random_qkv(1, queries, 256)
     _, lse = device.attention(np.zeros_like(q), k, v)
     np.testing.assert_allclose(lse, 5.5452, atol=1e-3)
 
@@ -81,8 +84,9 @@ def test_guards_around_the_output(device, dim):
     assert (after == -77).all()
 
 
-def test_offsets_past_two_to_the_31(device):
-    q, k, v = random_qkv(1, 9, 2176)
+@DECODE_AND_PREFILL
+def test_offsets_past_two_to_the_31(device, queries):
+    q, k, v = random_qkv(1, queries, 2176)
     fused = device.strided((1, 2176, 2, 128), (0, 2**20, 128, 1))
     fused[:, :, :1], fused[:, :, 1:] = device.put(k), device.put(v)
     out, _ = fa4.attention(device.put(q), fused[:, :, :1], fused[:, :, 1:], return_lse=True)
@@ -109,8 +113,9 @@ def test_memory_past_the_last_key_is_ignored(device):
 
 
 @pytest.mark.parametrize("key", range(4, 128, 8))
-def test_nan_in_a_key_reaches_the_output(device, key):
-    q, k, v = random_qkv(1, 3, 128)
+@DECODE_AND_PREFILL
+def test_nan_in_a_key_reaches_the_output(device, key, queries):
+    q, k, v = random_qkv(1, queries, 128)
     k[0, key, 0, 5] = np.nan
     out, lse = device.attention(q, k, v)
     assert np.isnan(out.astype(np.float32)).all()

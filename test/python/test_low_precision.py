@@ -64,7 +64,9 @@ def test_dims_of_fp8(device, formats, dim, dim_v, dtype):
     device.check(*quantized_qkv(formats, 2, 70, 270, dim=dim, dim_v=dim_v, dtype=dtype))
 
 
-@pytest.mark.parametrize("lengths", [(1, 3, 0), (1, 1, 1), (0, 5, 5), (1, 300, 97)], ids=str)
+@pytest.mark.parametrize(
+    "lengths", [(1, 3, 0), (1, 1, 1), (0, 5, 5), (1, 17, 0), (1, 300, 97)], ids=str
+)
 @pytest.mark.parametrize("qk", ["nvfp4", "fp8"])
 def test_lengths(device, qk, lengths):
     device.check(*quantized_qkv((qk, qk, "fp8"), *lengths), causal=True)
@@ -120,7 +122,7 @@ def test_an_f16_v_does_not_limit_the_range_of_q_and_k(device, format):
 
 def one_raised_key(keys, position, logits):
     """FP8 Q and K whose scores, at a scale of 1, are zero but for one key's."""
-    q, k = np.zeros((1, 8, 1, 128), np.float32), np.zeros((1, keys, 1, 128), np.float32)
+    q, k = np.zeros((1, 24, 1, 128), np.float32), np.zeros((1, keys, 1, 128), np.float32)
     q[..., 0], k[0, position, 0, 0] = 1, logits
     return quantize(q, "fp8"), quantize(k, "fp8")
 
