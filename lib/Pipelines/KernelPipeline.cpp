@@ -23,6 +23,7 @@ void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip) {
   kernel.addPass(tile::createRescaleConditionallyPass());
   kernel.addPass(tile::createEmulateExp2Pass());
   kernel.addPass(tile::createSplitRowsPass());
+  kernel.addPass(tile::createHintEvictionPass());
   kernel.addPass(tile::createMakePersistentPass());
   kernel.addPass(tile::createCheckSchedulePass());
 

@@ -1,10 +1,10 @@
 # The tables are compiled in as text.
 set(tables "")
-foreach(family blackwell hopper)
-  set(path ${CMAKE_CURRENT_SOURCE_DIR}/attention-${family}.mlir)
+foreach(name blackwell decode hopper)
+  set(path ${CMAKE_CURRENT_SOURCE_DIR}/attention-${name}.mlir)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)
-  string(APPEND tables "{\"${family}\", R\"mlir(${text})mlir\"},\n")
+  string(APPEND tables "{\"${name}\", R\"mlir(${text})mlir\"},\n")
 endforeach()
 file(CONFIGURE OUTPUT AttentionTables.inc CONTENT "@tables@" @ONLY)
 

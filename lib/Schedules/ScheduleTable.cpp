@@ -8,7 +8,7 @@ using namespace mlir::fa4;
 
 namespace {
 struct Table {
-  StringLiteral family, text;
+  StringLiteral name, text;
 };
 } // namespace
 
@@ -24,6 +24,9 @@ static bool applies(tile::RuleAttr rule, const Chip &chip,
   return (!rule.getChip() || rule.getChip() == chip.name) &&
          problem.dim <= rule.getDim().value_or(problem.dim) &&
          problem.dimV <= rule.getDimV().value_or(problem.dimV) &&
+         problem.rows <= rule.getRows().value_or(problem.rows) &&
+         problem.keyBytes <= rule.getKeyBytes().value_or(problem.keyBytes) &&
+         agrees(rule.getRagged(), problem.ragged) &&
          agrees(rule.getCausal(), problem.causal) &&
          agrees(rule.getWidens(), problem.widens) &&
          agrees(rule.getWidensFp8(), problem.widensFp8) &&
@@ -33,14 +36,13 @@ static bool applies(tile::RuleAttr rule, const Chip &chip,
          agrees(rule.getKeyTerm(), problem.keyTerm);
 }
 
-tile::Schedule fa4::lookupAttentionSchedule(MLIRContext *context,
-                                            const Chip &chip,
-                                            const AttentionProblem &problem) {
-  const Table *table = llvm::find_if(kAttentionTables, [&](const Table &table) {
-    return table.family == chip.family;
-  });
+static tile::Schedule lookup(MLIRContext *context, StringRef name,
+                             const Chip &chip,
+                             const AttentionProblem &problem) {
+  const Table *table = llvm::find_if(
+      kAttentionTables, [&](const Table &table) { return table.name == name; });
   OwningOpRef<ModuleOp> module =
-      parseSourceString<ModuleOp>(table->text, context, table->family);
+      parseSourceString<ModuleOp>(table->text, context, name);
   if (!module)
     llvm::report_fatal_error("a built-in schedule table does not parse");
 
@@ -50,4 +52,15 @@ tile::Schedule fa4::lookupAttentionSchedule(MLIRContext *context,
     if (applies(rule, chip, problem))
       schedule.amend(rule.getSet());
   return schedule;
+}
+
+tile::Schedule fa4::lookupAttentionSchedule(MLIRContext *context,
+                                            const Chip &chip,
+                                            const AttentionProblem &problem) {
+  return lookup(context, chip.family, chip, problem);
+}
+
+tile::Schedule fa4::lookupDecodeSchedule(MLIRContext *context, const Chip &chip,
+                                         const AttentionProblem &problem) {
+  return lookup(context, "decode", chip, problem);
 }

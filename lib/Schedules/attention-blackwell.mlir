@@ -94,7 +94,7 @@
 
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [
-  #fa4_tile.rule<set = <rows = 128, keys = 128, parts = 1, rescale_slack = 8, roles = #one_tile,
+  #fa4_tile.rule<set = <rows = 128, keys = 128, parts = 1, rescale_slack = 8, l2_order = true, roles = #one_tile,
                         rings = [#s, #scales, #terms, #o_over_q]>>,
   #fa4_tile.rule<widens = true, set = <roles = #one_tile_widening>>,
   #fa4_tile.rule<widens_fp8 = true, set = <keys = 64, roles = #one_tile_widening64>>,
@@ -112,8 +112,9 @@ module attributes {fa4_tile.rules = [
                         rings = [#s0, #s1, #kv3, #k_codes, #v_codes, #scales, #terms, #o_over_q0, #o_over_q1]>>,
   #fa4_tile.rule<widens = true, scaled_qk = true, dim = 128, dim_v = 128, set = <keys = 96, roles = #two_tiles_widening96>>,
 
-  // Causal work items differ in length, so the hardware hands them out.
-  #fa4_tile.rule<causal = false, set = <persistent = true, polynomial = 24>>,
+  // Causal and ragged work items differ in length, so the hardware hands them out.
+  #fa4_tile.rule<causal = false, ragged = false, set = <persistent = true>>,
+  #fa4_tile.rule<causal = false, set = <polynomial = 24>>,
   #fa4_tile.rule<causal = true, set = <polynomial = 16>>,
 
   // With faster products the softmax is the limit, and MUFU within it.

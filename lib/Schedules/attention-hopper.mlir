@@ -71,9 +71,9 @@
 
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [
-  #fa4_tile.rule<set = <rows = 128, keys = 80, rescale_slack = 8, roles = #two_groups, rings = [#k, #v, #terms, #o_over_q]>>,
-  // Causal work items differ in length, so the hardware hands them out.
-  #fa4_tile.rule<causal = false, set = <persistent = true>>,
+  #fa4_tile.rule<set = <rows = 128, keys = 80, rescale_slack = 8, l2_order = true, roles = #two_groups, rings = [#k, #v, #terms, #o_over_q]>>,
+  // Causal and ragged work items differ in length, so the hardware hands them out.
+  #fa4_tile.rule<causal = false, ragged = false, set = <persistent = true>>,
   #fa4_tile.rule<dim = 192, dim_v = 192, set = <keys = 96>>,
   #fa4_tile.rule<dim = 192, dim_v = 128, set = <keys = 128>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, set = <rings = [#k, #v, #terms]>>,

@@ -10,13 +10,17 @@ namespace mlir::fa4 {
 
 /// What the rules of a table can ask about, as `#fa4_tile.rule` explains.
 struct AttentionProblem {
-  int64_t dim, dimV;
-  bool causal, widens, widensFp8, fp8Qk, scaledQk, fp8Pv, keyTerm;
+  int64_t dim, dimV, rows, keyBytes;
+  bool causal, widens, widensFp8, fp8Qk, scaledQk, fp8Pv, keyTerm, ragged;
 };
 
 /// Applies, in order, each rule of the chip's table that `problem` meets.
 tile::Schedule lookupAttentionSchedule(MLIRContext *context, const Chip &chip,
                                        const AttentionProblem &problem);
+
+/// The same for the kernel of a few queries, whose table all chips share.
+tile::Schedule lookupDecodeSchedule(MLIRContext *context, const Chip &chip,
+                                    const AttentionProblem &problem);
 
 } // namespace mlir::fa4
 

@@ -1,7 +1,7 @@
-// Decides how attention multiplies its operands, and launches its kernel.
+// Chooses the kernels of attention, and launches them.
 
-#include "AttentionKernel.h"
-#include "Launch.h"
+#include "AttentionOperands.h"
+#include "Merge.h"
 #include "Tilings.h"
 #include "fa4/Schedules/ScheduleTable.h"
 
@@ -12,126 +12,263 @@ using namespace mlir::fa4;
 /// short FP8 sums needs.
 constexpr int64_t kMaxTwiceAccumulatedDim = 128;
 
+/// A sequence of at most so many queries is decoded.
+constexpr int64_t kMaxDecodedQueries = 16;
+
+/// With fewer keys, a split would mostly wait for its first loads.
+constexpr int64_t kMinSplitKeys = 128;
+constexpr int64_t kMaxSplits = 1024;
+
 namespace {
-/// Q, K or V as it lies in memory.
-struct Stored {
-  explicit Stored(Value operand) : data(operand) {
-    if (auto dequantize = operand.getDefiningOp<DequantizeOp>()) {
-      format = &getInfo(dequantize.getFormat());
-      data = dequantize.getCodes();
-      scales = dequantize.getScales();
-      globalScale = dequantize.getGlobalScale();
+class AttentionTiler {
+public:
+  AttentionTiler(AttentionOp op, const Chip &chip, SymbolTable &kernels)
+      : op(op), chip(chip), kernels(kernels), host(op), operands(op),
+        isPacked(op.getCuSeqlensQ()),
+        needsLse(op.getLse() && !op.getLse().use_empty()),
+        group(op.getHeads() / op.getKvHeads()) {}
+
+  /// Null after a diagnostic. Otherwise the launch that gives the results.
+  host::LaunchOp run() {
+    std::optional<int64_t> bound = findQueryBound();
+    bool hasOnlyFew = bound && *bound <= kMaxDecodedQueries;
+    if (!canDecode() || (!hasOnlyFew && !isPacked)) {
+      bool splits = !isPacked && op.getNumSplits().value_or(1) > 1;
+      host::LaunchOp prefill = launchPrefill(splits);
+      return prefill && splits ? merge(prefill, /*rowsPerQuery=*/1) : prefill;
     }
+
+    fewQueries = hasOnlyFew ? std::max<int64_t>(*bound, 1) : kMaxDecodedQueries;
+    host::LaunchOp decode = launchDecode(hasOnlyFew ? fewQueries : 1);
+    if (!decode)
+      return nullptr;
+    if (hasOnlyFew)
+      return merge(decode, group);
+    host::LaunchOp prefill = launchPrefill(/*splitsKeys=*/false);
+    return prefill ? merge(decode, group, prefill.getResults()) : nullptr;
   }
 
-  bool isFp8() const { return format && format->format == QuantFormat::FP8; }
+private:
+  template <typename Op>
+  Value apply(Value x, Value y) {
+    return host.createOrFold<Op>(x, y);
+  }
+  Value times(Value x, int64_t y) {
+    return apply<arith::MulIOp>(x, host.index(y));
+  }
+  Value countTiles(Value x, int64_t size) {
+    return apply<arith::CeilDivUIOp>(x, host.index(size));
+  }
 
-  const FormatInfo *format = nullptr;
-  Value data, scales, globalScale;
-  /// Whether the kernel makes 16-bit floats of its codes.
-  bool isWidened = false;
+  std::optional<int64_t> findQueryBound() {
+    int64_t queries = op.getQuery().getType().getShape().end()[-3];
+    if (!isPacked && ShapedType::isStatic(queries))
+      return queries;
+    return op.getMaxSeqlenQ();
+  }
+
+  /// Packed heads would each need their own terms, or own range in f16.
+  bool canDecode() {
+    return !op.getKeyTerm() &&
+           (!operands.q.hasScalePerHead() || operands.k.format);
+  }
+
+  AttentionProblem describe(Widening widening) {
+    AttentionProblem problem{};
+    problem.dim = op.getDim();
+    problem.dimV = op.getDimV();
+    problem.causal = op.getCausal();
+    for (auto [operand, isWidened] : {std::pair(&operands.q, widening.query),
+                                      {&operands.k, widening.key},
+                                      {&operands.v, widening.value}}) {
+      problem.widens |= isWidened;
+      problem.widensFp8 |= isWidened && operand->format->codeBits == 8;
+    }
+    for (auto [operand, dim] :
+         {std::pair(&operands.k, problem.dim), {&operands.v, problem.dimV}})
+      problem.keyBytes +=
+          dim * (operand->format ? operand->format->codeBits : 16) / 8;
+    bool isNative = operands.q.format && !widening.query;
+    problem.fp8Qk = isNative && operands.q.isFp8();
+    problem.scaledQk = isNative && !operands.q.isFp8();
+    problem.fp8Pv = operands.v.format && !widening.value;
+    problem.keyTerm = static_cast<bool>(op.getKeyTerm());
+    problem.ragged = isPacked || op.getKvLengths() || op.getCuSeqlensK();
+    return problem;
+  }
+
+  /// What the chip's large MMAs cannot take as it is.
+  Widening chooseWidening() {
+    const Stored &q = operands.q, &k = operands.k, &v = operands.v;
+    bool nativeQk =
+        q.format && q.format == k.format && (q.isFp8() || chip.hasScaledMma);
+    bool fp8Pv = q.format && k.format && v.isFp8() && !op.getWideP() &&
+                 (chip.sumsFp8InF32 || op.getDimV() <= kMaxTwiceAccumulatedDim);
+    return {q.format && !nativeQk, k.format && !nativeQk, v.format && !fp8Pv};
+  }
+
+  /// Takes from `schedule` what the kernel's builder applies.
+  Tiling takeTiling(tile::Schedule &schedule) {
+    Tiling tiling{*std::exchange(schedule.rows, std::nullopt),
+                  *std::exchange(schedule.keys, std::nullopt)};
+    BoolAttr order = std::exchange(schedule.l2Order, nullptr);
+    tiling.ordersForL2 = op.getL2Order().value_or(order && order.getValue());
+    tiling.fewQueries = fewQueries;
+    return tiling;
+  }
+
+  void addPartials(Launch &launch, AttentionViews &views, Value splits,
+                   int64_t heads, Value rows) {
+    constexpr int64_t kAny = ShapedType::kDynamic;
+    auto type = RankedTensorType::get({kAny, kAny, heads, kAny, op.getDimV()},
+                                      host.getF32Type());
+    Size sizes[] = {{splits, "the splits"},
+                    operands.batch,
+                    {host.index(heads), "the heads"},
+                    {rows, "the rows"}};
+    views.output = launch.addOutput(type, "the partial output", sizes);
+    views.lse = launch.addOutput(type.clone(type.getShape().drop_back()),
+                                 "the partial lse", sizes);
+  }
+
+  host::LaunchOp launchPrefill(bool splitsKeys) {
+    Widening widening = chooseWidening();
+    tile::Schedule schedule =
+        lookupAttentionSchedule(op.getContext(), chip, describe(widening));
+    if (failed(amendSchedule(op, schedule)))
+      return nullptr;
+    if (op.getL2HintsAttr())
+      schedule.l2Hints = op.getL2HintsAttr();
+    Tiling tiling = takeTiling(schedule);
+    tiling.splitsKeys = splitsKeys;
+
+    Value queries = operands.tokens.back().value, batch = operands.batch.value;
+    Value tiles =
+        isPacked
+            ? apply<arith::AddIOp>(
+                  apply<arith::DivUIOp>(queries, host.index(tiling.rows)),
+                  apply<arith::AddIOp>(batch, host.index(kSpareTiles)))
+            : apply<arith::MulIOp>(batch, countTiles(queries, tiling.rows));
+    Value items = times(tiles, op.getHeads());
+    // Without tokens, even the spare tiles need not run.
+    if (isPacked)
+      items = apply<arith::MulIOp>(
+          items, apply<arith::MinUIOp>(queries, host.index(1)));
+
+    Launch launch(op, "attention", kernels);
+    AttentionViews views = operands.addInputs(launch, widening);
+    if (splitsKeys) {
+      auto splits = static_cast<int64_t>(*op.getNumSplits());
+      addPartials(launch, views, host.index(splits), op.getHeads(), queries);
+      items = times(items, splits);
+    } else {
+      // What a whole row shares shows only in its LSE.
+      views.queryTerm = launch.addInput(needsLse ? op.getQueryTerm() : nullptr);
+      views.output = launch.addOutput(op.getOutput().getType(), "the output",
+                                      operands.tokens);
+      if (needsLse)
+        views.lse =
+            launch.addOutput(op.getLse().getType(), "lse", operands.rows);
+    }
+    buildAttentionKernel(launch.b, op, views, tiling);
+    return launch.finish(items, schedule);
+  }
+
+  /// As many as fill the device once, given `busy` items for each split.
+  Value chooseSplits(Value busy, int64_t warpsPerSm) {
+    if (std::optional<uint64_t> splits = op.getNumSplits())
+      return host.index(static_cast<int64_t>(*splits));
+    Value keys = operands.capacity, one = host.index(1);
+    if (std::optional<uint64_t> bound = op.getMaxSeqlenK())
+      keys =
+          apply<arith::MinUIOp>(keys, host.index(static_cast<int64_t>(*bound)));
+    Value most = apply<arith::MinUIOp>(countTiles(keys, kMinSplitKeys),
+                                       host.index(kMaxSplits));
+    Value resident = times(host::SmCountOp::create(host), warpsPerSm);
+    Value filling =
+        apply<arith::DivUIOp>(resident, apply<arith::MaxUIOp>(busy, one));
+    return apply<arith::MaxUIOp>(apply<arith::MinUIOp>(filling, most), one);
+  }
+
+  host::LaunchOp launchDecode(int64_t usualQueries) {
+    Widening widening{operands.q.format != nullptr,
+                      operands.k.format != nullptr,
+                      operands.v.format != nullptr};
+    AttentionProblem problem = describe(widening);
+    problem.rows = usualQueries * group;
+    tile::Schedule schedule =
+        lookupDecodeSchedule(op.getContext(), chip, problem);
+    if (failed(amendSchedule(op, schedule, tile::kDecodeScheduleAttrName)))
+      return nullptr;
+    Tiling tiling = takeTiling(schedule);
+    tiling.packsHeads = tiling.splitsKeys = true;
+
+    Value rows = isPacked ? host.index(fewQueries * group)
+                          : times(operands.tokens.back().value, group);
+    Value kvHeads = times(operands.batch.value, op.getKvHeads());
+    Value perSplit =
+        apply<arith::MulIOp>(kvHeads, countTiles(rows, tiling.rows));
+    Value busy =
+        isPacked
+            ? times(kvHeads, llvm::divideCeilSigned(problem.rows, tiling.rows))
+            : perSplit;
+    Value splits = chooseSplits(busy, countResidentWarps(schedule));
+
+    Launch launch(op, "decode", kernels);
+    AttentionViews views = operands.addInputs(launch, widening);
+    addPartials(launch, views, splits, op.getKvHeads(), rows);
+    buildAttentionKernel(launch.b, op, views, tiling);
+    return launch.finish(
+        countTiles(apply<arith::MulIOp>(perSplit, splits), kWarpsPerGroup),
+        schedule);
+  }
+
+  int64_t countResidentWarps(const tile::Schedule &schedule) {
+    int64_t registers = 1;
+    for (auto role : schedule.roles.getAsRange<tile::RoleAttr>())
+      registers = std::max(registers, role.getRegisters());
+    return chip.registers / (registers * kWarpGroupThreads) * kWarpsPerGroup;
+  }
+
+  host::LaunchOp merge(host::LaunchOp partial, int64_t rowsPerQuery,
+                       ValueRange begun = {}) {
+    Merging merging;
+    merging.outs = partial.getResult(0);
+    merging.lses = partial.getResult(1);
+    merging.rowsPerQuery = rowsPerQuery;
+    merging.outputType = op.getOutput().getType();
+    merging.tokens = operands.tokens;
+    merging.offsets = op.getCuSeqlensQ();
+    merging.fewQueries = fewQueries;
+    merging.begun = begun;
+    if (needsLse) {
+      merging.lseType = op.getLse().getType();
+      merging.queryTerm = op.getQueryTerm();
+      merging.scale = op.getSoftmaxScale();
+    }
+    return launchMerge(op, merging, kernels);
+  }
+
+  AttentionOp op;
+  const Chip &chip;
+  SymbolTable &kernels;
+  HostBuilder host;
+  AttentionOperands operands;
+  bool isPacked, needsLse;
+  int64_t group;
+  /// As in `Tiling`.
+  int64_t fewQueries = 0;
 };
 } // namespace
-
-static AttentionProblem chooseProducts(AttentionOp op, const Chip &chip,
-                                       Stored &q, Stored &k, Stored &v) {
-  bool nativeQk =
-      q.format && q.format == k.format && (q.isFp8() || chip.hasScaledMma);
-  bool fp8Pv = q.format && k.format && v.isFp8() && !op.getWideP() &&
-               (chip.sumsFp8InF32 || op.getDimV() <= kMaxTwiceAccumulatedDim);
-  q.isWidened = q.format && !nativeQk;
-  k.isWidened = k.format && !nativeQk;
-  v.isWidened = v.format && !fp8Pv;
-
-  AttentionProblem problem{};
-  problem.dim = op.getDim();
-  problem.dimV = op.getDimV();
-  problem.causal = op.getCausal();
-  for (const Stored *operand : {&q, &k, &v}) {
-    problem.widens |= operand->isWidened;
-    problem.widensFp8 |= operand->isWidened && operand->format->codeBits == 8;
-  }
-  problem.fp8Qk = nativeQk && q.isFp8();
-  problem.scaledQk = nativeQk && !q.isFp8();
-  problem.fp8Pv = fp8Pv;
-  problem.keyTerm = static_cast<bool>(op.getKeyTerm());
-  return problem;
-}
-
-static OperandViews addOperand(Launch &launch, const Stored &operand,
-                               StringRef name, const Size &batch,
-                               const Size &tokens, const Size &heads) {
-  auto add = [&](Value tensor, const Twine &label) {
-    HostBuilder &host = launch.host;
-    for (auto [axis, size, what] :
-         {std::tuple(AttentionOp::kBatchAxis, &batch, "'s batch"),
-          {AttentionOp::kTokenAxis, &tokens, "'s length"},
-          {AttentionOp::kHeadAxis, &heads, "'s heads"}}) {
-      std::string own = (label + what).str();
-      if (own != size->name)
-        host.require(host.size(tensor, axis, own), *size);
-    }
-    return launch.addInput(tensor);
-  };
-  OperandViews views;
-  views.isWidened = operand.isWidened;
-  views.data = add(operand.data, name);
-  if (operand.scales)
-    views.scales = add(operand.scales, name + ".scales");
-  if (operand.globalScale && tile::getTileType(operand.globalScale).getRank())
-    launch.host.require(operand.globalScale, (name + ".global_scale").str(),
-                        {batch, heads});
-  views.globalScale = launch.addInput(operand.globalScale);
-  return views;
-}
 
 LogicalResult fa4::tileAttention(AttentionOp op, const Chip &chip,
                                  SymbolTable &kernels) {
   if (op.getQkFormat())
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
-  Stored q(op.getQuery()), k(op.getKey()), v(op.getValue());
-  tile::Schedule schedule = lookupAttentionSchedule(
-      op.getContext(), chip, chooseProducts(op, chip, q, k, v));
-  if (failed(amendSchedule(op, schedule)))
+  host::LaunchOp last = AttentionTiler(op, chip, kernels).run();
+  if (!last)
     return failure();
-  int64_t rows = *std::exchange(schedule.rows, std::nullopt);
-  int64_t keysPerTile = *std::exchange(schedule.keys, std::nullopt);
-
-  Launch launch(op, "attention", kernels);
-  HostBuilder &host = launch.host;
-  Size batch = host.size(q.data, AttentionOp::kBatchAxis, "q's batch");
-  Size queries = host.size(q.data, AttentionOp::kTokenAxis, "q's length");
-  Size keys = host.size(k.data, AttentionOp::kTokenAxis, "k's length");
-  Size heads{host.index(op.getHeads()), "the heads"};
-  Size kvHeads{host.index(op.getKvHeads()), "the kv_heads"};
-
-  AttentionViews views;
-  views.query = addOperand(launch, q, "q", batch, queries, heads);
-  views.key = addOperand(launch, k, "k", batch, keys, kvHeads);
-  views.value = addOperand(launch, v, "v", batch, keys, kvHeads);
-  if (op.getKeyTerm()) {
-    host.require(op.getKeyTerm(), "key_term", {batch, heads, keys});
-    views.keyTerm = launch.addInput(op.getKeyTerm());
-  }
-  // What a whole row shares shows only in its LSE.
-  bool needsLse = op.getLse() && !op.getLse().use_empty();
-  if (op.getQueryTerm() && needsLse) {
-    host.require(op.getQueryTerm(), "query_term", {batch, heads, queries});
-    views.queryTerm = launch.addInput(op.getQueryTerm());
-  }
-  views.output = launch.addOutput(op.getOutput().getType(), "the output",
-                                  {batch, queries});
-  if (needsLse)
-    views.lse =
-        launch.addOutput(op.getLse().getType(), "lse", {batch, heads, queries});
-  buildAttentionKernel(launch.b, op, views, rows, keysPerTile);
-
-  Value tiles =
-      host.createOrFold<arith::CeilDivUIOp>(queries.value, host.index(rows));
-  Value allHeads = host.createOrFold<arith::MulIOp>(batch.value, heads.value);
-  host::LaunchOp launched = launch.finish(
-      host.createOrFold<arith::MulIOp>(allHeads, tiles), schedule);
-  for (auto [from, to] : llvm::zip(op.getResults(), launched.getResults()))
+  for (auto [from, to] : llvm::zip(op.getResults(), last.getResults()))
     from.replaceAllUsesWith(to);
   op.erase();
   return success();

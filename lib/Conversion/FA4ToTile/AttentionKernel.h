@@ -3,8 +3,8 @@
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONKERNEL_H
 #define FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONKERNEL_H
 
+#include "Sequences.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
-#include "fa4/Support/ScalarBuilder.h"
 
 namespace mlir::fa4 {
 
@@ -13,21 +13,37 @@ struct OperandViews {
   Value data, scales, globalScale;
   /// Whether codes become 16-bit floats, rather than go to the MMA as they are.
   bool isWidened = false;
+  bool isInterleaved = false;
 };
 
 struct AttentionViews {
   OperandViews query, key, value;
+  IndexViews index;
   /// Either may be null.
   Value queryTerm, keyTerm;
-  /// `lse` is null if it is not wanted.
+  /// `lse` is null if it is not wanted. Where keys are split, these are f32
+  /// `[splits, batch, heads, rows, dim_v]` and `[splits, batch, heads, rows]`.
   Value output, lse;
 };
 
-/// Builds the program for one work item: `rows` queries of one head, against
-/// `keys` keys at a time. There are `batch * heads * ceil(queries / rows)`.
+/// How attention is cut into work items.
+struct Tiling {
+  /// An item has so many rows, and takes so many keys at a time.
+  int64_t rows, keys;
+  /// Whether the rows are each query's heads that share a KV head, one query
+  /// after the other. Otherwise they are the queries of one head.
+  bool packsHeads = false;
+  /// Whether an item takes a share of the keys, and leaves a partial result.
+  bool splitsKeys = false;
+  bool ordersForL2 = false;
+  /// Packed sequences of at most so many queries belong to the kernel that
+  /// packs heads, and longer ones to the other.
+  int64_t fewQueries = 0;
+};
+
+/// Builds the program for one work item.
 void buildAttentionKernel(ScalarBuilder &b, AttentionOp op,
-                          const AttentionViews &views, int64_t rows,
-                          int64_t keys);
+                          const AttentionViews &views, const Tiling &tiling);
 
 } // namespace mlir::fa4
 

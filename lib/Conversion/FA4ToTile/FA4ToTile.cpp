@@ -2,6 +2,7 @@
 
 #include "fa4/Conversion/FA4ToTile/Passes.h"
 
+#include "Merge.h"
 #include "Tilings.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Tile/IR/Tile.h"
@@ -44,6 +45,7 @@ static LogicalResult tileOp(Operation *op, ModuleOp module, const Chip &chip) {
   SymbolTable kernels(kernelModule);
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](AttentionOp op) { return tileAttention(op, chip, kernels); })
+      .Case([&](MergeOp op) { return tileMerge(op, kernels); })
       .Case([&](QuantizeOp op) { return tileQuantize(op, kernels); })
       .Case([&](DequantizeOp op) { return tileDequantize(op, kernels); })
       .Case([&](MeanOp op) { return tileMean(op, kernels); })

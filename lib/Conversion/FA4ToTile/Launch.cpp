@@ -78,6 +78,11 @@ Value Launch::addOutput(Type type, StringRef name, ArrayRef<Size> leading) {
   return addView(outputs.back());
 }
 
+Value Launch::addUpdated(Value tensor) {
+  outputs.push_back(tensor);
+  return addView(tensor);
+}
+
 ArrayAttr Launch::getAnchors() {
   SmallVector<Attribute> names;
   kernel.walk([&](Operation *op) {
@@ -95,11 +100,12 @@ host::LaunchOp Launch::finish(Value items, const tile::Schedule &schedule) {
   return host::LaunchOp::create(host, symbol, items, inputs, outputs);
 }
 
-LogicalResult fa4::amendSchedule(Operation *op, tile::Schedule &schedule) {
-  Attribute amendment = op->getAttr(tile::kScheduleAttrName);
+LogicalResult fa4::amendSchedule(Operation *op, tile::Schedule &schedule,
+                                 StringRef name) {
+  Attribute amendment = op->getAttr(name);
   if (amendment && !isa<tile::ScheduleAttr>(amendment))
     return op->emitOpError("expected a #fa4_tile.schedule in '")
-           << tile::kScheduleAttrName << "', got " << amendment;
+           << name << "', got " << amendment;
   schedule.amend(cast_if_present<tile::ScheduleAttr>(amendment));
   return success();
 }

@@ -42,6 +42,9 @@ public:
   /// `leading` has the sizes of the first axes, which include the dynamic ones.
   Value addOutput(Type type, StringRef name, ArrayRef<Size> leading);
 
+  /// An output that starts as `tensor`, of which the kernel writes a part.
+  Value addUpdated(Value tensor);
+
   host::LaunchOp finish(Value items, const tile::Schedule &schedule);
 
   /// The names of the kernel's anchors, in program order.
@@ -58,8 +61,9 @@ private:
   SmallVector<Value> inputs, outputs;
 };
 
-/// Amends `schedule` by the `fa4_tile.schedule` of `op`, if it has one.
-LogicalResult amendSchedule(Operation *op, tile::Schedule &schedule);
+/// Amends `schedule` by this attribute of `op`, if it has one.
+LogicalResult amendSchedule(Operation *op, tile::Schedule &schedule,
+                            StringRef name = tile::kScheduleAttrName);
 
 } // namespace mlir::fa4
 

@@ -134,7 +134,7 @@ static void lowerRunningMax(Emitter &e, tile::RunningMaxOp op) {
 
 static void lowerScaleRows(Emitter &e, tile::ScaleRowsOp op) {
   Registers factors;
-  for (Value factor : e.get(op.getFactors()))
+  for (Value factor : e.getRowValues(op.getFactors(), Fragment(op)))
     factors.append(Fragment(op).columns, factor);
   Registers source = e.get(op.getSource());
   e.set(op, op.getAddend() ? applyPacked<LLVM::FMAOp>(
@@ -145,7 +145,7 @@ static void lowerScaleRows(Emitter &e, tile::ScaleRowsOp op) {
 static LogicalResult lowerConvert(Emitter &e, tile::ConvertOp op) {
   Fragment from(op.getSource()), to(op);
   if (int64_t perWord = 32 / std::min(from.bits, to.bits);
-      to.columns % perWord != 0)
+      to.packedRun % perWord != 0)
     return op.emitOpError("needs a multiple of ") << perWord << " columns";
   if (to.bits == 8)
     return e.set(op, packFp8(e, e.get(op.getSource()))), success();
@@ -224,6 +224,23 @@ static Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
   return partial;
 }
 
+static Registers combineLanes(Emitter &e, tile::ReduceKind kind,
+                              const Registers &own, int64_t distance) {
+  return combine(e, kind, own, llvm::map_to_vector(own, [&](Value value) {
+                   return e.shuffle(value, distance, NVVM::ShflKind::bfly);
+                 }));
+}
+
+static void lowerReduceRows(Emitter &e, tile::ReduceRowsOp op) {
+  Registers values = e.get(op.getSource());
+  for (int64_t distance = 1; distance < kWarpThreads; distance *= 2)
+    values = e.buildIfElse(
+        e.less(distance, e.scalar(op.getCount())),
+        [&] { return combineLanes(e, op.getKind(), values, distance); },
+        [&] { return values; });
+  e.set(op, values);
+}
+
 static void lowerReduce(Emitter &e, tile::ReduceOp op) {
   Fragment source(op.getSource());
   Registers registers = e.get(op.getSource()), results;
@@ -235,14 +252,8 @@ static void lowerReduce(Emitter &e, tile::ReduceOp op) {
              isPartial ? perGroup : std::min<int64_t>(perGroup, 4));
     if (!isPartial) {
       partial = fold(e, op.getKind(), partial, 1);
-      for (int64_t distance = 1; distance < source.threadsPerRow;
-           distance *= 2) {
-        Value everyone = e.i32(-1), lanes = e.i32(distance);
-        Value other = NVVM::ShflOp::create(
-            e, e.getF32Type(), everyone, partial[0], lanes,
-            e.i32(kWarpThreads - 1), NVVM::ShflKind::bfly, nullptr);
-        partial = combine(e, op.getKind(), partial, {other});
-      }
+      for (int64_t distance = 1; distance < source.threadsPerRow; distance *= 2)
+        partial = combineLanes(e, op.getKind(), partial, distance);
     }
     llvm::append_range(results, partial);
   }
@@ -275,4 +286,5 @@ void pipe::populateArithmeticPatterns(Patterns &patterns) {
   patterns.add(lowerConvert);
   patterns.add(lowerExp2Polynomial);
   patterns.add(lowerReduce);
+  patterns.add(lowerReduceRows);
 }

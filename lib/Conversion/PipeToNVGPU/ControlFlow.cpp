@@ -59,6 +59,15 @@ static void lowerWorkItem(Emitter &e, tile::WorkItemOp op) {
   e.set(op, {NVVM::BlockIdXOp::create(e, e.getI32Type())});
 }
 
+static void lowerWarpItem(Emitter &e, tile::WarpItemOp op) {
+  Value cta = NVVM::BlockIdXOp::create(e, e.getI32Type());
+  e.set(op, {e.add(e.mul(cta, kWarpsPerGroup), e.warp)});
+}
+
+static void lowerL2Bytes(Emitter &e, tile::L2BytesOp op) {
+  e.set(op, {e.getParam(host::ParamKind::L2Bytes, nullptr)});
+}
+
 static void lowerGridSize(Emitter &e, tile::GridSizeOp op) {
   e.set(op, {NVVM::GridDimXOp::create(e, e.getI32Type())});
 }
@@ -88,6 +97,8 @@ void pipe::populateControlFlowPatterns(Patterns &patterns) {
   patterns.add(lowerFor);
   patterns.add(lowerIf);
   patterns.add(lowerWorkItem);
+  patterns.add(lowerWarpItem);
+  patterns.add(lowerL2Bytes);
   patterns.add(lowerGridSize);
   patterns.add(lowerWorkCount);
   patterns.add(lowerTripCount);

@@ -1,6 +1,6 @@
 // Widens FP4 and FP8 codes, and applies their block scales.
 
-#include "Emitter.h"
+#include "Widener.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -10,15 +10,7 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-namespace {
-/// Eight codes as four pairs of 16-bit floats, each 2^exponent too small.
-struct Widened {
-  Registers pairs;
-  int exponent;
-};
-} // namespace
-
-static Widened widenByConversion(Emitter &e, Value codes, bool toBf16) {
+static Registers widenByConversion(Emitter &e, Value codes, bool toBf16) {
   // One block, as ptxas then picks the bytes out for free.
   Registers pairs =
       e.inlineAsm("{ .reg .b8 a, b, c, d; mov.b32 {a, b, c, d}, $4; "
@@ -27,41 +19,70 @@ static Widened widenByConversion(Emitter &e, Value codes, bool toBf16) {
                   "=r,=r,=r,=r,r", SmallVector<Type>(4, e.getI32Type()), codes,
                   /*pinned=*/false);
   if (!toBf16)
-    return {pairs, 0};
+    return pairs;
   // There is no conversion to bf16, but the f16 fields fit its own.
   for (Value &pair : pairs) {
     Value magnitudes = e.bitAnd(e.shr(pair, 3), 0x0FC00FC0);
     pair = e.bitOr(magnitudes, e.bitAnd(pair, 0x80008000));
   }
-  return {pairs, 127 - 15};
+  return pairs;
 }
 
+namespace {
 /// A code's three magnitude bits, set around the bottom of the exponent field,
 /// read as its value at the format's least exponent, the subnormal one
 /// included.
-static Widened widenByPlacement(Emitter &e, Value codes, bool toBf16) {
-  int lowestBit = toBf16 ? 6 : 9;
-  int64_t fields = (0x8000 | 0x7 << lowestBit) * int64_t{0x10001};
+struct Placement {
+  explicit Placement(bool toBf16)
+      : lowestBit(toBf16 ? 6 : 9), exponent(toBf16 ? 126 : 14),
+        fields((0x8000 | 0x7 << lowestBit) * int64_t{0x10001}) {}
+
+  int lowestBit, exponent;
+  int64_t fields;
+};
+} // namespace
+
+static Registers placeNeighbours(Emitter &e, Value codes, bool toBf16) {
+  Placement placement(toBf16);
+  int lowestBit = placement.lowestBit;
   Value even = e.bitAnd(codes, 0x0F0F0F0F);
   Value odd = e.bitAnd(e.shr(codes, 4), 0x0F0F0F0F);
   Registers pairs;
   for (int64_t byte : llvm::seq(4)) {
     // A selector of 8 repeats a sign bit, which here is zero.
-    Value spread = NVVM::PermuteOp::create(e, e.getI32Type(), even, odd,
-                                           e.i32(0x8480 + byte * 0x101),
-                                           NVVM::PermuteMode::DEFAULT);
+    Value spread = e.permute(even, odd, 0x8480 + byte * 0x101);
     // For bf16 the two copies do not overlap, so one multiplication makes both.
     Value copies = toBf16
                        ? e.mul(spread, 1 << 12 | 1 << lowestBit)
                        : e.bitOr(e.shl(spread, 12), e.shl(spread, lowestBit));
-    pairs.push_back(e.bitAnd(copies, fields));
+    pairs.push_back(e.bitAnd(copies, placement.fields));
   }
-  return {pairs, toBf16 ? 126 : 14};
+  return pairs;
 }
 
-static Widened widenFp4(Emitter &e, Value codes, bool toBf16) {
-  return e.chip.hasFp4Convert ? widenByConversion(e, codes, toBf16)
-                              : widenByPlacement(e, codes, toBf16);
+/// Two shifts and one choice of bits part the signs from the magnitudes of two
+/// pairs at once: one in place, and one a further shift away.
+static Registers placeHalves(Emitter &e, Value codes, bool toBf16) {
+  Placement placement(toBf16);
+  auto shift = [&](int64_t left) {
+    return left >= 0 ? e.shl(codes, left) : e.shr(codes, -left);
+  };
+  // The nearest code whose fields then miss this one's.
+  int64_t distance = toBf16 ? 1 : 2;
+  Registers pairs(4);
+  for (int64_t code : {distance, int64_t{3}}) {
+    // LLVM would make three instructions of this choice.
+    Value operands[] = {
+        shift(placement.lowestBit - 4 * code), shift(12 - 4 * code),
+        e.i32((0x8000 | 0x8000 >> 4 * distance) * int64_t{0x10001})};
+    Value parted = e.inlineAsm("lop3.b32 $0, $1, $2, $3, 0xD8;", "=r,r,r,n",
+                               e.getI32Type(), operands, /*pinned=*/false)
+                       .front();
+    pairs[code] = e.bitAnd(parted, placement.fields);
+    pairs[code - distance] =
+        e.bitAnd(e.shl(parted, 4 * distance), placement.fields);
+  }
+  return pairs;
 }
 
 /// The two E4M3 values in the low half of `bits`, as a word of f16.
@@ -102,110 +123,124 @@ Value pipe::decodeScale(Emitter &e, Value bits, Type format) {
   return e.bitcast(e.bitOr(e.shl(exponent, 23), mantissa), e.getF32Type());
 }
 
-static double getLargestScale(tile::DequantizeOp op) {
-  APFloat factor(1.0f);
-  if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(op.getScales())) ||
-      (op.getFactor() &&
-       !matchPattern(op.getFactor(), m_ConstantFloat(&factor))))
-    return INFINITY;
-  return 448 * std::abs(factor.convertToDouble());
+Widener::Widener(Emitter &e, Value codes, Value scales, Value factor,
+                 Type element)
+    : isFp4(getElementTypeOrSelf(codes).isInteger(8)), e(e), scales(scales),
+      factor(factor), element(element) {
+  if (scales)
+    valuesPerScale =
+        Fragment(codes).columns * (isFp4 ? 2 : 1) / Fragment(scales).columns;
 }
 
-/// What multiplies the codes of one block, times `correction`, as f32.
-static Value getScale(Emitter &e, tile::DequantizeOp op, int64_t row,
-                      int64_t block, Value correction) {
-  Value word =
-      Fragment(op.getScales()).getRow(e.get(op.getScales()), row)[block / 4];
-  Value scale = decodeScale(e, e.shr(word, block % 4 * 8),
-                            getElementTypeOrSelf(op.getScales()));
-  if (op.getFactor())
-    correction =
-        e.createOrFold<arith::MulFOp>(e.scalar(op.getFactor()), correction);
-  return e.createOrFold<arith::MulFOp>(scale, correction);
+Widener::Unscaled Widener::widenFp4(Value word, bool toBf16) {
+  if (e.chip.hasFp4Convert)
+    return {widenByConversion(e, word, toBf16), toBf16 ? 127 - 15 : 0};
+  return {placeNeighbours(e, word, toBf16), Placement(toBf16).exponent};
+}
+
+double Widener::getLargestScale() const {
+  APFloat known(1.0f);
+  if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(scales)) ||
+      (factor && !matchPattern(factor, m_ConstantFloat(&known))))
+    return INFINITY;
+  return 448 * std::abs(known.convertToDouble());
+}
+
+/// What multiplies a code, times `correction`, as f32.
+Value Widener::getScale(int64_t row, int64_t column, double correction) {
+  int64_t block = column / valuesPerScale;
+  Value &scale = decodedScales[{row, block}];
+  if (!scale) {
+    Fragment fragment(scales);
+    int64_t bit = fragment.getBit(block);
+    Value word = fragment.getRow(e.get(scales), row)[bit / 32];
+    scale = decodeScale(e, e.shr(word, bit % 32), getElementTypeOrSelf(scales));
+  }
+  Value product = e.f32(correction);
+  if (factor)
+    product = e.createOrFold<arith::MulFOp>(e.scalar(factor), product);
+  return e.createOrFold<arith::MulFOp>(scale, product);
 }
 
 /// An FP4 code times a scale is exact in 16 bits, so pairs can be multiplied.
-static Registers widenInPairs(Emitter &e, tile::DequantizeOp op,
-                              ArrayRef<Value> words, int64_t row,
-                              int64_t block) {
-  auto pairType = VectorType::get(2, op.getType().getElementType());
-  bool toBf16 = pairType.getElementType().isBF16();
-  auto twice = [&](Value value) -> Value {
-    return arith::TruncFOp::create(e, pairType, e.makeVector({value, value}));
+Registers Widener::scaleInPairs(const Unscaled &unscaled, Origin origin) {
+  auto pairType = VectorType::get(2, element);
+  Registers &factors = pairFactors[{origin.lowRow, origin.highRow,
+                                    origin.column / valuesPerScale}];
+  auto addFactor = [&](Value low, Value high) {
+    factors.push_back(
+        arith::TruncFOp::create(e, pairType, e.makeVector({low, high})));
   };
-  Registers factors, results;
-  for (Value word : words) {
-    Widened widened = widenFp4(e, word, toBf16);
-    if (factors.empty()) {
-      Value correction = e.f32(std::ldexp(1.0, widened.exponent));
-      // The scale may leave room for the correction.
-      if (widened.exponent == 0 ||
-          std::ldexp(getLargestScale(op), widened.exponent) <
-              std::ldexp(1.0, toBf16 ? 128 : 16))
-        factors = {twice(getScale(e, op, row, block, correction))};
-      else
-        factors = {twice(correction),
-                   twice(getScale(e, op, row, block, e.f32(1)))};
+  if (factors.empty()) {
+    double correction = std::ldexp(1.0, unscaled.exponent);
+    // The scale may leave room for the correction.
+    if (unscaled.exponent != 0 &&
+        getLargestScale() * correction >=
+            std::ldexp(1.0, element.isBF16() ? 128 : 16)) {
+      Value apart = e.f32(std::exchange(correction, 1));
+      addFactor(apart, apart);
     }
-    for (Value pair : widened.pairs) {
-      pair = e.bitcast(pair, pairType);
-      for (Value factor : factors)
-        pair = arith::MulFOp::create(e, pair, factor);
-      results.push_back(e.bitcast(pair, e.getI32Type()));
-    }
+    Value low = getScale(origin.lowRow, origin.column, correction);
+    addFactor(low, getScale(origin.highRow, origin.column, correction));
   }
-  return results;
+  return llvm::map_to_vector(unscaled.pairs, [&](Value pair) {
+    pair = e.bitcast(pair, pairType);
+    for (Value factor : factors)
+      pair = arith::MulFOp::create(e, pair, factor);
+    return e.bitcast(pair, e.getI32Type());
+  });
 }
 
-/// `scale` may be null.
-static Registers widenThroughF32(Emitter &e, ArrayRef<Value> words, bool isFp4,
-                                 Value scale, Type element) {
+/// Takes pairs of f16.
+Registers Widener::scaleInF32(const Unscaled &unscaled, Origin origin) {
+  Value correction = e.f32(std::ldexp(1.0, unscaled.exponent));
   Registers results;
-  for (Value word : words) {
-    Widened widened =
-        isFp4
-            ? widenFp4(e, word, /*toBf16=*/false)
-            : Widened{{widenFp8Pair(e, word), widenFp8Pair(e, e.shr(word, 16))},
-                      0};
-    Value correction = e.f32(std::ldexp(1.0, widened.exponent));
-    for (Value pair : widened.pairs) {
-      Registers values = unpackPair(e, pair, e.getF16Type());
-      for (Value &value : values) {
-        value = e.createOrFold<arith::MulFOp>(value, correction);
-        if (scale)
-          value = arith::MulFOp::create(e, value, scale);
-      }
-      if (element.isF32())
-        llvm::append_range(results, values);
-      else if (element.isF16() && !isFp4 && !scale)
-        results.push_back(pair);
-      else
-        results.push_back(packPair(e, values[0], values[1], element));
+  for (Value pair : unscaled.pairs) {
+    Registers values = unpackPair(e, pair, e.getF16Type());
+    for (auto [value, row] :
+         llvm::zip(values, std::array{origin.lowRow, origin.highRow})) {
+      value = e.createOrFold<arith::MulFOp>(value, correction);
+      if (scales)
+        value =
+            arith::MulFOp::create(e, value, getScale(row, origin.column, 1));
     }
+    if (element.isF32())
+      llvm::append_range(results, values);
+    else
+      results.push_back(packPair(e, values[0], values[1], element));
   }
   return results;
 }
 
-static void lowerDequantize(Emitter &e, tile::DequantizeOp op) {
+Registers Widener::widen(Value word, Origin origin) {
+  if (isFp4 && !element.isF32())
+    return scaleInPairs(widenFp4(word, element.isBF16()), origin);
+  if (isFp4)
+    return scaleInF32(widenFp4(word, /*toBf16=*/false), origin);
+  Registers pairs = {widenFp8Pair(e, word), widenFp8Pair(e, e.shr(word, 16))};
+  return element.isF16() && !scales ? pairs : scaleInF32({pairs, 0}, origin);
+}
+
+Registers Widener::widenHalves(Value word, Origin origin) {
+  bool toBf16 = element.isBF16();
+  return scaleInPairs(
+      {placeHalves(e, word, toBf16), Placement(toBf16).exponent}, origin);
+}
+
+static LogicalResult lowerDequantize(Emitter &e, tile::DequantizeOp op) {
   Fragment codes(op.getCodes());
-  Type element = op.getType().getElementType();
-  bool isFp4 = codes.type.getElementType().isInteger(8);
-  int64_t blocks = op.getScales() ? Fragment(op.getScales()).columns : 1;
-  int64_t wordsPerBlock = codes.registersPerRow / blocks;
-  Registers all = e.get(op.getCodes()), results;
-  for (int64_t i : llvm::seq(codes.rows * blocks)) {
-    auto words = ArrayRef(all).slice(i * wordsPerBlock, wordsPerBlock);
-    int64_t row = i / blocks, block = i % blocks;
-    if (isFp4 && !element.isF32()) {
-      llvm::append_range(results, widenInPairs(e, op, words, row, block));
-      continue;
-    }
-    Value scale =
-        op.getScales() ? getScale(e, op, row, block, e.f32(1)) : nullptr;
-    llvm::append_range(results,
-                       widenThroughF32(e, words, isFp4, scale, element));
+  if (codes.packedRun % 4 != 0)
+    return op.emitOpError("needs whole words of codes in each thread");
+  Widener widener(e, op.getCodes(), op.getScales(), op.getFactor(),
+                  op.getType().getElementType());
+  Registers words = e.get(op.getCodes()), results;
+  for (int64_t i : llvm::seq(codes.size())) {
+    int64_t row = i / codes.registersPerRow;
+    int64_t column = i % codes.registersPerRow * (widener.isFp4 ? 8 : 4);
+    llvm::append_range(results, widener.widen(words[i], {row, row, column}));
   }
   e.set(op, results);
+  return success();
 }
 
 void pipe::populateDequantizePatterns(Patterns &patterns) {

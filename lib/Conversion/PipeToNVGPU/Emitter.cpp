@@ -19,16 +19,14 @@ Emitter::Emitter(const Chip &chip, const Patterns &patterns,
   thread = NVVM::ThreadIdXOp::create(*this, getI32Type());
   lane = rem(thread, kWarpThreads);
   // The shuffle tells ptxas that the whole warp has the same value.
-  Value everyone = i32(-1), own = div(thread, kWarpThreads), first = i32(0);
-  warp =
-      NVVM::ShflOp::create(*this, getI32Type(), everyone, own, first,
-                           i32(kWarpThreads - 1), NVVM::ShflKind::idx, nullptr);
+  warp = shuffle(div(thread, kWarpThreads), 0, NVVM::ShflKind::idx);
   declareSharedMemory();
 }
 
 void Emitter::enterRole(RoleOp newRole) {
   role = newRole;
-  warpInRole = sub(warp, role.getFirstWarp());
+  isRoleRepeated = contains<tile::WarpItemOp>(role);
+  warpInRole = isRoleRepeated ? i32(0) : sub(warp, role.getFirstWarp());
   // Given one address for all roles, ptxas is apt to spill it.
   declareSharedMemory();
 }
@@ -93,7 +91,8 @@ Value Emitter::getParam(host::ParamKind kind, Value view, int64_t axis,
 
   Type type = getI32Type();
   NamedAttrList attrs;
-  if (kind == host::ParamKind::TensorMap) {
+  if (kind == host::ParamKind::TensorMap ||
+      kind == host::ParamKind::RaggedMap) {
     type = LLVM::LLVMPointerType::get(context);
     attrs.set("llvm.byval", TypeAttr::get(LLVM::LLVMArrayType::get(
                                 getI8Type(), kTensorMapBytes)));
@@ -124,14 +123,30 @@ Value Emitter::getExtent(Value view, int64_t axis) {
 }
 
 Value Emitter::getFirstRow(const Fragment &fragment) {
-  if (!fragment.isWgmma)
-    return sub(thread, role.getFirstWarp() * kWarpThreads);
+  if (!fragment.isSpread())
+    return isRoleRepeated ? lane
+                          : sub(thread, role.getFirstWarp() * kWarpThreads);
+  if (fragment.isAcross())
+    return mul(rem(lane, 4), 2);
   Value warpRow = mul(warpInRole, 16);
   return add(warpRow, div(lane, 4));
 }
 
 Value Emitter::getFirstColumn(const Fragment &fragment) {
-  return fragment.isWgmma ? mul(rem(lane, 4), 2) : i32(0);
+  if (!fragment.isSpread())
+    return i32(0);
+  Value turn = fragment.isAcross() ? div(lane, 4) : rem(lane, 4);
+  return mul(div(turn, fragment.layout.getSharing()), fragment.layout.getRun());
+}
+
+Registers Emitter::getRowValues(Value vector, const Fragment &fragment) {
+  Registers values = get(vector);
+  if (!fragment.isAcross())
+    return values;
+  return llvm::map_to_vector(llvm::seq(fragment.rows), [&](int64_t row) {
+    Value owner = mul(add(getFirstRow(fragment), row % 2), 4);
+    return shuffle(values[row / 2], owner, NVVM::ShflKind::idx);
+  });
 }
 
 Value Emitter::getSlotOffset(Value slot) {
@@ -155,6 +170,17 @@ Value Emitter::getSharedView(Int offset, ArrayRef<int64_t> shape,
                               getI64IntegerAttr(kSharedSpace));
   Value shift = arith::IndexCastOp::create(*this, getIndexType(), i32(offset));
   return memref::ViewOp::create(*this, type, sharedBuffer, shift, ValueRange());
+}
+
+Value Emitter::shuffle(Value value, Int other, NVVM::ShflKind kind) {
+  Value everyone = i32(-1), lanes = i32(other);
+  return NVVM::ShflOp::create(*this, value.getType(), everyone, value, lanes,
+                              i32(kWarpThreads - 1), kind, nullptr);
+}
+
+Value Emitter::permute(Value low, Value high, Int selector) {
+  return NVVM::PermuteOp::create(*this, getI32Type(), low, high, i32(selector),
+                                 NVVM::PermuteMode::DEFAULT);
 }
 
 Value Emitter::bitcast(Value value, Type type) {

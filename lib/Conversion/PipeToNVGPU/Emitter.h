@@ -45,6 +45,9 @@ void populateDequantizePatterns(Patterns &patterns);
 void populateQuantizePatterns(Patterns &patterns);
 void populateGlobalMemoryPatterns(Patterns &patterns);
 void populateSlotPatterns(Patterns &patterns);
+void populateCopyPatterns(Patterns &patterns);
+void populateScalarAccessPatterns(Patterns &patterns);
+void populateWarpMmaPatterns(Patterns &patterns);
 void populateTransposePatterns(Patterns &patterns);
 void populateBarrierPatterns(Patterns &patterns);
 void populateWgmmaPatterns(Patterns &patterns);
@@ -69,6 +72,9 @@ public:
   Registers get(Value tile) const { return lowered.at(tile); }
   /// A scalar, or the ticket of a slot.
   Value scalar(Value value) const { return lowered.at(value).front(); }
+  Registers scalars(ValueRange values) const {
+    return llvm::map_to_vector(values, [&](Value v) { return scalar(v); });
+  }
   void set(Value value, Registers registers) {
     lowered[value] = std::move(registers);
   }
@@ -83,10 +89,18 @@ public:
   Value getFirstRow(const Fragment &fragment);
   Value getFirstColumn(const Fragment &fragment);
 
+  /// The elements of a row vector that go with the rows of `fragment`.
+  Registers getRowValues(Value vector, const Fragment &fragment);
+
   /// The slot's byte offset in shared memory, or its tensor-memory column.
   Value getSlotOffset(Value slot);
   Value getSharedPointer(Int offset);
   Value getSharedView(Int offset, ArrayRef<int64_t> shape, Type element);
+
+  /// `value` of the lane that `kind` makes of `other`.
+  Value shuffle(Value value, Int other, NVVM::ShflKind kind);
+  /// Picks four of the eight bytes of `low` and `high`, one for each nibble.
+  Value permute(Value low, Value high, Int selector);
 
   Value bitcast(Value value, Type type);
   Value makeVector(ValueRange elements);
@@ -114,6 +128,8 @@ public:
   /// The role being lowered, and this warp's index in it.
   RoleOp role;
   Value warpInRole;
+  /// Whether each warp of the CTA runs the role for itself.
+  bool isRoleRepeated = false;
   Value sharedAddress;
 
 private:

@@ -16,14 +16,28 @@ struct Fragment {
   explicit Fragment(Value tile)
       : type(tile::getTileType(tile)),
         layout(cast<LayoutAttr>(type.getEncoding())),
-        isWgmma(layout.getKind() == LayoutKind::Wgmma),
-        threadsPerRow(isWgmma ? 4 : 1), bits(type.getElementTypeBitWidth()),
-        rows(isWgmma ? 2
-                     : type.getDimSize(0) / (layout.getWarps() * kWarpThreads)),
-        columns(type.getRank() == 1 ? 1 : type.getDimSize(1) / threadsPerRow),
+        threadsPerRow(layout.getThreadsPerRow()),
+        bits(type.getElementTypeBitWidth()),
+        rows(type.getDimSize(0) * threadsPerRow /
+             (layout.getWarps() * kWarpThreads)),
+        columns(type.getRank() == 1
+                    ? 1
+                    : type.getDimSize(1) * layout.getSharing() / threadsPerRow),
+        run(isSpread() ? std::min(layout.getRun(), columns) : columns),
         isPacked(bits < 32 && (bits > 1 || type.getRank() == 2)),
-        registersPerRow(isPacked ? llvm::divideCeilSigned(columns * bits, 32)
-                                 : columns) {}
+        // What was loaded apart stays apart, so that nothing waits for it
+        // early.
+        packedRun(isInWarp() && bits > 1 ? run : columns),
+        registersPerRun(isPacked ? llvm::divideCeilSigned(packedRun * bits, 32)
+                                 : packedRun),
+        registersPerRow(columns / packedRun * registersPerRun) {}
+
+  /// Whether several threads share each row.
+  bool isSpread() const { return threadsPerRow > 1; }
+  bool isAcross() const { return layout.getKind() == LayoutKind::MmaAcross; }
+  bool isInWarp() const {
+    return isAcross() || layout.getKind() == LayoutKind::Mma;
+  }
 
   int64_t size() const { return rows * registersPerRow; }
 
@@ -31,20 +45,32 @@ struct Fragment {
     return registers.slice(row * registersPerRow, registersPerRow);
   }
 
+  /// Where a column starts among the bits of a row's registers.
+  int64_t getBit(int64_t column) const {
+    return column / packedRun * registersPerRun * 32 +
+           column % packedRun * bits;
+  }
+
   /// How far the fragment's row or column is from its first one, in the tile.
   int64_t getRowOffset(int64_t row) const {
-    return row * (isWgmma ? 8 : layout.getWarps() * kWarpThreads);
+    if (isAcross())
+      return row / 2 * 8 + row % 2;
+    return row * (isSpread() ? 8 : layout.getWarps() * kWarpThreads);
   }
   int64_t getColumnOffset(int64_t column) const {
-    return isWgmma ? column / 2 * 8 + column % 2 : column;
+    return column / run * run * threadsPerRow / layout.getSharing() +
+           column % run;
   }
 
   RankedTensorType type;
   LayoutAttr layout;
-  bool isWgmma;
   int64_t threadsPerRow, bits, rows, columns;
+  /// How many of the columns are adjacent in the tile.
+  int64_t run;
   bool isPacked;
-  int64_t registersPerRow;
+  /// So many columns are packed together, and then a new register starts.
+  int64_t packedRun;
+  int64_t registersPerRun, registersPerRow;
 };
 
 } // namespace mlir::fa4::pipe

@@ -26,6 +26,9 @@ static Patterns getPatterns(const Chip &chip) {
   populateQuantizePatterns(patterns);
   populateGlobalMemoryPatterns(patterns);
   populateSlotPatterns(patterns);
+  populateCopyPatterns(patterns);
+  populateScalarAccessPatterns(patterns);
+  populateWarpMmaPatterns(patterns);
   populateTransposePatterns(patterns);
   populateBarrierPatterns(patterns);
   if (chip.hasTensorMemory())
@@ -72,6 +75,8 @@ static LogicalResult lowerRole(Emitter &e, RoleOp role) {
 static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
                                 int64_t entryRegisters) {
   OpBuilder::InsertionGuard guard(e);
+  if (!roles.empty() && contains<tile::WarpItemOp>(roles.front()))
+    return lowerRole(e, roles.front());
   while (!roles.empty()) {
     size_t count = 1;
     while (count < roles.size() &&
@@ -140,7 +145,8 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   e.setInsertionPointToStart(setUp.thenBlock());
   for (auto [param, value] :
        llvm::zip(e.getParams(), setUp->getBlock()->getArguments()))
-    if (param.getKind() == host::ParamKind::TensorMap)
+    if (param.getKind() == host::ParamKind::TensorMap ||
+        param.getKind() == host::ParamKind::RaggedMap)
       NVVM::PrefetchOp::create(e, nullptr, nullptr, value, nullptr,
                                /*tensormap=*/true,
                                /*uniform=*/false, /*in_param_space=*/true);

@@ -8,7 +8,10 @@ using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
 static void lowerBroadcast(Emitter &e, tile::BroadcastOp op) {
-  Registers source = e.get(op.getSource()), results;
+  Registers source = tile::isTile(op.getSource())
+                         ? e.getRowValues(op.getSource(), Fragment(op))
+                         : e.get(op.getSource());
+  Registers results;
   for (Value value : source)
     results.append(Fragment(op).size() / source.size(), value);
   e.set(op, results);
@@ -25,7 +28,7 @@ static void lowerIota(Emitter &e, tile::IotaOp op) {
 /// How many of a thread's own columns are among the first `length` of the tile.
 static Value countOwnColumns(Emitter &e, const Fragment &fragment,
                              Value length) {
-  if (!fragment.isWgmma)
+  if (!fragment.isSpread())
     return length;
   Value reach = e.max(e.sub(length, e.getFirstColumn(fragment)), 0);
   Value inWholeGroups = e.mul(e.div(reach, 8), 2);
@@ -47,6 +50,26 @@ static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
   e.set(op, words);
 }
 
+static void lowerHidePieces(Emitter &e, tile::HidePiecesOp op) {
+  Fragment fragment(op);
+  Registers source = e.get(op.getSource()), hidden = e.scalars(op.getHidden());
+  int64_t width =
+      fragment.type.getDimSize(1) / static_cast<int64_t>(hidden.size());
+  Value any = e.i1(false);
+  for (Value condition : hidden)
+    any = e.createOrFold<arith::OrIOp>(condition, any);
+  auto hide = [&] {
+    Registers results;
+    for (int64_t i : llvm::seq(fragment.size()))
+      results.push_back(arith::SelectOp::create(
+          e, hidden[fragment.getColumnOffset(i % fragment.columns) / width],
+          e.f32(-INFINITY), source[i]));
+    // Pinned, or LLVM would do without the branch.
+    return e.pin(results);
+  };
+  e.set(op, e.buildIfElse(any, hide, [&] { return source; }));
+}
+
 static void lowerBlend(Emitter &e, tile::BlendOp op) {
   Fragment fragment(op);
   Registers results = e.get(op.getBase()), other = e.get(op.getOther());
@@ -63,7 +86,8 @@ static LogicalResult lowerSlice(Emitter &e, tile::SliceOp op) {
   auto column = static_cast<int64_t>(op.getColumn());
   int64_t firstBit = column / whole.threadsPerRow * whole.bits;
   int64_t shift = firstBit % 32;
-  if ((whole.isWgmma && column % tile::kColumnGroup != 0) ||
+  if (whole.isInWarp() ||
+      (whole.isSpread() && column % tile::kColumnGroup != 0) ||
       (shift != 0 && shift + part.columns * part.bits > 32))
     return op.emitOpError("must start at a register, or lie within one");
 
@@ -80,6 +104,7 @@ void pipe::populateShapePatterns(Patterns &patterns) {
   patterns.add(lowerBroadcast);
   patterns.add(lowerIota);
   patterns.add(lowerPrefixMask);
+  patterns.add(lowerHidePieces);
   patterns.add(lowerBlend);
   patterns.add(lowerSlice);
 }

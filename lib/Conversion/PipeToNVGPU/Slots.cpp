@@ -1,9 +1,8 @@
-// Moves tiles in and out of shared memory: by TMA, and to and from registers.
+// Moves tiles between slots and registers.
 
 #include "Emitter.h"
 #include "SwizzledRow.h"
 
-#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -18,77 +17,6 @@ static void lowerSlot(Emitter &e, SlotOp op) {
     ticket = e.inlineAsm("", "=r,0", e.getI32Type(), ticket, /*pinned=*/true)
                  .front();
   e.set(op, {ticket});
-}
-
-static nvgpu::TensorMapSwizzleKind getSwizzleKind(int64_t bytes) {
-  switch (bytes) {
-  case 128:
-    return nvgpu::TensorMapSwizzleKind::SWIZZLE_128B;
-  case 64:
-    return nvgpu::TensorMapSwizzleKind::SWIZZLE_64B;
-  case 32:
-    return nvgpu::TensorMapSwizzleKind::SWIZZLE_32B;
-  default:
-    return nvgpu::TensorMapSwizzleKind::SWIZZLE_NONE;
-  }
-}
-
-/// Calls `copy` with the buffer, tensor map and coordinates of each panel.
-template <typename CopyOp>
-static void forEachPanel(Emitter &e, CopyOp op,
-                         function_ref<void(Value, Value, ValueRange)> copy) {
-  RankedTensorType tile = op.getSlot().getType().getTile();
-  Panels panels(tile);
-  int64_t panelColumns = panels.width * 8 / tile.getElementTypeBitWidth();
-  auto axis = static_cast<int64_t>(op.getAxis());
-  SmallVector<int64_t> box(op.getIndices().size(), 1);
-  box[axis] = panels.rows;
-  box.back() = panelColumns;
-  Value param = e.getParam(host::ParamKind::TensorMap, op.getView(), 0, box,
-                           panels.getSwizzle());
-
-  Registers indices = llvm::map_to_vector(op.getIndices(),
-                                          [&](Value v) { return e.scalar(v); });
-  // A tensor map cannot be empty, so an empty view is given one row. Miss it.
-  indices[axis] =
-      e.select(e.equal(e.getExtent(op.getView(), axis), 0), 1, indices[axis]);
-
-  Value slot = e.getSlotOffset(op.getSlot());
-  for (int64_t panel : llvm::seq(panels.count)) {
-    Value buffer = e.getSharedView(e.add(slot, panel * panels.getBytes()), box,
-                                   tile.getElementType());
-    auto mapType = nvgpu::TensorMapDescriptorType::get(
-        e.getContext(), cast<MemRefType>(buffer.getType()),
-        getSwizzleKind(panels.getSwizzle()),
-        nvgpu::TensorMapL2PromoKind::L2PROMO_128B,
-        nvgpu::TensorMapOOBKind::OOB_ZERO,
-        nvgpu::TensorMapInterleaveKind::INTERLEAVE_NONE);
-    Value map =
-        UnrealizedConversionCastOp::create(e, mapType, param).getResult(0);
-    // Coordinates go innermost first.
-    copy(buffer, map,
-         llvm::map_to_vector(llvm::reverse(indices), [&](Value index) -> Value {
-           return arith::IndexCastOp::create(e, e.getIndexType(), index);
-         }));
-    indices.back() = e.add(indices.back(), panelColumns);
-  }
-}
-
-static void lowerCopyIn(Emitter &e, CopyInOp op) {
-  std::pair<Value, Value> barrier = getFullBarrier(e, op.getSlot());
-  forEachPanel(e, op, [&](Value buffer, Value map, ValueRange coordinates) {
-    nvgpu::TmaAsyncLoadOp::create(e, buffer, barrier.first, map, coordinates,
-                                  barrier.second, /*multicastMask=*/nullptr,
-                                  /*predicate=*/nullptr);
-  });
-}
-
-static void lowerCopyOut(Emitter &e, CopyOutOp op) {
-  forEachPanel(e, op, [&](Value buffer, Value map, ValueRange coordinates) {
-    nvgpu::TmaAsyncStoreOp::create(e, buffer, map, coordinates,
-                                   /*predicate=*/nullptr);
-  });
-  NVVM::CpAsyncBulkCommitGroupOp::create(e);
 }
 
 /// Calls `visit` with each run of a thread's registers that one instruction
@@ -120,7 +48,7 @@ static LogicalResult verifyWholeChunks(Op op, const Fragment &fragment) {
                ? success()
                : op.emitOpError("must move all of a tile of block scales");
   int64_t bits =
-      fragment.isWgmma || op.getSlot().getType().getSpace() == Space::Tensor
+      fragment.isSpread() || op.getSlot().getType().getSpace() == Space::Tensor
           ? 256
           : 128;
   if (fragment.type.getRank() == 1 ||
@@ -134,7 +62,7 @@ static void lowerReadAcross(Emitter &e, ReadAcrossOp op) {
   Fragment fragment(op);
   Value slot = e.getSlotOffset(op.getSlot());
   Value first = e.add(slot, e.mul(e.getFirstColumn(fragment), 4));
-  int64_t count = fragment.isWgmma ? 2 : 4;
+  int64_t count = fragment.isSpread() ? 2 : 4;
   Registers row, results;
   for (int64_t column = 0; column < fragment.columns; column += count) {
     Value pointer =
@@ -236,7 +164,7 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
     return writeScales(e, op, fragment), success();
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return writeTensorMemory(e, op), success();
-  if (fragment.isWgmma && fragment.type.getRank() == 2)
+  if (fragment.isSpread() && fragment.type.getRank() == 2)
     return storeMatrices(e, op, fragment), success();
 
   Registers registers = e.get(op.getValue());
@@ -258,8 +186,6 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
 
 void pipe::populateSlotPatterns(Patterns &patterns) {
   patterns.add(lowerSlot);
-  patterns.add(lowerCopyIn);
-  patterns.add(lowerCopyOut);
   patterns.add(lowerRead);
   patterns.add(lowerReadAcross);
   patterns.add(lowerWrite);

@@ -52,9 +52,7 @@ static LogicalResult lowerTranspose(Emitter &e, TransposeOp op) {
           Value upper = LLVM::ExtractValueOp::create(e, loaded, first);
           Value lower = LLVM::ExtractValueOp::create(e, loaded, first + 1);
           for (Value selector : selectors)
-            words.push_back(
-                NVVM::PermuteOp::create(e, e.getI32Type(), upper, lower,
-                                        selector, NVVM::PermuteMode::DEFAULT));
+            words.push_back(e.permute(upper, lower, selector));
         }
         NVVM::StMatrixOp::create(e, to.getPointer(row, column), words,
                                  NVVM::MMALayout::row, shape,

@@ -96,7 +96,12 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
   Value value = use.get();
   Operation *user = use.getOwner(), *producer = value.getDefiningOp();
   auto dot = dyn_cast<DotOp>(user);
-  bool needsSlot = isIssued(user) || needsAllRows(use);
+  bool isInWarp = dot && multipliesInWarp(placement->lookup(user)->role);
+  bool needsSlot = isIssued(user) || (needsAllRows(use) && !isInWarp);
+  if (isInWarp && (!dot.getScales().empty() ||
+                   dot.getLhs().getType().getElementTypeBitWidth() != 16))
+    return dot.emitOpError("runs in one warp, which multiplies only 16-bit "
+                           "floats");
   if (isa_and_nonnull<TransposeOp>(producer) && !(dot && needsAllRows(use)))
     return producer->emitOpError("may only be the right operand of a dot");
 

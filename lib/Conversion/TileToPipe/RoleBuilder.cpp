@@ -215,6 +215,8 @@ private:
   /// Whether `use` takes a slot rather than registers loaded from it.
   bool readsSlotItself(OpOperand &use) {
     auto dot = dyn_cast<DotOp>(use.getOwner());
+    if (dot && multipliesInWarp(role))
+      return false;
     return isIssuer(role) || needsAllRows(use) ||
            (dot && use.get() != dot.getAcc());
   }
@@ -338,17 +340,19 @@ private:
       return llvm::map_to_vector(values,
                                  [&](Value v) { return operands.lookup(v); });
     };
+    auto copy = [&](auto create, auto access, Value slot) {
+      create(b, slot, access.getView(), map(access.getIndices()),
+             map(access.getPieces()),
+             operands.lookupOrNull(Value(access.getValid())), access.getAxis(),
+             access.getEvictAttr());
+    };
     if (auto load = dyn_cast<LoadOp>(op))
       return send(load, Agent::Copy, [&](Value slot) {
-        CopyInOp::create(b, slot, load.getView(), map(load.getIndices()),
-                         load.getAxis());
+        copy([](auto &&...x) { CopyInOp::create(x...); }, load, slot);
       });
-    if (auto store = dyn_cast<StoreOp>(op)) {
-      CopyOutOp::create(b, operands.lookup(Value(store.getValue())),
-                        store.getView(), map(store.getIndices()),
-                        store.getAxis());
-      return;
-    }
+    if (auto store = dyn_cast<StoreOp>(op))
+      return copy([](auto &&...x) { CopyOutOp::create(x...); }, store,
+                  operands.lookup(Value(store.getValue())));
     auto dot = cast<DotOp>(op);
     Accumulator *accumulator = plan.findAccumulator(dot);
     auto multiply = [&](Value slot) {
@@ -400,6 +404,18 @@ private:
     return branch.getResult(0);
   }
 
+  /// Widening joins the product, so that no widened tile is ever held.
+  Value multiplyInWarp(DotOp dot, Value lhs, Value rhs, Value acc) {
+    Value scales, factor;
+    if (auto widen = rhs.getDefiningOp<DequantizeOp>()) {
+      rhs = widen.getCodes();
+      scales = widen.getScales();
+      factor = widen.getFactor();
+    }
+    return WarpMmaOp::create(b, dot.getType(), lhs, rhs, scales, factor,
+                             dot.getTransposed(), acc);
+  }
+
   void compute(Operation *op, IRMapping &operands) {
     auto get = [&](Value value) {
       return value ? operands.lookup(value) : value;
@@ -410,13 +426,18 @@ private:
       });
 
     auto scale = dyn_cast<ScaleRowsOp>(op);
+    auto dot = dyn_cast<DotOp>(op);
     if (auto add = dyn_cast<AddColumnsOp>(op)) {
       Value terms = ReadAcrossOp::create(b, add.getType(), get(add.getTerms()));
       Value factor =
           BroadcastOp::create(b, add.getType(), get(add.getFactor()));
       mapping.map(add.getResult(),
                   math::FmaOp::create(b, get(add.getSource()), factor, terms));
-    } else if (auto dot = dyn_cast<DotOp>(op)) {
+    } else if (dot && multipliesInWarp(role)) {
+      mapping.map(dot.getResult(),
+                  multiplyInWarp(dot, get(dot.getLhs()), get(dot.getRhs()),
+                                 get(dot.getAcc())));
+    } else if (dot) {
       if (dot.getAnchorAttr() == takesTurn)
         TakeTurnOp::create(b);
       mapping.map(dot.getResult(),

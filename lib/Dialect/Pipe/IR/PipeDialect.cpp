@@ -41,6 +41,12 @@ void PipeDialect::initialize() {
   addInterfaces<RoleConstants>();
 }
 
+int64_t LayoutAttr::getThreadsPerRow() const {
+  return getKind() == LayoutKind::Rows        ? 1
+         : getKind() == LayoutKind::MmaAcross ? 8
+                                              : 4;
+}
+
 static int64_t getRowBits(RankedTensorType tile) {
   return (tile.getRank() == 2 ? tile.getDimSize(1) : 1) *
          tile.getElementTypeBitWidth();

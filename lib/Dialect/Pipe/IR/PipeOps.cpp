@@ -37,6 +37,10 @@ LogicalResult RoleOp::verify() {
                "expected a multiple of 8 from 24 to 256 registers, got ")
            << getRegisters();
   WalkResult result = getRegion().walk([&](Operation *op) -> WalkResult {
+    if (isa<tile::WarpItemOp>(op) &&
+        (getWarps() != 1 || (*this)->getPrevNode() || (*this)->getNextNode()))
+      return op->emitOpError("needs a kernel of one role of one warp, with no "
+                             "channels");
     if (isIssuer() && tile::touchesTiles(op))
       return op->emitOpError("holds a tile in registers, which the one-warp "
                              "role ")
@@ -123,8 +127,7 @@ static LogicalResult verifyCopy(CopyOp op) {
     return op.emitOpError("cannot move block scales; a role's threads must");
   if (failed(verifySpace(op, "a slot", slot, Space::Shared)))
     return failure();
-  return tile::verifyViewAccess(op, slot.getTile(), view,
-                                op.getIndices().size(), op.getAxis());
+  return tile::verifyWindow(op, slot.getTile());
 }
 
 LogicalResult CopyInOp::verify() { return verifyCopy(*this); }
@@ -179,6 +182,19 @@ LogicalResult MmaOp::verify() {
   return tile::verifyProduct(*this, getLhs().getType().getTile(),
                              getRhs().getType().getTile(), getTransposed(),
                              getDest().getType().getTile(), scales);
+}
+
+LogicalResult WarpMmaOp::verify() {
+  RankedTensorType lhs = getLhs().getType(), rhs = getRhs().getType();
+  if (getFactor() && !getScales())
+    return emitOpError("expected scales for its factor");
+  if (getScales() || rhs.getElementTypeBitWidth() == 8) {
+    if (failed(tile::verifyQuantized(
+            *this, rhs, getScales() ? getScales().getType() : nullptr)))
+      return failure();
+    rhs = lhs.clone({rhs.getDimSize(0), tile::countValues(rhs)});
+  }
+  return tile::verifyProduct(*this, lhs, rhs, getTransposed(), getType());
 }
 
 LogicalResult RegisterMmaOp::verify() {

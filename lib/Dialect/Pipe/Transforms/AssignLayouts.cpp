@@ -1,5 +1,7 @@
 #include "fa4/Dialect/Pipe/Transforms/Passes.h"
 
+#include "WarpLayouts.h"
+
 namespace mlir::fa4::pipe {
 #define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
 #include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
@@ -25,6 +27,14 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
              << "needs a multiple of " << threads << " rows, got " << rows;
     return success();
   }
+  if (layout.getKind() != LayoutKind::Wgmma) {
+    int64_t turn =
+        layout.getRun() * layout.getThreadsPerRow() / layout.getSharing();
+    if (rows % 8 != 0 ||
+        (type.getRank() == 2 && type.getDimSize(1) % turn != 0))
+      return refuse(op, role, layout) << "cannot hold " << type;
+    return success();
+  }
   if (rows != 16 * layout.getWarps())
     return refuse(op, role, layout)
            << "needs " << 16 * layout.getWarps() << " rows, got " << rows;
@@ -44,6 +54,8 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
 static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
                                     LayoutAttr layout) {
   RankedTensorType type = slot.getTile();
+  if (layout.getKind() == LayoutKind::Mma)
+    return refuse(op, role, layout) << "exchanges no tiles with other roles";
   if (slot.getSpace() == Space::Tensor) {
     if (layout.getKind() != LayoutKind::Rows ||
         role.getWarps() != kWarpsPerGroup ||
@@ -57,6 +69,24 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
       (isa<ReadOp>(op) || type.getElementTypeBitWidth() != 16))
     return refuse(op, role, layout)
            << "exchanges tiles with shared memory only by writing 16-bit ones";
+  return success();
+}
+
+/// Checks that `op` can run with `tile` in runs that a warp's MMA chose.
+static LogicalResult verifyRuns(Operation *op, Value tile, RoleOp role,
+                                LayoutAttr layout) {
+  auto isServed = [](Operation *user) {
+    return user->hasTrait<OpTrait::Elementwise>() ||
+           isa<scf::ForOp, scf::IfOp, scf::YieldOp, WarpMmaOp, tile::LoadOp,
+               tile::StoreOp, tile::GatherOp, tile::ScatterOp,
+               tile::DequantizeOp, tile::ScaleRowsOp, tile::BroadcastOp,
+               tile::ConvertOp>(user);
+  };
+  SmallVector<Operation *> users(tile.getUsers());
+  users.push_back(op);
+  if (auto *other = llvm::find_if_not(users, isServed); other != users.end())
+    return refuse(*other, role, layout)
+           << "has runs of " << layout.getRun() << " columns here";
   return success();
 }
 
@@ -74,21 +104,37 @@ layOut(RoleOp role,
                               << " warps from warp " << role.getFirstWarp();
   auto layout = LayoutAttr::get(
       role.getContext(), multiplies ? LayoutKind::Wgmma : LayoutKind::Rows,
-      role.getWarps());
+      role.getWarps(), /*run=*/2, /*sharing=*/1);
+  if (contains<WarpMmaOp>(role)) {
+    if (role.getWarps() != 1)
+      return role.emitOpError() << role.getNameAttr()
+                                << " has warp MMAs, so it needs one warp, but "
+                                << "has " << role.getWarps();
+    layout = getPlainWarpLayout(role.getContext());
+  }
+  FailureOr<LayoutMap> chosen = inferWarpLayouts(role);
+  if (failed(chosen))
+    return failure();
 
   WalkResult result = role.getRegion().walk([&](Operation *op) -> WalkResult {
     SmallVector<Value> values(op->getResults());
     for (Region &region : op->getRegions())
       llvm::append_range(values, region.getArguments());
-    for (Value value : llvm::make_filter_range(values, tile::isTile))
-      if (failed(verifyTile(op, tile::getTileType(value), role, layout)) ||
-          failed(visit(op, value, layout)))
+    for (Value value : llvm::make_filter_range(values, tile::isTile)) {
+      LayoutAttr own = chosen->lookup_or(value, layout);
+      if (failed(verifyTile(op, tile::getTileType(value), role, own)) ||
+          (own != layout && failed(verifyRuns(op, value, role, own))) ||
+          failed(visit(op, value, own)))
         return failure();
+    }
     if (auto read = dyn_cast<ReadOp>(op))
       return verifyTransfer(op, read.getSlot().getType(), role, layout);
     if (auto write = dyn_cast<WriteOp>(op))
       return verifyTransfer(op, write.getSlot().getType(), role, layout);
     if (multiplies && isa<tile::GatherOp, tile::ScatterOp>(op))
+      return refuse(op, role, layout) << "does not give a thread whole rows";
+    if (layout.getKind() != LayoutKind::Rows &&
+        isa<tile::ReduceRowsOp, tile::QuantizeOp>(op))
       return refuse(op, role, layout) << "does not give a thread whole rows";
     if (isa<arith::ConstantOp>(op) && tile::touchesTiles(op))
       return op->emitOpError("must be a splat of a 32-bit value");
@@ -106,7 +152,18 @@ LogicalResult verifyLayouts(RoleOp role) {
   });
 }
 
+/// Uses of one uniform tile may each want another layout.
+static void unshareBroadcasts(RoleOp role) {
+  role.walk([](tile::BroadcastOp op) {
+    OpBuilder b(op);
+    while (op.getResult().hasNUsesOrMore(2))
+      op->use_begin()->set(b.clone(*op)->getResult(0));
+  });
+}
+
 static LogicalResult assignLayouts(RoleOp role) {
+  if (contains<WarpMmaOp>(role))
+    unshareBroadcasts(role);
   return layOut(role, [](Operation *, Value value, LayoutAttr layout) {
     value.setType(tile::getTileType(value).cloneWithEncoding(layout));
     return success();

@@ -133,6 +133,7 @@ static void peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
 
 static bool split(scf::ForOp loop) {
   if (loop.getUpperBound().getDefiningOp<SplitPointOp>() ||
+      contains<WarpMmaOp>(loop) ||
       !loop.getUpperBound().getType().isInteger(32) ||
       !matchPattern(loop.getStep(), m_One()))
     return false;

@@ -124,8 +124,9 @@ private:
       return ReadOp::create(b, type, read.getSlot(), read.getColumn() + first);
 
     SmallVector<Value> operands(op->getOperands());
-    if (isa<tile::LoadOp>(op)) {
-      operands.back() = b.add(operands.back(), first);
+    if (auto load = dyn_cast<tile::LoadOp>(op)) {
+      Value &column = operands[load.getIndices().size()];
+      column = b.add(column, first);
     } else if (isa<tile::DequantizeOp>(op)) {
       int64_t columns = tile::getTileType(whole).getDimSize(1);
       for (Value &part : llvm::make_filter_range(operands, tile::isTile)) {
@@ -151,11 +152,11 @@ private:
       WriteOp::create(b, chunk, write.getSlot(), write.getColumn() + first);
       return;
     }
-    auto store = cast<tile::StoreOp>(sink);
-    SmallVector<Value> indices(store.getIndices());
-    indices.back() = b.add(indices.back(), first);
-    tile::StoreOp::create(b, store.getAnchor(), chunk, store.getView(), indices,
-                          store.getAxis());
+    ValueRange indices = cast<tile::StoreOp>(sink).getIndices();
+    Value column = b.add(indices.back(), first);
+    auto store = cast<tile::StoreOp>(b.clone(*sink));
+    store.getValueMutable().assign(chunk);
+    store.getIndicesMutable()[indices.size() - 1].assign(column);
   }
 
   void delayRelease(ReadOp read) {
@@ -177,9 +178,12 @@ private:
 struct StreamColumns : impl::StreamColumnsPassBase<StreamColumns> {
   void runOnOperation() override {
     SmallVector<Operation *> sinks;
-    getOperation().walk([&](Operation *op) {
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<WriteOp, tile::StoreOp>(op))
         sinks.push_back(op);
+      // Its runs of columns cannot be sliced.
+      bool isWarpRole = isa<RoleOp>(op) && contains<WarpMmaOp>(op);
+      return isWarpRole ? WalkResult::skip() : WalkResult::advance();
     });
     for (Operation *sink : sinks) {
       Value value = sink->getOperand(0);

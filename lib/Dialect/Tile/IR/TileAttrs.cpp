@@ -76,12 +76,15 @@ LogicalResult RingAttr::verify(ErrorFn emitError, ArrayAttr members,
   return verifyRange(emitError, "depth", depth, 1, 16);
 }
 
-LogicalResult ScheduleAttr::verify(
-    ErrorFn emitError, std::optional<int64_t> rows, std::optional<int64_t> keys,
-    std::optional<int64_t> parts, BoolAttr, std::optional<int64_t> rescaleSlack,
-    std::optional<int64_t> polynomial, ArrayAttr roles, ArrayAttr rings) {
+LogicalResult ScheduleAttr::verify(ErrorFn emitError,
+                                   std::optional<int64_t> rows,
+                                   std::optional<int64_t> keys,
+                                   std::optional<int64_t> parts, BoolAttr,
+                                   std::optional<int64_t> rescaleSlack,
+                                   std::optional<int64_t> polynomial, BoolAttr,
+                                   BoolAttr, ArrayAttr roles, ArrayAttr rings) {
   return success(
-      succeeded(verifyRange(emitError, "rows", rows, 64, 512, 64)) &&
+      succeeded(verifyRange(emitError, "rows", rows, 8, 512, 8)) &&
       succeeded(verifyRange(emitError, "keys", keys, 16, 256, 16)) &&
       succeeded(verifyRange(emitError, "parts", parts, 1, 4)) &&
       // Probabilities reach 2^slack and must fit f16.
@@ -105,11 +108,13 @@ void Schedule::amend(ScheduleAttr attr) {
   take(persistent, attr.getPersistent());
   take(rescaleSlack, attr.getRescaleSlack());
   take(polynomial, attr.getPolynomial());
+  take(l2Order, attr.getL2Order());
+  take(l2Hints, attr.getL2Hints());
   take(roles, attr.getRoles());
   take(rings, attr.getRings());
 }
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
   return ScheduleAttr::get(context, rows, keys, parts, persistent, rescaleSlack,
-                           polynomial, roles, rings);
+                           polynomial, l2Order, l2Hints, roles, rings);
 }

@@ -60,9 +60,20 @@ LogicalResult tile::verifyViewAccess(Operation *op, RankedTensorType tile,
   return verifyAxis(op, axis, view.getRank() - (tile.getRank() - 1));
 }
 
-/// Checks that `codes` and `scales`, which may be null, are of one format.
-static LogicalResult verifyQuantized(Operation *op, RankedTensorType codes,
-                                     RankedTensorType scales) {
+LogicalResult tile::verifyPieces(Operation *op, RankedTensorType tile,
+                                 size_t pieces, int64_t axis) {
+  auto count = static_cast<int64_t>(1 + pieces / 2);
+  if (pieces == 0 || (pieces % 2 == 0 && axis != 0 &&
+                      tile.getDimSize(0) % (count * kPieceRows) == 0))
+    return success();
+  return op->emitOpError("expected two indices for each further piece of a "
+                         "multiple of ")
+         << kPieceRows << " rows along a later axis than 0, got " << pieces
+         << " for " << tile;
+}
+
+LogicalResult tile::verifyQuantized(Operation *op, RankedTensorType codes,
+                                    RankedTensorType scales) {
   bool isFp4 = codes.getElementType().isInteger(8);
   if (!(isFp4 || isa<Float8E4M3FNType>(codes.getElementType())) ||
       (scales ? !isFp4 && getBlockSize(scales) != 32 : isFp4))
@@ -165,27 +176,45 @@ LogicalResult ExtentOp::verify() {
   return verifyAxis(*this, getAxis(), getView().getType().getRank());
 }
 
+template <typename Op>
+static LogicalResult verifyInterleaving(Op op) {
+  ViewType view = op.getView().getType();
+  if (!op.getInterleaved() ||
+      (view.getRank() == 4 && ShapedType::isStatic(view.getShape()[1]) &&
+       view.getShape()[1] % 4 == 0 && view.getShape()[3] > 0))
+    return success();
+  return op.emitOpError("expected an interleaved view to have four axes, a "
+                        "multiple of 4 tokens and a static last axis, got ")
+         << view;
+}
+
 LogicalResult LoadOp::verify() {
-  return verifyViewAccess(*this, getType(), getView().getType(),
-                          getIndices().size(), getAxis());
+  if (getInterleaved() && (getAxis() != 1 || getType().getRank() != 2))
+    return emitOpError("expected an interleaved tile to lie along axis 1");
+  return success(succeeded(verifyWindow(*this, getType())) &&
+                 succeeded(verifyInterleaving(*this)));
 }
 
 LogicalResult StoreOp::verify() {
-  return verifyViewAccess(*this, getValue().getType(), getView().getType(),
-                          getIndices().size(), getAxis());
+  return verifyWindow(*this, getValue().getType());
 }
 
 template <typename Op>
 static LogicalResult verifyRowAccess(Op op, RankedTensorType tile) {
   ViewType view = op.getView().getType();
-  if (view.getRank() == 0 || ShapedType::isDynamic(view.getShape().back()) ||
-      view.getShape().back() % std::max<int64_t>(tile.getDimSize(1), 1) != 0)
+  if (tile.getRank() == 2 &&
+      (view.getRank() == 0 || ShapedType::isDynamic(view.getShape().back()) ||
+       (view.getShape().back() > tile.getDimSize(1) &&
+        view.getShape().back() % std::max<int64_t>(tile.getDimSize(1), 1) !=
+            0)))
     return op.emitOpError("expected a view whose last axis is a static "
                           "multiple of ")
            << tile.getDimSize(1) << ", got " << view;
   for (Value index : op.getIndices())
     if (failed(verifySameRows(op, tile, getTileType(index))))
       return failure();
+  if (failed(verifyInterleaving(op)))
+    return failure();
   return verifyViewAccess(op, RankedTensorType::get(1, tile.getElementType()),
                           view, op.getIndices().size(), /*axis=*/0);
 }
@@ -196,19 +225,35 @@ LogicalResult ScatterOp::verify() {
   return verifyRowAccess(*this, getValue().getType());
 }
 
-template <typename Op>
-static LogicalResult verifyElementAccess(Op op) {
-  ViewType view = op.getView().getType();
-  if (view.getRank() != static_cast<int64_t>(op.getIndices().size()) ||
-      !view.getElementType().isF32())
-    return op.emitOpError("expected a view of f32 with ")
-           << op.getIndices().size() << " axes, got " << view;
+static LogicalResult verifyView(Operation *op, ViewType view, size_t rank,
+                                Type element) {
+  if (view.getShape().size() != rank || view.getElementType() != element)
+    return op->emitOpError("expected a view of ")
+           << element << " with " << rank << " axes, got " << view;
   return success();
 }
 
-LogicalResult LoadScalarOp::verify() { return verifyElementAccess(*this); }
-LogicalResult StoreScalarOp::verify() { return verifyElementAccess(*this); }
-LogicalResult StoreMaxOp::verify() { return verifyElementAccess(*this); }
+template <typename Op>
+static LogicalResult verifyElementAccess(Op op, Type element) {
+  return verifyView(op, op.getView().getType(), op.getIndices().size(),
+                    element);
+}
+
+LogicalResult LoadScalarOp::verify() {
+  return verifyElementAccess(*this, getType());
+}
+
+LogicalResult StoreScalarOp::verify() {
+  return verifyElementAccess(*this, getValue().getType());
+}
+
+LogicalResult StoreMaxOp::verify() {
+  return verifyElementAccess(*this, getValues().getType().getElementType());
+}
+
+LogicalResult CountBelowOp::verify() {
+  return verifyView(*this, getView().getType(), 1, getType());
+}
 
 LogicalResult DotOp::verify() {
   return verifyProduct(*this, getLhs().getType(), getRhs().getType(),
@@ -284,6 +329,14 @@ LogicalResult BroadcastOp::verify() {
 
 LogicalResult PrefixMaskOp::verify() {
   return verifySameRows(*this, getLengths().getType(), getType());
+}
+
+LogicalResult HidePiecesOp::verify() {
+  auto count = static_cast<int64_t>(getHidden().size());
+  if (count == 0 || getType().getDimSize(1) % (count * kColumnGroup) != 0)
+    return emitOpError("expected pieces of whole groups of columns, got ")
+           << count << " for " << getType();
+  return success();
 }
 
 LogicalResult SliceOp::verify() {

@@ -93,7 +93,10 @@ SmallVector<Operation *> Placement::getOps(RoleAttr role,
 /// Checks that a role of this size can run `op`.
 static LogicalResult verifyCanRun(Operation *op, RoleAttr role,
                                   bool dotsAreIssued) {
-  bool isIssued = isa<DotOp>(op) && dotsAreIssued;
+  bool isIssued = isa<DotOp>(op) && dotsAreIssued && !multipliesInWarp(role);
+  if (auto load = dyn_cast<LoadOp>(op);
+      load && load.getInterleaved() && isIssuer(role))
+    return load.emitOpError("is interleaved, so a role's threads must run it");
   if (isa<LoadOp, StoreOp>(op) || isIssuer(role) == isIssued)
     return success();
   return op->emitOpError() << getAnchor(op) << " needs a role of "

@@ -74,6 +74,12 @@ private:
     return isRowwise(user) && !needsAllRows(use);
   }
 
+  static bool isInPieces(Operation *op) {
+    return TypeSwitch<Operation *, bool>(op)
+        .Case<LoadOp, StoreOp>([](auto op) { return countPieces(op) > 1; })
+        .Default([](Operation *) { return false; });
+  }
+
   LogicalResult verify() {
     for (Value value : rowwise) {
       int64_t rows = getTileType(value).getDimSize(0);
@@ -84,8 +90,10 @@ private:
       if (op && !isa<scf::ForOp>(op) && !op->hasTrait<OpTrait::Elementwise>() &&
           !isa_and_nonnull<TileDialect>(op->getDialect()))
         return op->emitOpError("cannot be split by rows");
+      if (op && (isInPieces(op) || isa<ReduceRowsOp>(op)))
+        return op->emitOpError("cannot be split by rows");
       for (OpOperand &use : value.getUses())
-        if (!isSplit(use))
+        if (!isSplit(use) || isInPieces(use.getOwner()))
           return use.getOwner()->emitOpError(
               "needs the whole of a tile whose rows are being split");
     }
@@ -120,10 +128,16 @@ private:
       firstRow.set(
           b.add(firstRow.get(), part * getTileType(tile).getDimSize(0)));
     };
+    auto advanceWindow = [&](auto access, Value tile) {
+      advance(access.getIndicesMutable()[access.getAxis()], tile);
+      if (Value valid = access.getValid())
+        access.getValidMutable().assign(
+            b.sub(valid, part * getTileType(tile).getDimSize(0)));
+    };
     if (auto load = dyn_cast<LoadOp>(copy))
-      advance(load.getIndicesMutable()[load.getAxis()], load);
+      advanceWindow(load, load);
     else if (auto store = dyn_cast<StoreOp>(copy))
-      advance(store.getIndicesMutable()[store.getAxis()], store.getValue());
+      advanceWindow(store, store.getValue());
     else if (auto iota = dyn_cast<IotaOp>(copy))
       advance(iota.getStartMutable(), iota);
   }

@@ -34,11 +34,24 @@ def Pipe_LayoutAttr : AttrDef<Pipe_Dialect, "Layout"> {
       tensor memory is read.
     - `wgmma`: each warp holds 16 rows, and a row is spread over four threads
       in pairs of columns. This is how `wgmma` accumulates.
+    - `mma`: one warp holds the tile. Lanes 4g to 4g + 3 hold row g of every 8,
+      and take turns at a `run` of columns. `mma.sync` contracts such columns.
+    - `mma_across`: lanes t, t + 4, ... hold rows 2t and 2t + 1 of every 8, and
+      take turns likewise. `mma.sync` contracts such rows.
 
+    `sharing` lanes in turn hold the same run, as of one block's scale.
     A thread holds a row vector's element for each row that it has a part of.
   }];
-  let parameters = (ins EnumParameter<Pipe_LayoutKind>:$kind, "int64_t":$warps);
-  let assemblyFormat = "`<` $kind `,` `warps` `=` $warps `>`";
+  let parameters = (ins EnumParameter<Pipe_LayoutKind>:$kind, "int64_t":$warps,
+                        DefaultValuedParameter<"int64_t", "2">:$run,
+                        DefaultValuedParameter<"int64_t", "1">:$sharing);
+  let assemblyFormat = [{
+    `<` $kind `,` `warps` `=` $warps (`,` `run` `=` $run^)?
+    (`shared` `by` $sharing^)? `>`
+  }];
+  let extraClassDeclaration = [{
+    int64_t getThreadsPerRow() const;
+  }];
 }
 
 class Pipe_Buffer<string name, string typeMnemonic, string what>

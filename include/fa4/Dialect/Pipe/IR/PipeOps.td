@@ -183,17 +183,16 @@ def Pipe_PassTurnOp : Pipe_RoleBodyOp<"pass_turn"> {
 
 // Filling and using slots
 
-class Pipe_CopyOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
+class Pipe_CopyOp<string mnemonic, string what>
+    : Pipe_RoleBodyOp<mnemonic, [AttrSizedOperandSegments]> {
   let summary = what;
   let description = [{
     Indices and bounds are those of `fa4_tile.load` and `fa4_tile.store`.
   }];
-  let arguments = (ins Pipe_Slot:$slot, Tile_View:$view, Variadic<I32>:$indices,
-                       I64Attr:$axis);
-  let assemblyFormat = [{
-    $slot `,` $view `[` $indices `]` `axis` $axis attr-dict
-    `:` qualified(type($slot)) `,` qualified(type($view))
-  }];
+  let arguments = !con((ins Pipe_Slot:$slot), Tile_Window);
+  let assemblyFormat = !strconcat("$slot `,`", Tile_WindowFormat, [{
+    attr-dict `:` qualified(type($slot)) `,` qualified(type($view))
+  }]);
   let hasVerifier = 1;
 }
 
@@ -289,6 +288,27 @@ def Pipe_RegisterMmaOp : Pipe_RoleBodyOp<"register_mma", [
     (`async` $async^)? $lhs `,` $rhs (`transposed` $transposed^)?
     (`plus` $acc^)? attr-dict
     `:` type($lhs) `,` qualified(type($rhs)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Pipe_WarpMmaOp : Pipe_RoleBodyOp<"warp_mma", [Pure, AttrSizedOperandSegments,
+    OptionalTypesMatchWith<"the accumulator has the result's type", "result",
+                           "acc", "$_self">]> {
+  let summary = "a matrix product within the registers of one warp";
+  let description = [{
+    `fa4_tile.dot` of 16-bit floats. `rhs` may instead be the operands of a
+    `fa4_tile.dequantize`, which then widens each word just before its use.
+  }];
+  let arguments = (ins Tile_Shaped<[BF16, F16], [2], "tile of 16-bit floats">:$lhs,
+                       Tile_Matrix:$rhs, Optional<Tile_Scales>:$scales,
+                       Optional<F32>:$factor, UnitAttr:$transposed,
+                       Optional<Tile_F32>:$acc);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`scales` $scales^)? (`times` $factor^)?
+    (`transposed` $transposed^)? (`plus` $acc^)? attr-dict
+    `:` type($lhs) `,` type($rhs) (`,` type($scales)^)? `->` type($result)
   }];
   let hasVerifier = 1;
 }

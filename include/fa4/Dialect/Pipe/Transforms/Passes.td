@@ -65,14 +65,17 @@ def SplitMaskedLoopsPass : PipePass<"split-masked-loops"> {
     If the lengths of a `prefix_mask` grow with the loop's counter, the mask
     hides nothing from some iteration on. The loop is split there, and the
     second half has no mask. A mask that provably hides nothing from the start
-    is dropped instead.
+    is dropped instead. Loops of warp MMAs, whose few scores are cheap to mask,
+    stay whole.
   }];
 }
 
 def AssignLayoutsPass : PipePass<"assign-layouts"> {
   let summary = "Spread each tile in registers over its role's threads";
   let description = [{
-    A role with register MMAs uses the `wgmma` layout and any other uses `rows`.
+    A role with register MMAs uses the `wgmma` layout. One with warp MMAs uses
+    `mma`, and gives their factors runs that suit 16-byte loads. Any other role
+    uses `rows`.
     Tiles change layout only by passing through a channel; an op that its role's
     layout cannot serve is an error.
   }];

@@ -28,11 +28,15 @@ namespace mlir::fa4::tile {
 /// register layout gives a thread the same share of every group.
 constexpr int64_t kColumnGroup = 8;
 
+/// The rows of each piece of a tile are a multiple of this.
+constexpr int64_t kPieceRows = 16;
+
 /// No chip has room for a tile with more rows or columns.
 constexpr int64_t kMaxTileExtent = 1024;
 
-/// The discardable attribute with which an op amends its schedule.
+/// The discardable attributes with which an op amends its schedules.
 constexpr StringLiteral kScheduleAttrName = "fa4_tile.schedule";
+constexpr StringLiteral kDecodeScheduleAttrName = "fa4_tile.decode_schedule";
 
 inline bool isTile(Value value) {
   return isa<RankedTensorType>(value.getType());
@@ -63,6 +67,24 @@ StringAttr getAnchor(Operation *op);
 LogicalResult verifyViewAccess(Operation *op, RankedTensorType tile,
                                ViewType view, size_t indices, int64_t axis);
 
+/// How many pieces the tile of a load, a store or a copy lies in.
+template <typename Op>
+int64_t countPieces(Op op) {
+  return 1 + static_cast<int64_t>(op.getPieces().size()) / 2;
+}
+
+/// Checks that `tile` can be cut for these `pieces`.
+LogicalResult verifyPieces(Operation *op, RankedTensorType tile, size_t pieces,
+                           int64_t axis);
+
+template <typename Op>
+LogicalResult verifyWindow(Op op, RankedTensorType tile) {
+  return success(
+      succeeded(verifyViewAccess(op, tile, op.getView().getType(),
+                                 op.getIndices().size(), op.getAxis())) &&
+      succeeded(verifyPieces(op, tile, op.getPieces().size(), op.getAxis())));
+}
+
 /// How many values a row of `tile` stands for: a byte holds two FP4 codes.
 inline int64_t countValues(RankedTensorType tile) {
   return tile.getDimSize(1) * (tile.getElementType().isInteger(8) ? 2 : 1);
@@ -72,6 +94,10 @@ inline int64_t countValues(RankedTensorType tile) {
 inline int64_t getBlockSize(RankedTensorType scales) {
   return isa<Float8E4M3FNType>(scales.getElementType()) ? 16 : 32;
 }
+
+/// Checks that `codes` and `scales`, which may be null, are of one format.
+LogicalResult verifyQuantized(Operation *op, RankedTensorType codes,
+                              RankedTensorType scales);
 
 /// Whether each row of the user's result depends on all rows of this operand.
 bool needsAllRows(OpOperand &use);
@@ -102,6 +128,7 @@ struct Schedule {
   std::optional<int64_t> rows, keys, parts;
   BoolAttr persistent;
   std::optional<int64_t> rescaleSlack, polynomial;
+  BoolAttr l2Order, l2Hints;
   ArrayAttr roles, rings;
 };
 

@@ -21,7 +21,8 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
     Roles take consecutive warps, in the order they are listed. A role of one
     warp issues asynchronous work: TMA copies and tensor-memory MMAs. A larger
     role, or one that `computes`, works on tiles in registers, of which each
-    thread may use `registers`.
+    thread may use `registers`. One warp that `computes` also keeps the factors
+    of its dots there.
 
     `steps` names the role's anchors in the order it runs them. Names that a
     kernel lacks are skipped. Steps that are also in `lagging` run one
@@ -57,6 +58,8 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     | `persistent` | whether a CTA loops over work items |
     | `rescale_slack` | how far, in powers of two, a running maximum may lag |
     | `polynomial` | how many of every 128 exponentials avoid MUFU; a multiple of 8 |
+    | `l2_order` | whether work is ordered so that concurrent items share L2 |
+    | `l2_hints` | whether copies tell L2 what to keep |
     | `roles`, `rings` | lists of `#fa4_tile.role` and `#fa4_tile.ring` |
 
     Every field is optional, so that one schedule can amend another. A pass
@@ -65,6 +68,7 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
   let parameters = (ins OptionalInt:$rows, OptionalInt:$keys, OptionalInt:$parts,
                         OptionalParameter<"BoolAttr">:$persistent,
                         OptionalInt:$rescale_slack, OptionalInt:$polynomial,
+                        Condition:$l2_order, Condition:$l2_hints,
                         OptionalParameter<"ArrayAttr">:$roles,
                         OptionalParameter<"ArrayAttr">:$rings);
 }
@@ -73,7 +77,9 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
   let summary = "one line of a schedule table";
   let description = [{
     Amends the schedule with `set` if the problem meets every condition given.
-    `dim` and `dim_v` are upper bounds. The others say whether:
+    `dim`, `dim_v`, `rows` (the queries that share a KV head) and `key_bytes`
+    (of one key and its value, without scales) are upper bounds. The others say
+    whether:
 
     | Condition | |
     |---|---|
@@ -83,13 +89,15 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
     | `key_term` | the op has that operand |
+    | `ragged` | sequences have lengths of their own |
   }];
   let parameters = (ins OptionalParameter<"StringAttr">:$chip,
                         OptionalInt:$dim, OptionalInt:$dim_v,
+                        OptionalInt:$rows, OptionalInt:$key_bytes,
                         Condition:$causal, Condition:$widens,
                         Condition:$widens_fp8, Condition:$fp8_qk,
                         Condition:$scaled_qk, Condition:$fp8_pv,
-                        Condition:$key_term,
+                        Condition:$key_term, Condition:$ragged,
                         "ScheduleAttr":$set);
   let genVerifyDecl = 0;
 }

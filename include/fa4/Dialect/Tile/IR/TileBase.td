@@ -3,6 +3,7 @@
 #ifndef FA4_DIALECT_TILE_BASE_TD
 #define FA4_DIALECT_TILE_BASE_TD
 
+include "fa4/Dialect/Tile/IR/TileEnums.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 
@@ -53,5 +54,14 @@ def Tile_Codes : Tile_Shaped<[I8, F8E4M3FN], [2], "tile of FP4 pairs or FP8">;
 def Tile_Scales : Tile_Shaped<[F8E4M3FN, F8E8M0FNU], [2], "tile of block scales">;
 def Tile_F32Rows : Tile_Shaped<[F32], [1], "row vector of f32">;
 def Tile_I32Rows : Tile_Shaped<[I32], [1], "row vector of i32">;
+
+// Where a tile lies in a view, as `fa4_tile.load` explains.
+defvar Tile_Window = (ins Tile_View:$view, Variadic<I32>:$indices,
+                          Variadic<I32>:$pieces, Optional<I32>:$valid,
+                          I64Attr:$axis, OptionalAttr<Tile_Eviction>:$evict);
+defvar Tile_WindowFormat = [{
+  $view `[` $indices `]` (`then` ` ` `[` $pieces^ `]`)? `axis` $axis
+  (`valid` $valid^)? (`evict` $evict^)?
+}];
 
 #endif // FA4_DIALECT_TILE_BASE_TD

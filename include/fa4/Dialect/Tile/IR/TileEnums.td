@@ -10,4 +10,9 @@ def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "row reduction", [
   let cppNamespace = "::mlir::fa4::tile";
 }
 
+def Tile_Eviction : I32EnumAttr<"Eviction", "when L2 should drop the data", [
+    I32EnumAttrCase<"First", 0, "first">, I32EnumAttrCase<"Last", 1, "last">]> {
+  let cppNamespace = "::mlir::fa4::tile";
+}
+
 #endif // FA4_DIALECT_TILE_ENUMS_TD

@@ -4,7 +4,6 @@
 #define FA4_DIALECT_TILE_OPS_TD
 
 include "fa4/Dialect/Tile/IR/TileAttrs.td"
-include "fa4/Dialect/Tile/IR/TileEnums.td"
 include "fa4/Dialect/Tile/IR/TileInterfaces.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
@@ -54,6 +53,14 @@ def Tile_GridSizeOp : Tile_GridOp<"grid_size", "the number of CTAs"> {
   }];
 }
 
+def Tile_WarpItemOp : Tile_GridOp<"warp_item", "this warp's own work item"> {
+  let description = [{
+    A kernel that asks for this has one role, of one warp. Each of the four
+    warps of CTA c runs it for itself, with the items 4c to 4c + 3.
+  }];
+}
+def Tile_L2BytesOp : Tile_GridOp<"l2_bytes", "the size of the device's L2 cache">;
+
 def Tile_ExtentOp : Tile_Op<"extent", [Pure]> {
   let summary = "the size of a view along one axis";
   let arguments = (ins Tile_View:$view, I64Attr:$axis);
@@ -75,72 +82,126 @@ def Tile_TripCountOp : Tile_Op<"trip_count", [Pure]> {
 
 // Device memory
 
-def Tile_LoadOp : Tile_AnchorOp<"load", [MemoryEffects<[MemRead]>]> {
+def Tile_LoadOp : Tile_AnchorOp<"load", [AttrSizedOperandSegments,
+                                         MemoryEffects<[MemRead]>]> {
   let summary = "reads a tile from a view";
   let description = [{
     The tile starts at `indices`. Its rows run along `axis` and its columns
-    along the last axis. Elements past the view's end read as zero.
-    `aligned` requires of the view what TMA does, where threads load the tile.
+    along the last axis. Elements past the view's end read as zero, as do the
+    rows from `valid` on.
+
+    A tile may lie in several equal pieces, as in pages. Each one after the
+    first has two `pieces`, which replace the indices of axis 0 and of `axis`.
+
+    `evict` is a hint for TMA. The rest applies where threads load the tile:
+    `aligned` requires of the view what TMA does, and `interleaved` is the
+    `scale_layout` of `fa4.dequantize`.
 
     ```mlir
     %k = fa4_tile.load "k" %view[%b, %token, %h, %c0] axis 1
         : !fa4_tile.view<?x?x8x128xbf16> -> tensor<128x128xbf16>
+    %v = fa4_tile.load "v" %pages[%p0, %c0, %h, %c0] then [%p1, %c0] axis 1
+        valid %n : !fa4_tile.view<?x16x8x128xbf16> -> tensor<32x128xbf16>
     ```
   }];
-  let arguments = (ins StrAttr:$anchor, Tile_View:$view, Variadic<I32>:$indices,
-                       I64Attr:$axis, UnitAttr:$aligned);
+  let arguments = !con((ins StrAttr:$anchor), Tile_Window,
+                       (ins UnitAttr:$aligned, UnitAttr:$interleaved));
   let results = (outs Tile_Any:$result);
-  let assemblyFormat = [{
-    $anchor $view `[` $indices `]` `axis` $axis (`aligned` $aligned^)? attr-dict
+  let assemblyFormat = !strconcat("$anchor", Tile_WindowFormat, [{
+    (`aligned` $aligned^)? (`interleaved` $interleaved^)? attr-dict
     `:` qualified(type($view)) `->` type($result)
-  }];
+  }]);
+  let builders = [
+    OpBuilder<(ins "Type":$type, "StringRef":$anchor, "Value":$view,
+                   "ValueRange":$indices, "int64_t":$axis), [{
+      build($_builder, $_state, type, anchor, view, indices, {}, nullptr, axis,
+            nullptr);
+    }]>];
 }
 
-def Tile_StoreOp : Tile_AnchorOp<"store", [MemoryEffects<[MemWrite]>]> {
+def Tile_StoreOp : Tile_AnchorOp<"store", [AttrSizedOperandSegments,
+                                           MemoryEffects<[MemWrite]>]> {
   let summary = "writes a tile to a view";
   let description = [{
-    The reverse of `fa4_tile.load`. Elements past the view's end are dropped.
+    The reverse of `fa4_tile.load`. What that would read as zero is dropped.
   }];
-  let arguments = (ins StrAttr:$anchor, Tile_Any:$value, Tile_View:$view,
-                       Variadic<I32>:$indices, I64Attr:$axis);
-  let assemblyFormat = [{
-    $anchor $value `,` $view `[` $indices `]` `axis` $axis attr-dict
-    `:` type($value) `->` qualified(type($view))
-  }];
+  let arguments = !con((ins StrAttr:$anchor, Tile_Any:$value), Tile_Window,
+                       (ins UnitAttr:$aligned));
+  let assemblyFormat = !strconcat("$anchor $value `,`", Tile_WindowFormat, [{
+    (`aligned` $aligned^)? attr-dict `:` type($value) `->` qualified(type($view))
+  }]);
+  let builders = [
+    OpBuilder<(ins "StringRef":$anchor, "Value":$value, "Value":$view,
+                   "ValueRange":$indices, "int64_t":$axis), [{
+      build($_builder, $_state, anchor, value, view, indices, {}, nullptr, axis,
+            nullptr);
+    }]>];
 }
 
 def Tile_GatherOp : Tile_AnchorOp<"gather", [MemoryEffects<[MemRead]>]> {
   let summary = "reads each row of a tile from its own place in a view";
   let description = [{
     There is a row vector of indices for each axis. The last one counts whole
-    rows of the tile, of which that axis holds a static number. A row out of
-    range reads as zeros. `aligned` requires of the view what TMA does.
+    rows of the tile, of which that axis holds a static number, or part of one.
+    What is out of range reads as zeros.
+    A row vector has rows of one element. `aligned` and
+    `interleaved` are as in `fa4_tile.load`, with tokens along axis 1.
   }];
   let arguments = (ins StrAttr:$anchor, Tile_View:$view,
-                       Variadic<Tile_I32Rows>:$indices, UnitAttr:$aligned);
-  let results = (outs Tile_Matrix:$result);
+                       Variadic<Tile_I32Rows>:$indices, UnitAttr:$aligned,
+                       UnitAttr:$interleaved);
+  let results = (outs Tile_Any:$result);
   let assemblyFormat = [{
-    $anchor $view `[` $indices `]` (`aligned` $aligned^)? attr-dict
+    $anchor $view `[` $indices `]` (`aligned` $aligned^)?
+    (`interleaved` $interleaved^)? attr-dict
     `:` qualified(type($view)) `[` type($indices) `]` `->` type($result)
   }];
 }
 
 def Tile_ScatterOp : Tile_AnchorOp<"scatter", [MemoryEffects<[MemWrite]>]> {
   let summary = "the reverse of `fa4_tile.gather`";
-  let arguments = (ins StrAttr:$anchor, Tile_Matrix:$value, Tile_View:$view,
-                       Variadic<Tile_I32Rows>:$indices, UnitAttr:$aligned);
+  let arguments = (ins StrAttr:$anchor, Tile_Any:$value, Tile_View:$view,
+                       Variadic<Tile_I32Rows>:$indices, UnitAttr:$aligned,
+                       UnitAttr:$interleaved);
   let assemblyFormat = [{
-    $anchor $value `,` $view `[` $indices `]` (`aligned` $aligned^)? attr-dict
+    $anchor $value `,` $view `[` $indices `]` (`aligned` $aligned^)?
+    (`interleaved` $interleaved^)? attr-dict
     `:` type($value) `->` qualified(type($view)) `[` type($indices) `]`
   }];
 }
 
-def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure]> {
-  let summary = "reads one element of an input, which must be in range";
-  let arguments = (ins Tile_View:$view, Variadic<I32>:$indices);
-  let results = (outs F32:$result);
+def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure, AttrSizedOperandSegments,
+    TypesMatchWith<"the result is an element of the view", "view", "result",
+                   "::llvm::cast<ViewType>($_self).getElementType()">,
+    OptionalTypesMatchWith<"the default is an element of the view", "view",
+        "otherwise", "::llvm::cast<ViewType>($_self).getElementType()">]> {
+  let summary = "reads one element of an input";
+  let description = [{
+    Out of range it gives `otherwise`. Without that, it must be in range.
+  }];
+  let arguments = (ins Tile_View:$view, Variadic<I32>:$indices,
+                       Optional<AnyTypeOf<[F32, I32]>>:$otherwise);
+  let results = (outs AnyTypeOf<[F32, I32]>:$result);
   let assemblyFormat = [{
-    $view (`[` $indices^ `]`)? attr-dict `:` qualified(type($view))
+    $view (`[` $indices^ `]`)? (`or` $otherwise^)? attr-dict
+    `:` qualified(type($view))
+  }];
+  let builders = [
+    OpBuilder<(ins "Value":$view, "ValueRange":$indices), [{
+      build($_builder, $_state, view, indices, Value());
+    }]>];
+  let hasVerifier = 1;
+}
+
+def Tile_CountBelowOp : Tile_Op<"count_below", [Pure]> {
+  let summary = "searches an input of increasing offsets";
+  let description = [{
+    How many `i` have `max(view[i], 0) + i * step < limit`.
+  }];
+  let arguments = (ins Tile_View:$view, I32:$limit, I32Attr:$step);
+  let results = (outs I32:$result);
+  let assemblyFormat = [{
+    $view `,` $limit `step` $step attr-dict `:` qualified(type($view))
   }];
   let hasVerifier = 1;
 }
@@ -212,6 +273,19 @@ def Tile_ReduceOp : Tile_AnchorOp<"reduce", [Pure]> {
     ($anchor^)? `kind` $kind $source attr-dict
     `:` type($source) `->` type($result)
   }];
+}
+
+def Tile_ReduceRowsOp : Tile_Op<"reduce_rows", [Pure,
+    AllTypesMatch<["source", "result"]>]> {
+  let summary = "gives each row the sum or maximum of its group of rows";
+  let description = [{
+    Groups are `count` adjacent rows, a power of two up to 32.
+  }];
+  let arguments = (ins Tile_ReduceKind:$kind,
+                       Tile_Shaped<[F32], [1, 2], "tile or row vector of f32">:$source,
+                       I32:$count);
+  let results = (outs Tile_Any:$result);
+  let assemblyFormat = "`kind` $kind $source `in` $count attr-dict `:` type($source)";
 }
 
 def Tile_ConvertOp : Tile_AnchorOp<"convert", [Pure, SameOperandsAndResultShape]> {
@@ -346,6 +420,18 @@ def Tile_PrefixMaskOp : Tile_Op<"prefix_mask", [Pure]> {
   let arguments = (ins Tile_I32Rows:$lengths);
   let results = (outs Tile_Shaped<[I1], [2], "tile of i1">:$result);
   let assemblyFormat = "$lengths attr-dict `:` type($lengths) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_HidePiecesOp : Tile_Op<"hide_pieces", [Pure,
+    AllTypesMatch<["source", "result"]>]> {
+  let summary = "minus infinity in some of the equal pieces of each row";
+  let description = [{
+    There is a condition for each piece, and it rarely holds.
+  }];
+  let arguments = (ins Tile_F32:$source, Variadic<I1>:$hidden);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = "$source `if` `[` $hidden `]` attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 

@@ -60,6 +60,15 @@ def SplitRowsPass : TilePass<"split-rows"> {
   }];
 }
 
+def HintEvictionPass : TilePass<"hint-eviction"> {
+  let summary = "Tell L2 which tiles other work items will want";
+  let description = [{
+    With `l2_hints = true`, loads inside the tile loop, which stream the same
+    tiles for many work items, get `evict last`. Other loads, and stores, are
+    the work item's own and get `evict first`.
+  }];
+}
+
 def MakePersistentPass : TilePass<"make-persistent"> {
   let summary = "Make each CTA loop over work items";
   let description = [{

@@ -45,6 +45,11 @@ inline bool isIssuer(RoleAttr role) {
   return role.getWarps() == 1 && !role.getComputes();
 }
 
+/// Whether the role's dots take both factors from its registers, on any chip.
+inline bool multipliesInWarp(RoleAttr role) {
+  return role.getWarps() == 1 && role.getComputes();
+}
+
 /// Anchors run where the schedule says. Any other op on tiles runs in the last
 /// step that leaves one of its operands in registers or, failing that, in the
 /// first step that needs its result. Ops that depend on no anchor, like masks

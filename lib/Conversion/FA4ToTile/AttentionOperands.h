@@ -1,0 +1,54 @@
+// The tensors that attention reads, with the checks of their shapes.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONOPERANDS_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONOPERANDS_H
+
+#include "AttentionKernel.h"
+#include "Launch.h"
+
+namespace mlir::fa4 {
+
+/// Q, K or V as it lies in memory.
+struct Stored {
+  explicit Stored(Value operand);
+
+  bool isFp8() const { return format && format->format == QuantFormat::FP8; }
+  bool hasScalePerHead() const {
+    return globalScale && tile::getTileType(globalScale).getRank() != 0;
+  }
+
+  const FormatInfo *format = nullptr;
+  Value data, scales, globalScale;
+  bool isInterleaved = false;
+};
+
+/// Which of Q, K and V a kernel makes 16-bit floats of.
+struct Widening {
+  bool query, key, value;
+};
+
+class AttentionOperands {
+public:
+  /// Builds, before `op`, the checks that dynamic sizes agree.
+  explicit AttentionOperands(AttentionOp op);
+
+  /// Adds all that every kernel reads, which leaves out `query_term`.
+  AttentionViews addInputs(Launch &launch, Widening widening);
+
+  AttentionOp op;
+  Stored q, k, v;
+  Size batch;
+  /// The sizes of the axes of Q before its heads.
+  SmallVector<Size> tokens;
+  /// The sizes of the LSE.
+  SmallVector<Size> rows;
+  /// The most keys that a sequence can have.
+  Value capacity;
+
+private:
+  void findBatch(HostBuilder &host);
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONOPERANDS_H

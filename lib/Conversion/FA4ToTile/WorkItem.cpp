@@ -1,0 +1,177 @@
+#include "WorkItem.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+/// The axes of a partial result.
+enum : uint8_t { kSplitAxis, kSequenceAxis, kRowAxis = 3 };
+
+static int64_t getRowBytes(Value view) {
+  if (!view)
+    return 0;
+  auto type = cast<ViewType>(view.getType());
+  return type.getShape().back() *
+         type.getElementType().getIntOrFloatBitWidth() / 8;
+}
+
+namespace {
+class Finder {
+public:
+  Finder(ScalarBuilder &b, AttentionOp op, const AttentionViews &views,
+         const Tiling &tiling)
+      : b(b), op(op), views(views), tiling(tiling),
+        offsets(views.index.queryOffsets),
+        group(op.getHeads() / op.getKvHeads()) {}
+
+  WorkItem find() {
+    rest = tiling.packsHeads ? Value(WarpItemOp::create(b))
+                             : Value(WorkItemOp::create(b));
+    item.queries.count = extent(views.query.data, offsets ? 0 : 1);
+    if (tiling.packsHeads)
+      orderPackedHeads();
+    else if (offsets)
+      orderPackedQueries();
+    else
+      orderDense();
+    findKeyTiles();
+    return item;
+  }
+
+private:
+  Value extent(Value view, int64_t axis) {
+    return ExtentOp::create(b, view, axis);
+  }
+
+  /// Takes the next digit of the item's number, fastest first.
+  Value peel(ScalarBuilder::Int count) {
+    Value digit = b.rem(rest, count);
+    rest = b.div(rest, count);
+    return digit;
+  }
+
+  /// The warps of a CTA read the same keys or those of neighbouring heads,
+  /// whose scales share sectors of L1.
+  void orderPackedHeads() {
+    Value sequences = extent(views.lse, kSequenceAxis);
+    Value rowTile;
+    if (!offsets)
+      rowTile = peel(b.ceilDiv(extent(views.lse, kRowAxis), tiling.rows));
+    item.kvHead = peel(op.getKvHeads());
+    item.head = b.mul(item.kvHead, group);
+    item.split = peel(extent(views.lse, kSplitAxis));
+    // Later tiles of packed queries are often empty, and so fill whole CTAs.
+    item.batch = offsets ? peel(sequences) : rest;
+    item.firstRow = b.mul(offsets ? rest : rowTile, tiling.rows);
+    if (!offsets) {
+      hasWork = b.less(item.batch, sequences);
+      return;
+    }
+    item.queries = findPacked(b, offsets, item.queries.count, item.batch);
+    Value &count = item.queries.count;
+    count = b.select(b.less(tiling.fewQueries, count), 0, count);
+    hasWork = b.less(item.firstRow, b.mul(count, group));
+  }
+
+  /// A sequence's longest tiles go first, and for L2 one KV head at a time.
+  void orderPackedQueries() {
+    Value total = item.queries.count;
+    Value tiles = b.add(b.add(b.div(total, tiling.rows), extent(offsets, 0)),
+                        kSpareTiles - 1);
+    int64_t together = tiling.ordersForL2 ? group : op.getHeads();
+    Value inGroup = peel(together);
+    Value tile = b.sub(b.sub(tiles, 1), peel(tiles));
+    item.head = b.add(b.mul(rest, together), inGroup);
+    item.kvHead = b.div(item.head, group);
+
+    PackedTile found = findPackedTile(b, offsets, total, tile, tiling.rows);
+    Value isReal = isSequence(b, offsets, found.batch);
+    item.batch = b.select(isReal, found.batch, -1);
+    item.firstRow = b.mul(found.index, tiling.rows);
+    item.queries = found.span;
+    Value &count = item.queries.count;
+    Value isElsewhere =
+        arith::AndIOp::create(b, isReal, b.less(count, tiling.fewQueries + 1));
+    count = b.select(isElsewhere, 0, count);
+    hasWork = arith::AndIOp::create(b, isReal, b.less(item.firstRow, count));
+  }
+
+  /// How many KV heads' keys and values fit in two thirds of L2.
+  Value countHeadsInL2() {
+    int64_t bytesPerKey = 0;
+    for (const OperandViews *operand : {&views.key, &views.value})
+      bytesPerKey += getRowBytes(operand->data) + getRowBytes(operand->scales);
+    Value keys = b.div(Value(L2BytesOp::create(b)), bytesPerKey * 3 / 2);
+    Value capacity = getCapacity(b, views.index, views.key.data);
+    return b.max(b.div(keys, b.max(capacity, 1)), 1);
+  }
+
+  void orderDense() {
+    if (tiling.splitsKeys)
+      item.split = peel(extent(views.lse, kSplitAxis));
+    Value tiles = b.ceilDiv(item.queries.count, tiling.rows);
+    Value tile;
+    if (!op.getCausal()) {
+      tile = peel(tiles);
+    } else {
+      // Longest first, within sections of as many heads as share L2.
+      Value kvHeads = b.mul(extent(views.query.data, 0), op.getKvHeads());
+      Value perSection =
+          b.mul(tiling.ordersForL2 ? b.min(countHeadsInL2(), kvHeads) : kvHeads,
+                group);
+      Value index = peel(b.mul(perSection, tiles));
+      Value firstHead = b.mul(rest, perSection);
+      Value heads = b.min(perSection, b.sub(b.mul(kvHeads, group), firstHead));
+      rest = b.add(firstHead, b.rem(index, heads));
+      tile = b.sub(b.sub(tiles, 1), b.div(index, heads));
+    }
+    item.head = peel(op.getHeads());
+    item.batch = rest;
+    item.kvHead = b.div(item.head, group);
+    item.firstRow = b.mul(tile, tiling.rows);
+  }
+
+  void findKeyTiles() {
+    item.keys = findKeys(b, views.index, views.key.data, item.batch);
+    Value &count = item.keys.count;
+    if (hasWork)
+      count = b.select(hasWork, count, 0);
+
+    // What the item's last query sees.
+    Value visible = count;
+    if (op.getCausal() && !tiling.packsHeads) {
+      Value end = b.add(item.firstRow, tiling.rows);
+      visible =
+          b.max(b.sub(count, b.max(b.sub(item.queries.count, end), 0)), 0);
+    }
+    item.tiles = b.ceilDiv(visible, tiling.keys);
+    item.firstTile = b.i32(0);
+    if (!tiling.splitsKeys)
+      return;
+
+    Value splits = extent(views.lse, kSplitAxis);
+    Value share = b.div(item.tiles, splits), left = b.rem(item.tiles, splits);
+    item.firstTile = b.add(b.mul(item.split, share), b.min(item.split, left));
+    Value longer = b.add(share, 1);
+    item.tiles = b.select(b.less(item.split, left), longer, share);
+    count = b.select(b.equal(item.tiles, 0), 0, count);
+  }
+
+  ScalarBuilder &b;
+  AttentionOp op;
+  const AttentionViews &views;
+  const Tiling &tiling;
+  Value offsets;
+  int64_t group;
+
+  WorkItem item;
+  Value rest;
+  /// Null if every item has.
+  Value hasWork;
+};
+} // namespace
+
+WorkItem fa4::findWorkItem(ScalarBuilder &b, AttentionOp op,
+                           const AttentionViews &views, const Tiling &tiling) {
+  return Finder(b, op, views, tiling).find();
+}

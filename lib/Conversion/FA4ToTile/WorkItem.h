@@ -1,0 +1,33 @@
+// Which rows and keys each work item of attention takes.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_WORKITEM_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_WORKITEM_H
+
+#include "AttentionKernel.h"
+
+namespace mlir::fa4 {
+
+struct WorkItem {
+  /// -1 for packed rows that are in no sequence.
+  Value batch;
+  /// With packed heads, `head` is the first of them.
+  Value head, kvHead;
+  Value firstRow;
+  /// Null unless keys are split.
+  Value split;
+  /// An item with nothing to do has no keys.
+  Span queries, keys;
+  /// The tiles of keys to visit. There may be none.
+  Value firstTile, tiles;
+};
+
+/// There are `splits * batch * heads * ceil(rows of a head / tiling.rows)`
+/// items or, for packed queries whose heads are not packed, one for each head
+/// and each tile that `findPackedTile` numbers. With packed heads, each warp
+/// has its own, and there may be a few too many.
+WorkItem findWorkItem(ScalarBuilder &b, AttentionOp op,
+                      const AttentionViews &views, const Tiling &tiling);
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_WORKITEM_H

@@ -1,0 +1,273 @@
+#include "Addresses.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+/// Interleaving mixes the scales of this many tokens, which lie along axis 1.
+constexpr int64_t kInterleavedTokens = 4, kTokenAxis = 1;
+
+static tile::ViewType typeOf(Value view) {
+  return cast<tile::ViewType>(view.getType());
+}
+
+static Value both(Emitter &e, Value x, Value y) {
+  return e.createOrFold<arith::AndIOp>(x, y);
+}
+
+static Value isBelow(Emitter &e, Value index, Value limit) {
+  return e.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, limit);
+}
+
+static Value getStride(Emitter &e, Value view, size_t axis) {
+  tile::ViewType type = typeOf(view);
+  if (static_cast<int64_t>(axis) + 1 < type.getRank())
+    return e.getParam(host::ParamKind::Stride, view, axis);
+  return arith::ConstantIntOp::create(
+      e, type.getElementType().getIntOrFloatBitWidth() / 8, 64);
+}
+
+static Value getLowWord(Emitter &e, Value wide) {
+  return arith::TruncIOp::create(e, e.getI32Type(), wide);
+}
+
+Value pipe::offsetBy(Emitter &e, Value pointer, LLVM::GEPArg bytes) {
+  return LLVM::GEPOp::create(e, pointer.getType(), e.getI8Type(), pointer,
+                             ArrayRef<LLVM::GEPArg>{bytes});
+}
+
+Value pipe::getByteOffset(Emitter &e, Value view, size_t axis, Value index) {
+  Value wide = arith::ExtSIOp::create(e, e.getI64Type(), index);
+  return arith::MulIOp::create(e, wide, getStride(e, view, axis));
+}
+
+Value pipe::getAddress(Emitter &e, Value view, ArrayRef<Value> indices,
+                       bool aligned) {
+  Value pointer = e.getParam(
+      aligned ? host::ParamKind::Rows : host::ParamKind::Pointer, view);
+  for (auto [axis, index] : llvm::enumerate(indices))
+    pointer = offsetBy(e, pointer, getByteOffset(e, view, axis, index));
+  return pointer;
+}
+
+Value pipe::isInView(Emitter &e, Value view, ArrayRef<Value> indices) {
+  Value inRange = e.i1(true);
+  for (auto [axis, index] : llvm::enumerate(indices))
+    inRange = both(e, isBelow(e, index, e.getExtent(view, axis)), inRange);
+  return inRange;
+}
+
+Registers Window::getStart(Emitter &e, ScalarBuilder::Int piece) const {
+  Registers start = indices;
+  for (int64_t later : llvm::seq<int64_t>(1, countPieces())) {
+    Value isIt = e.equal(piece, later);
+    start[0] = e.select(isIt, pieces[2 * later - 2], start[0]);
+    start[axis] = e.select(isIt, pieces[2 * later - 1], start[axis]);
+  }
+  return start;
+}
+
+Value Window::countRows(Emitter &e, int64_t piece) const {
+  Registers start = getStart(e, piece);
+  Value rows = e.min(e.sub(e.getExtent(view, axis), start[axis]), pieceRows);
+  if (valid)
+    rows = e.max(e.min(rows, e.sub(valid, piece * pieceRows)), 0);
+  return e.select(isInView(e, view, ArrayRef(start).drop_back()), rows, 0);
+}
+
+Value Window::isWhole(Emitter &e) const {
+  Value whole = isBelow(e, getStride(e, view, axis),
+                        arith::ConstantIntOp::create(e, int64_t{1} << 32, 64));
+  if (valid)
+    whole = both(e, e.less(countPieces() * pieceRows - 1, valid), whole);
+  Value starts = e.max(e.sub(e.getExtent(view, axis), pieceRows - 1), 0);
+  for (int64_t piece : llvm::seq(countPieces())) {
+    Registers start = getStart(e, piece);
+    whole = both(e, isBelow(e, start[axis], starts), whole);
+    start[axis] = e.i32(0);
+    whole = both(e, isInView(e, view, ArrayRef(start).drop_back()), whole);
+  }
+  return whole;
+}
+
+RowAccess::RowAccess(Emitter &e, Value view, const Fragment &fragment,
+                     Arrangement arrangement)
+    : inRange(e.i1(true)), e(e), view(view), fragment(fragment),
+      arrangement(arrangement), bytes(fragment.bits / 8) {}
+
+void RowAccess::findColumns(Registers &indices) {
+  startColumn = firstColumn = indices.back();
+  if (fragment.type.getRank() == 1)
+    return;
+  firstColumn = indices.back() = e.add(startColumn, e.getFirstColumn(fragment));
+
+  int64_t extent = typeOf(view).getShape().back();
+  int64_t start = getConstantIntValue(startColumn).value_or(-1);
+  columnsFit = start >= 0 && ShapedType::isStatic(extent) &&
+               start + fragment.type.getDimSize(1) <= extent;
+  if (start < 0 || ShapedType::isDynamic(extent) || arrangement.isInterleaved)
+    return;
+  isAligned = arrangement.isAligned && start * bytes % 16 == 0;
+  group = std::gcd(fragment.run, 16 / bytes);
+  // Each group is wholly in range or wholly out.
+  if (!columnsFit)
+    group = std::gcd(group, extent - start);
+}
+
+void RowAccess::deferInterleaved(Registers &indices, Value row) {
+  token = row;
+  indices[kTokenAxis] = e.bitAnd(row, -kInterleavedTokens);
+  indices.back() = e.i32(0);
+}
+
+RowAccess RowAccess::along(Emitter &e, const Window &window,
+                           const Fragment &fragment, int64_t row,
+                           Arrangement arrangement) {
+  RowAccess access(e, window.view, fragment, arrangement);
+  int64_t offset = fragment.getRowOffset(row);
+  Value own = e.add(e.getFirstRow(fragment), offset);
+  if (window.valid)
+    access.inRange = e.less(own, window.valid);
+  Value piece = window.countPieces() == 1 || fragment.isInWarp()
+                    ? e.i32(offset / window.pieceRows)
+                    : e.div(own, window.pieceRows);
+  own = e.sub(own, e.mul(piece, window.pieceRows));
+  Registers indices = window.getStart(e, piece);
+  access.findColumns(indices);
+
+  Value firstRow = indices[window.axis];
+  indices[window.axis] = e.add(own, firstRow);
+  bool hasColumns = fragment.type.getRank() == 2;
+  access.inRange =
+      both(e, isInView(e, window.view, ArrayRef(indices).drop_back(hasColumns)),
+           access.inRange);
+  if (arrangement.isInterleaved) {
+    access.deferInterleaved(indices, indices[window.axis]);
+    access.pointer = getAddress(e, window.view, indices);
+    return access;
+  }
+  // Summed apart, what changes in a loop is left with one multiplication, and
+  // that the same in every thread.
+  indices[window.axis] = own;
+  access.pointer =
+      offsetBy(e, getAddress(e, window.view, indices, access.isAligned),
+               getByteOffset(e, window.view, window.axis, firstRow));
+  return access;
+}
+
+/// One instruction, for a stride below 2^32. Written out, LLVM would keep each
+/// row's product in registers throughout the loop.
+static Value stepRows(Emitter &e, Value pointer, const Window &window,
+                      ScalarBuilder::Int rows) {
+  Value operands[] = {getLowWord(e, getStride(e, window.view, window.axis)),
+                      e.i32(rows), pointer};
+  return e
+      .inlineAsm("mad.wide.u32 $0, $1, $2, $3;", "=l,r,r,l", pointer.getType(),
+                 operands, /*pinned=*/false)
+      .front();
+}
+
+std::vector<RowAccess> RowAccess::inWhole(Emitter &e, const Window &window,
+                                          const Fragment &fragment,
+                                          Arrangement arrangement) {
+  // Rows are a fixed step from the first of their piece or, if interleaved,
+  // from the first with the same place in its group.
+  int64_t period = arrangement.isInterleaved ? kInterleavedTokens : 1;
+  DenseMap<std::pair<int64_t, int64_t>, int64_t> firsts;
+  std::vector<RowAccess> accesses;
+  for (int64_t row : llvm::seq(fragment.rows)) {
+    int64_t offset = fragment.getRowOffset(row);
+    int64_t piece = offset / window.pieceRows;
+    int64_t first =
+        firsts.try_emplace({piece, offset % period}, row).first->second;
+    if (first != row) {
+      RowAccess access = accesses[first];
+      access.pointer = stepRows(e, access.pointer, window,
+                                offset - fragment.getRowOffset(first));
+      accesses.push_back(access);
+      continue;
+    }
+
+    RowAccess access(e, window.view, fragment, arrangement);
+    Registers indices = window.getStart(e, piece);
+    access.findColumns(indices);
+    Value own = e.add(e.getFirstRow(fragment), offset % window.pieceRows);
+    indices[window.axis] = e.add(indices[window.axis], own);
+    if (arrangement.isInterleaved)
+      access.deferInterleaved(indices, indices[window.axis]);
+    Value rows = std::exchange(indices[window.axis], e.i32(0));
+    // A page changes in the loop, so it is added last, and has no sign.
+    Value outer = arith::ExtUIOp::create(e, e.getI64Type(),
+                                         std::exchange(indices[0], e.i32(0)));
+    Value start = getAddress(e, window.view, indices, access.isAligned);
+    outer = arith::MulIOp::create(e, outer, getStride(e, window.view, 0));
+    access.pointer = stepRows(e, offsetBy(e, start, outer), window, rows);
+    accesses.push_back(access);
+  }
+  return accesses;
+}
+
+RowAccess RowAccess::indexed(Emitter &e, Value view, ValueRange vectors,
+                             const Fragment &fragment, int64_t row,
+                             Arrangement arrangement) {
+  RowAccess access(e, view, fragment, arrangement);
+  Registers indices = llvm::map_to_vector(
+      vectors, [&](Value v) { return e.getRowValues(v, fragment)[row]; });
+  int64_t width =
+      fragment.type.getRank() == 2 ? fragment.type.getDimSize(1) : 1;
+  Value start = indices.back() = e.mul(indices.back(), width);
+  access.inRange = isInView(e, view, indices);
+  access.startColumn = access.firstColumn = start;
+  if (fragment.type.getRank() == 2)
+    access.firstColumn = indices.back() =
+        e.add(start, e.getFirstColumn(fragment));
+  if (arrangement.isInterleaved) {
+    access.deferInterleaved(indices, indices[kTokenAxis]);
+  } else {
+    access.isAligned = arrangement.isAligned;
+    access.group = std::gcd(fragment.run, 16 / access.bytes);
+  }
+  if (int64_t extent = typeOf(view).getShape().back();
+      fragment.type.getRank() == 2 && extent < width) {
+    access.columnsFit = false;
+    access.group = std::gcd(access.group, extent);
+  }
+  access.pointer = getAddress(e, view, indices, access.isAligned);
+  return access;
+}
+
+Value RowAccess::isEveryGroupAligned() {
+  if (isAligned || group == 1)
+    return e.i1(true);
+  Value bits = LLVM::PtrToIntOp::create(
+      e, e.getI32Type(), e.getParam(host::ParamKind::Pointer, view));
+  for (int64_t axis : llvm::seq(typeOf(view).getRank() - 1))
+    bits = e.bitOr(bits, getLowWord(e, getStride(e, view, axis)));
+  return e.equal(e.rem(e.bitOr(bits, e.mul(startColumn, bytes)), group * bytes),
+                 0);
+}
+
+Value RowAccess::getPointer(int64_t column) {
+  int64_t offset = fragment.getColumnOffset(column);
+  if (!token)
+    return offsetBy(e, pointer, static_cast<int32_t>(offset * bytes));
+  int64_t perToken = typeOf(view).getShape().back();
+  Value place = e.add(e.mul(e.add(firstColumn, offset), kInterleavedTokens),
+                      e.rem(token, kInterleavedTokens));
+  Value inGroup = arith::AddIOp::create(
+      e, getByteOffset(e, view, kTokenAxis, e.div(place, perToken)),
+      getByteOffset(e, view, typeOf(view).getRank() - 1,
+                    e.rem(place, perToken)));
+  return offsetBy(e, pointer, inGroup);
+}
+
+Value RowAccess::isColumnInRange(int64_t column) {
+  if (columnsFit)
+    return e.i1(true);
+  return isBelow(e, e.add(firstColumn, fragment.getColumnOffset(column)),
+                 e.getExtent(view, typeOf(view).getRank() - 1));
+}

@@ -1,0 +1,175 @@
+// Moves tiles between views and shared memory by TMA.
+
+#include "Addresses.h"
+
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+
+/// What `createpolicy.fractional` gives for all accesses, on every chip.
+constexpr int64_t kEvictFirst = 0x12F0000000000000,
+                  kEvictLast = 0x14F0000000000000;
+
+namespace {
+/// What one instruction moves.
+struct Box {
+  Value offset, map;
+  /// Innermost first.
+  Registers coordinates;
+  /// Outermost first.
+  SmallVector<int64_t> shape;
+  Type element;
+  int64_t swizzle;
+};
+} // namespace
+
+static Registers locatePlainly(Emitter &e, const Window &window,
+                               int64_t piece) {
+  Registers indices = window.getStart(e, piece);
+  // A tensor map cannot be empty, so an empty view is given one row. Miss it.
+  Value &row = indices[window.axis];
+  row = e.select(e.equal(e.getExtent(window.view, window.axis), 0), 1, row);
+  return llvm::to_vector(llvm::reverse(indices));
+}
+
+/// TMA bounds a copy only by the extents in its map. A ragged map has an axis
+/// as long as one box, so starting further along it leaves fewer rows in
+/// range. Two more axes step back from there to any address, modulo 2^64.
+static Registers locateRaggedly(Emitter &e, const Window &window,
+                                int64_t piece) {
+  constexpr int64_t kLowShift = 4, kHighShift = 34;
+  Registers indices = window.getStart(e, piece);
+  Value skipped = e.sub(window.pieceRows, window.countRows(e, piece));
+  indices[window.axis] = e.sub(indices[window.axis], skipped);
+  Value bytes = arith::ConstantIntOp::create(e, 0, 64);
+  for (auto [axis, index] : llvm::enumerate(ArrayRef(indices).drop_back()))
+    bytes = e.createOrFold<arith::AddIOp>(
+        getByteOffset(e, window.view, axis, index), bytes);
+  auto getField = [&](int64_t shift) {
+    Value shifted = arith::ShRUIOp::create(
+        e, bytes, arith::ConstantIntOp::create(e, shift, 64));
+    Value word = arith::TruncIOp::create(e, e.getI32Type(), shifted);
+    return e.bitAnd(word, (int64_t{1} << (kHighShift - kLowShift)) - 1);
+  };
+  return {indices.back(), skipped, getField(kLowShift), getField(kHighShift)};
+}
+
+/// There is a box for each panel of each piece.
+template <typename CopyOp>
+static void forEachBox(Emitter &e, CopyOp op,
+                       function_ref<void(const Box &)> copy) {
+  RankedTensorType tile = op.getSlot().getType().getTile();
+  Window window(e, op, tile);
+  Panels panels(tile);
+  int64_t panelColumns = panels.width * 8 / tile.getElementTypeBitWidth();
+
+  Box box{{}, {}, {}, {}, tile.getElementType(), panels.getSwizzle()};
+  box.shape.assign(op.getIndices().size(), 1);
+  box.shape[window.axis] = window.pieceRows;
+  box.shape.back() = panelColumns;
+  box.map = e.getParam(
+      window.valid ? host::ParamKind::RaggedMap : host::ParamKind::TensorMap,
+      window.view, window.valid ? window.axis : 0, box.shape, box.swizzle);
+  if (window.valid)
+    box.shape = {1, 1, window.pieceRows, panelColumns};
+
+  Value slot = e.getSlotOffset(op.getSlot());
+  for (int64_t piece : llvm::seq(window.countPieces())) {
+    box.coordinates =
+        (window.valid ? locateRaggedly : locatePlainly)(e, window, piece);
+    for (int64_t panel : llvm::seq(panels.count)) {
+      box.offset = e.add(slot, panel * panels.getBytes() +
+                                   piece * window.pieceRows * panels.width);
+      copy(box);
+      box.coordinates.front() = e.add(box.coordinates.front(), panelColumns);
+    }
+  }
+}
+
+static nvgpu::TensorMapSwizzleKind getSwizzleKind(int64_t bytes) {
+  switch (bytes) {
+  case 128:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_128B;
+  case 64:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_64B;
+  case 32:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_32B;
+  default:
+    return nvgpu::TensorMapSwizzleKind::SWIZZLE_NONE;
+  }
+}
+
+namespace {
+/// A box as `nvgpu` takes it.
+struct TypedBox {
+  TypedBox(Emitter &e, const Box &box)
+      : buffer(e.getSharedView(box.offset, box.shape, box.element)) {
+    auto type = nvgpu::TensorMapDescriptorType::get(
+        e.getContext(), cast<MemRefType>(buffer.getType()),
+        getSwizzleKind(box.swizzle), nvgpu::TensorMapL2PromoKind::L2PROMO_128B,
+        nvgpu::TensorMapOOBKind::OOB_ZERO,
+        nvgpu::TensorMapInterleaveKind::INTERLEAVE_NONE);
+    map = UnrealizedConversionCastOp::create(e, type, box.map).getResult(0);
+    for (Value index : box.coordinates)
+      coordinates.push_back(
+          arith::IndexCastOp::create(e, e.getIndexType(), index));
+  }
+
+  Value buffer, map;
+  Registers coordinates;
+};
+} // namespace
+
+static Value getPolicy(Emitter &e, tile::Eviction eviction) {
+  return arith::ConstantIntOp::create(
+      e, eviction == tile::Eviction::First ? kEvictFirst : kEvictLast, 64);
+}
+
+// The ops of `nvgpu` take no hint.
+
+static void lowerCopyIn(Emitter &e, CopyInOp op) {
+  Value barriers, index;
+  std::tie(barriers, index) = getFullBarrier(e, op.getSlot());
+  forEachBox(e, op, [&](const Box &box) {
+    if (!op.getEvict()) {
+      TypedBox typed(e, box);
+      nvgpu::TmaAsyncLoadOp::create(e, typed.buffer, barriers, typed.map,
+                                    typed.coordinates, index,
+                                    /*multicastMask=*/nullptr,
+                                    /*predicate=*/nullptr);
+      return;
+    }
+    Value buffer = e.getSharedPointer(box.offset);
+    Value address =
+        nvgpu::MBarrierGetOp::create(e, e.getI32Type(), barriers, index);
+    Value barrier = LLVM::IntToPtrOp::create(e, buffer.getType(), address);
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        e, buffer, box.map, box.coordinates, barrier, /*im2colOffsets=*/{},
+        /*multicastMask=*/nullptr, getPolicy(e, *op.getEvict()),
+        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, /*group=*/nullptr,
+        /*predicate=*/nullptr);
+  });
+}
+
+static void lowerCopyOut(Emitter &e, CopyOutOp op) {
+  forEachBox(e, op, [&](const Box &box) {
+    if (!op.getEvict()) {
+      TypedBox typed(e, box);
+      nvgpu::TmaAsyncStoreOp::create(e, typed.buffer, typed.map,
+                                     typed.coordinates, /*predicate=*/nullptr);
+      return;
+    }
+    Value buffer = e.getSharedPointer(box.offset);
+    NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+        e, box.map, buffer, box.coordinates, getPolicy(e, *op.getEvict()),
+        NVVM::TMAStoreMode::TILE, /*predicate=*/nullptr);
+  });
+  NVVM::CpAsyncBulkCommitGroupOp::create(e);
+}
+
+void pipe::populateCopyPatterns(Patterns &patterns) {
+  patterns.add(lowerCopyIn);
+  patterns.add(lowerCopyOut);
+}

@@ -1,0 +1,32 @@
+// Attention of a few queries, on every chip.
+//
+// Each warp has its own share of the keys, and loads K and V straight into the
+// registers that its MMAs read. As soon as a tile of either has been used, the
+// next is requested into the same registers, and arrives under the other's work.
+
+#steps = ["q_global", "q", "q_codes", "q_scales", "q_wide",
+          "k_wide", "qk", "k", "k_codes", "k_scales",
+          "max", "sum", "p", "rescale",
+          "v_wide", "pv", "v", "v_codes", "v_scales",
+          "total", "normalize", "store_direct", "lse"]
+#lagging = ["k_wide", "qk", "max", "sum", "p", "rescale", "v_wide", "pv"]
+
+// By how many warps an SM then holds.
+#twelve = [#fa4_tile.role<name = "decode", warps = 1, registers = 168, steps = #steps, lagging = #lagging, computes = true>]
+#eight = [#fa4_tile.role<name = "decode", warps = 1, registers = 248, steps = #steps, lagging = #lagging, computes = true>]
+// Wide rows leave no registers for loads to wait in.
+#in_order = [#fa4_tile.role<name = "decode", warps = 1, registers = 248, computes = true,
+                            steps = ["q_global", "q", "q_codes", "q_scales", "q_wide",
+                                     "k", "k_codes", "k_scales", "k_wide", "qk",
+                                     "v", "v_codes", "v_scales", "max", "sum", "p", "rescale", "v_wide", "pv",
+                                     "total", "normalize", "store_direct", "lse"]>]
+
+// Later rules amend earlier ones.
+module attributes {fa4_tile.rules = [
+  #fa4_tile.rule<set = <rows = 8, keys = 16, rescale_slack = 8, roles = #in_order>>,
+  #fa4_tile.rule<key_bytes = 640, set = <roles = #eight>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, set = <rows = 16>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, key_bytes = 256, set = <keys = 32>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, rows = 8, set = <rows = 8>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, rows = 8, key_bytes = 128, set = <roles = #twelve>>
+]} {}
