@@ -5,6 +5,8 @@
 
 #include "Widener.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -25,7 +27,7 @@ public:
                          : Registers(result.size(), e.f32(0))),
         widener(e, op.getRhs(), op.getScales(), op.getFactor(), element) {}
 
-  /// `lhs` is A, with zeros below it if it has 8 rows, and `rhs` is B.
+  /// `lhs` is A, and `rhs` is B.
   Registers contractColumns() {
     if (widener.isFp4)
       pairLhsByHalves();
@@ -43,6 +45,10 @@ public:
                        ArrayRef(pairs).slice(pair, 2), 2 * row);
       }
     }
+    for (auto &[column, chains] : lastRowChains)
+      for (int64_t i : llvm::seq(2))
+        getSum(lhs.rows - 1, column + i) =
+            arith::AddFOp::create(e, chains[0][i], chains[1][2 + i]);
     return sums;
   }
 
@@ -107,18 +113,33 @@ private:
   }
 
   void multiplyRows(int64_t pair, ArrayRef<Value> b, int64_t column) {
-    for (int64_t top = 0; top < lhs.rows; top += 2) {
-      bool hasBottom = top + 1 < lhs.rows;
-      Value zero = e.i32(0), unused[] = {e.f32(0), e.f32(0)};
-      auto upper = lhs.getRow(lhsWords, top).slice(pair);
-      Value lower[] = {zero, zero};
-      if (hasBottom)
-        llvm::copy(lhs.getRow(lhsWords, top + 1).slice(pair, 2), lower);
+    for (int64_t top = 0; top + 1 < lhs.rows; top += 2) {
+      ArrayRef<Value> upper = lhs.getRow(lhsWords, top).slice(pair),
+                      lower = lhs.getRow(lhsWords, top + 1).slice(pair);
       multiply({upper[0], lower[0], upper[1], lower[1]}, b,
                {&getSum(top, column), &getSum(top, column + 1),
-                hasBottom ? &getSum(top + 1, column) : &unused[0],
-                hasBottom ? &getSum(top + 1, column + 1) : &unused[1]});
+                &getSum(top + 1, column), &getSum(top + 1, column + 1)});
     }
+    if (lhs.rows % 2 != 0)
+      multiplyLastRow(pair, b, column);
+  }
+
+  /// Eight rows fill half of A, and zeros in the other would cost registers.
+  /// So that half holds the next 16 columns, and two products share one A. Each
+  /// has its own sums, of which one half means something.
+  void multiplyLastRow(int64_t pair, ArrayRef<Value> b, int64_t column) {
+    auto [entry, isNew] = lastRowChains.try_emplace(column);
+    auto &chains = entry->second;
+    if (isNew) {
+      for (auto &chain : chains)
+        chain.fill(e.f32(0));
+      for (int64_t i : llvm::seq(2))
+        chains[0][i] = getSum(lhs.rows - 1, column + i);
+    }
+    ArrayRef<Value> a = lhs.getRow(lhsWords, lhs.rows - 1).slice(pair / 4 * 4);
+    ArrayRef<Value> next = a.size() > 2 ? a.drop_front(2) : a;
+    multiply({a[0], next[0], a[1], next[1]}, b,
+             llvm::to_vector(llvm::make_pointer_range(chains[pair / 2 % 2])));
   }
 
   void multiplyColumns(ArrayRef<Value> a, int64_t step, int64_t column) {
@@ -159,6 +180,8 @@ private:
   Type element;
   Registers lhsWords, rhsWords, sums;
   Widener widener;
+  /// By column of the result, two accumulators for a row without a partner.
+  std::map<int64_t, std::array<std::array<Value, 4>, 2>> lastRowChains;
 };
 } // namespace
 
