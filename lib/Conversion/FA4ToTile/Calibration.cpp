@@ -1,10 +1,9 @@
 // The kernels of `fa4.mean` and `fa4.project`. They add in a fixed order, so
 // that calibration gives the same bits on every run.
 
-#include "Runs.h"
 #include "Tilings.h"
+#include "ValidTokens.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 #include <numeric>
 
@@ -20,19 +19,11 @@ constexpr int64_t kTokensPerStep = 8;
 
 /// The sum of `step(sums, i)`'s additions to a tile of zeros, for i below
 /// `count`.
-static Value accumulate(ScalarBuilder &b, Value count,
+static Value accumulate(ScalarBuilder &b, Runs &runs, Value count,
                         function_ref<Value(Value sums, Value i)> step) {
   auto type = RankedTensorType::get({Runs::kThreads, tile::kColumnGroup},
                                     b.getF32Type());
-  Value zeros = tile::BroadcastOp::create(b, type, b.f32(0));
-  Value trips = tile::TripCountOp::create(b, count);
-  Value zero = b.i32(0), one = b.i32(1);
-  auto loop = scf::ForOp::create(b, zero, trips, one, zeros);
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPointToStart(loop.getBody());
-  scf::YieldOp::create(b,
-                       step(loop.getRegionIterArg(0), loop.getInductionVar()));
-  return loop.getResult(0);
+  return runs.repeat(count, tile::BroadcastOp::create(b, type, b.f32(0)), step);
 }
 
 /// Zeros in place of NaN and infinity.
@@ -57,6 +48,7 @@ static Value sumTokens(MeanOp op, Value source, Value parts,
     outer.erase(outer.begin() + AttentionOp::kTokenAxis);
   }
   Value from = launch.addInput(source);
+  ValidTokens valid(launch, parts ? op.getLengths() : nullptr, nullptr, outer);
   Value to = launch.addOutput(op.getType().clone(shape), "the mean", outer);
 
   ScalarBuilder &b = launch.b;
@@ -69,19 +61,29 @@ static Value sumTokens(MeanOp op, Value source, Value parts,
   Value part = at[AttentionOp::kTokenAxis];
   Value stride = parts ? extents[AttentionOp::kTokenAxis] : b.i32(1);
   Value tokens = tile::ExtentOp::create(b, from, AttentionOp::kTokenAxis);
-  Value weight = b.f32(1);
-  if (parts)
+  Value weight = b.f32(1), lengths;
+  if (valid) {
+    lengths = arith::MinSIOp::create(
+        b, valid.getLengths(runs, at[AttentionOp::kBatchAxis]),
+        runs.splat(tokens));
+    Value ones = runs.splat(weight);
+    Value counts = arith::MaxSIOp::create(b, lengths, runs.splat(b.i32(1)));
+    weight = arith::DivFOp::create(
+        b, ones, arith::SIToFPOp::create(b, ones.getType(), counts));
+  } else if (parts) {
     weight = arith::DivFOp::create(
         b, weight,
         arith::SIToFPOp::create(b, b.getF32Type(), b.max(tokens, 1)));
+  }
 
   Value steps = b.add(b.div(tokens, b.mul(stride, kTokensPerStep)), 1);
-  Value total = accumulate(b, steps, [&](Value sums, Value step) {
+  Value total = accumulate(b, runs, steps, [&](Value sums, Value step) {
     SmallVector<Value> loaded;
     for (int64_t i : llvm::seq(kTokensPerStep)) {
       Value skipped = b.mul(b.add(b.mul(step, kTokensPerStep), i), stride);
+      Value token = arith::AddIOp::create(b, part, runs.splat(skipped));
       at[AttentionOp::kTokenAxis] =
-          arith::AddIOp::create(b, part, runs.splat(skipped));
+          valid ? runs.keepIf(runs.isBelow(token, lengths), token) : token;
       loaded.push_back(runs.gather("token" + std::to_string(i), from,
                                    tile::kColumnGroup, at));
     }
@@ -116,9 +118,13 @@ LogicalResult fa4::tileMean(MeanOp op, SymbolTable &kernels) {
 
 LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
   Launch launch(op, "project", kernels);
-  int64_t heads = op.getType().getDimSize(1);
+  int64_t heads = op.getType().getShape().end()[-2];
+  // A packed source is a batch of one, whose axis the views lack.
+  bool isPacked = op.getSource().getType().getRank() == 3;
   SmallVector<Size> outer =
       launch.host.getOuterSizes(op.getSource(), "the source");
+  if (isPacked)
+    outer.insert(outer.begin(), {launch.host.index(1), "the batch"});
   outer[AttentionOp::kHeadAxis].value = launch.host.index(heads);
   auto addPerHead = [&](Value tensor, StringRef name) {
     if (tensor && tile::getTileType(tensor).getRank() == 3)
@@ -128,42 +134,48 @@ LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
   Value source = launch.addInput(op.getSource());
   Value vectors = addPerHead(op.getVectors(), "the vectors");
   Value offset = addPerHead(op.getOffset(), "the offset");
+  Size sizes[] = {outer[0], outer[2], outer[1]};
   Value result = launch.addOutput(op.getType(), "the result",
-                                  {outer[0], outer[2], outer[1]});
+                                  ArrayRef(sizes).drop_front(isPacked));
 
   // A thread takes a whole token, one run at a time.
   ScalarBuilder &b = launch.b;
   SmallVector<Value> extents = Runs::getOuterExtents(b, source);
+  if (isPacked)
+    extents.insert(extents.begin(), b.i32(1));
   extents[AttentionOp::kHeadAxis] = b.i32(heads);
   Runs runs(launch, {outer, /*runsPerRow=*/1, /*perHead=*/true}, extents,
             Runs::kThreads);
   int64_t dim = op.getSource().getType().getShape().back();
   int64_t columns = std::gcd<int64_t>(dim, 32);
-  Value partial = accumulate(b, b.i32(dim / columns), [&](Value sums, Value i) {
-    auto gather = [&](StringRef anchor, Value view) {
-      auto type = cast<tile::ViewType>(view.getType());
-      int64_t sharing = heads / type.getShape()[type.getRank() - 2];
-      SmallVector<Value> at = runs.indices;
-      at[AttentionOp::kHeadAxis] = runs.splat(b.div(runs.group[1], sharing));
-      at.back() = runs.splat(i);
-      if (view != source)
-        at.erase(at.begin() + AttentionOp::kTokenAxis);
-      return runs.gatherValues(anchor, view, columns, at);
-    };
-    Value values = gather("source", source);
-    if (offset)
-      values = arith::SubFOp::create(b, values, gather("offset", offset));
-    values = arith::MulFOp::create(b, values, gather("vectors", vectors));
-    Value added = tile::ReduceOp::create(b, sums.getType(), nullptr,
-                                         tile::ReduceKind::Add, values);
-    return arith::AddFOp::create(b, sums, added);
-  });
+  Value partial =
+      accumulate(b, runs, b.i32(dim / columns), [&](Value sums, Value i) {
+        auto gather = [&](StringRef anchor, Value view) {
+          auto type = cast<tile::ViewType>(view.getType());
+          int64_t sharing = heads / type.getShape()[type.getRank() - 2];
+          SmallVector<Value> at = runs.indices;
+          at[AttentionOp::kHeadAxis] =
+              runs.splat(b.div(runs.group[1], sharing));
+          at.back() = runs.splat(i);
+          if (view != source)
+            at.erase(at.begin() + AttentionOp::kTokenAxis);
+          return runs.gatherValues(anchor, view, columns, at);
+        };
+        Value values = gather("source", source);
+        if (offset)
+          values = arith::SubFOp::create(b, values, gather("offset", offset));
+        values = arith::MulFOp::create(b, values, gather("vectors", vectors));
+        Value added = tile::ReduceOp::create(b, sums.getType(), nullptr,
+                                             tile::ReduceKind::Add, values);
+        return arith::AddFOp::create(b, sums, added);
+      });
   Value totals = tile::ReduceOp::create(
       b, RankedTensorType::get({Runs::kThreads}, b.getF32Type()), nullptr,
       tile::ReduceKind::Add, partial);
+  Value start[] = {runs.group[0], runs.group[1], runs.first};
   tile::StoreOp::create(b, "result", totals, result,
-                        ValueRange{runs.group[0], runs.group[1], runs.first},
-                        /*axis=*/2);
+                        ArrayRef(start).drop_front(isPacked),
+                        /*axis=*/op.getType().getRank() - 1);
   op->replaceAllUsesWith(runs.finish());
   op.erase();
   return success();

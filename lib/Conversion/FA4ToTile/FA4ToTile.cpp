@@ -36,7 +36,9 @@ static gpu::GPUModuleOp getKernelModule(ModuleOp module, const Chip &chip) {
   return createKernelModule(module, chip);
 }
 
-static LogicalResult tileOp(Operation *op, ModuleOp module, const Chip &chip) {
+/// `partner`, which may be null, is an append that shares the kernel of `op`.
+static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
+                            const Chip &chip) {
   if (op->getParentOfType<ModuleOp>() != module)
     return op->emitOpError("is in a nested module; run the pipeline on that");
   gpu::GPUModuleOp kernelModule = getKernelModule(module, chip);
@@ -46,6 +48,10 @@ static LogicalResult tileOp(Operation *op, ModuleOp module, const Chip &chip) {
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](AttentionOp op) { return tileAttention(op, chip, kernels); })
       .Case([&](MergeOp op) { return tileMerge(op, kernels); })
+      .Case([&](AppendOp op) {
+        return partner ? tileAppend({partner, op}, kernels)
+                       : tileAppend(op, kernels);
+      })
       .Case([&](QuantizeOp op) { return tileQuantize(op, kernels); })
       .Case([&](DequantizeOp op) { return tileDequantize(op, kernels); })
       .Case([&](MeanOp op) { return tileMean(op, kernels); })
@@ -53,6 +59,17 @@ static LogicalResult tileOp(Operation *op, ModuleOp module, const Chip &chip) {
       .Default([](Operation *op) -> LogicalResult {
         return op->emitOpError("has no kernel");
       });
+}
+
+/// Removes and gives the last of `earlier` if it can share the kernel of `op`.
+static AppendOp takePartner(Operation *op,
+                            SmallVectorImpl<Operation *> &earlier) {
+  auto second = dyn_cast<AppendOp>(op);
+  auto first = earlier.empty() ? nullptr : dyn_cast<AppendOp>(earlier.back());
+  if (!first || !second || !canShareKernel(first, second))
+    return nullptr;
+  earlier.pop_back();
+  return first;
 }
 
 namespace {
@@ -63,19 +80,21 @@ struct Tile : impl::TilePassBase<Tile> {
     const Chip *target = lookupChip(chip, [&] { return module.emitError(); });
     if (!target)
       return failure();
+    module.walk(pairAppends);
     SmallVector<Operation *> attentions, others;
     module.walk([&](Operation *op) {
       if (isa_and_nonnull<FA4Dialect>(op->getDialect()))
         (isa<AttentionOp>(op) ? attentions : others).push_back(op);
     });
     for (Operation *op : attentions)
-      if (failed(tileOp(op, module, *target)))
+      if (failed(tileOp(op, nullptr, module, *target)))
         return failure();
     // Users go first, so that what attention has fused is seen to be dead.
-    for (Operation *op : llvm::reverse(others)) {
+    while (!others.empty()) {
+      Operation *op = others.pop_back_val();
       if (op->use_empty())
         op->erase();
-      else if (failed(tileOp(op, module, *target)))
+      else if (failed(tileOp(op, takePartner(op, others), module, *target)))
         return failure();
     }
     return success();

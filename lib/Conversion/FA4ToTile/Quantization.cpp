@@ -1,7 +1,7 @@
 // The kernels of `fa4.quantize` and of an `fa4.dequantize` that stands alone.
 
-#include "Runs.h"
 #include "Tilings.h"
+#include "ValidTokens.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -38,11 +38,11 @@ public:
         outer(launch.host.getOuterSizes(op.getSource(), "the source")),
         groups(getGroups(op.getGlobalScale(), outer)),
         source(launch.addInput(op.getSource())),
-        offset(launch.addInput(op.getOffset())) {
+        offset(launch.addInput(op.getOffset())),
+        valid(launch, op.getLengths(), op.getCuSeqlens(), outer) {
     if (!offset)
       return;
-    Size sizes[] = {outer[AttentionOp::kBatchAxis],
-                    outer[AttentionOp::kHeadAxis]};
+    Size sizes[] = {outer.front(), outer.back()};
     int64_t rank = tile::getTileType(op.getOffset()).getRank();
     launch.host.require(op.getOffset(), "the offset",
                         ArrayRef(sizes).take_back(rank - 1));
@@ -55,30 +55,31 @@ public:
                 Runs::getOuterExtents(launch.b, source), rows);
   }
 
-  /// The source less the offset. Rows out of range are zeros.
+  /// The source less the offset. Rows out of range or in no sequence are zeros.
   Value read(Runs &runs) {
     ScalarBuilder &b = launch.b;
-    ArrayRef<Value> at = runs.indices;
+    SmallVector<Value> at = runs.indices;
+    if (valid)
+      at.back() = runs.keepIf(valid.contains(runs), at.back());
     Value values = runs.gatherValues("source", source, kRunColumns, at);
     if (!offset)
       return values;
     // Such rows miss the offset too, by a run that does not exist.
-    Value run = at.back();
-    for (int64_t axis : {AttentionOp::kBatchAxis, AttentionOp::kTokenAxis}) {
+    for (int64_t axis : llvm::seq<int64_t>(at.size() - 2)) {
       Value extent = runs.splat(tile::ExtentOp::create(b, source, axis));
-      Value inRange =
-          arith::CmpIOp::create(b, arith::CmpIPredicate::ult, at[axis], extent);
-      run = arith::SelectOp::create(b, inRange, run, runs.splat(b.i32(-1)));
+      at.back() = runs.keepIf(runs.isBelow(at[axis], extent), at.back());
     }
     return arith::SubFOp::create(
         b, values,
-        runs.gatherValues("offset", offset, kRunColumns, {at[0], at[2], run}));
+        runs.gatherValues("offset", offset, kRunColumns,
+                          {at[0], at.end()[-2], at.back()}));
   }
 
   QuantizeOp op;
   Launch &launch;
   SmallVector<Size> outer, groups;
   Value source, offset;
+  ValidTokens valid;
 };
 } // namespace
 
@@ -110,13 +111,6 @@ static Value scaleForRange(ScalarBuilder &b, Value largest, float range) {
   Value isZero =
       arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale, b.f32(0));
   return arith::SelectOp::create(b, isZero, b.f32(1), scale);
-}
-
-/// The tile of `view`'s elements that stands for a run in each of `rows`.
-static RankedTensorType getRunType(Value view, int64_t rows, int64_t runs) {
-  auto type = cast<tile::ViewType>(view.getType());
-  return RankedTensorType::get({rows, type.getShape().back() / runs},
-                               type.getElementType());
 }
 
 static FailureOr<tile::Schedule> chooseSchedule(Operation *op, Type values) {
@@ -164,8 +158,8 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   tile::StoreScalarOp::create(b, global, globalView, runs.group,
                               b.equal(runs.first, 0));
   auto rounded = tile::QuantizeOp::create(
-      b, getRunType(codes, rows, count),
-      scales ? getRunType(scales, rows, count) : nullptr, "quantize",
+      b, runs.getRunType(codes, count),
+      scales ? runs.getRunType(scales, count) : nullptr, "quantize",
       reader.read(runs), global);
   runs.scatter("codes", rounded.getCodes(), codes, runs.indices);
   if (scales)
@@ -197,15 +191,17 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
   Runs runs(launch, {outer, count, isPerHead(op.getGlobalScale())},
             Runs::getOuterExtents(b, codes), rows);
   auto gather = [&](StringRef anchor, Value view) {
-    return runs.gather(anchor, view,
-                       getRunType(view, rows, count).getDimSize(1),
+    return runs.gather(anchor, view, runs.getRunType(view, count).getDimSize(1),
                        runs.indices, /*aligned=*/view == codes);
   };
-  RankedTensorType type = getRunType(result, rows, count);
+  RankedTensorType type = runs.getRunType(result, count);
   Value codeTile = gather("codes", codes);
-  Value values = tile::DequantizeOp::create(
-      b, type.clone(b.getF32Type()), "dequantize", codeTile,
-      scales ? gather("scales", scales) : nullptr, /*factor=*/nullptr);
+  Value scaleTile = scales ? gather("scales", scales) : nullptr;
+  if (op.isInterleaved())
+    scaleTile.getDefiningOp<tile::GatherOp>().setInterleaved(true);
+  Value values =
+      tile::DequantizeOp::create(b, type.clone(b.getF32Type()), "dequantize",
+                                 codeTile, scaleTile, /*factor=*/nullptr);
   values = arith::MulFOp::create(
       b, values,
       runs.splat(tile::LoadScalarOp::create(b, global, runs.group), values));

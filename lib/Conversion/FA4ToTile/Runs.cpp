@@ -1,6 +1,7 @@
 #include "Runs.h"
 
 #include "fa4/Target/Chip.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -87,15 +88,50 @@ Value Runs::gather(StringRef anchor, Value view, int64_t columns,
 
 Value Runs::gatherValues(StringRef anchor, Value view, int64_t columns,
                          ArrayRef<Value> indices) {
-  Value tile = gather(anchor, view, columns, indices);
+  return widen(gather(anchor, view, columns, indices));
+}
+
+Value Runs::widen(Value tile) {
   RankedTensorType wide = getTileType(tile).clone(b.getF32Type());
   return tile.getType() == wide ? tile
                                 : ConvertOp::create(b, wide, nullptr, tile);
 }
 
-void Runs::scatter(StringRef anchor, Value tile, Value view,
-                   ArrayRef<Value> indices, bool aligned) {
-  ScatterOp::create(b, anchor, tile, view, indices, aligned);
+Value Runs::gatherIndices(StringRef anchor, Value view,
+                          ArrayRef<Value> indices) {
+  return GatherOp::create(b, RankedTensorType::get({rows}, b.getI32Type()),
+                          anchor, view, indices, /*aligned=*/false);
+}
+
+RankedTensorType Runs::getRunType(Value view, int64_t runsPerRow) const {
+  auto type = cast<ViewType>(view.getType());
+  return RankedTensorType::get({rows, type.getShape().back() / runsPerRow},
+                               type.getElementType());
+}
+
+Value Runs::isBelow(Value index, Value limit) {
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index, limit);
+}
+
+Value Runs::keepIf(Value condition, Value index) {
+  return arith::SelectOp::create(b, condition, index, splat(b.i32(-1)));
+}
+
+Value Runs::repeat(Value count, Value initial,
+                   function_ref<Value(Value carried, Value i)> step) {
+  Value trips = TripCountOp::create(b, count);
+  Value zero = b.i32(0), one = b.i32(1);
+  auto loop = scf::ForOp::create(b, zero, trips, one, initial);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(b,
+                       step(loop.getRegionIterArg(0), loop.getInductionVar()));
+  return loop.getResult(0);
+}
+
+ScatterOp Runs::scatter(StringRef anchor, Value tile, Value view,
+                        ArrayRef<Value> indices, bool aligned) {
+  return ScatterOp::create(b, anchor, tile, view, indices, aligned);
 }
 
 host::LaunchOp Runs::finish(Schedule schedule, int64_t registers) {

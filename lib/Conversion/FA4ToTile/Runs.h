@@ -32,12 +32,29 @@ public:
   /// that is read may lack the first of the axes.
   Value gather(StringRef anchor, Value view, int64_t columns,
                ArrayRef<Value> indices, bool aligned = true);
-  void scatter(StringRef anchor, Value tile, Value view,
-               ArrayRef<Value> indices, bool aligned = true);
+  tile::ScatterOp scatter(StringRef anchor, Value tile, Value view,
+                          ArrayRef<Value> indices, bool aligned = true);
 
   /// The same as `gather`, widened to f32.
   Value gatherValues(StringRef anchor, Value view, int64_t columns,
                      ArrayRef<Value> indices);
+
+  Value widen(Value tile);
+
+  /// One element of an index operand for each row, or 0 out of range.
+  Value gatherIndices(StringRef anchor, Value view, ArrayRef<Value> indices);
+
+  /// The tile of `view`'s elements that stands for a run in each row.
+  RankedTensorType getRunType(Value view, int64_t runsPerRow) const;
+
+  /// Compares row vectors as unsigned, so a negative index is never below.
+  Value isBelow(Value index, Value limit);
+  /// `index` where `condition` holds, and elsewhere one that is out of range.
+  Value keepIf(Value condition, Value index);
+
+  /// The kernel's one loop, which runs `count` times but at least once.
+  Value repeat(Value count, Value initial,
+               function_ref<Value(Value carried, Value i)> step);
 
   /// The same scalar in each row, or in each element of a tile like `like`.
   Value splat(Value scalar);

@@ -13,6 +13,12 @@ namespace mlir::fa4 {
 LogicalResult tileAttention(AttentionOp op, const Chip &chip,
                             SymbolTable &kernels);
 
+/// Makes neighbours of the appends that could then share a kernel.
+void pairAppends(Block *block);
+bool canShareKernel(AppendOp first, AppendOp second);
+/// Builds one kernel for one op, or for two that can share it.
+LogicalResult tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels);
+
 LogicalResult tileQuantize(QuantizeOp op, SymbolTable &kernels);
 LogicalResult tileDequantize(DequantizeOp op, SymbolTable &kernels);
 LogicalResult tileMean(MeanOp op, SymbolTable &kernels);
