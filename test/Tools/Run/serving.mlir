@@ -118,3 +118,36 @@ func.func @packed(%k: !k, %cu: !ints, %offset: tensor<2x96xf32>, %vectors: tenso
 // Index operands that disagree are refused on the host.
 // RUN: not fa4-run %s --function=gaps --simulate --input=lengths=slots.npy --input=cu=cu.npy 2>&1 | FileCheck %s --check-prefix=COUNT
 // COUNT: the number of offsets
+
+!q = tensor<?x?x4x64xbf16>
+!kv = tensor<?x?x2x64xbf16>
+!packed_q = tensor<?x4x64xbf16>
+!packed_kv = tensor<?x2x64xbf16>
+
+// REDEFINE: %{name} = calibrated
+// REDEFINE: %{flags} =
+// RUN: %{check}
+// calibrated: bf16[3, 11, 4, 64], {{.*}}: ok
+// calibrated: bf16[33, 4, 64], {{.*}}: ok
+func.func @calibrated(%q: !q, %kv: !kv, %pq: !packed_q, %pkv: !packed_kv, %lengths: !ints, %cu_q: !ints, %cu_k: !ints)
+    -> (!q, !packed_q) {
+  %a = fa4.attention %q, %kv, %kv kv_lengths(%lengths) {causal, qk_format = "nvfp4"} : (!q, !kv, !kv, !ints) -> !q
+  %b = fa4.attention %pq, %pkv, %pkv cu_seqlens_q(%cu_q) cu_seqlens_k(%cu_k) {causal, qk_format = "nvfp4"}
+      : (!packed_q, !packed_kv, !packed_kv, !ints, !ints) -> !packed_q
+  return %a, %b : !q, !packed_q
+}
+
+!out = tensor<?x4x64xf32>
+
+// REDEFINE: %{name} = merged
+// RUN: %{check}
+// merged: f32[33, 4, 64], relative L2 error {{.*}}: ok
+// merged: f32[4, 33], largest absolute error {{.*}}: ok
+func.func @merged(%outs: tensor<?x?x4x64xf32>, %lses: tensor<?x4x?xf32>) -> (!out, tensor<4x?xf32>) {
+  %o, %lse = fa4.merge %outs, %lses : (tensor<?x?x4x64xf32>, tensor<?x4x?xf32>) -> (!out, tensor<4x?xf32>)
+  return %o, %lse : !out, tensor<4x?xf32>
+}
+
+// RUN: fa4-run %examples/paged_decode.mlir --check --simulate --batch=2 --keys=40 | FileCheck %s --check-prefix=EXAMPLE
+// EXAMPLE:         bf16[2, 1, 32, 128], {{.*}}: ok
+// EXAMPLE-COUNT-4: [7, 16, 8, {{.*}} differing codes 0.00e+00
