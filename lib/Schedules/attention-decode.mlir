@@ -1,13 +1,13 @@
 // Attention of a few queries, on every chip.
 //
 // Each warp has its own share of the keys, and loads K and V straight into the
-// registers that its MMAs read. As soon as a tile of either has been used, the
-// next is requested into the same registers, and arrives under the other's work.
+// registers that its MMAs read. Once QK has used one tile, the next is requested
+// and arrives under the softmax and PV. K and V go together, since ptxas makes
+// one wait of all the loads that a loop carries.
 
 #steps = ["q_global", "q", "q_codes", "q_scales", "q_wide",
-          "k_wide", "qk", "k", "k_codes", "k_scales",
-          "max", "sum", "p", "rescale",
-          "v_wide", "pv", "v", "v_codes", "v_scales",
+          "k_wide", "qk", "k", "k_codes", "k_scales", "v", "v_codes", "v_scales",
+          "max", "sum", "p", "rescale", "v_wide", "pv",
           "total", "normalize", "store_direct", "lse"]
 #lagging = ["k_wide", "qk", "max", "sum", "p", "rescale", "v_wide", "pv"]
 

@@ -61,6 +61,23 @@ Value pipe::isInView(Emitter &e, Value view, ArrayRef<Value> indices) {
   return inRange;
 }
 
+void Bounds::requireBelow(Emitter &e, Value index, Value limit) {
+  for (auto &[known, least] : limits) {
+    if (isEqualConstantIntOrValue(known, index)) {
+      least = e.min(least, limit);
+      return;
+    }
+  }
+  limits.emplace_back(index, limit);
+}
+
+Value Bounds::check(Emitter &e) const {
+  Value all = e.i1(true);
+  for (auto [index, limit] : limits)
+    all = both(e, isBelow(e, index, limit), all);
+  return all;
+}
+
 Registers Window::getStart(Emitter &e, ScalarBuilder::Int piece) const {
   Registers start = indices;
   for (int64_t later : llvm::seq<int64_t>(1, countPieces())) {
@@ -79,19 +96,22 @@ Value Window::countRows(Emitter &e, int64_t piece) const {
   return e.select(isInView(e, view, ArrayRef(start).drop_back()), rows, 0);
 }
 
-Value Window::isWhole(Emitter &e) const {
-  Value whole = isBelow(e, getStride(e, view, axis),
-                        arith::ConstantIntOp::create(e, int64_t{1} << 32, 64));
+void Window::requireWhole(Emitter &e, Bounds &bounds) const {
   if (valid)
-    whole = both(e, e.less(countPieces() * pieceRows - 1, valid), whole);
+    bounds.requireBelow(e, e.i32(countPieces() * pieceRows - 1),
+                        e.max(valid, 0));
   Value starts = e.max(e.sub(e.getExtent(view, axis), pieceRows - 1), 0);
   for (int64_t piece : llvm::seq(countPieces())) {
     Registers start = getStart(e, piece);
-    whole = both(e, isBelow(e, start[axis], starts), whole);
-    start[axis] = e.i32(0);
-    whole = both(e, isInView(e, view, ArrayRef(start).drop_back()), whole);
+    for (int64_t i : llvm::seq<int64_t>(start.size() - 1))
+      bounds.requireBelow(e, start[i],
+                          i == axis ? starts : e.getExtent(view, i));
   }
-  return whole;
+}
+
+Value Window::hasShortStride(Emitter &e) const {
+  return isBelow(e, getStride(e, view, axis),
+                 arith::ConstantIntOp::create(e, int64_t{1} << 32, 64));
 }
 
 RowAccess::RowAccess(Emitter &e, Value view, const Fragment &fragment,
@@ -159,12 +179,28 @@ RowAccess RowAccess::along(Emitter &e, const Window &window,
   return access;
 }
 
-/// One instruction, for a stride below 2^32. Written out, LLVM would keep each
-/// row's product in registers throughout the loop.
-static Value stepRows(Emitter &e, Value pointer, const Window &window,
+Value Window::getRowStride(Emitter &e) const {
+  return getLowWord(e, getStride(e, view, axis));
+}
+
+std::optional<int64_t> Window::getDenseRowStride() const {
+  tile::ViewType type = typeOf(view);
+  ArrayRef<int64_t> inner = type.getShape().drop_front(axis + 1);
+  if (ShapedType::isDynamicShape(inner) ||
+      !llvm::isUInt<16>(ShapedType::getNumElements(inner)))
+    return std::nullopt;
+  return ShapedType::getNumElements(inner) *
+         type.getElementType().getIntOrFloatBitWidth() / 8;
+}
+
+static Value stepRows(Emitter &e, Value pointer, Value stride,
                       ScalarBuilder::Int rows) {
-  Value operands[] = {getLowWord(e, getStride(e, window.view, window.axis)),
-                      e.i32(rows), pointer};
+  Value operands[] = {stride, e.i32(rows), pointer};
+  if (isZeroInteger(operands[1]))
+    return pointer;
+  if (getConstantIntValue(stride) && getConstantIntValue(operands[1]))
+    return offsetBy(e, pointer, e.mul(stride, operands[1]));
+  // Written out, LLVM would keep each row's product in registers throughout.
   return e
       .inlineAsm("mad.wide.u32 $0, $1, $2, $3;", "=l,r,r,l", pointer.getType(),
                  operands, /*pinned=*/false)
@@ -173,7 +209,8 @@ static Value stepRows(Emitter &e, Value pointer, const Window &window,
 
 std::vector<RowAccess> RowAccess::inWhole(Emitter &e, const Window &window,
                                           const Fragment &fragment,
-                                          Arrangement arrangement) {
+                                          Arrangement arrangement,
+                                          Value stride) {
   // Rows are a fixed step from the first of their piece or, if interleaved,
   // from the first with the same place in its group.
   int64_t period = arrangement.isInterleaved ? kInterleavedTokens : 1;
@@ -186,7 +223,7 @@ std::vector<RowAccess> RowAccess::inWhole(Emitter &e, const Window &window,
         firsts.try_emplace({piece, offset % period}, row).first->second;
     if (first != row) {
       RowAccess access = accesses[first];
-      access.pointer = stepRows(e, access.pointer, window,
+      access.pointer = stepRows(e, access.pointer, stride,
                                 offset - fragment.getRowOffset(first));
       accesses.push_back(access);
       continue;
@@ -196,16 +233,22 @@ std::vector<RowAccess> RowAccess::inWhole(Emitter &e, const Window &window,
     Registers indices = window.getStart(e, piece);
     access.findColumns(indices);
     Value own = e.add(e.getFirstRow(fragment), offset % window.pieceRows);
-    indices[window.axis] = e.add(indices[window.axis], own);
-    if (arrangement.isInterleaved)
-      access.deferInterleaved(indices, indices[window.axis]);
-    Value rows = std::exchange(indices[window.axis], e.i32(0));
-    // A page changes in the loop, so it is added last, and has no sign.
-    Value outer = arith::ExtUIOp::create(e, e.getI64Type(),
-                                         std::exchange(indices[0], e.i32(0)));
+    Value firstRow = std::exchange(indices[window.axis], own);
+    // Whole groups of interleaved rows can be stepped over like any others.
+    if (arrangement.isInterleaved) {
+      access.deferInterleaved(indices, e.add(own, e.rem(firstRow, period)));
+      firstRow = e.bitAnd(firstRow, -period);
+    }
+    // What may change in a loop is added last.
+    Value outer =
+        window.axis == 0 ? e.i32(0) : std::exchange(indices[0], e.i32(0));
     Value start = getAddress(e, window.view, indices, access.isAligned);
-    outer = arith::MulIOp::create(e, outer, getStride(e, window.view, 0));
-    access.pointer = stepRows(e, offsetBy(e, start, outer), window, rows);
+    Value bytes = arith::MulIOp::create(
+        e, arith::ExtUIOp::create(e, e.getI64Type(), outer),
+        getStride(e, window.view, 0));
+    start = offsetBy(e, start, bytes);
+    e.toHoist.push_back(start);
+    access.pointer = stepRows(e, start, stride, firstRow);
     accesses.push_back(access);
   }
   return accesses;

@@ -19,6 +19,17 @@ Value getAddress(Emitter &e, Value view, ArrayRef<Value> indices,
 /// Whether `indices`, which are for the first axes, are all within the view.
 Value isInView(Emitter &e, Value view, ArrayRef<Value> indices);
 
+/// Limits on indices, with one comparison for each index however many it has.
+class Bounds {
+public:
+  void requireBelow(Emitter &e, Value index, Value limit);
+  Value check(Emitter &e) const;
+
+private:
+  /// Pairs of an index and its least limit.
+  SmallVector<std::pair<Value, Value>> limits;
+};
+
 /// The lowered operands of a load, a store or a copy.
 struct Window {
   template <typename Op>
@@ -37,8 +48,13 @@ struct Window {
   /// How many of a piece's rows are valid and in the view. One that starts
   /// outside the view has none.
   Value countRows(Emitter &e, int64_t piece) const;
-  /// Whether `RowAccess::inWhole` can be used for all the rows.
-  Value isWhole(Emitter &e) const;
+  /// `RowAccess::inWhole` needs these bounds, and a stride below 2^32.
+  void requireWhole(Emitter &e, Bounds &bounds) const;
+  Value hasShortStride(Emitter &e) const;
+  /// The low word of the bytes from row to row, and what they are if the view
+  /// has no gaps.
+  Value getRowStride(Emitter &e) const;
+  std::optional<int64_t> getDenseRowStride() const;
 
   Value view;
   Registers indices, pieces;
@@ -62,7 +78,7 @@ public:
   /// The same for each row, with less arithmetic and no checks.
   static std::vector<RowAccess> inWhole(Emitter &e, const Window &window,
                                         const Fragment &fragment,
-                                        Arrangement arrangement);
+                                        Arrangement arrangement, Value stride);
   /// For a gather or a scatter.
   static RowAccess indexed(Emitter &e, Value view, ValueRange indices,
                            const Fragment &fragment, int64_t row,

@@ -105,6 +105,34 @@ static LogicalResult lowerDivide(Emitter &e, arith::DivFOp op) {
   return lowerToIntrinsic(e, op, "llvm.nvvm.div.full");
 }
 
+/// A warp's loop is not split where its mask ends, which would double its code.
+/// It tests for a tile that the mask leaves alone instead.
+static Registers selectRarely(Emitter &e, arith::SelectOp op) {
+  Fragment mask(op.getCondition());
+  Registers lengths =
+      e.get(op.getCondition().getDefiningOp<tile::PrefixMaskOp>().getLengths());
+  Value shortest = lengths.front();
+  for (Value length : llvm::drop_begin(lengths))
+    shortest = e.min(shortest, length);
+  Value isShort = e.less(shortest, mask.type.getDimSize(1));
+  Value hidesAny = NVVM::VoteSyncOp::create(e, e.getI1Type(), e.i32(-1),
+                                            isShort, NVVM::VoteSyncKind::any);
+  Registers onTrue = e.get(op.getTrueValue()),
+            onFalse = e.get(op.getFalseValue());
+  auto select = [&] {
+    Registers results;
+    for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
+      Value column =
+          e.add(e.getFirstColumn(mask), mask.getColumnOffset(i % mask.columns));
+      results.push_back(arith::SelectOp::create(
+          e, e.less(column, lengths[i / mask.columns]), onTrue[i], onFalse[i]));
+    }
+    e.fenceScheduler();
+    return results;
+  };
+  return e.buildIfElse(hidesAny, select, [&] { return onTrue; });
+}
+
 static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
   if (!op.getCondition().getDefiningOp<tile::PrefixMaskOp>() ||
       Fragment(op).isPacked)
@@ -114,6 +142,8 @@ static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
   Fragment mask(op.getCondition());
   Registers words = e.get(op.getCondition()), onTrue = e.get(op.getTrueValue()),
             onFalse = e.get(op.getFalseValue()), results;
+  if (mask.isInWarp())
+    return e.set(op, selectRarely(e, op)), success();
   for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
     int64_t column = i % mask.columns;
     Value word = mask.getRow(words, i / mask.columns)[column / 32];

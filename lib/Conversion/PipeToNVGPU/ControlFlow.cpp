@@ -2,6 +2,8 @@
 
 #include "Emitter.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -21,6 +23,18 @@ static void unflatten(Emitter &e, ValueRange values, ValueRange registers) {
   }
 }
 
+static bool hoist(scf::ForOp loop, Value value) {
+  if (loop.isDefinedOutsideOfLoop(value))
+    return true;
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getNumRegions() > 0 || !isPure(op) ||
+      !llvm::all_of(op->getOperands(),
+                    [&](Value operand) { return hoist(loop, operand); }))
+    return false;
+  op->moveBefore(loop);
+  return true;
+}
+
 static LogicalResult lowerFor(Emitter &e, scf::ForOp op) {
   auto loop = scf::ForOp::create(
       e, e.scalar(op.getLowerBound()), e.scalar(op.getUpperBound()),
@@ -32,9 +46,12 @@ static LogicalResult lowerFor(Emitter &e, scf::ForOp op) {
 
   OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(loop.getBody());
+  llvm::SaveAndRestore outer(e.toHoist, Registers());
   if (failed(e.lower(*op.getBody())))
     return failure();
   scf::YieldOp::create(e, flatten(e, op.getYieldedValues()));
+  for (Value value : e.toHoist)
+    hoist(loop, value);
   return success();
 }
 

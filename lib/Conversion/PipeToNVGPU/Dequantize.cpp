@@ -154,7 +154,12 @@ Value Widener::getScale(int64_t row, int64_t column, double correction) {
     Fragment fragment(scales);
     int64_t bit = fragment.getBit(block);
     Value word = fragment.getRow(e.get(scales), row)[bit / 32];
-    scale = decodeScale(e, e.shr(word, bit % 32), getElementTypeOrSelf(scales));
+    Type format = getElementTypeOrSelf(scales);
+    // One conversion serves two neighbours.
+    scale = isa<Float8E4M3FNType>(format)
+                ? unpackPair(e, widenFp8Pair(e, e.shr(word, bit & 16)),
+                             e.getF16Type())[bit / 8 % 2]
+                : decodeScale(e, e.shr(word, bit % 32), format);
   }
   Value product = e.f32(correction);
   if (factor)
@@ -165,8 +170,7 @@ Value Widener::getScale(int64_t row, int64_t column, double correction) {
 /// An FP4 code times a scale is exact in 16 bits, so pairs can be multiplied.
 Registers Widener::scaleInPairs(const Unscaled &unscaled, Origin origin) {
   auto pairType = VectorType::get(2, element);
-  Registers &factors = pairFactors[{origin.lowRow, origin.highRow,
-                                    origin.column / valuesPerScale}];
+  Registers &factors = pairFactors[getKey(origin)];
   auto addFactor = [&](Value low, Value high) {
     factors.push_back(
         arith::TruncFOp::create(e, pairType, e.makeVector({low, high})));
@@ -225,6 +229,14 @@ Registers Widener::widenHalves(Value word, Origin origin) {
   bool toBf16 = element.isBF16();
   return scaleInPairs(
       {placeHalves(e, word, toBf16), Placement(toBf16).exponent}, origin);
+}
+
+void Widener::prepareHalves(Origin origin) {
+  if (!isFp4 || pairFactors.contains(getKey(origin)))
+    return;
+  scaleInPairs({{}, Placement(element.isBF16()).exponent}, origin);
+  Value &scale = pairFactors[getKey(origin)].back();
+  scale = e.pinWord(scale);
 }
 
 static LogicalResult lowerDequantize(Emitter &e, tile::DequantizeOp op) {

@@ -264,6 +264,13 @@ Registers Emitter::pin(const Registers &values) {
                    values, /*pinned=*/true);
 }
 
+Value Emitter::pinWord(Value word) {
+  Type i32 = getI32Type();
+  return bitcast(
+      inlineAsm("", "=r,0", i32, bitcast(word, i32), /*pinned=*/true).front(),
+      word.getType());
+}
+
 void Emitter::fenceScheduler() {
   // PTX has nothing for this, but ptxas treats a profiler event that way.
   NVVM::PMEventOp::create(*this, /*maskedEventId=*/nullptr,

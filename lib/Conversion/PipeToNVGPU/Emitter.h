@@ -112,6 +112,8 @@ public:
   /// The same f32 values, which LLVM must compute before this point and cannot
   /// use earlier.
   Registers pin(const Registers &values);
+  /// The same for one value of any type of 32 bits.
+  Value pinWord(Value word);
   /// Keeps ptxas from moving instructions across this point.
   void fenceScheduler();
   void buildIf(Value condition, function_ref<void()> body);
@@ -131,6 +133,9 @@ public:
   /// Whether each warp of the CTA runs the role for itself.
   bool isRoleRepeated = false;
   Value sharedAddress;
+  /// As much as possible of what computes these moves out of the loop being
+  /// lowered. LLVM leaves alone what only some iterations run.
+  Registers toHoist;
 
 private:
   const Patterns &patterns;

@@ -2,6 +2,9 @@
 
 #include "Addresses.h"
 
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -36,6 +39,21 @@ static Value loadInLoop(Emitter &e, Value pointer, int64_t bits,
   return loop.getResult(0);
 }
 
+/// A warp's rows are often narrower than a line of L2, whose rest the next warp
+/// wants. Fetching it at once halves the requests between L2's partitions.
+static Registers loadWithLine(Emitter &e, Value pointer, int64_t bits) {
+  int64_t words = llvm::divideCeilSigned(bits, 32);
+  std::string form = words == 1
+                         ? llvm::formatv("u{0} $0", bits).str()
+                         : llvm::formatv("v{0}.u32 {1}", words,
+                                         "{" + listOperands(0, words) + "}")
+                               .str();
+  return e.inlineAsm(
+      "ld.global.L2::128B." + form + ", [" + listOperands(words, 1) + "];",
+      llvm::join(SmallVector<StringRef>(words, "=r"), ",") + ",l",
+      SmallVector<Type>(words, e.getI32Type()), pointer, /*pinned=*/true);
+}
+
 /// Loads a row as i32 words, a group of elements at a time.
 static Registers loadRow(Emitter &e, RowAccess &access,
                          const Fragment &fragment, bool isAligned) {
@@ -48,6 +66,8 @@ static Registers loadRow(Emitter &e, RowAccess &access,
       if (bits > 32)
         type = VectorType::get(bits / 32, e.getI32Type());
       Value pointer = access.getPointer(column);
+      if (isAligned && fragment.isInWarp() && fragment.type.getRank() == 2)
+        return loadWithLine(e, pointer, bits);
       Value loaded =
           isAligned
               ? LLVM::LoadOp::create(e, type, pointer, bits / 8)
@@ -115,35 +135,115 @@ static void store(Emitter &e, RowAccess access, const Fragment &fragment,
   });
 }
 
-static void lowerLoad(Emitter &e, tile::LoadOp op) {
-  Fragment fragment(op);
-  Window window(e, op, fragment.type);
-  Arrangement arrangement{op.getAligned(), op.getInterleaved()};
-  auto locate = [&](int64_t row) {
-    return RowAccess::along(e, window, fragment, row, arrangement);
-  };
-  auto loadChecked = [&] {
-    Registers results;
-    for (int64_t row : llvm::seq(fragment.rows))
-      llvm::append_range(results, load(e, locate(row), fragment));
-    return results;
-  };
-  if (!fragment.isInWarp() || fragment.type.getRank() == 1)
-    return e.set(op, loadChecked());
+namespace {
+class TileLoad {
+public:
+  TileLoad(Emitter &e, tile::LoadOp op)
+      : op(op), fragment(op), window(e, op, fragment.type),
+        arrangement{op.getAligned(), op.getInterleaved()} {}
 
-  // Each thread has many short rows, so one check serves them all.
-  auto loadWhole = [&] {
-    Registers results;
+  RowAccess locate(Emitter &e, int64_t row) const {
+    return RowAccess::along(e, window, fragment, row, arrangement);
+  }
+
+  void loadChecked(Emitter &e, Registers &results) const {
+    for (int64_t row : llvm::seq(fragment.rows))
+      llvm::append_range(results, load(e, locate(e, row), fragment));
+  }
+
+  void loadWhole(Emitter &e, Value stride, Registers &results) const {
     for (RowAccess &access :
-         RowAccess::inWhole(e, window, fragment, arrangement))
+         RowAccess::inWhole(e, window, fragment, arrangement, stride))
       llvm::append_range(results,
                          loadRow(e, access, fragment, /*isAligned=*/true));
+  }
+
+  tile::LoadOp op;
+  Fragment fragment;
+  Window window;
+  Arrangement arrangement;
+};
+} // namespace
+
+/// The load into a warp's layout that is `step` from `op`, scalars aside.
+static tile::LoadOp findNeighbour(Operation *op,
+                                  function_ref<Operation *(Operation *)> step) {
+  do
+    op = step(op);
+  while (op && !tile::touchesTiles(op) && isMemoryEffectFree(op));
+  auto load = dyn_cast_if_present<tile::LoadOp>(op);
+  return load && load.getType().getRank() == 2 ? load : nullptr;
+}
+
+/// Each thread has many short rows, and most tiles have all of theirs. So one
+/// check serves all the rows of adjacent loads.
+static void loadTogether(Emitter &e, ArrayRef<TileLoad> loads) {
+  Bounds bounds;
+  Value isWhole = e.i1(true), isDense = isWhole;
+  auto require = [&](Value &all, Value condition) {
+    all = e.createOrFold<arith::AndIOp>(condition, all);
+  };
+  for (const TileLoad &load : loads) {
+    load.window.requireWhole(e, bounds);
+    require(isWhole, load.locate(e, 0).isEveryGroupAligned());
+    require(isWhole, load.window.hasShortStride(e));
+    // That stride is worth its own code, in which addresses are immediates.
+    std::optional<int64_t> dense = load.window.getDenseRowStride();
+    require(isDense,
+            dense ? e.equal(load.window.getRowStride(e), *dense) : e.i1(false));
+  }
+  require(isDense, isWhole);
+  Value isInside = bounds.check(e);
+  require(isWhole, isInside);
+  require(isDense, isInside);
+
+  auto loadAll = [&](function_ref<void(const TileLoad &, Registers &)> one) {
+    Registers results;
+    for (const TileLoad &load : loads)
+      one(load, results);
     return results;
   };
-  Value isAligned = locate(0).isEveryGroupAligned();
-  e.set(op, e.buildIfElse(
-                e.createOrFold<arith::AndIOp>(window.isWhole(e), isAligned),
-                loadWhole, loadChecked));
+  auto dense = [&] {
+    return loadAll([&](const TileLoad &load, Registers &results) {
+      load.loadWhole(e, e.i32(*load.window.getDenseRowStride()), results);
+    });
+  };
+  auto strided = [&] {
+    return loadAll([&](const TileLoad &load, Registers &results) {
+      load.loadWhole(e, load.window.getRowStride(e), results);
+    });
+  };
+  auto checked = [&] {
+    // Otherwise ptxas keeps this rare side's addresses in registers throughout.
+    llvm::SaveAndRestore opaque(e.lane,
+                                e.shuffle(e.lane, e.lane, NVVM::ShflKind::idx));
+    return loadAll([&](const TileLoad &load, Registers &results) {
+      load.loadChecked(e, results);
+    });
+  };
+  Registers results = e.buildIfElse(
+      isDense, dense, [&] { return e.buildIfElse(isWhole, strided, checked); });
+  ArrayRef<Value> rest = results;
+  for (const TileLoad &load : loads) {
+    e.set(tile::LoadOp(load.op),
+          Registers(rest.take_front(load.fragment.size())));
+    rest = rest.drop_front(load.fragment.size());
+  }
+}
+
+static void lowerLoad(Emitter &e, tile::LoadOp op) {
+  if (!Fragment(op).isInWarp() || op.getType().getRank() == 1) {
+    Registers results;
+    TileLoad(e, op).loadChecked(e, results);
+    return e.set(op, results);
+  }
+  if (findNeighbour(op, [](Operation *x) { return x->getNextNode(); }))
+    return;
+  SmallVector<TileLoad, 0> loads;
+  for (; op;
+       op = findNeighbour(op, [](Operation *x) { return x->getPrevNode(); }))
+    loads.insert(loads.begin(), TileLoad(e, op));
+  loadTogether(e, loads);
 }
 
 template <typename Op>

@@ -45,7 +45,7 @@ static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
       llvm::append_range(words, e.inlineAsm("bmsk.clamp.b32 $0, 0, $1;", "=r,r",
                                             e.getI32Type(),
                                             e.max(e.sub(count, 32 * word), 0),
-                                            /*pinned=*/true));
+                                            /*pinned=*/!fragment.isInWarp()));
   }
   e.set(op, words);
 }

@@ -14,8 +14,7 @@ static void lowerSlot(Emitter &e, SlotOp op) {
   // Otherwise LLVM gives each address derived from it a loop counter of its
   // own.
   if (!matchPattern(ticket, m_Constant()))
-    ticket = e.inlineAsm("", "=r,0", e.getI32Type(), ticket, /*pinned=*/true)
-                 .front();
+    ticket = e.pinWord(ticket);
   e.set(op, {ticket});
 }
 

@@ -16,6 +16,10 @@ constexpr int64_t kHalves[] = {0x5410, 0x7632};
 /// The same halves, with their bytes taken in turn.
 constexpr int64_t kBytesInTurn[] = {0x5140, 0x7362};
 
+/// So many blocks of 8 keys take turns. More would hide no further latency, and
+/// their sums would take registers.
+constexpr int64_t kChains = 2;
+
 namespace {
 class WarpProduct {
 public:
@@ -31,11 +35,43 @@ public:
   Registers contractColumns() {
     if (widener.isFp4)
       pairLhsByHalves();
+    for (int64_t first = 0; first < rhs.rows; first += kChains)
+      contractColumns(first, std::min(first + kChains, rhs.rows));
+    return sums;
+  }
+
+  /// The transposed product, with `rhs` as A: 8 rows of `lhs` then fill a B,
+  /// and waste neither products nor registers.
+  Registers contractRows() {
+    SmallVector<SmallVector<Mixed>> mixed = mixRows();
+    for (int64_t step : llvm::seq(rhs.rows / 4)) {
+      Registers early, late;
+      size_t column = 0;
+      for (auto [first, second] :
+           llvm::zip(mixed[2 * step], mixed[2 * step + 1])) {
+        llvm::append_range(early, widen(first.codes, first.origin));
+        llvm::append_range(late, widen(second.codes, second.origin));
+        for (; column + 1 < early.size(); column += 2)
+          multiplyColumns({early[column], early[column + 1], late[column],
+                           late[column + 1]},
+                          step, static_cast<int64_t>(column));
+      }
+    }
+    return sums;
+  }
+
+private:
+  /// A word with the same columns of two rows.
+  struct Mixed {
+    Value codes;
+    Widener::Origin origin;
+  };
+
+  void contractColumns(int64_t firstRow, int64_t endRow) {
     int64_t valuesPerWord = widener.isFp4 ? 8 : 32 / rhs.bits;
-    // Each block of 8 keys is a chain of its own, so they take turns.
     int64_t wordsAtOnce = std::max<int64_t>(4 / valuesPerWord, 1);
     for (int64_t word = 0; word < rhs.registersPerRow; word += wordsAtOnce) {
-      for (int64_t row : llvm::seq(rhs.rows)) {
+      for (int64_t row : llvm::seq(firstRow, endRow)) {
         Registers pairs;
         for (int64_t i : llvm::seq(word, word + wordsAtOnce))
           llvm::append_range(pairs, widen(rhs.getRow(rhsWords, row)[i],
@@ -49,25 +85,11 @@ public:
       for (int64_t i : llvm::seq(2))
         getSum(lhs.rows - 1, column + i) =
             arith::AddFOp::create(e, chains[0][i], chains[1][2 + i]);
-    return sums;
+    lastRowChains.clear();
+    // ptxas would start the next chains at once.
+    e.fenceScheduler();
   }
 
-  /// The transposed product, with `rhs` as A: 8 rows of `lhs` then fill a B,
-  /// and waste neither products nor registers.
-  Registers contractRows() {
-    for (int64_t step : llvm::seq(rhs.rows / 4)) {
-      for (int64_t word : llvm::seq(rhs.registersPerRow)) {
-        auto [column, early] = pairRows(4 * step, word);
-        Registers late = pairRows(4 * step + 2, word).second;
-        for (size_t i = 0; i < early.size(); i += 2, column += 2)
-          multiplyColumns({early[i], early[i + 1], late[i], late[i + 1]}, step,
-                          column);
-      }
-    }
-    return sums;
-  }
-
-private:
   Registers widen(Value word, Widener::Origin origin) {
     if (rhs.bits == 16)
       return {word};
@@ -89,23 +111,38 @@ private:
     }
   }
 
-  /// For each column in one word of `row`, its values in that row and the next.
-  /// Also gives the first of those columns.
-  std::pair<int64_t, Registers> pairRows(int64_t row, int64_t word) {
-    int64_t perElement = widener.isFp4 ? 2 : 1;
-    int64_t perHalf = 16 / rhs.bits * perElement;
+  /// The words of each pair of rows. Those of a tile that the loop carries are
+  /// mixed at its top, which frees their registers for the next tile's loads.
+  SmallVector<SmallVector<Mixed>> mixRows() {
+    OpBuilder::InsertionGuard guard(e);
+    if (isCarried())
+      e.setInsertionPointAfterValue(rhsWords.front());
+    bool isFp8 = rhs.bits == 8 && !widener.isFp4;
+    int64_t perHalf = widener.isFp4 ? 4 : 16 / rhs.bits;
     int64_t halves = std::min<int64_t>(rhs.run * rhs.bits / 16, 2);
-    int64_t first = word * halves * perHalf;
-    Registers pairs;
-    for (int64_t half : llvm::seq(halves)) {
-      bool isFp8 = rhs.bits == 8 && !widener.isFp4;
-      Value mixed = e.permute(rhs.getRow(rhsWords, row)[word],
-                              rhs.getRow(rhsWords, row + 1)[word],
-                              (isFp8 ? kBytesInTurn : kHalves)[half]);
-      llvm::append_range(pairs,
-                         widen(mixed, {row, row + 1, first + half * perHalf}));
+    SmallVector<SmallVector<Mixed>> mixed(rhs.rows / 2);
+    for (int64_t row = 0; row < rhs.rows; row += 2) {
+      for (int64_t i : llvm::seq(rhs.registersPerRow * halves)) {
+        Widener::Origin origin{row, row + 1, i * perHalf};
+        widener.prepareHalves(origin);
+        Value codes = e.permute(rhs.getRow(rhsWords, row)[i / halves],
+                                rhs.getRow(rhsWords, row + 1)[i / halves],
+                                (isFp8 ? kBytesInTurn : kHalves)[i % halves]);
+        mixed[row / 2].push_back({e.pinWord(codes), origin});
+      }
     }
-    return {first, pairs};
+    return mixed;
+  }
+
+  /// Whether all that `rhs` is made from exists at the top of the loop.
+  bool isCarried() {
+    auto isAtTop = [&](Value value) {
+      return !value || isa<BlockArgument>(value) ||
+             value.getParentBlock() != op->getBlock();
+    };
+    auto carried = dyn_cast<BlockArgument>(Value(op.getRhs()));
+    return carried && carried.getOwner() == op->getBlock() &&
+           isAtTop(op.getScales()) && isAtTop(op.getFactor());
   }
 
   Value &getSum(int64_t row, int64_t column) {

@@ -24,6 +24,9 @@ public:
   /// For FP4: pairs of codes j and j + 4, which takes fewer instructions.
   Registers widenHalves(Value word, Origin origin);
 
+  /// Decodes here, and no later, the scales that such a word will need.
+  void prepareHalves(Origin origin);
+
   const bool isFp4;
 
 private:
@@ -32,6 +35,11 @@ private:
     Registers pairs;
     int exponent;
   };
+
+  using Key = std::tuple<int64_t, int64_t, int64_t>;
+  Key getKey(Origin origin) const {
+    return {origin.lowRow, origin.highRow, origin.column / valuesPerScale};
+  }
 
   Unscaled widenFp4(Value word, bool toBf16);
   double getLargestScale() const;
@@ -44,7 +52,7 @@ private:
   Type element;
   /// How many of a thread's values share each of its scales.
   int64_t valuesPerScale = 1;
-  DenseMap<std::tuple<int64_t, int64_t, int64_t>, Registers> pairFactors;
+  DenseMap<Key, Registers> pairFactors;
   DenseMap<std::pair<int64_t, int64_t>, Value> decodedScales;
 };
 

@@ -60,11 +60,14 @@ private:
   }
 
   /// An iteration in which nothing has run but the arithmetic on its counter.
-  IRMapping start(Value counter) {
+  /// Of that, it already has what is among `kept`, as `values`.
+  IRMapping start(Value counter, ValueRange kept = {}, ValueRange values = {}) {
     IRMapping iteration;
     iteration.map(loop.getInductionVar(), counter);
+    iteration.map(kept, values);
     for (Operation &op : loop.getBody()->without_terminator())
-      if (!isa<StepOp>(op))
+      if (!isa<StepOp>(op) &&
+          !(isa<tile::LoadScalarOp>(op) && iteration.contains(op.getResult(0))))
         b.clone(op, iteration);
     return iteration;
   }
@@ -115,9 +118,16 @@ private:
     for (StepOp step : steps)
       if (step.getLagging())
         needed.set_union(getInputs(step));
+    // Scalars are computed again, but not loaded again.
+    for (size_t i = 0; i < needed.size(); ++i)
+      if (Operation *op = needed[i].getDefiningOp();
+          op && op->getBlock() == loop.getBody())
+        needed.insert_range(op->getOperands());
     return llvm::filter_to_vector(needed, [&](Value value) {
       if (auto step = value.getDefiningOp<StepOp>())
         return !step.getLagging();
+      if (auto load = value.getDefiningOp<tile::LoadScalarOp>())
+        return load->getBlock() == loop.getBody();
       return llvm::is_contained(loop.getRegionIterArgs(), value);
     });
   }
@@ -155,15 +165,15 @@ private:
 
     scf::ForOp steady = enterLoop(1, lookUp(first, kept));
     IRMapping current = start(steady.getInductionVar());
-    IRMapping previous = start(b.sub(steady.getInductionVar(), 1));
-    previous.map(kept, steady.getRegionIterArgs());
+    IRMapping previous = start(b.sub(steady.getInductionVar(), 1), kept,
+                               steady.getRegionIterArgs());
     if (failed(emitRound(&current, &previous)))
       return failure();
     scf::YieldOp::create(b, lookUp(current, kept));
 
     b.setInsertionPointAfter(steady);
-    IRMapping last = start(b.sub(loop.getUpperBound(), 1));
-    last.map(kept, steady.getResults());
+    IRMapping last =
+        start(b.sub(loop.getUpperBound(), 1), kept, steady.getResults());
     if (failed(emitRound(nullptr, &last)))
       return failure();
     releaseEarly(steady);
