@@ -30,6 +30,7 @@ static bool applies(tile::RuleAttr rule, const Chip &chip,
          agrees(rule.getCausal(), problem.causal) &&
          agrees(rule.getWidens(), problem.widens) &&
          agrees(rule.getWidensFp8(), problem.widensFp8) &&
+         agrees(rule.getWidensMx(), problem.widensMx) &&
          agrees(rule.getFp8Qk(), problem.fp8Qk) &&
          agrees(rule.getScaledQk(), problem.scaledQk) &&
          agrees(rule.getFp8Pv(), problem.fp8Pv) &&

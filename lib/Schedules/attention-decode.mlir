@@ -24,9 +24,14 @@
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [
   #fa4_tile.rule<set = <rows = 8, keys = 16, rescale_slack = 8, roles = #in_order>>,
-  #fa4_tile.rule<key_bytes = 640, set = <roles = #eight>>,
-  #fa4_tile.rule<dim = 128, dim_v = 128, set = <rows = 16>>,
-  #fa4_tile.rule<dim = 128, dim_v = 128, key_bytes = 256, set = <keys = 32>>,
+  #fa4_tile.rule<widens_fp8 = false, key_bytes = 640, set = <roles = #eight>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, set = <rows = 16, roles = #eight>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, widens_fp8 = false, key_bytes = 256, set = <keys = 32>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, rows = 8, set = <rows = 8>>,
-  #fa4_tile.rule<dim = 128, dim_v = 128, rows = 8, key_bytes = 128, set = <roles = #twelve>>
+  #fa4_tile.rule<dim = 128, dim_v = 128, rows = 8, key_bytes = 256, widens_mx = false, set = <keys = 32>>,
+  // FP4 is bound by its instructions, which a third warp helps to issue.
+  #fa4_tile.rule<dim = 128, dim_v = 128, rows = 8, key_bytes = 144, widens_fp8 = false, widens_mx = false, set = <roles = #twelve>>,
+  // Rows of 96 channels are loaded in short runs, each with its own registers.
+  #fa4_tile.rule<dim = 96, dim_v = 96, set = <keys = 16>>,
+  #fa4_tile.rule<dim = 64, dim_v = 64, set = <keys = 32>>
 ]} {}

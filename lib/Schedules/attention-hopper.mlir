@@ -14,6 +14,12 @@
   #fa4_tile.role<name = "load", warps = 1, registers = 24, steps = #load, lagging = ["v"]>,
   #fa4_tile.role<name = "store", warps = 1, registers = 24, steps = ["store"]>,
   #fa4_tile.role<name = "fetch", warps = 1, registers = 24, steps = ["key_term"], computes = true>]
+// Pages and ragged copies take more arithmetic to find.
+#two_groups_ragged = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 232, steps = #overlapped, lagging = ["pv"], ping_pong = true>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 40, steps = #load, lagging = ["v"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 40, steps = ["store"]>,
+  #fa4_tile.role<name = "fetch", warps = 1, registers = 40, steps = ["key_term"], computes = true>]
 #three_groups = [
   #fa4_tile.role<name = "compute", warps = 12, registers = 160, steps = #overlapped, lagging = ["pv"], ping_pong = true>,
   #fa4_tile.role<name = "load", warps = 1, registers = 32, steps = #load, lagging = ["v"]>,
@@ -71,9 +77,11 @@
 
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [
-  #fa4_tile.rule<set = <rows = 128, keys = 80, rescale_slack = 8, l2_order = true, roles = #two_groups, rings = [#k, #v, #terms, #o_over_q]>>,
+  #fa4_tile.rule<set = <rows = 128, keys = 80, rescale_slack = 8, l2_order = true, l2_hints = true,
+                        roles = #two_groups, rings = [#k, #v, #terms, #o_over_q]>>,
   // Causal and ragged work items differ in length, so the hardware hands them out.
   #fa4_tile.rule<causal = false, ragged = false, set = <persistent = true>>,
+  #fa4_tile.rule<ragged = true, set = <roles = #two_groups_ragged>>,
   #fa4_tile.rule<dim = 192, dim_v = 192, set = <keys = 96>>,
   #fa4_tile.rule<dim = 192, dim_v = 128, set = <keys = 128>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, set = <rings = [#k, #v, #terms]>>,

@@ -11,7 +11,8 @@ namespace mlir::fa4 {
 /// What the rules of a table can ask about, as `#fa4_tile.rule` explains.
 struct AttentionProblem {
   int64_t dim, dimV, rows, keyBytes;
-  bool causal, widens, widensFp8, fp8Qk, scaledQk, fp8Pv, keyTerm, ragged;
+  bool causal, widens, widensFp8, widensMx, fp8Qk, scaledQk, fp8Pv, keyTerm,
+      ragged;
 };
 
 /// Applies, in order, each rule of the chip's table that `problem` meets.

@@ -15,8 +15,6 @@ constexpr int64_t kMaxTwiceAccumulatedDim = 128;
 /// A sequence of at most so many queries is decoded.
 constexpr int64_t kMaxDecodedQueries = 16;
 
-/// With fewer keys, a split would mostly wait for its first loads.
-constexpr int64_t kMinSplitKeys = 128;
 constexpr int64_t kMaxSplits = 1024;
 
 namespace {
@@ -83,11 +81,9 @@ private:
                                       {&operands.v, widening.value}}) {
       problem.widens |= isWidened;
       problem.widensFp8 |= isWidened && operand->format->codeBits == 8;
+      problem.widensMx |= isWidened && operand->format->block == 32;
     }
-    for (auto [operand, dim] :
-         {std::pair(&operands.k, problem.dim), {&operands.v, problem.dimV}})
-      problem.keyBytes +=
-          dim * (operand->format ? operand->format->codeBits : 16) / 8;
+    problem.keyBytes = operands.k.countRowBytes() + operands.v.countRowBytes();
     bool isNative = operands.q.format && !widening.query;
     problem.fp8Qk = isNative && operands.q.isFp8();
     problem.scaledQk = isNative && !operands.q.isFp8();
@@ -113,17 +109,18 @@ private:
                   *std::exchange(schedule.keys, std::nullopt)};
     BoolAttr order = std::exchange(schedule.l2Order, nullptr);
     tiling.ordersForL2 = op.getL2Order().value_or(order && order.getValue());
+    tiling.keyBytes = operands.k.countRowBytes() + operands.v.countRowBytes();
     tiling.fewQueries = fewQueries;
     return tiling;
   }
 
   void addPartials(Launch &launch, AttentionViews &views, Value splits,
-                   int64_t heads, Value rows) {
+                   Value batch, int64_t heads, Value rows) {
     constexpr int64_t kAny = ShapedType::kDynamic;
     auto type = RankedTensorType::get({kAny, kAny, heads, kAny, op.getDimV()},
                                       host.getF32Type());
     Size sizes[] = {{splits, "the splits"},
-                    operands.batch,
+                    {batch, "the batch"},
                     {host.index(heads), "the heads"},
                     {rows, "the rows"}};
     views.output = launch.addOutput(type, "the partial output", sizes);
@@ -159,7 +156,8 @@ private:
     AttentionViews views = operands.addInputs(launch, widening);
     if (splitsKeys) {
       auto splits = static_cast<int64_t>(*op.getNumSplits());
-      addPartials(launch, views, host.index(splits), op.getHeads(), queries);
+      addPartials(launch, views, host.index(splits), batch, op.getHeads(),
+                  queries);
       items = times(items, splits);
     } else {
       // What a whole row shares shows only in its LSE.
@@ -174,20 +172,26 @@ private:
     return launch.finish(items, schedule);
   }
 
-  /// As many as fill the device once, given `busy` items for each split.
-  Value chooseSplits(Value busy, int64_t warpsPerSm) {
+  Value atLeastOne(Value x) { return apply<arith::MaxUIOp>(x, host.index(1)); }
+
+  /// For each sequence or, if they are dealt, for all. `wave` splits fill the
+  /// device.
+  Value chooseSplits(Value wave) {
     if (std::optional<uint64_t> splits = op.getNumSplits())
       return host.index(static_cast<int64_t>(*splits));
-    Value keys = operands.capacity, one = host.index(1);
+    Value keys = operands.capacity, batch = operands.batch.value;
     if (std::optional<uint64_t> bound = op.getMaxSeqlenK())
       keys =
           apply<arith::MinUIOp>(keys, host.index(static_cast<int64_t>(*bound)));
-    Value most = apply<arith::MinUIOp>(countTiles(keys, kMinSplitKeys),
-                                       host.index(kMaxSplits));
-    Value resident = times(host::SmCountOp::create(host), warpsPerSm);
-    Value filling =
-        apply<arith::DivUIOp>(resident, apply<arith::MaxUIOp>(busy, one));
-    return apply<arith::MaxUIOp>(apply<arith::MinUIOp>(filling, most), one);
+    Value most = apply<arith::MinUIOp>(
+        atLeastOne(countTiles(keys, kMinSplitKeys)), host.index(kMaxSplits));
+    if (!dealsSplits)
+      return atLeastOne(apply<arith::MinUIOp>(
+          apply<arith::DivUIOp>(wave, atLeastOne(batch)), most));
+    // Whole waves, with as many splits to deal as there are sequences.
+    Value waves = apply<arith::CeilDivUIOp>(times(batch, 2), wave);
+    return apply<arith::MinUIOp>(apply<arith::MulIOp>(waves, wave),
+                                 apply<arith::MulIOp>(batch, most));
   }
 
   host::LaunchOp launchDecode(int64_t usualQueries) {
@@ -203,24 +207,26 @@ private:
     Tiling tiling = takeTiling(schedule);
     tiling.packsHeads = tiling.splitsKeys = true;
 
+    tiling.dealsSplits = dealsSplits = op.getKvLengths() && !op.getNumSplits();
+
     Value rows = isPacked ? host.index(fewQueries * group)
                           : times(operands.tokens.back().value, group);
-    Value kvHeads = times(operands.batch.value, op.getKvHeads());
-    Value perSplit =
-        apply<arith::MulIOp>(kvHeads, countTiles(rows, tiling.rows));
-    Value busy =
-        isPacked
-            ? times(kvHeads, llvm::divideCeilSigned(problem.rows, tiling.rows))
-            : perSplit;
-    Value splits = chooseSplits(busy, countResidentWarps(schedule));
+    Value perSplit = times(countTiles(rows, tiling.rows), op.getKvHeads());
+    Value usualRows = isPacked ? host.index(problem.rows) : rows;
+    Value busy = times(countTiles(usualRows, tiling.rows), op.getKvHeads());
+    Value resident =
+        times(host::SmCountOp::create(host), countResidentWarps(schedule));
+    Value splits = chooseSplits(
+        atLeastOne(apply<arith::DivUIOp>(resident, atLeastOne(busy))));
+    Value batch = dealsSplits ? host.index(1) : operands.batch.value;
 
     Launch launch(op, "decode", kernels);
     AttentionViews views = operands.addInputs(launch, widening);
-    addPartials(launch, views, splits, op.getKvHeads(), rows);
+    addPartials(launch, views, splits, batch, op.getKvHeads(), rows);
     buildAttentionKernel(launch.b, op, views, tiling);
-    return launch.finish(
-        countTiles(apply<arith::MulIOp>(perSplit, splits), kWarpsPerGroup),
-        schedule);
+    Value items =
+        apply<arith::MulIOp>(apply<arith::MulIOp>(perSplit, splits), batch);
+    return launch.finish(countTiles(items, kWarpsPerGroup), schedule);
   }
 
   int64_t countResidentWarps(const tile::Schedule &schedule) {
@@ -236,6 +242,7 @@ private:
     merging.outs = partial.getResult(0);
     merging.lses = partial.getResult(1);
     merging.rowsPerQuery = rowsPerQuery;
+    merging.dealtBy = dealsSplits ? op.getKvLengths() : nullptr;
     merging.outputType = op.getOutput().getType();
     merging.tokens = operands.tokens;
     merging.offsets = op.getCuSeqlensQ();
@@ -258,6 +265,7 @@ private:
   int64_t group;
   /// As in `Tiling`.
   int64_t fewQueries = 0;
+  bool dealsSplits = false;
 };
 } // namespace
 

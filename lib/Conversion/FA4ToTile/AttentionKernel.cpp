@@ -397,7 +397,7 @@ private:
   }
 
   void storePartial(Value output, Value lse) {
-    Value indices[] = {item.split, item.batch,
+    Value indices[] = {item.place[0], item.place[1],
                        tiling.packsHeads ? item.kvHead : item.head,
                        item.firstRow, b.i32(0)};
     store("store_direct", output, views.output, indices, /*axis=*/3,

@@ -35,7 +35,13 @@ struct Tiling {
   bool packsHeads = false;
   /// Whether an item takes a share of the keys, and leaves a partial result.
   bool splitsKeys = false;
+  /// Whether the batch shares all splits, which go to its sequences by their
+  /// lengths. Partial results then have a batch of one.
+  bool dealsSplits = false;
+  /// Whether concurrent items should share keys, of so many bytes with their
+  /// values, that fit in L2.
   bool ordersForL2 = false;
+  int64_t keyBytes = 0;
   /// Packed sequences of at most so many queries belong to the kernel that
   /// packs heads, and longer ones to the other.
   int64_t fewQueries = 0;

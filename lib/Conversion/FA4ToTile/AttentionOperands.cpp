@@ -13,6 +13,15 @@ Stored::Stored(Value operand) : data(operand) {
   }
 }
 
+int64_t Stored::countRowBytes() const {
+  int64_t bits = 0;
+  for (Value part : {data, scales})
+    if (part)
+      bits += tile::getTileType(part).getShape().back() *
+              tile::getTileType(part).getElementTypeBitWidth();
+  return bits / 8;
+}
+
 /// The sizes of the axes before the last, named for errors.
 static SmallVector<Size> getSizes(HostBuilder &host, Value tensor,
                                   const Twine &name, bool isPaged) {

@@ -16,6 +16,8 @@ struct Stored {
   bool hasScalePerHead() const {
     return globalScale && tile::getTileType(globalScale).getRank() != 0;
   }
+  /// Of one token and head, with its scales.
+  int64_t countRowBytes() const;
 
   const FormatInfo *format = nullptr;
   Value data, scales, globalScale;

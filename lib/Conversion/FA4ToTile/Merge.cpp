@@ -93,6 +93,7 @@ private:
     outs = launch.addInput(merging.outs);
     lses = launch.addInput(merging.lses);
     offsets = launch.addInput(merging.offsets);
+    lengths = launch.addInput(merging.dealtBy);
     queryTerm = launch.addInput(merging.queryTerm);
     if (!merging.begun.empty()) {
       output = launch.addUpdated(merging.begun[0]);
@@ -109,6 +110,11 @@ private:
   Value countItems() {
     HostBuilder &host = launch.host;
     Value count = host.size(merging.outs, 0, "").value;
+    if (merging.dealtBy) {
+      Value batch = host.size(merging.dealtBy, 0, "").value;
+      count = host.createOrFold<arith::DivUIOp>(
+          count, host.createOrFold<arith::MaxUIOp>(batch, host.index(1)));
+    }
     Value items = host.index(tilesPerToken);
     for (int64_t rows = 2; rows <= kWarpThreads; rows *= 2) {
       Value needsMore = host.createOrFold<arith::CmpIOp>(
@@ -143,27 +149,34 @@ private:
     head = apply<arith::DivUIOp>(row, index(runs));
 
     parts = ExtentOp::create(b, lses, 0);
+    firstPart = b.i32(0);
     tokenInParts = token;
     isWritten = b.i32(1);
     emptyFactor = b.f32(0);
-    if (offsets)
-      findInSequence(extents[0]);
+    Value isHeld = offsets ? findInSequence(extents[0]) : b.i1(true);
+    if (lengths) {
+      auto dealt = DealOp::create(b, lengths, parts, kMinSplitKeys,
+                                  std::exchange(tokenInParts[0], b.i32(0)),
+                                  /*by_owner=*/true);
+      firstPart = dealt.getFirst();
+      parts = dealt.getCount();
+    }
+    parts = b.select(isHeld, parts, 0);
   }
 
-  void findInSequence(Value total) {
+  /// Returns whether the parts hold the packed token.
+  Value findInSequence(Value total) {
     Value batch = findSequenceOfToken(b, offsets, token[0]);
     Span span = findPacked(b, offsets, total, batch);
     tokenInParts = {batch, b.sub(token[0], span.start)};
     Value isReal = isSequence(b, offsets, batch);
     Value isHeld = arith::AndIOp::create(
         b, isReal, b.less(span.count, merging.fewQueries + 1));
-    parts = b.select(isHeld, parts, 0);
-    if (!merging.begun.empty()) {
+    if (!merging.begun.empty())
       isWritten = b.select(isHeld, 1, 0);
-      return;
-    }
     Value isLost = arith::XOrIOp::create(b, isReal, isHeld);
     emptyFactor = arith::SelectOp::create(b, isLost, b.f32(NAN), emptyFactor);
+    return isHeld;
   }
 
   /// The indices of each row in a tensor like the output, or like the LSE.
@@ -196,7 +209,8 @@ private:
     for (int64_t i : llvm::seq(kPartsPerStep)) {
       Value part =
           apply<arith::AddIOp>(share, index(b.add(first, b.mul(sharing, i))));
-      numbers.push_back(onlyIfLess(part, index(parts), part));
+      numbers.push_back(onlyIfLess(
+          part, index(parts), apply<arith::AddIOp>(part, index(firstPart))));
     }
     auto loadLogs = [&] {
       for (auto [i, part] : llvm::enumerate(numbers))
@@ -291,9 +305,9 @@ private:
   int64_t heads, runs, tilesPerToken;
   RankedTensorType rowsType, tileType;
 
-  Value outs, lses, offsets, queryTerm, output, lse;
+  Value outs, lses, offsets, lengths, queryTerm, output, lse;
   /// Scalars. So many adjacent rows are `sharing` the parts.
-  Value parts, sharing, isWritten, emptyFactor;
+  Value firstPart, parts, sharing, isWritten, emptyFactor;
   SmallVector<Value> token, tokenInParts;
   /// Row vectors.
   Value share, run, head;

@@ -15,6 +15,9 @@ struct Merging {
   /// each query. Otherwise they are those of `fa4.merge`.
   int64_t rowsPerQuery = 0;
 
+  /// If not null, the parts were dealt to the sequences by these lengths.
+  Value dealtBy;
+
   /// `lseType` is null if the LSE is not wanted.
   Type outputType, lseType;
   /// The sizes of the output's axes before its heads.

@@ -46,6 +46,9 @@ struct PackedTile {
 PackedTile findPackedTile(ScalarBuilder &b, Value offsets, Value total,
                           Value tile, int64_t rows);
 
+/// With fewer keys, a split would mostly wait for its first loads.
+constexpr int32_t kMinSplitKeys = 128;
+
 /// The most keys that any sequence can have in `keys`.
 Value getCapacity(ScalarBuilder &b, const IndexViews &views, Value keys);
 

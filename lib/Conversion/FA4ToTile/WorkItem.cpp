@@ -7,14 +7,6 @@ using namespace mlir::fa4::tile;
 /// The axes of a partial result.
 enum : uint8_t { kSplitAxis, kSequenceAxis, kRowAxis = 3 };
 
-static int64_t getRowBytes(Value view) {
-  if (!view)
-    return 0;
-  auto type = cast<ViewType>(view.getType());
-  return type.getShape().back() *
-         type.getElementType().getIntOrFloatBitWidth() / 8;
-}
-
 namespace {
 class Finder {
 public:
@@ -53,20 +45,28 @@ private:
   /// The warps of a CTA read the same keys or those of neighbouring heads,
   /// whose scales share sectors of L1.
   void orderPackedHeads() {
-    Value sequences = extent(views.lse, kSequenceAxis);
     Value rowTile;
     if (!offsets)
       rowTile = peel(b.ceilDiv(extent(views.lse, kRowAxis), tiling.rows));
     item.kvHead = peel(op.getKvHeads());
     item.head = b.mul(item.kvHead, group);
-    item.split = peel(extent(views.lse, kSplitAxis));
+    item.splits = extent(views.lse, kSplitAxis);
+    item.split = item.place[0] = peel(item.splits);
     // Later tiles of packed queries are often empty, and so fill whole CTAs.
-    item.batch = offsets ? peel(sequences) : rest;
+    Value sequences = extent(views.lse, kSequenceAxis);
+    item.batch = item.place[1] = offsets ? peel(sequences) : rest;
     item.firstRow = b.mul(offsets ? rest : rowTile, tiling.rows);
-    if (!offsets) {
-      hasWork = b.less(item.batch, sequences);
-      return;
+    hasWork = b.less(item.batch, sequences);
+    if (tiling.dealsSplits) {
+      // Past the last sequence, there is no length and so no key.
+      auto dealt = DealOp::create(b, views.index.kvLengths, item.splits,
+                                  kMinSplitKeys, item.split);
+      item.batch = dealt.getOwner();
+      item.split = b.sub(item.split, dealt.getFirst());
+      item.splits = dealt.getCount();
     }
+    if (!offsets)
+      return;
     item.queries = findPacked(b, offsets, item.queries.count, item.batch);
     Value &count = item.queries.count;
     count = b.select(b.less(tiling.fewQueries, count), 0, count);
@@ -98,17 +98,16 @@ private:
 
   /// How many KV heads' keys and values fit in two thirds of L2.
   Value countHeadsInL2() {
-    int64_t bytesPerKey = 0;
-    for (const OperandViews *operand : {&views.key, &views.value})
-      bytesPerKey += getRowBytes(operand->data) + getRowBytes(operand->scales);
-    Value keys = b.div(Value(L2BytesOp::create(b)), bytesPerKey * 3 / 2);
+    Value keys = b.div(Value(L2BytesOp::create(b)), tiling.keyBytes * 3 / 2);
     Value capacity = getCapacity(b, views.index, views.key.data);
     return b.max(b.div(keys, b.max(capacity, 1)), 1);
   }
 
   void orderDense() {
-    if (tiling.splitsKeys)
-      item.split = peel(extent(views.lse, kSplitAxis));
+    if (tiling.splitsKeys) {
+      item.splits = extent(views.lse, kSplitAxis);
+      item.split = item.place[0] = peel(item.splits);
+    }
     Value tiles = b.ceilDiv(item.queries.count, tiling.rows);
     Value tile;
     if (!op.getCausal()) {
@@ -126,7 +125,7 @@ private:
       tile = b.sub(b.sub(tiles, 1), b.div(index, heads));
     }
     item.head = peel(op.getHeads());
-    item.batch = rest;
+    item.batch = item.place[1] = rest;
     item.kvHead = b.div(item.head, group);
     item.firstRow = b.mul(tile, tiling.rows);
   }
@@ -149,8 +148,8 @@ private:
     if (!tiling.splitsKeys)
       return;
 
-    Value splits = extent(views.lse, kSplitAxis);
-    Value share = b.div(item.tiles, splits), left = b.rem(item.tiles, splits);
+    Value share = b.div(item.tiles, item.splits);
+    Value left = b.rem(item.tiles, item.splits);
     item.firstTile = b.add(b.mul(item.split, share), b.min(item.split, left));
     Value longer = b.add(share, 1);
     item.tiles = b.select(b.less(item.split, left), longer, share);

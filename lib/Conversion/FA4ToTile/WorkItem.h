@@ -13,8 +13,10 @@ struct WorkItem {
   /// With packed heads, `head` is the first of them.
   Value head, kvHead;
   Value firstRow;
-  /// Null unless keys are split.
-  Value split;
+  /// Null unless keys are split: which of how many shares the item takes, and
+  /// the first two indices of its partial result.
+  Value split, splits;
+  Value place[2];
   /// An item with nothing to do has no keys.
   Span queries, keys;
   /// The tiles of keys to visit. There may be none.

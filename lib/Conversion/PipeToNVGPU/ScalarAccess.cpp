@@ -33,23 +33,101 @@ static void lowerLoadScalar(Emitter &e, tile::LoadScalarOp op) {
         {loadElement(e, op.getView(), e.scalars(op.getIndices()), otherwise)});
 }
 
-/// The lanes look at 32 offsets at once. Bisection would wait for each load in
-/// turn.
-static void lowerCountBelow(Emitter &e, tile::CountBelowOp op) {
-  Value zero = e.i32(0), extent = e.getExtent(op.getView(), 0);
-  auto loop = scf::ForOp::create(e, zero, extent, e.i32(kWarpThreads), zero);
+/// Carries `state` through `step` for each 32 elements of `view`, of which each
+/// lane is given one index.
+static Registers
+forEachBatch(Emitter &e, Value view, const Registers &state,
+             function_ref<Registers(Value index, ValueRange state)> step) {
+  Value zero = e.i32(0), extent = e.getExtent(view, 0);
+  auto loop = scf::ForOp::create(e, zero, extent, e.i32(kWarpThreads), state);
+  OpBuilder::InsertionGuard guard(e);
   e.setInsertionPointToStart(loop.getBody());
-  Value index = e.add(loop.getInductionVar(), e.lane);
-  Value offset =
-      e.max(loadElement(e, op.getView(), index, e.i32(INT32_MAX)), 0);
-  Value limit = e.sub(e.scalar(op.getLimit()), e.mul(index, op.getStep()));
-  Value own = loop.getRegionIterArg(0);
-  Value more = e.add(own, 1);
-  scf::YieldOp::create(e, e.select(e.less(offset, limit), more, own));
+  scf::YieldOp::create(
+      e, step(e.add(loop.getInductionVar(), e.lane), loop.getRegionIterArgs()));
+  return loop.getResults();
+}
 
-  e.setInsertionPointAfter(loop);
-  e.set(op, {NVVM::ReduxOp::create(e, e.getI32Type(), loop.getResult(0),
-                                   NVVM::ReduxKind::ADD, e.i32(-1))});
+static Value sumLanes(Emitter &e, Value own) {
+  return NVVM::ReduxOp::create(e, e.getI32Type(), own, NVVM::ReduxKind::ADD,
+                               e.i32(-1));
+}
+
+/// Bisection would wait for each load in turn.
+static void lowerCountBelow(Emitter &e, tile::CountBelowOp op) {
+  auto count = [&](Value index, ValueRange own) -> Registers {
+    Value offset =
+        e.max(loadElement(e, op.getView(), index, e.i32(INT32_MAX)), 0);
+    Value limit = e.sub(e.scalar(op.getLimit()), e.mul(index, op.getStep()));
+    Value more = e.add(own[0], 1);
+    return {e.select(e.less(offset, limit), more, own[0])};
+  };
+  e.set(op, {sumLanes(e, forEachBatch(e, op.getView(), {e.i32(0)}, count)[0])});
+}
+
+static Value toFloat(Emitter &e, Value count) {
+  return arith::SIToFPOp::create(e, e.getF32Type(), count);
+}
+
+static Value loadLength(Emitter &e, Value view, Value index) {
+  return toFloat(e, e.max(loadElement(e, view, index, e.i32(0)), 0));
+}
+
+/// How many further slots a length of 1 gets. Every warp finds the same bits.
+static Value findRate(Emitter &e, tile::DealOp op) {
+  auto add = [&](Value index, ValueRange own) -> Registers {
+    return {
+        arith::AddFOp::create(e, own[0], loadLength(e, op.getView(), index))};
+  };
+  Value total = forEachBatch(e, op.getView(), {e.f32(0)}, add)[0];
+  for (int64_t distance = 1; distance < kWarpThreads; distance *= 2)
+    total = arith::AddFOp::create(
+        e, total, e.shuffle(total, distance, NVVM::ShflKind::bfly));
+  // A little too few, so that no rounding deals a slot too many.
+  Value spare = arith::MulFOp::create(
+      e,
+      toFloat(e, e.sub(e.scalar(op.getSlots()), e.getExtent(op.getView(), 0))),
+      e.f32(1 - 0x1p-10));
+  return arith::MinNumFOp::create(
+      e, e.callIntrinsic("llvm.nvvm.div.full", e.getF32Type(), {spare, total}),
+      e.f32(1.0 / op.getLeast()));
+}
+
+/// The sum of `own` over this lane and all below it.
+static Value scanLanes(Emitter &e, Value own) {
+  for (int64_t distance = 1; distance < kWarpThreads; distance *= 2) {
+    Value below = e.shuffle(own, e.sub(e.lane, distance), NVVM::ShflKind::idx);
+    own = e.add(own, e.select(e.less(e.lane, distance), 0, below));
+  }
+  return own;
+}
+
+static void lowerDeal(Emitter &e, tile::DealOp op) {
+  Value rate = findRate(e, op), which = e.scalar(op.getWhich());
+  Value extent = e.getExtent(op.getView(), 0), zero = e.i32(0);
+  // The slots dealt so far, and this lane's part of each result.
+  auto deal = [&](Value index, ValueRange state) -> Registers {
+    Value further = arith::FPToSIOp::create(
+        e, e.getI32Type(),
+        arith::MulFOp::create(e, loadLength(e, op.getView(), index), rate));
+    Value count = e.add(further, 1);
+    Value end = e.add(state[0], scanLanes(e, count)), first = e.sub(end, count);
+    Value isIt = op.getByOwner()
+                     ? e.equal(index, which)
+                     : arith::CmpIOp::create(e, arith::CmpIPredicate::ult,
+                                             e.sub(which, first), count)
+                           .getResult();
+    isIt = arith::AndIOp::create(e, isIt, e.less(index, extent));
+    Registers next = {e.shuffle(end, kWarpThreads - 1, NVVM::ShflKind::idx)};
+    for (auto [own, old] :
+         llvm::zip(Registers{e.sub(index, extent), first, further},
+                   state.drop_front()))
+      next.push_back(e.select(isIt, own, old));
+    return next;
+  };
+  Registers found = forEachBatch(e, op.getView(), Registers(4, zero), deal);
+  e.set(op.getOwner(), {e.add(sumLanes(e, found[1]), extent)});
+  e.set(op.getFirst(), {sumLanes(e, found[2])});
+  e.set(op.getCount(), {e.add(sumLanes(e, found[3]), 1)});
 }
 
 static void lowerStoreScalar(Emitter &e, tile::StoreScalarOp op) {
@@ -84,6 +162,7 @@ static void lowerExtent(Emitter &e, tile::ExtentOp op) {
 void pipe::populateScalarAccessPatterns(Patterns &patterns) {
   patterns.add(lowerLoadScalar);
   patterns.add(lowerCountBelow);
+  patterns.add(lowerDeal);
   patterns.add(lowerStoreScalar);
   patterns.add(lowerStoreMax);
   patterns.add(lowerExtent);

@@ -255,6 +255,10 @@ LogicalResult CountBelowOp::verify() {
   return verifyView(*this, getView().getType(), 1, getType());
 }
 
+LogicalResult DealOp::verify() {
+  return verifyView(*this, getView().getType(), 1, getSlots().getType());
+}
+
 LogicalResult DotOp::verify() {
   return verifyProduct(*this, getLhs().getType(), getRhs().getType(),
                        getTransposed(), getType(),

@@ -78,13 +78,14 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
   let description = [{
     Amends the schedule with `set` if the problem meets every condition given.
     `dim`, `dim_v`, `rows` (the queries that share a KV head) and `key_bytes`
-    (of one key and its value, without scales) are upper bounds. The others say
+    (of one key and its value, with scales) are upper bounds. The others say
     whether:
 
     | Condition | |
     |---|---|
     | `widens` | any operand is widened to 16 bits in the kernel |
     | `widens_fp8` | one of those has 8-bit codes |
+    | `widens_mx` | one of those has E8M0 scales |
     | `fp8_qk` | QK multiplies FP8 without block scales |
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
@@ -95,7 +96,8 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
                         OptionalInt:$dim, OptionalInt:$dim_v,
                         OptionalInt:$rows, OptionalInt:$key_bytes,
                         Condition:$causal, Condition:$widens,
-                        Condition:$widens_fp8, Condition:$fp8_qk,
+                        Condition:$widens_fp8, Condition:$widens_mx,
+                        Condition:$fp8_qk,
                         Condition:$scaled_qk, Condition:$fp8_pv,
                         Condition:$key_term, Condition:$ragged,
                         "ScheduleAttr":$set);

@@ -206,6 +206,26 @@ def Tile_CountBelowOp : Tile_Op<"count_below", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_DealOp : Tile_Op<"deal", [Pure]> {
+  let summary = "shares out slots in proportion to an input of lengths";
+  let description = [{
+    Each element of the view gets adjacent slots: one, and a share of the rest
+    of `slots`, but no more than one more for each `least` of its length. The
+    results are the element that has slot `which`, its first slot and how many
+    it has. With `by_owner`, `which` is the element. If there is none such, the
+    `owner` is the view's extent, with one slot.
+  }];
+  let arguments = (ins Tile_View:$view, I32:$slots,
+                       ConfinedAttr<I32Attr, [IntPositive]>:$least, I32:$which,
+                       UnitAttr:$by_owner);
+  let results = (outs I32:$owner, I32:$first, I32:$count);
+  let assemblyFormat = [{
+    $slots `among` $view `least` $least `find` (`by_owner` $by_owner^)? $which
+    attr-dict `:` qualified(type($view))
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_StoreScalarOp : Tile_Op<"store_scalar", [MemoryEffects<[MemWrite]>]> {
   let summary = "writes one element, which must be in range, if a condition holds";
   let arguments = (ins F32:$value, Tile_View:$view, Variadic<I32>:$indices,
