@@ -188,8 +188,10 @@ private:
     if (!dealsSplits)
       return atLeastOne(apply<arith::MinUIOp>(
           apply<arith::DivUIOp>(wave, atLeastOne(batch)), most));
-    // Whole waves, with as many splits to deal as there are sequences.
-    Value waves = apply<arith::CeilDivUIOp>(times(batch, 2), wave);
+    // Whole waves, with enough to deal that no split is much the longest.
+    Value spare = apply<arith::MinUIOp>(times(batch, 3), times(wave, 2));
+    Value waves =
+        apply<arith::CeilDivUIOp>(apply<arith::AddIOp>(batch, spare), wave);
     return apply<arith::MinUIOp>(apply<arith::MulIOp>(waves, wave),
                                  apply<arith::MulIOp>(batch, most));
   }

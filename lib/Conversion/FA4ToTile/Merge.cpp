@@ -123,6 +123,15 @@ private:
       items = host.createOrFold<arith::SelectOp>(
           needsMore, host.index(tilesPerToken * rows), items);
     }
+    if (!merging.begun.empty()) {
+      Value batch = host.createOrFold<arith::SubIOp>(
+          host.size(merging.offsets, 0, "").value, host.index(1));
+      Value tokens = host.createOrFold<arith::MinUIOp>(
+          merging.tokens.front().value,
+          host.createOrFold<arith::MulIOp>(batch,
+                                           host.index(merging.fewQueries)));
+      return host.createOrFold<arith::MulIOp>(tokens, items);
+    }
     for (const Size &size : merging.tokens)
       items = host.createOrFold<arith::MulIOp>(size.value, items);
     return items;
@@ -131,10 +140,10 @@ private:
   void findRows() {
     SmallVector<Value> extents;
     Value tiles = WorkCountOp::create(b), rest = WorkItemOp::create(b);
-    for (int64_t axis : llvm::seq<int64_t>(merging.tokens.size())) {
+    for (int64_t axis : llvm::seq<int64_t>(merging.tokens.size()))
       extents.push_back(ExtentOp::create(b, output, axis));
-      tiles = b.div(tiles, extents.back());
-    }
+    for (Value extent : extents)
+      tiles = b.div(tiles, merging.begun.empty() ? extent : countHeld(extent));
     sharing = b.div(tiles, tilesPerToken);
     Value row = IotaOp::create(b, rowsType.clone(b.getI32Type()),
                                b.mul(b.rem(rest, tiles), kRows));
@@ -164,16 +173,34 @@ private:
     parts = b.select(isHeld, parts, 0);
   }
 
-  /// Returns whether the parts hold the packed token.
+  /// At most how many of the packed tokens are in the parts.
+  Value countHeld(Value total) {
+    Value batch = b.sub(Value(ExtentOp::create(b, offsets, 0)), 1);
+    return b.min(b.mul(batch, merging.fewQueries), total);
+  }
+
+  /// Returns whether the parts hold the packed token. Among long sequences, the
+  /// work items number only the first few tokens of each.
   Value findInSequence(Value total) {
-    Value batch = findSequenceOfToken(b, offsets, token[0]);
+    Value skips =
+        merging.begun.empty() ? b.i1(false) : b.less(countHeld(total), total);
+    Value number = token[0];
+    Value batch = findSequenceOfToken(b, offsets, number);
+    batch = b.select(skips, b.div(number, merging.fewQueries), batch);
     Span span = findPacked(b, offsets, total, batch);
-    tokenInParts = {batch, b.sub(token[0], span.start)};
+    Value query = b.sub(number, span.start);
+    query = b.select(skips, b.rem(number, merging.fewQueries), query);
+    token = {b.add(span.start, query)};
+    tokenInParts = {batch, query};
     Value isReal = isSequence(b, offsets, batch);
     Value isHeld = arith::AndIOp::create(
         b, isReal, b.less(span.count, merging.fewQueries + 1));
-    if (!merging.begun.empty())
-      isWritten = b.select(isHeld, 1, 0);
+    if (!merging.begun.empty()) {
+      Value isNeeded =
+          arith::AndIOp::create(b, isHeld, b.less(query, span.count));
+      SkipUnlessOp::create(b, isNeeded);
+      isWritten = b.select(isNeeded, 1, 0);
+    }
     Value isLost = arith::XOrIOp::create(b, isReal, isHeld);
     emptyFactor = arith::SelectOp::create(b, isLost, b.f32(NAN), emptyFactor);
     return isHeld;

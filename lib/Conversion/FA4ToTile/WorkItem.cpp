@@ -58,19 +58,25 @@ private:
     item.firstRow = b.mul(offsets ? rest : rowTile, tiling.rows);
     hasWork = b.less(item.batch, sequences);
     if (tiling.dealsSplits) {
-      // Past the last sequence, there is no length and so no key.
       auto dealt = DealOp::create(b, views.index.kvLengths, item.splits,
                                   kMinSplitKeys, item.split);
       item.batch = dealt.getOwner();
       item.split = b.sub(item.split, dealt.getFirst());
       item.splits = dealt.getCount();
+      hasWork = arith::AndIOp::create(
+          b, hasWork, b.less(item.batch, extent(views.index.kvLengths, 0)));
     }
-    if (!offsets)
-      return;
+    if (offsets)
+      findPackedRows();
+    SkipUnlessOp::create(b, hasWork);
+  }
+
+  void findPackedRows() {
     item.queries = findPacked(b, offsets, item.queries.count, item.batch);
     Value &count = item.queries.count;
     count = b.select(b.less(tiling.fewQueries, count), 0, count);
-    hasWork = b.less(item.firstRow, b.mul(count, group));
+    hasWork = arith::AndIOp::create(b, hasWork,
+                                    b.less(item.firstRow, b.mul(count, group)));
   }
 
   /// A sequence's longest tiles go first, and for L2 one KV head at a time.
@@ -93,7 +99,9 @@ private:
     Value isElsewhere =
         arith::AndIOp::create(b, isReal, b.less(count, tiling.fewQueries + 1));
     count = b.select(isElsewhere, 0, count);
-    hasWork = arith::AndIOp::create(b, isReal, b.less(item.firstRow, count));
+    Value hasRows = b.less(item.firstRow, count);
+    SkipUnlessOp::create(b, hasRows);
+    hasWork = arith::AndIOp::create(b, isReal, hasRows);
   }
 
   /// How many KV heads' keys and values fit in two thirds of L2.

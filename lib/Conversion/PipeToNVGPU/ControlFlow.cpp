@@ -72,6 +72,18 @@ static LogicalResult lowerIf(Emitter &e, scf::IfOp op) {
   return status;
 }
 
+/// The rest of the role goes in the branch.
+static LogicalResult lowerSkip(Emitter &e, tile::SkipUnlessOp op) {
+  auto earlier = llvm::make_range(op->getBlock()->begin(), op->getIterator());
+  if (!isa<RoleOp>(op->getParentOp()) ||
+      !llvm::all_of(
+          earlier, [](Operation &other) { return isMemoryEffectFree(&other); }))
+    return op.emitOpError("must be the first effect of its role");
+  e.setInsertionPoint(
+      scf::IfOp::create(e, e.scalar(op.getNeeded())).thenYield());
+  return success();
+}
+
 static void lowerWorkItem(Emitter &e, tile::WorkItemOp op) {
   e.set(op, {NVVM::BlockIdXOp::create(e, e.getI32Type())});
 }
@@ -113,6 +125,7 @@ static void lowerAny(Emitter &e, AnyOp op) {
 void pipe::populateControlFlowPatterns(Patterns &patterns) {
   patterns.add(lowerFor);
   patterns.add(lowerIf);
+  patterns.add(lowerSkip);
   patterns.add(lowerWorkItem);
   patterns.add(lowerWarpItem);
   patterns.add(lowerL2Bytes);

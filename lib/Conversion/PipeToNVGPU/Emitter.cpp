@@ -76,6 +76,7 @@ LogicalResult Emitter::lower(Operation *op) {
 }
 
 LogicalResult Emitter::lower(Block &block) {
+  InsertionGuard guard(*this);
   for (Operation &op : block)
     if (!op.hasTrait<OpTrait::IsTerminator>() && failed(lower(&op)))
       return failure();

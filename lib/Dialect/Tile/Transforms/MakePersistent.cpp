@@ -20,6 +20,7 @@ struct MakePersistent : impl::MakePersistentPassBase<MakePersistent> {
     loop.getBody()->getOperations().splice(
         loop.getBody()->begin(), body->getOperations(),
         std::next(loop->getIterator()), body->end());
+    loop.walk([](SkipUnlessOp skip) { skip.erase(); });
     loop.walk([&](WorkItemOp item) {
       item.replaceAllUsesWith(loop.getInductionVar());
       item.erase();

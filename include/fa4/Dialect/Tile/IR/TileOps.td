@@ -80,6 +80,16 @@ def Tile_TripCountOp : Tile_Op<"trip_count", [Pure]> {
   let assemblyFormat = "$count attr-dict";
 }
 
+def Tile_SkipUnlessOp : Tile_Op<"skip_unless"> {
+  let summary = "lets a work item that stores nothing end at once";
+  let description = [{
+    It only saves time, so a persistent kernel does without it. All roles have
+    the same condition, and test it before they use any channel.
+  }];
+  let arguments = (ins I1:$needed);
+  let assemblyFormat = "$needed attr-dict";
+}
+
 // Device memory
 
 def Tile_LoadOp : Tile_AnchorOp<"load", [AttrSizedOperandSegments,
