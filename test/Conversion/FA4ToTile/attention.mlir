@@ -12,8 +12,8 @@
 // CHECK:      fa4_host.require_equal {{.*}} "v's batch", "q's batch"
 // CHECK:      fa4_host.require_equal {{.*}} "v's length", "k's length"
 // CHECK:      %[[TILES:.+]] = arith.ceildivui %{{.+}}, %c64
-// CHECK:      %[[HEADS:.+]] = arith.muli %{{.+}}, %c6
-// CHECK:      %[[ITEMS:.+]] = arith.muli %[[HEADS]], %[[TILES]]
+// CHECK:      %[[PER_HEAD:.+]] = arith.muli %{{.+}}, %[[TILES]]
+// CHECK:      %[[ITEMS:.+]] = arith.muli %[[PER_HEAD]], %c6
 // CHECK:      %[[OUT:.+]]:2 = fa4_host.launch @fa4_kernels::@fa4_attention_causal items(%[[ITEMS]]) ins(%arg0, %arg1, %arg2 :
 // CHECK:      return %[[OUT]]#0, %[[OUT]]#1
 

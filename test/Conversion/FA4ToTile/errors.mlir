@@ -23,10 +23,19 @@ func.func @f(%x: !x) -> !x {
 
 // -----
 
-!x = tensor<1x8x1x64xf16>
+!x = tensor<1x32x1x64xf16>
 func.func @f(%x: !x) -> !x {
   // expected-error @below {{expected a #fa4_tile.schedule in 'fa4_tile.schedule', got "fast"}}
   %o = fa4.attention %x, %x, %x {fa4_tile.schedule = "fast"} : (!x, !x, !x) -> !x
+  return %o : !x
+}
+
+// -----
+
+!x = tensor<1x8x1x64xf16>
+func.func @f(%x: !x) -> !x {
+  // expected-error @below {{expected a #fa4_tile.schedule in 'fa4_tile.decode_schedule', got "fast"}}
+  %o = fa4.attention %x, %x, %x {fa4_tile.decode_schedule = "fast"} : (!x, !x, !x) -> !x
   return %o : !x
 }
 

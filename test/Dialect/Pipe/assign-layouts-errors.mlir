@@ -76,3 +76,74 @@ fa4_tile.kernel @tensor_memory() {
     %t = fa4_pipe.read %s : !fa4_pipe.slot<tensor<128x8xf32>, tensor> -> tensor<128x8xf32>
   }
 }
+
+!view = !fa4_tile.view<?x?xf16>
+!square = tensor<32x32xf16>
+!product = tensor<32x32xf32>
+
+fa4_tile.kernel @two_warps(%x: !view) {
+  // expected-error @below {{"r" has warp MMAs, so it needs one warp, but has 2}}
+  fa4_pipe.role "r" warps 2 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
+    %p = fa4_pipe.warp_mma %a, %b : !square, !square -> !product
+  }
+}
+
+fa4_tile.kernel @both_factors(%x: !view) {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    // expected-error @below {{a tile is needed in two layouts, #fa4_pipe.layout<mma_across, warps = 1, run = 4> and #fa4_pipe.layout<mma, warps = 1>}}
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    %p = fa4_pipe.warp_mma %a, %a : !square, !square -> !product
+  }
+}
+
+fa4_tile.kernel @part_of_eight_rows(%x: !view) {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
+    %p = fa4_pipe.warp_mma %a, %b : !square, !square -> !product
+    // expected-error @below {{whose mma layout cannot hold 'tensor<12xi32>'}}
+    %r = fa4_tile.iota %i : tensor<12xi32>
+  }
+}
+
+fa4_tile.kernel @reduced_runs(%x: !view) {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
+    %p = fa4_pipe.warp_mma %a, %b : !square, !square -> !product
+    // expected-error @below {{whose mma_across layout has runs of 4 columns here}}
+    %m = fa4_tile.reduce kind max %p : !product -> tensor<32xf32>
+  }
+}
+
+fa4_tile.kernel @groups_of_rows(%x: !view) {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
+    %p = fa4_pipe.warp_mma %a, %b : !square, !square -> !product
+    %r = fa4_tile.iota %i : tensor<32xi32>
+    %f = arith.sitofp %r : tensor<32xi32> to tensor<32xf32>
+    // expected-error @below {{whose mma layout does not give a thread whole rows}}
+    %m = fa4_tile.reduce_rows kind max %f in %i : tensor<32xf32>
+  }
+}
+
+fa4_tile.kernel @read_into_a_warp(%x: !view) {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
+    %p = fa4_pipe.warp_mma %a, %b : !square, !square -> !product
+    %s = fa4_pipe.slot %c[%i] : !channel
+    // expected-error @below {{whose mma layout exchanges no tiles with other roles}}
+    %t = fa4_pipe.read %s : !slot -> tensor<64x64xf16>
+  }
+}

@@ -298,3 +298,102 @@ fa4_tile.kernel @k() {
     %n = arith.negf %p : tensor<128x128xf32>
   }
 }
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %f = arith.constant 1.0 : f32
+    %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf8E4M3FN>, tensor<32x32xf8E4M3FN>
+    // expected-error @below {{operand #0 must be tile of 16-bit floats}}
+    %p = fa4_pipe.warp_mma %a, %b : tensor<8x32xf8E4M3FN>, tensor<32x32xf8E4M3FN> -> tensor<8x32xf32>
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %f = arith.constant 1.0 : f32
+    %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<16x32xf16>
+    // expected-error @below {{expected equal contracted sizes, got 32 and 16}}
+    %p = fa4_pipe.warp_mma %a, %b : tensor<8x32xf16>, tensor<16x32xf16> -> tensor<8x32xf32>
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %f = arith.constant 1.0 : f32
+    %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<32x32xf8E4M3FN>
+    // expected-error @below {{expected scales for its factor}}
+    %p = fa4_pipe.warp_mma %a, %b times %f : tensor<8x32xf16>, tensor<32x32xf8E4M3FN> -> tensor<8x32xf32>
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %f = arith.constant 1.0 : f32
+    %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<32x16xi8>
+    // expected-error @below {{expected FP4 with scales, or FP8 with E8M0 scales or none, got codes of 'i8'}}
+    %p = fa4_pipe.warp_mma %a, %b : tensor<8x32xf16>, tensor<32x16xi8> -> tensor<8x32xf32>
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %f = arith.constant 1.0 : f32
+    %a, %b, %s = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<32x16xi8>, tensor<32x1xf8E4M3FN>
+    // expected-error @below {{expected a scale for every 16 of 32 codes}}
+    %p = fa4_pipe.warp_mma %a, %b scales %s : tensor<8x32xf16>, tensor<32x16xi8>, tensor<32x1xf8E4M3FN> -> tensor<8x32xf32>
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 4 registers 24 {
+    // expected-error @below {{needs a kernel of one role of one warp, with no channels}}
+    %i = fa4_tile.warp_item
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  fa4_pipe.role "r" warps 1 registers 24 {
+    // expected-error @below {{needs a kernel of one role of one warp, with no channels}}
+    %i = fa4_tile.warp_item
+  }
+  fa4_pipe.role "other" warps 1 registers 24 {}
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !fa4_pipe.channel<tensor<128xf32>, shared>
+  fa4_pipe.role "r" warps 1 registers 24 {
+    // expected-error @below {{needs a kernel of one role of one warp, with no channels}}
+    %i = fa4_tile.warp_item
+  }
+}
+
+// -----
+
+!channel = !fa4_pipe.channel<tensor<16x64xf16>, shared>
+!slot = !fa4_pipe.slot<tensor<16x64xf16>, shared>
+!view = !fa4_tile.view<?x8x64xf16>
+fa4_tile.kernel @k(%x: !view) {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 1 registers 24 {
+    %i = fa4_tile.work_item
+    %s = fa4_pipe.slot %c[%i] : !channel
+    // expected-error @below {{expected two indices for each further piece of a multiple of 16 rows}}
+    fa4_pipe.copy_in %s, %x[%i, %i, %i] then [%i, %i] axis 1 : !slot, !view
+  }
+}

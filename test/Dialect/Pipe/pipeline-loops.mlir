@@ -57,3 +57,36 @@ fa4_tile.kernel @sorted() {
     }
   }
 }
+
+// A loaded scalar that a lagging step needs is carried, and arithmetic on it is done again.
+// CHECK-LABEL: @loaded_scalar
+// CHECK:      %[[FIRST:.+]] = fa4_tile.load_scalar
+// CHECK:      %[[LAST:.+]]:2 = scf.for %[[J:.+]] = {{.*}} iter_args(%{{.+}} = %{{.+}}, %[[OLD:.+]] = %[[FIRST]])
+// CHECK-NEXT:   %[[PAGE:.+]] = fa4_tile.load_scalar %{{.+}}[%[[J]]]
+// CHECK-NOT:    fa4_tile.load_scalar
+// CHECK:        %[[ROW:.+]] = arith.muli %[[OLD]], %[[OLD]]
+// CHECK-NOT:    fa4_tile.load_scalar
+// CHECK:        fa4_tile.store "b" %{{.+}}, %{{.+}}[%[[ROW]]]
+// CHECK-NEXT:   scf.yield %{{.+}}, %[[PAGE]]
+// CHECK-NOT:  fa4_tile.load_scalar
+// CHECK:      %[[END:.+]] = arith.muli %[[LAST]]#1, %[[LAST]]#1
+// CHECK-NEXT: fa4_tile.store "b" %[[LAST]]#0, %{{.+}}[%[[END]]]
+fa4_tile.kernel @loaded_scalar(%x: !view, %y: !view, %table: !fa4_tile.view<?xi32>) {
+  fa4_pipe.role "r" warps 4 registers 64 {
+    %c0 = arith.constant 0 : i32
+    %c1 = arith.constant 1 : i32
+    %n = fa4_tile.trip_count %c1
+    scf.for %j = %c0 to %n step %c1 : i32 {
+      %page = fa4_tile.load_scalar %table[%j] : !fa4_tile.view<?xi32>
+      %row = arith.muli %page, %page : i32
+      %a = fa4_pipe.step 0 -> !rows {
+        %t = fa4_tile.load "a" %x[%row] axis 0 : !view -> !rows
+        fa4_pipe.yield %t : !rows
+      }
+      fa4_pipe.step 1 lagging {
+        fa4_tile.store "b" %a, %y[%row] axis 0 : !rows -> !view
+        fa4_pipe.yield
+      }
+    }
+  }
+}

@@ -82,3 +82,37 @@ fa4_tile.kernel @k(%x: !view) {
     }
   }
 }
+
+!pages = !fa4_tile.view<?x64x128xf16>
+!lhs = tensor<8x32xbf16, #fa4_pipe.layout<mma, warps = 1>>
+!codes = tensor<32x32xi8, #fa4_pipe.layout<mma_across, warps = 1, run = 4>>
+!scales = tensor<32x4xf8E4M3FN, #fa4_pipe.layout<mma_across, warps = 1, run = 1 shared by 2>>
+
+// CHECK-LABEL: fa4_tile.kernel @serving
+fa4_tile.kernel @serving(%x: !pages) {
+  %0 = fa4_pipe.ring ["a"] depth 1 : !shared
+  // CHECK: %[[I:.+]] = fa4_tile.work_item
+  // CHECK: %[[N:.+]] = fa4_tile.work_count
+  // CHECK: fa4_pipe.copy_in %{{.+}}, %arg0[%[[I]], %[[I]], %[[I]]] then [%[[N]], %[[I]]] axis 1 valid %[[N]] evict last :
+  // CHECK: fa4_pipe.copy_out %{{.+}}, %arg0[%[[I]], %[[I]], %[[I]]] axis 1 valid %[[N]] evict first :
+  fa4_pipe.role "copy" warps 1 registers 24 {
+    %i = fa4_tile.work_item
+    %n = fa4_tile.work_count
+    %a = fa4_pipe.slot %0[%i] : !shared
+    fa4_pipe.copy_in %a, %x[%i, %i, %i] then [%n, %i] axis 1 valid %n evict last : !shared_slot, !pages
+    fa4_pipe.copy_out %a, %x[%i, %i, %i] axis 1 valid %n evict first : !shared_slot, !pages
+  }
+
+  // CHECK:      %[[P:.+]] = fa4_pipe.warp_mma %[[A:.+]], %[[B:.+]] scales %[[S:.+]] times %{{.+}} :
+  // CHECK-SAME:   tensor<8x32xbf16, #fa4_pipe.layout<mma, warps = 1>>,
+  // CHECK-SAME:   tensor<32x32xi8, #fa4_pipe.layout<mma_across, warps = 1, run = 4>>,
+  // CHECK-SAME:   tensor<32x4xf8E4M3FN, #fa4_pipe.layout<mma_across, warps = 1, run = 1 shared by 2>> -> tensor<8x64xf32>
+  // CHECK:      fa4_pipe.warp_mma %[[A]], %{{.+}} transposed plus %[[P]] : {{.*}}, tensor<64x32xbf16> -> tensor<8x64xf32>
+  fa4_pipe.role "warp" warps 1 registers 64 computes {
+    %i = fa4_tile.work_item
+    %half = arith.constant 0.5 : f32
+    %a, %b, %s, %wide = builtin.unrealized_conversion_cast %i : i32 to !lhs, !codes, !scales, tensor<64x32xbf16>
+    %p = fa4_pipe.warp_mma %a, %b scales %s times %half : !lhs, !codes, !scales -> tensor<8x64xf32>
+    %q = fa4_pipe.warp_mma %a, %wide transposed plus %p : !lhs, tensor<64x32xbf16> -> tensor<8x64xf32>
+  }
+}

@@ -35,8 +35,8 @@
 
 // -----
 
-// expected-error @below {{expected 'rows' to be a multiple of 64 from 64 to 512, got 96}}
-#schedule = #fa4_tile.schedule<rows = 96>
+// expected-error @below {{expected 'rows' to be a multiple of 8 from 8 to 512, got 100}}
+#schedule = #fa4_tile.schedule<rows = 100>
 
 // -----
 

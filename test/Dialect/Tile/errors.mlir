@@ -73,9 +73,17 @@ func.func @f(%v: !fa4_tile.view<?x64xf16>, %i: i32, %t: tensor<8x64xf16>) {
 
 // -----
 
-func.func @f(%v: !fa4_tile.view<?x64xf16>) {
-  // expected-error @below {{expected a view of f32 with 0 axes, got '!fa4_tile.view<?x64xf16>'}}
-  %x = fa4_tile.load_scalar %v : !fa4_tile.view<?x64xf16>
+func.func @f(%v: !fa4_tile.view<?x64xf32>) {
+  // expected-error @below {{expected a view of 'f32' with 0 axes, got '!fa4_tile.view<?x64xf32>'}}
+  %x = fa4_tile.load_scalar %v : !fa4_tile.view<?x64xf32>
+  return
+}
+
+// -----
+
+func.func @f(%v: !fa4_tile.view<f16>) {
+  // expected-error @below {{must be 32-bit float or 32-bit signless integer, but got 'f16'}}
+  %x = fa4_tile.load_scalar %v : !fa4_tile.view<f16>
   return
 }
 

@@ -4,6 +4,7 @@
 
 // CHECK-DAG: #[[$ROLE:.+]] = #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = ["qk", "pv"], lagging = ["pv"], ping_pong = true>
 // CHECK-DAG: #[[$SCHEDULE:.+]] = #fa4_tile.schedule<rows = 128, keys = 64, parts = 2, persistent = false, rescale_slack = 0, polynomial = 16, roles = [#[[$ROLE]]], rings = [#fa4_tile.ring<members = ["qk", "p"], depth = 2, in_place = true>]>
+// CHECK-DAG: = #fa4_tile.schedule<l2_order = true, l2_hints = false>
 #role = #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = ["qk", "pv"], lagging = ["pv"], ping_pong = true>
 #ring = #fa4_tile.ring<members = ["qk", "p"], depth = 2, in_place = true>
 #schedule = #fa4_tile.schedule<rows = 128, keys = 64, parts = 2, persistent = false, rescale_slack = 0,
@@ -76,5 +77,51 @@ func.func @shapes(%n: i32, %r: !rows, %c: !wide) {
   %2 = fa4_tile.prefix_mask %1 : tensor<128xi32> -> tensor<128x64xi1>
   %3 = fa4_tile.blend %c, %c [1, 5] : !wide
   %4 = fa4_tile.slice %c column 48 : !wide -> tensor<128x16xf32>
+  return
+}
+
+!pages = !fa4_tile.view<?x16x8x8xf8E4M3FN>
+!ints = !fa4_tile.view<?xi32>
+!scales = tensor<32x8xf8E4M3FN>
+!index = tensor<32xi32>
+
+// CHECK-LABEL: fa4_tile.kernel @serving
+// CHECK-SAME: (%[[X:.+]]: !fa4_tile.view<?x16x8x8xf8E4M3FN>, %[[L:.+]]: !fa4_tile.view<?xi32>)
+// CHECK-SAME: note = #fa4_tile.rule<rows = 8, key_bytes = 144, widens_mx = false, ragged = true, set =
+fa4_tile.kernel @serving(%x: !pages, %l: !ints) attributes {
+  note = #fa4_tile.rule<rows = 8, key_bytes = 144, widens_mx = false, ragged = true, set = <l2_order = true, l2_hints = false>>} {
+  // CHECK-NEXT: %[[I:.+]] = fa4_tile.warp_item
+  // CHECK-NEXT: %[[B:.+]] = fa4_tile.l2_bytes
+  // CHECK-NEXT: %[[N:.+]] = fa4_tile.load_scalar %[[L]][%[[I]]] or %[[B]] : !fa4_tile.view<?xi32>
+  // CHECK-NEXT: fa4_tile.count_below %[[L]], %[[I]] step 128 : !fa4_tile.view<?xi32>
+  // CHECK-NEXT: fa4_tile.deal %[[N]] among %[[L]] least 64 find %[[I]] : !fa4_tile.view<?xi32>
+  // CHECK-NEXT: fa4_tile.deal %[[N]] among %[[L]] least 1 find by_owner %[[I]] :
+  %i = fa4_tile.warp_item
+  %b = fa4_tile.l2_bytes
+  %n = fa4_tile.load_scalar %l[%i] or %b : !ints
+  %below = fa4_tile.count_below %l, %i step 128 : !ints
+  %slot:3 = fa4_tile.deal %n among %l least 64 find %i : !ints
+  %owner:3 = fa4_tile.deal %n among %l least 1 find by_owner %i : !ints
+
+  // CHECK-NEXT: %[[A:.+]] = fa4_tile.load "a" %[[X]][%[[I]], %[[I]], %[[I]], %[[I]]] then [%[[B]], %[[I]]] axis 1 valid %[[N]] evict last aligned interleaved :
+  // CHECK-NEXT: fa4_tile.store "b" %[[A]], %[[X]][{{.*}}] then [%[[I]], %[[B]]] axis 1 valid %[[N]] evict first aligned :
+  %a = fa4_tile.load "a" %x[%i, %i, %i, %i] then [%b, %i] axis 1 valid %n evict last aligned interleaved : !pages -> !scales
+  fa4_tile.store "b" %a, %x[%i, %i, %i, %i] then [%i, %b] axis 1 valid %n evict first aligned : !scales -> !pages
+
+  // CHECK:      fa4_tile.gather "c" %[[L]][%[[R:.+]]] : !fa4_tile.view<?xi32>[tensor<32xi32>] -> tensor<32xi32>
+  // CHECK-NEXT: fa4_tile.scatter "d" %[[A]], %[[X]][%[[R]], %[[R]], %[[R]], %[[R]]] interleaved :
+  %r = fa4_tile.iota %i : !index
+  %c = fa4_tile.gather "c" %l[%r] : !ints[!index] -> !index
+  fa4_tile.scatter "d" %a, %x[%r, %r, %r, %r] interleaved : !scales -> !pages[!index, !index, !index, !index]
+}
+
+// CHECK-LABEL: func.func @groups_and_pieces
+func.func @groups_and_pieces(%n: i32, %r: !rows, %c: !wide, %early: i1, %late: i1) {
+  // CHECK-NEXT: fa4_tile.reduce_rows kind max %arg1 in %arg0 : tensor<128xf32>
+  // CHECK-NEXT: fa4_tile.reduce_rows kind add %arg2 in %arg0 : tensor<128x64xf32>
+  // CHECK-NEXT: fa4_tile.hide_pieces %arg2 if[%arg3, %arg4] : tensor<128x64xf32>
+  %0 = fa4_tile.reduce_rows kind max %r in %n : !rows
+  %1 = fa4_tile.reduce_rows kind add %c in %n : !wide
+  %2 = fa4_tile.hide_pieces %c if [%early, %late] : !wide
   return
 }

@@ -48,3 +48,27 @@ fa4_tile.kernel @store_in_a_branch(%y: !view) schedule #halves {
     fa4_tile.store "y" %r, %y[%i] axis 0 : !rows -> !view
   }
 }
+
+!pages = !fa4_tile.view<?x16xf32>
+
+fa4_tile.kernel @loaded_in_pieces(%x: !pages) schedule #halves {
+  %i = fa4_tile.work_item
+  // expected-error @below {{cannot be split by rows}}
+  %r = fa4_tile.load "x" %x[%i, %i] then [%i, %i] axis 1 : !pages -> tensor<32xf32>
+  fa4_tile.store "y" %r, %x[%i, %i] axis 1 : tensor<32xf32> -> !pages
+}
+
+fa4_tile.kernel @stored_in_pieces(%x: !pages) schedule #halves {
+  %i = fa4_tile.work_item
+  %r = fa4_tile.load "x" %x[%i, %i] axis 1 : !pages -> tensor<32xf32>
+  // expected-error @below {{needs the whole of a tile whose rows are being split}}
+  fa4_tile.store "y" %r, %x[%i, %i] then [%i, %i] axis 1 : tensor<32xf32> -> !pages
+}
+
+fa4_tile.kernel @groups_of_rows(%x: !pages) schedule #halves {
+  %i = fa4_tile.work_item
+  %r = fa4_tile.load "x" %x[%i, %i] axis 1 : !pages -> tensor<32xf32>
+  // expected-error @below {{cannot be split by rows}}
+  %sums = fa4_tile.reduce_rows kind add %r in %i : tensor<32xf32>
+  fa4_tile.store "y" %sums, %x[%i, %i] axis 1 : tensor<32xf32> -> !pages
+}

@@ -47,3 +47,19 @@ fa4_tile.kernel @iota(%y: !fa4_tile.view<?xi32>) schedule #fa4_tile.schedule<par
   %rows = fa4_tile.iota %c10 : tensor<128xi32>
   fa4_tile.store "y" %rows, %y[%c10] axis 0 : tensor<128xi32> -> !fa4_tile.view<?xi32>
 }
+
+// Later parts have fewer valid rows left.
+// CHECK-LABEL: @valid
+// CHECK-DAG: %[[C64:.+]] = arith.constant 64 : i32
+// CHECK-DAG: %[[N:.+]] = fa4_tile.work_count
+// CHECK:     fa4_tile.load "a0" {{.*}} valid %[[N]] :
+// CHECK:     %[[LEFT:.+]] = arith.subi %[[N]], %[[C64]]
+// CHECK:     fa4_tile.load "a1" {{.*}} valid %[[LEFT]] :
+// CHECK:     fa4_tile.store "b0" {{.*}} valid %[[N]] :
+// CHECK:     fa4_tile.store "b1" {{.*}} valid %[[LEFT]] :
+fa4_tile.kernel @valid(%x: !view, %y: !view) schedule #fa4_tile.schedule<parts = 2> {
+  %i = fa4_tile.work_item
+  %n = fa4_tile.work_count
+  %a = fa4_tile.load "a" %x[%i, %i] axis 0 valid %n : !view -> tensor<128x64xf16>
+  fa4_tile.store "b" %a, %y[%i, %i] axis 0 valid %n : tensor<128x64xf16> -> !view
+}
