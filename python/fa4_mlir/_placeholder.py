@@ -10,18 +10,21 @@ from ._view import Kind, View, dense_strides
 
 
 class Placeholder(NamedTuple):
-    """Stands for dense zeros at address 0."""
+    """Stands for zeros at address 0."""
 
     shape: tuple[int, ...]
     dtype: str
     # A CUDA ordinal, or None for the simulator.
     device: int | None
+    # Unused elements after each row, as in a slice of a wider array.
+    gap: int = 0
 
 
 class PlaceholderKind(Kind):
     def view(self, array: Any, name: str) -> View:
-        shape, dtype, device = array
-        return View(self, array, dtype, shape, 0, dense_strides(shape), device)
+        shape, dtype, device, gap = array
+        strides = dense_strides((*shape[:-1], shape[-1] + gap) if gap else shape)
+        return View(self, array, dtype, shape, 0, strides, device)
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
         return Placeholder(shape, dtype, like.device)

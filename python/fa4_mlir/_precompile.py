@@ -9,6 +9,7 @@ from ._arguments import flag, integer, optional_integer
 from ._attention import MAX_DECODE_QUERIES, attention
 from ._formats import lookup_format
 from ._placeholder import Placeholder
+from ._quantize import quantize
 from ._quantized import QuantizedTensor
 
 _EVERY_KERNEL = (1, 2, 4, 8, 16, None)
@@ -66,6 +67,8 @@ def precompile(
     if not isinstance(queries, Iterable):
         raise TypeError(f"queries must be a list of counts, got {type(queries).__name__}")
     counts = [optional_integer(count, "each of queries", 0) for count in queries]
+    if "max_seqlen_q" in options:
+        raise TypeError(f"max_seqlen_q must be listed in queries, got {options['max_seqlen_q']}")
     if flag(k_offset, "k_offset") and k_format is None:
         raise ValueError("k_offset must be False unless k has a format, got True")
     if flag(append, "append") and packed_k:
@@ -93,6 +96,10 @@ def precompile(
             tokens = MAX_DECODE_QUERIES + 1 if count is None else max(count, 1)
             q = _operand(array(*(1, tokens, heads, dim)[packed_q:]), "q", q_format)
             attention(q, k, v, max_seqlen_q=count if packed_q else None, **indices, **options)
+        if (format := options.get("qk_format")) and not options.get("calibrate", True):
+            # A slice of a fused QKV is quantized by another kernel than a dense array.
+            for packed in [packed_q] if k_format else [packed_q, packed_k]:
+                quantize(Placeholder((2, 2, 2, dim)[packed:], dtype, device, gap=dim), format)
         for slots in [(1,), (1, 1)] if append else []:
             new = array(*slots, kv_heads, dim), array(*slots, kv_heads, dim_v)
             _append.append(k, v, *new, array(*slots, dtype="int32"))

@@ -157,6 +157,23 @@ def test_precompile_readies_dense_queries(device):
 
 
 @ONE_CHIP
+@pytest.mark.parametrize("queries", [0, 1])
+def test_precompile_readies_plain_quantization_of_slices(device, queries):
+    # No other test quantizes slices of this dim.
+    options = {"qk_format": "mxfp4", "calibrate": False}
+    fa4.precompile(heads=2, dim=160, queries=[1], **options)
+    q, k, v = map(device.put, random_qkv(2, queries, 20, heads=4, kv_heads=4, dim=160))
+    with fa4.settings(allow_compile=False):
+        out = fa4.attention(q[:, :, :2], k[:, :, :2], v[:, :, :2], **options)
+    assert out.shape == (2, queries, 2, 160)
+
+
+def test_precompile_takes_bounds_as_queries():
+    with pytest.raises(TypeError, match="max_seqlen_q must be listed in queries, got 4"):
+        fa4.precompile(heads=2, dim=128, packed_q=True, max_seqlen_q=4)
+
+
+@ONE_CHIP
 def test_calls_launch_after_a_failed_precompile(device):
     with pytest.raises(ValueError, match="a positive multiple of k's 2, got 3"):
         fa4.precompile(heads=3, kv_heads=2, dim=128)
