@@ -49,10 +49,12 @@ static int getSwizzleMode(int64_t bytes) {
 }
 
 /// Drivers before CUDA 13.2 set a bit that lets Blackwell fault on tensors
-/// spanning under 128 KiB. Hopper ignores it. CUTLASS clears it likewise.
+/// spanning under 128 KiB. Hopper ignores it. CUTLASS clears it likewise. No
+/// driver can tell the span of a ragged map.
 static void repairSmallTensorMap(const Driver &driver, uint64_t spanBytes,
-                                 CUtensorMap &map) {
-  if (!driver.isSimulator() && driver.version < 13020 && spanBytes < 128 << 10)
+                                 bool isRagged, CUtensorMap &map) {
+  if (!driver.isSimulator() && (isRagged || driver.version < 13020) &&
+      spanBytes < 128 << 10)
     map.words[1] &= ~(uint64_t(1) << 21);
 }
 
@@ -82,17 +84,18 @@ struct Axes {
 } // namespace
 
 static int encode(const Driver &driver, const DLTensor &tensor,
-                  const Axes &axes, int64_t swizzle, uintptr_t standIn,
+                  const Axes &axes, const FA4RtParam &param, uintptr_t standIn,
                   CUtensorMap &map) {
   constexpr int kNoInterleave = 0, kPromote128Bytes = 2, kFillZero = 0;
   CUresult result = driver.cuTensorMapEncodeTiled(
       &map, getDataType(tensor), axes.rank,
       reinterpret_cast<void *>(isEmpty(tensor) ? standIn : getAddress(tensor)),
       axes.extents, axes.strides + 1, axes.box, axes.steps, kNoInterleave,
-      getSwizzleMode(swizzle), kPromote128Bytes, kFillZero);
+      getSwizzleMode(param.swizzle), kPromote128Bytes, kFillZero);
   if (int status = driver.check(result, "cuTensorMapEncodeTiled"))
     return status;
-  repairSmallTensorMap(driver, getSpanBytes(tensor), map);
+  repairSmallTensorMap(driver, getSpanBytes(tensor),
+                       param.kind == FA4RT_RAGGED_MAP, map);
   return FA4_SUCCESS;
 }
 
@@ -103,7 +106,7 @@ int fa4rt::encodeTensorMap(const Driver &driver, const DLTensor &tensor,
   for (int axis = tensor.ndim; axis-- > 0;)
     axes.add(tensor.shape[axis], getKernelStride(tensor, axis),
              param.box[axis]);
-  return encode(driver, tensor, axes, param.swizzle, standIn, map);
+  return encode(driver, tensor, axes, param, standIn, map);
 }
 
 int fa4rt::encodeRaggedMap(const Driver &driver, const DLTensor &tensor,
@@ -117,5 +120,5 @@ int fa4rt::encodeRaggedMap(const Driver &driver, const DLTensor &tensor,
   constexpr int64_t kRadix = int64_t(1) << 30;
   axes.add(kRadix, kTmaAlignment, 1);
   axes.add(kRadix, kTmaAlignment * kRadix, 1);
-  return encode(driver, tensor, axes, param.swizzle, standIn, map);
+  return encode(driver, tensor, axes, param, standIn, map);
 }

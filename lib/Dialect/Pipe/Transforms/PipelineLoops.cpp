@@ -138,16 +138,36 @@ private:
                                [&](Value v) { return iteration.lookup(v); });
   }
 
-  scf::ForOp enterLoop(int64_t first, ValueRange inits) {
-    auto copy = scf::ForOp::create(
-        b, b.i32(first), loop.getUpperBound(), loop.getStep(), inits,
-        [](OpBuilder &, Location, Value, ValueRange) {});
+  /// Whether all that runs ahead is loads into a warp's registers. One more
+  /// round, which repeats the last of those, then serves as the epilogue. ptxas
+  /// would move what two copies begin with to the end of the round before, and
+  /// wait for the loads there.
+  bool canOverrun(ArrayRef<Value> kept) {
+    auto onlyLoads = [](StepOp step) {
+      return step.getLagging() ||
+             llvm::all_of(step.getBody()->without_terminator(),
+                          llvm::IsaPred<tile::LoadOp>);
+    };
+    return contains<WarpMmaOp>(loop) && llvm::all_of(steps, onlyLoads) &&
+           llvm::all_of(loop.getRegionIterArgs(),
+                        [&](Value argument) {
+                          return llvm::is_contained(kept, argument);
+                        }) &&
+           llvm::all_of(loop.getYieldedValues(), [](Value value) {
+             return value.getDefiningOp<StepOp>().getLagging();
+           });
+  }
+
+  scf::ForOp enterLoop(int64_t first, Value end, ValueRange inits) {
+    auto copy =
+        scf::ForOp::create(b, b.i32(first), end, loop.getStep(), inits,
+                           [](OpBuilder &, Location, Value, ValueRange) {});
     b.setInsertionPointToStart(copy.getBody());
     return copy;
   }
 
   FailureOr<SmallVector<Value>> reorder() {
-    scf::ForOp copy = enterLoop(0, loop.getInitArgs());
+    scf::ForOp copy = enterLoop(0, loop.getUpperBound(), loop.getInitArgs());
     IRMapping iteration = start(copy.getInductionVar());
     iteration.map(loop.getRegionIterArgs(), copy.getRegionIterArgs());
     if (failed(emitRound(&iteration, nullptr)))
@@ -163,8 +183,12 @@ private:
     if (failed(emitRound(&first, nullptr)))
       return failure();
 
-    scf::ForOp steady = enterLoop(1, lookUp(first, kept));
-    IRMapping current = start(steady.getInductionVar());
+    bool overruns = canOverrun(kept);
+    Value last = b.sub(loop.getUpperBound(), 1);
+    Value end = b.add(loop.getUpperBound(), overruns ? 1 : 0);
+    scf::ForOp steady = enterLoop(1, end, lookUp(first, kept));
+    IRMapping current = start(overruns ? b.min(steady.getInductionVar(), last)
+                                       : steady.getInductionVar());
     IRMapping previous = start(b.sub(steady.getInductionVar(), 1), kept,
                                steady.getRegionIterArgs());
     if (failed(emitRound(&current, &previous)))
@@ -172,12 +196,13 @@ private:
     scf::YieldOp::create(b, lookUp(current, kept));
 
     b.setInsertionPointAfter(steady);
-    IRMapping last =
-        start(b.sub(loop.getUpperBound(), 1), kept, steady.getResults());
-    if (failed(emitRound(nullptr, &last)))
+    IRMapping unfinished = start(last, kept, steady.getResults());
+    if (overruns)
+      return lookUp(unfinished, loop.getRegionIterArgs());
+    if (failed(emitRound(nullptr, &unfinished)))
       return failure();
     releaseEarly(steady);
-    return lookUp(last, loop.getYieldedValues());
+    return lookUp(unfinished, loop.getYieldedValues());
   }
 
   /// Frees before the epilogue the slots that it does not need, so that the

@@ -19,6 +19,9 @@ def PipelineLoopsPass : PipePass<"pipeline-loops"> {
       step 0: qk(j)       =>    for j in [1, n): qk(j); pv(j - 1)
       step 1 lagging: pv(j)     pv(n - 1)
     ```
+
+    A loop of warp MMAs in which only loads run ahead needs no epilogue: it runs
+    once more, and loads its last tile again.
   }];
 }
 
