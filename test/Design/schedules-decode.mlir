@@ -17,6 +17,10 @@
 // RUN: %{refuse} --check-prefix=DEPENDENCE
 // DEPENDENCE: <stdin>:{{[0-9:]+}} error: the schedule runs step "qk" before "k", whose result it needs, in role "decode"
 
+// REDEFINE: %{fields} = rows = 8, persistent = true, roles = [#together]
+// RUN: %{refuse} --check-prefix=PERSISTENT
+// PERSISTENT: <stdin>:{{[0-9:]+}} error: 'fa4_tile.kernel' op cannot be persistent, as each warp has its own item
+
 #steps = ["q", "qk", "k", "v_codes", "v_scales", "max", "sum", "p", "rescale", "v_wide", "pv",
           "total", "normalize", "store_direct", "lse"]
 #lagging = ["qk", "max", "sum", "p", "rescale", "v_wide", "pv"]

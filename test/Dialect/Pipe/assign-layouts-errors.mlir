@@ -147,3 +147,30 @@ fa4_tile.kernel @read_into_a_warp(%x: !view) {
     %t = fa4_pipe.read %s : !slot -> tensor<64x64xf16>
   }
 }
+
+!bytes = !fa4_tile.view<?x?xi8>
+!fp8 = !fa4_tile.view<?x?xf8E4M3FN>
+
+fa4_tile.kernel @codes_also_widened_apart(%x: !view, %y: !fp8) {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    // expected-error @below {{a tile is needed in two layouts, #fa4_pipe.layout<mma, warps = 1, run = 8> and #fa4_pipe.layout<mma, warps = 1>}}
+    %b = fa4_tile.load "b" %y[%i, %i] axis 0 : !fp8 -> tensor<32x32xf8E4M3FN>
+    %p = fa4_pipe.warp_mma %a, %b transposed : !square, tensor<32x32xf8E4M3FN> -> !product
+    %w = fa4_tile.dequantize "w" %b : tensor<32x32xf8E4M3FN> -> !square
+  }
+}
+
+// In runs of two, a block of 16 would take more lanes than a row has.
+fa4_tile.kernel @block_wider_than_a_turn(%x: !view, %y: !bytes, %z: !fp8) {
+  fa4_pipe.role "r" warps 1 registers 24 computes {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
+    // expected-error @below {{whose mma layout cannot hold 'tensor<32x2xf8E4M3FN>'}}
+    %s = fa4_tile.load "s" %z[%i, %i] axis 0 : !fp8 -> tensor<32x2xf8E4M3FN>
+    %c = fa4_tile.load "c" %y[%i, %i] axis 0 : !bytes -> tensor<32x16xi8>
+    %w = fa4_tile.dequantize "w" %c, %s : tensor<32x16xi8>, tensor<32x2xf8E4M3FN> -> !product
+    %p = fa4_pipe.warp_mma %a, %a transposed plus %w : !square, !square -> !product
+  }
+}

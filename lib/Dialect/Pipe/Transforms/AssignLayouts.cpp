@@ -30,7 +30,7 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
   if (layout.getKind() != LayoutKind::Wgmma) {
     int64_t turn =
         layout.getRun() * layout.getThreadsPerRow() / layout.getSharing();
-    if (rows % 8 != 0 ||
+    if (rows % 8 != 0 || turn == 0 ||
         (type.getRank() == 2 && type.getDimSize(1) % turn != 0))
       return refuse(op, role, layout) << "cannot hold " << type;
     return success();

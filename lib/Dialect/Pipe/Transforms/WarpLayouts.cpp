@@ -60,6 +60,12 @@ public:
         succeeded(require(mma.getAcc(), result)));
   }
 
+  /// A widened tile that no product asks for must still match its codes.
+  LogicalResult add(tile::DequantizeOp widen) {
+    LayoutAttr plain = getPlainWarpLayout(widen.getContext());
+    return require(widen, layouts.lookup_or(widen, plain));
+  }
+
   LayoutMap layouts;
 
 private:
@@ -117,9 +123,15 @@ private:
 } // namespace
 
 FailureOr<LayoutMap> pipe::inferWarpLayouts(RoleOp role) {
+  if (!contains<WarpMmaOp>(role))
+    return LayoutMap();
   Inference inference(role);
-  if (role.walk([&](WarpMmaOp mma) { return WalkResult(inference.add(mma)); })
-          .wasInterrupted())
+  auto addProduct = [&](WarpMmaOp op) { return WalkResult(inference.add(op)); };
+  auto addWidening = [&](tile::DequantizeOp op) {
+    return WalkResult(inference.add(op));
+  };
+  if (role.walk(addProduct).wasInterrupted() ||
+      role.walk(addWidening).wasInterrupted())
     return failure();
   return std::move(inference.layouts);
 }

@@ -11,6 +11,11 @@ struct MakePersistent : impl::MakePersistentPassBase<MakePersistent> {
     BoolAttr persistent = takeFromSchedule(kernel, &Schedule::persistent);
     if (!persistent || !persistent.getValue())
       return;
+    if (kernel.walk([](WarpItemOp) { return WalkResult::interrupt(); })
+            .wasInterrupted()) {
+      kernel.emitOpError("cannot be persistent, as each warp has its own item");
+      return signalPassFailure();
+    }
 
     Block *body = kernel.getBody();
     auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), body);
