@@ -5,9 +5,10 @@ randomly permuted pages of 16.
 """
 
 import argparse
+import timeit
 from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import torch
@@ -112,6 +113,14 @@ def print_table(mode: str, cases: list[dict[tuple[str, str], Figure]]) -> None:
         print(f"| {row} | {cells} | {geometric_mean(ratios):.2f} | {paging} |")
 
 
+def host_microseconds() -> float:
+    """What enqueuing one warmed call takes, for a cache so short that the GPU keeps up."""
+    k, v = (fa4.quantize(gaussian(1, 256, KV_HEADS, DIM), "nvfp4") for _ in range(2))
+    call = partial(fa4.attention, gaussian(1, 1, HEADS, DIM), **in_pages(k, v))
+    call()
+    return 1e4 * median(timeit.repeat(call, torch.cuda.synchronize, repeat=21, number=100))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--num-splits", type=int, help="instead of the heuristic")
@@ -124,6 +133,7 @@ def main() -> None:
     cases = [run_case(*case, options.formats, options.num_splits) for case in SUITE]
     for mode in MODES:
         print_table(mode, cases)
+    print(f"\na paged NVFP4 call takes {host_microseconds():.0f} µs on the host")
 
 
 if __name__ == "__main__":

@@ -54,6 +54,8 @@ def prefill_cases() -> Iterator[Case]:
         q, k, v = (gaussian(TOKENS // length, length, WIDTH // DIM, DIM) for _ in range(3))
         expected = reference(q[0, -1:], k, v)
         for causal, order, hints in itertools.product((False, True), repeat=3):
+            if order and not causal:  # Dense work is in that order anyway.
+                continue
             work = f"{'causal' if causal else 'dense'} prefill, {len(q)} x {length}"
             switches = {"l2_order": order, "l2_hints": hints}
             call = partial(fa4.attention, q, k, v, causal=causal, **switches)
@@ -68,11 +70,11 @@ def decode_cases() -> Iterator[Case]:
         "kv_lengths": torch.full((SHARERS,), keys, dtype=torch.int32, device="cuda"),
         "page_table": torch.arange(PREFIX_PAGES, device="cuda").int().repeat(SHARERS, 1),
     }
-    for persist, hints in itertools.product((False, True), repeat=2):
+    for persist in False, True:
         yield Case(
             f"decode, {SHARERS} x {keys} shared",
-            switched(persist=persist, l2_hints=hints),
-            partial(fa4.attention, q, *prefix, l2_hints=hints, **indices),
+            switched(persist=persist),
+            partial(fa4.attention, q, *prefix, **indices),
             expected,
             repeats=50,
             context=partial(fa4.persist, prefix) if persist else contextlib.nullcontext,

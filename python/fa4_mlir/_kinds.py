@@ -227,6 +227,23 @@ def identify(array: object) -> tuple[int, Hashable]:
     return _kind_of(array_type).identify(array)
 
 
+class Bundle:
+    """Arrays of one kind that keep their layouts, which are then read only once."""
+
+    def __init__(self, *arrays: Any) -> None:
+        self.arrays = arrays
+        self._known: tuple[list[int], str] = [], ""
+
+    def identify(self) -> tuple[list[int], Hashable]:
+        kind = _kind_of(type(self.arrays[0]))
+        known = self._known
+        if not known[0] or known[0] != list(map(kind.address, self.arrays)):
+            addresses, traits = zip(*map(kind.identify, self.arrays), strict=True)
+            # Unlike a tuple, a string remembers its hash.
+            known = self._known = list(addresses), repr(traits)
+        return known
+
+
 def view_of(array: object, name: str) -> View:
     """Describes the argument that errors call `name`."""
     array_type: type = type(array)

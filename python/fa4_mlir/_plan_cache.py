@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _settings, _simulator
 from ._function import EntryPoint
-from ._kinds import identify
+from ._kinds import Bundle, identify
 from ._plan import Plan
 from ._view import View
 
@@ -33,7 +33,7 @@ def call(
     """Runs `check()`'s call, or the plan of an earlier one like it.
 
     `inputs` and `outputs` are the arrays that `check` views, in the same order, with None
-    for an output to be made. `options` is all else that `check` depends on.
+    for an output to be made. Inputs may be in Bundles. `options` is all else that `check` depends on.
     """
     try:
         key, addresses = _make_key(options, inputs, outputs)
@@ -42,7 +42,8 @@ def call(
         # Arrays that cannot be identified, or a bad argument, which `check` names.
         key = plan = None
     if plan is not None and not _settings.current.check_indices:
-        return plan.run(inputs[0], addresses, outputs)
+        first = inputs[0]
+        return plan.run(first.arrays[0] if type(first) is Bundle else first, addresses, outputs)
 
     entry, views, given = check()
     readable = entry.adapt(views, given)
@@ -61,10 +62,14 @@ def _make_key(
 ) -> tuple[Hashable, list[int]]:
     # The types tell True from 1, which is equal but may be refused.
     key: list[Hashable] = [_simulator.current(), options, *map(type, options)]
-    addresses = []
+    addresses: list[int] = []
     for array in inputs:
-        address, traits = identify(array)
-        addresses.append(address)
+        if type(array) is Bundle:
+            several, traits = array.identify()
+            addresses += several
+        else:
+            address, traits = identify(array)
+            addresses.append(address)
         key.append(traits)
     for array in outputs:
         if array is None:

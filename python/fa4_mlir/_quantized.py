@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._formats import FORMAT_NAMES, FORMATS, lookup_format
-from ._kinds import view_of
+from ._kinds import Bundle, view_of
 from ._view import Kind, View
 
 # How many tokens' scales alternate in the interleaved layout.
@@ -77,6 +77,11 @@ class QuantizedTensor:
         self._offset, self._scale_layout = offset, "row_major"
         return self
 
+    @functools.cached_property
+    def _bundle(self) -> Bundle:
+        parts = self._codes, self._scales, self._global_array
+        return Bundle(*(part for part in parts if part is not None))
+
     @property
     def codes(self) -> Any:
         """As uint8."""
@@ -133,7 +138,7 @@ def views_of(tensor: QuantizedTensor, name: str) -> list[View]:
 
 
 def unpack(*tensors: Any) -> tuple[list[Any], tuple[Hashable, ...]]:
-    """The arrays of `views_of` or the plain array of each, and what those do not tell."""
+    """The Bundle of `views_of` or the plain array of each, and what those do not tell."""
     arrays: list[Any] = []
     forms: list[Hashable] = []
     for x in tensors:
@@ -141,10 +146,7 @@ def unpack(*tensors: Any) -> tuple[list[Any], tuple[Hashable, ...]]:
             arrays.append(x)
             forms.append(None)
             continue
-        if x._scales is None:
-            arrays += x._codes, x._global_array
-        else:
-            arrays += x._codes, x._scales, x._global_array
+        arrays.append(x._bundle)
         forms.append((x._format, x._scale_layout, x._offset is not None and len(x._offset.shape)))
     return arrays, tuple(forms)
 

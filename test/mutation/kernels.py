@@ -80,7 +80,7 @@ class Kernel:
         pairs = zip((q, k, v), self.formats, strict=True)
         qkv = [reference.quantize(x, format) if format else x for x, format in pairs]
         expected, _ = reference.attention(*qkv, causal=self.causal)
-        return [fa4.QuantizedTensor(*x) if isinstance(x, tuple) else x for x in qkv], expected
+        return [fa4.QuantizedTensor(*x[:4]) if isinstance(x, tuple) else x for x in qkv], expected
 
     @functools.cached_property
     def _host_ir(self):

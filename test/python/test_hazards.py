@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fa4_mlir as fa4
+import serving
 from devices import Simulated
 from reference import quantize, random_qkv
 
@@ -54,6 +55,22 @@ def test_calibration_is_clean_and_the_same_under_every_seed(chip, format):
     for seed in range(SEEDS):
         with fa4.simulator(chip, sms=1, seed=seed) as simulator:
             out = fa4.attention(q, k, fa4.quantize(v, "fp8"), qk_format=format)
+            results.add(out.tobytes())
+            assert simulator.warnings() == []
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("chip", ["sm_100a", "sm_90a"])
+@pytest.mark.parametrize("format", [None, "nvfp4"])
+def test_a_mixed_paged_call_is_clean_under_every_seed(chip, format):
+    queries = serving.packed([1, 140, 0, 17], "cu_seqlens_q")
+    keys = serving.paged([333, 270, 20, 70], 16)
+    results = set()
+    for seed in range(SEEDS):
+        with fa4.simulator(chip, sms=1, seed=seed) as simulator:
+            out, _ = serving.check(
+                Simulated(simulator), queries, keys, (format, format), causal=True
+            )
             results.add(out.tobytes())
             assert simulator.warnings() == []
     assert len(results) == 1

@@ -94,6 +94,12 @@ def test_splits(device, num_splits):
     serving.check(device, dense(3, 1), padded([900, 1, 0], 1000), num_splits=num_splits)
 
 
+def test_long_sequences_among_more_short_ones_than_a_warp_has_lanes(device):
+    lengths = [index % 5 * 9 for index in range(70)]
+    lengths[3], lengths[40], lengths[69] = 1500, 700, 2100
+    serving.check(device, dense(70, 1), paged(lengths, 16))
+
+
 def test_a_bound_on_packed_queries(device):
     queries, keys = packed([1, 3, 0, 2], "cu_seqlens_q", after=2), paged([200, 3, 9, 1], 16)
     serving.check(device, queries, keys, causal=True, max_seqlen_q=3, max_seqlen_k=200)

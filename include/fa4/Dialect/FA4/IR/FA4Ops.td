@@ -65,7 +65,7 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     own never affects its results, even if it is NaN.
 
     `max_seqlen_q` and `max_seqlen_k` (upper bounds on the counts), `num_splits`,
-    `l2_order` and `l2_hints` only steer speed.
+    `l2_order` and `l2_hints` only steer speed, as long as the bounds are true.
 
     ```mlir
     !q = tensor<?x?x32x128xbf16>
