@@ -235,7 +235,8 @@ class Bundle:
         self._known: tuple[list[int], str] = [], ""
 
     def identify(self) -> tuple[list[int], Hashable]:
-        kind = _kind_of(type(self.arrays[0]))
+        array_type: type = type(self.arrays[0])
+        kind = _kind_of(array_type)
         known = self._known
         if not known[0] or known[0] != list(map(kind.address, self.arrays)):
             addresses, traits = zip(*map(kind.identify, self.arrays), strict=True)

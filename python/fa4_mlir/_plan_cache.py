@@ -33,7 +33,8 @@ def call(
     """Runs `check()`'s call, or the plan of an earlier one like it.
 
     `inputs` and `outputs` are the arrays that `check` views, in the same order, with None
-    for an output to be made. Inputs may be in Bundles. `options` is all else that `check` depends on.
+    for an output to be made. Inputs may be in Bundles. `options` is all else that `check`
+    depends on.
     """
     try:
         key, addresses = _make_key(options, inputs, outputs)

@@ -31,6 +31,7 @@ public:
     std::optional<int64_t> bound = findQueryBound();
     bool hasOnlyFew = bound && *bound <= kMaxDecodedQueries;
     if (!canDecode() || (!hasOnlyFew && !isPacked)) {
+      warnIfSet(tile::kDecodeScheduleAttrName, "decode");
       bool splits = !isPacked && op.getNumSplits().value_or(1) > 1;
       host::LaunchOp prefill = launchPrefill(splits);
       return prefill && splits ? merge(prefill, /*rowsPerQuery=*/1) : prefill;
@@ -40,8 +41,10 @@ public:
     host::LaunchOp decode = launchDecode(hasOnlyFew ? fewQueries : 1);
     if (!decode)
       return nullptr;
-    if (hasOnlyFew)
+    if (hasOnlyFew) {
+      warnIfSet(tile::kScheduleAttrName, "prefill");
       return merge(decode, group);
+    }
     host::LaunchOp prefill = launchPrefill(/*splitsKeys=*/false);
     return prefill ? merge(decode, group, prefill.getResults()) : nullptr;
   }
@@ -56,6 +59,13 @@ private:
   }
   Value countTiles(Value x, int64_t size) {
     return apply<arith::CeilDivUIOp>(x, host.index(size));
+  }
+
+  void warnIfSet(StringRef schedule, StringRef absentKernel) {
+    if (op->hasAttr(schedule))
+      emitWarning(op.getLoc())
+          << "'" << schedule << "' has no effect, as the op "
+          << "needs no " << absentKernel << " kernel";
   }
 
   std::optional<int64_t> findQueryBound() {

@@ -41,6 +41,20 @@ func.func @f(%x: !x) -> !x {
 
 // -----
 
+!few = tensor<1x8x1x64xf16>
+!many = tensor<1x32x1x64xf16>
+func.func @f(%few: !few, %many: !many) -> (!few, !many) {
+  // expected-warning @below {{'fa4_tile.schedule' has no effect, as the op needs no prefill kernel}}
+  %a = fa4.attention %few, %many, %many {fa4_tile.schedule = #fa4_tile.schedule<keys = 64>}
+      : (!few, !many, !many) -> !few
+  // expected-warning @below {{'fa4_tile.decode_schedule' has no effect, as the op needs no decode kernel}}
+  %b = fa4.attention %many, %few, %few {fa4_tile.decode_schedule = #fa4_tile.schedule<keys = 16>}
+      : (!many, !few, !few) -> !many
+  return %a, %b : !few, !many
+}
+
+// -----
+
 !x = tensor<1x8x1x64xf16>
 module {
   module {
