@@ -115,7 +115,7 @@ LogicalResult fa4::tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels) {
                                cache.columns, runs.indices);
   // A row past the end has read slot 0.
   Value isKept = arith::AndIOp::create(
-      b, runs.isBelow(token.front(), runs.splat(extents.front())),
+      b, b.below(token.front(), runs.splat(extents.front())),
       arith::CmpIOp::create(b, arith::CmpIPredicate::sge, slots,
                             runs.splat(b.i32(0))));
   for (Cache &cache : caches)

@@ -93,7 +93,7 @@ private:
       problem.widensFp8 |= isWidened && operand->format->codeBits == 8;
       problem.widensMx |= isWidened && operand->format->block == 32;
     }
-    problem.keyBytes = operands.k.countRowBytes() + operands.v.countRowBytes();
+    problem.keyBytes = operands.countKeyBytes();
     bool isNative = operands.q.format && !widening.query;
     problem.fp8Qk = isNative && operands.q.isFp8();
     problem.scaledQk = isNative && !operands.q.isFp8();
@@ -119,7 +119,7 @@ private:
                   *std::exchange(schedule.keys, std::nullopt)};
     BoolAttr order = std::exchange(schedule.l2Order, nullptr);
     tiling.ordersForL2 = op.getL2Order().value_or(order && order.getValue());
-    tiling.keyBytes = operands.k.countRowBytes() + operands.v.countRowBytes();
+    tiling.keyBytes = operands.countKeyBytes();
     tiling.fewQueries = fewQueries;
     return tiling;
   }

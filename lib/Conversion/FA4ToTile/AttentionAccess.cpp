@@ -7,8 +7,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-static ViewType typeOf(Value view) { return cast<ViewType>(view.getType()); }
-
 AttentionAccess::AttentionAccess(ScalarBuilder &b, AttentionOp op,
                                  const AttentionViews &views,
                                  const Tiling &tiling, const WorkItem &item)
@@ -62,7 +60,7 @@ AttentionAccess::loadGlobalScale(const OperandViews &operand, Value ownHead) {
   if (!operand.globalScale)
     return {nullptr, b.f32(1.0)};
   Value scale =
-      typeOf(operand.globalScale).getRank() == 0
+      getViewType(operand.globalScale).getRank() == 0
           ? LoadScalarOp::create(b, operand.globalScale, ValueRange())
           : LoadScalarOp::create(b, operand.globalScale,
                                  ValueRange{item.batch, ownHead}, b.f32(1));
@@ -73,7 +71,8 @@ AttentionAccess::GlobalScale
 AttentionAccess::factorize(const OperandViews &operand, Value scale) {
   if (!operand.isWidened || !operand.scales)
     return {nullptr, scale};
-  bool isE8M0 = isa<Float8E8M0FNUType>(typeOf(operand.scales).getElementType());
+  bool isE8M0 =
+      isa<Float8E8M0FNUType>(getViewType(operand.scales).getElementType());
   // Smaller scales let the widening fold its own power of two into them.
   if (!isE8M0 && (getWidenedType(operand).isBF16() || tiling.packsHeads))
     return {b.f32(0x1p-7), arith::MulFOp::create(b, scale, b.f32(0x1p7))};
@@ -95,7 +94,7 @@ AttentionAccess::factorize(const OperandViews &operand, Value scale) {
 
 bool AttentionAccess::hasRowScales() const {
   return tiling.packsHeads && views.query.globalScale &&
-         typeOf(views.query.globalScale).getRank() != 0;
+         getViewType(views.query.globalScale).getRank() != 0;
 }
 
 Value AttentionAccess::getDotScale() {
@@ -116,15 +115,16 @@ Factor AttentionAccess::load(StringRef name, const OperandViews &operand,
                              const GlobalScale &scale, int64_t tokens,
                              Reader read) {
   auto loadPart = [&](StringRef suffix, Value view, int64_t columns) {
-    auto type =
-        RankedTensorType::get({tokens, columns}, typeOf(view).getElementType());
+    auto type = RankedTensorType::get({tokens, columns},
+                                      getViewType(view).getElementType());
     return read((name + suffix).str(), type, view, view == operand.scales);
   };
-  int64_t stored = typeOf(operand.data).getShape().back();
+  int64_t stored = getViewType(operand.data).getShape().back();
   int64_t blocks =
-      operand.scales ? typeOf(operand.scales).getShape().back() : 0;
+      operand.scales ? getViewType(operand.scales).getShape().back() : 0;
   if (!operand.isWidened) {
-    int64_t columns = padColumns(stored, typeOf(operand.data).getElementType());
+    int64_t columns =
+        padColumns(stored, getViewType(operand.data).getElementType());
     return {loadPart("", operand.data, columns),
             blocks ? loadPart("_mma_scales", operand.scales,
                               blocks * columns / stored)

@@ -37,6 +37,11 @@ public:
   /// Adds all that every kernel reads, which leaves out `query_term`.
   AttentionViews addInputs(Launch &launch, Widening widening);
 
+  /// Of one key and its value, with their scales.
+  int64_t countKeyBytes() const {
+    return k.countRowBytes() + v.countRowBytes();
+  }
+
   AttentionOp op;
   Stored q, k, v;
   Size batch;

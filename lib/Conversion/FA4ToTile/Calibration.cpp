@@ -83,7 +83,7 @@ static Value sumTokens(MeanOp op, Value source, Value parts,
       Value skipped = b.mul(b.add(b.mul(step, kTokensPerStep), i), stride);
       Value token = arith::AddIOp::create(b, part, runs.splat(skipped));
       at[AttentionOp::kTokenAxis] =
-          valid ? runs.keepIf(runs.isBelow(token, lengths), token) : token;
+          valid ? runs.keepIf(b.below(token, lengths), token) : token;
       loaded.push_back(runs.gather("token" + std::to_string(i), from,
                                    tile::kColumnGroup, at));
     }
@@ -151,7 +151,7 @@ LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
   Value partial =
       accumulate(b, runs, b.i32(dim / columns), [&](Value sums, Value i) {
         auto gather = [&](StringRef anchor, Value view) {
-          auto type = cast<tile::ViewType>(view.getType());
+          tile::ViewType type = tile::getViewType(view);
           int64_t sharing = heads / type.getShape()[type.getRank() - 2];
           SmallVector<Value> at = runs.indices;
           at[AttentionOp::kHeadAxis] =

@@ -1,6 +1,7 @@
 #include "Launch.h"
 
 #include "fa4/Dialect/Tile/Transforms/Passes.h"
+#include "fa4/Target/Chip.h"
 #include "fa4/Target/KernelModule.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -83,13 +84,17 @@ Value Launch::addUpdated(Value tensor) {
   return addView(tensor);
 }
 
-ArrayAttr Launch::getAnchors() {
+ArrayAttr Launch::makeSoleRole(StringRef name, int64_t threads,
+                               int64_t registers) {
   SmallVector<Attribute> names;
   kernel.walk([&](Operation *op) {
     if (StringAttr name = tile::getAnchor(op))
       names.push_back(name);
   });
-  return b.getArrayAttr(names);
+  return b.getArrayAttr(tile::RoleAttr::get(
+      b.getContext(), b.getStringAttr(name), threads / kWarpThreads, registers,
+      b.getArrayAttr(names), /*lagging=*/nullptr, /*ping_pong=*/false,
+      /*computes=*/false, /*turn=*/nullptr));
 }
 
 host::LaunchOp Launch::finish(Value items, const tile::Schedule &schedule) {

@@ -47,8 +47,9 @@ public:
 
   host::LaunchOp finish(Value items, const tile::Schedule &schedule);
 
-  /// The names of the kernel's anchors, in program order.
-  ArrayAttr getAnchors();
+  /// The roles of a kernel whose threads all run every anchor, in program
+  /// order.
+  ArrayAttr makeSoleRole(StringRef name, int64_t threads, int64_t registers);
 
   HostBuilder host;
   /// Builds the kernel's body.

@@ -54,10 +54,7 @@ public:
     finish(joinRows(unpack(loop.getResults())));
 
     Schedule schedule;
-    schedule.roles = b.getArrayAttr(RoleAttr::get(
-        b.getContext(), b.getStringAttr("merge"), kRows / kWarpThreads,
-        /*registers=*/96, launch.getAnchors(), /*lagging=*/nullptr,
-        /*ping_pong=*/false, /*computes=*/false, /*turn=*/nullptr));
+    schedule.roles = launch.makeSoleRole("merge", kRows, /*registers=*/96);
     return launch.finish(countItems(), schedule);
   }
 
@@ -248,7 +245,7 @@ private:
     bool isOwn = merging.rowsPerQuery != 0;
     if (!isOwn)
       loadLogs();
-    Type stored = cast<ViewType>(outs.getType()).getElementType();
+    Type stored = getViewType(outs).getElementType();
     for (auto [i, part] : llvm::enumerate(numbers)) {
       Value wanted =
           isOwn ? part

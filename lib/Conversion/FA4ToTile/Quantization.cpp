@@ -67,7 +67,7 @@ public:
     // Such rows miss the offset too, by a run that does not exist.
     for (int64_t axis : llvm::seq<int64_t>(at.size() - 2)) {
       Value extent = runs.splat(tile::ExtentOp::create(b, source, axis));
-      at.back() = runs.keepIf(runs.isBelow(at[axis], extent), at.back());
+      at.back() = runs.keepIf(b.below(at[axis], extent), at.back());
     }
     return arith::SubFOp::create(
         b, values,

@@ -1,6 +1,5 @@
 #include "Runs.h"
 
-#include "fa4/Target/Chip.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -11,7 +10,7 @@ using namespace mlir::fa4::tile;
 constexpr int64_t kMaxRuns = (int64_t{1} << 32) - kMaxTileExtent;
 
 SmallVector<Value> Runs::getOuterExtents(ScalarBuilder &b, Value view) {
-  auto type = cast<ViewType>(view.getType());
+  ViewType type = getViewType(view);
   return llvm::map_to_vector(
       llvm::seq(type.getRank() - 1),
       [&](int64_t axis) -> Value { return ExtentOp::create(b, view, axis); });
@@ -80,7 +79,7 @@ Value Runs::splat(Value scalar, Value like) {
 
 Value Runs::gather(StringRef anchor, Value view, int64_t columns,
                    ArrayRef<Value> indices, bool aligned) {
-  auto type = cast<ViewType>(view.getType());
+  ViewType type = getViewType(view);
   return GatherOp::create(
       b, RankedTensorType::get({rows, columns}, type.getElementType()), anchor,
       view, indices.take_back(type.getRank()), aligned);
@@ -104,13 +103,9 @@ Value Runs::gatherIndices(StringRef anchor, Value view,
 }
 
 RankedTensorType Runs::getRunType(Value view, int64_t runsPerRow) const {
-  auto type = cast<ViewType>(view.getType());
+  ViewType type = getViewType(view);
   return RankedTensorType::get({rows, type.getShape().back() / runsPerRow},
                                type.getElementType());
-}
-
-Value Runs::isBelow(Value index, Value limit) {
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index, limit);
 }
 
 Value Runs::keepIf(Value condition, Value index) {
@@ -137,9 +132,6 @@ ScatterOp Runs::scatter(StringRef anchor, Value tile, Value view,
 host::LaunchOp Runs::finish(Schedule schedule, int64_t registers) {
   schedule.rows.reset();
   if (!schedule.roles)
-    schedule.roles = b.getArrayAttr(RoleAttr::get(
-        b.getContext(), b.getStringAttr("stream"), kThreads / kWarpThreads,
-        registers, launch.getAnchors(), /*lagging=*/nullptr,
-        /*ping_pong=*/false, /*computes=*/false, /*turn=*/nullptr));
+    schedule.roles = launch.makeSoleRole("stream", kThreads, registers);
   return launch.finish(items, schedule);
 }

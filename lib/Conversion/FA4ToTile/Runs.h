@@ -47,8 +47,6 @@ public:
   /// The tile of `view`'s elements that stands for a run in each row.
   RankedTensorType getRunType(Value view, int64_t runsPerRow) const;
 
-  /// Compares row vectors as unsigned, so a negative index is never below.
-  Value isBelow(Value index, Value limit);
   /// `index` where `condition` holds, and elsewhere one that is out of range.
   Value keepIf(Value condition, Value index);
 

@@ -15,12 +15,8 @@ static Value loadIndex(ScalarBuilder &b, Value view, ValueRange indices,
   return LoadScalarOp::create(b, view, indices, b.i32(otherwise));
 }
 
-static Value isBelow(ScalarBuilder &b, Value index, Value limit) {
-  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index, limit);
-}
-
 static int64_t getPageSize(Value cache) {
-  return cast<ViewType>(cache.getType()).getShape()[1];
+  return getViewType(cache).getShape()[1];
 }
 
 Span fa4::findPacked(ScalarBuilder &b, Value offsets, Value total,
@@ -31,7 +27,7 @@ Span fa4::findPacked(ScalarBuilder &b, Value offsets, Value total,
 }
 
 Value fa4::isSequence(ScalarBuilder &b, Value offsets, Value batch) {
-  return isBelow(b, batch, b.sub(getExtent(b, offsets, 0), 1));
+  return b.below(batch, b.sub(getExtent(b, offsets, 0), 1));
 }
 
 Value fa4::findSequenceOfToken(ScalarBuilder &b, Value offsets, Value token) {

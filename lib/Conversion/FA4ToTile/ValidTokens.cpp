@@ -43,14 +43,14 @@ Value ValidTokens::findSequence(Runs &runs, Value token, Value batch) {
         Value next = arith::AddIOp::create(b, found,
                                            runs.splat(b.shl(1, b.sub(top, i))));
         next = arith::MinSIOp::create(b, next, runs.splat(last));
-        Value startsLater = runs.isBelow(token, getOffset(runs, "probe", next));
+        Value startsLater = b.below(token, getOffset(runs, "probe", next));
         return arith::SelectOp::create(b, startsLater, found, next);
       });
 }
 
 Value ValidTokens::contains(Runs &runs) {
   if (!offsets)
-    return runs.isBelow(runs.indices[1], getLengths(runs, runs.indices[0]));
+    return b.below(runs.indices[1], getLengths(runs, runs.indices[0]));
   Value token = runs.indices[0];
   Value entries = tile::ExtentOp::create(b, offsets, 0);
   Value batch = b.sub(entries, 1);
@@ -64,5 +64,5 @@ Value ValidTokens::contains(Runs &runs) {
   Value count = arith::SubIOp::create(b, end, start);
   if (lengths)
     count = arith::MinSIOp::create(b, count, getLengths(runs, first));
-  return runs.isBelow(arith::SubIOp::create(b, token, start), count);
+  return b.below(b.sub(token, start), count);
 }

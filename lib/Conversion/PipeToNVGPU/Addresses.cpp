@@ -11,20 +11,8 @@ using namespace mlir::fa4::pipe;
 /// Interleaving mixes the scales of this many tokens, which lie along axis 1.
 constexpr int64_t kInterleavedTokens = 4, kTokenAxis = 1;
 
-static tile::ViewType typeOf(Value view) {
-  return cast<tile::ViewType>(view.getType());
-}
-
-static Value both(Emitter &e, Value x, Value y) {
-  return e.createOrFold<arith::AndIOp>(x, y);
-}
-
-static Value isBelow(Emitter &e, Value index, Value limit) {
-  return e.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, index, limit);
-}
-
 static Value getStride(Emitter &e, Value view, size_t axis) {
-  tile::ViewType type = typeOf(view);
+  tile::ViewType type = tile::getViewType(view);
   if (static_cast<int64_t>(axis) + 1 < type.getRank())
     return e.getParam(host::ParamKind::Stride, view, axis);
   return arith::ConstantIntOp::create(
@@ -57,7 +45,7 @@ Value pipe::getAddress(Emitter &e, Value view, ArrayRef<Value> indices,
 Value pipe::isInView(Emitter &e, Value view, ArrayRef<Value> indices) {
   Value inRange = e.i1(true);
   for (auto [axis, index] : llvm::enumerate(indices))
-    inRange = both(e, isBelow(e, index, e.getExtent(view, axis)), inRange);
+    inRange = e.bitAnd(e.below(index, e.getExtent(view, axis)), inRange);
   return inRange;
 }
 
@@ -74,7 +62,7 @@ void Bounds::requireBelow(Emitter &e, Value index, Value limit) {
 Value Bounds::check(Emitter &e) const {
   Value all = e.i1(true);
   for (auto [index, limit] : limits)
-    all = both(e, isBelow(e, index, limit), all);
+    all = e.bitAnd(e.below(index, limit), all);
   return all;
 }
 
@@ -110,8 +98,8 @@ void Window::requireWhole(Emitter &e, Bounds &bounds) const {
 }
 
 Value Window::hasShortStride(Emitter &e) const {
-  return isBelow(e, getStride(e, view, axis),
-                 arith::ConstantIntOp::create(e, int64_t{1} << 32, 64));
+  Value limit = arith::ConstantIntOp::create(e, int64_t{1} << 32, 64);
+  return e.below(getStride(e, view, axis), limit);
 }
 
 RowAccess::RowAccess(Emitter &e, Value view, const Fragment &fragment,
@@ -125,7 +113,7 @@ void RowAccess::findColumns(Registers &indices) {
     return;
   firstColumn = indices.back() = e.add(startColumn, e.getFirstColumn(fragment));
 
-  int64_t extent = typeOf(view).getShape().back();
+  int64_t extent = tile::getViewType(view).getShape().back();
   int64_t start = getConstantIntValue(startColumn).value_or(-1);
   columnsFit = start >= 0 && ShapedType::isStatic(extent) &&
                start + fragment.type.getDimSize(1) <= extent;
@@ -162,9 +150,9 @@ RowAccess RowAccess::along(Emitter &e, const Window &window,
   Value firstRow = indices[window.axis];
   indices[window.axis] = e.add(own, firstRow);
   bool hasColumns = fragment.type.getRank() == 2;
-  access.inRange =
-      both(e, isInView(e, window.view, ArrayRef(indices).drop_back(hasColumns)),
-           access.inRange);
+  access.inRange = e.bitAnd(
+      isInView(e, window.view, ArrayRef(indices).drop_back(hasColumns)),
+      access.inRange);
   if (arrangement.isInterleaved) {
     access.deferInterleaved(indices, indices[window.axis]);
     access.pointer = getAddress(e, window.view, indices);
@@ -184,7 +172,7 @@ Value Window::getRowStride(Emitter &e) const {
 }
 
 std::optional<int64_t> Window::getDenseRowStride() const {
-  tile::ViewType type = typeOf(view);
+  tile::ViewType type = tile::getViewType(view);
   ArrayRef<int64_t> inner = type.getShape().drop_front(axis + 1);
   if (ShapedType::isDynamicShape(inner) ||
       !llvm::isUInt<16>(ShapedType::getNumElements(inner)))
@@ -274,7 +262,7 @@ RowAccess RowAccess::indexed(Emitter &e, Value view, ValueRange vectors,
     access.isAligned = arrangement.isAligned;
     access.group = std::gcd(fragment.run, 16 / access.bytes);
   }
-  if (int64_t extent = typeOf(view).getShape().back();
+  if (int64_t extent = tile::getViewType(view).getShape().back();
       fragment.type.getRank() == 2 && extent < width) {
     access.columnsFit = false;
     access.group = std::gcd(access.group, extent);
@@ -288,7 +276,7 @@ Value RowAccess::isEveryGroupAligned() {
     return e.i1(true);
   Value bits = LLVM::PtrToIntOp::create(
       e, e.getI32Type(), e.getParam(host::ParamKind::Pointer, view));
-  for (int64_t axis : llvm::seq(typeOf(view).getRank() - 1))
+  for (int64_t axis : llvm::seq(tile::getViewType(view).getRank() - 1))
     bits = e.bitOr(bits, getLowWord(e, getStride(e, view, axis)));
   return e.equal(e.rem(e.bitOr(bits, e.mul(startColumn, bytes)), group * bytes),
                  0);
@@ -298,12 +286,12 @@ Value RowAccess::getPointer(int64_t column) {
   int64_t offset = fragment.getColumnOffset(column);
   if (!token)
     return offsetBy(e, pointer, static_cast<int32_t>(offset * bytes));
-  int64_t perToken = typeOf(view).getShape().back();
+  int64_t perToken = tile::getViewType(view).getShape().back();
   Value place = e.add(e.mul(e.add(firstColumn, offset), kInterleavedTokens),
                       e.rem(token, kInterleavedTokens));
   Value inGroup = arith::AddIOp::create(
       e, getByteOffset(e, view, kTokenAxis, e.div(place, perToken)),
-      getByteOffset(e, view, typeOf(view).getRank() - 1,
+      getByteOffset(e, view, tile::getViewType(view).getRank() - 1,
                     e.rem(place, perToken)));
   return offsetBy(e, pointer, inGroup);
 }
@@ -311,6 +299,6 @@ Value RowAccess::getPointer(int64_t column) {
 Value RowAccess::isColumnInRange(int64_t column) {
   if (columnsFit)
     return e.i1(true);
-  return isBelow(e, e.add(firstColumn, fragment.getColumnOffset(column)),
-                 e.getExtent(view, typeOf(view).getRank() - 1));
+  return e.below(e.add(firstColumn, fragment.getColumnOffset(column)),
+                 e.getExtent(view, tile::getViewType(view).getRank() - 1));
 }

@@ -140,10 +140,10 @@ static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
 
   // Testing each bit at its use keeps few predicates live.
   Fragment mask(op.getCondition());
-  Registers words = e.get(op.getCondition()), onTrue = e.get(op.getTrueValue()),
-            onFalse = e.get(op.getFalseValue()), results;
   if (mask.isInWarp())
     return e.set(op, selectRarely(e, op)), success();
+  Registers words = e.get(op.getCondition()), onTrue = e.get(op.getTrueValue()),
+            onFalse = e.get(op.getFalseValue()), results;
   for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
     int64_t column = i % mask.columns;
     Value word = mask.getRow(words, i / mask.columns)[column / 32];

@@ -117,7 +117,7 @@ Value Emitter::getParam(host::ParamKind kind, Value view, int64_t axis,
 }
 
 Value Emitter::getExtent(Value view, int64_t axis) {
-  int64_t extent = cast<tile::ViewType>(view.getType()).getShape()[axis];
+  int64_t extent = tile::getViewType(view).getShape()[axis];
   if (ShapedType::isStatic(extent))
     return i32(extent);
   return getParam(host::ParamKind::Extent, view, axis);

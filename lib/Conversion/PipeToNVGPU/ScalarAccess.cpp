@@ -17,7 +17,7 @@ static Value loadElement(Emitter &e, Value view, ArrayRef<Value> indices,
   Value pointer = getAddress(e, view, indices);
   auto load = [&] {
     auto element = LLVM::LoadOp::create(
-        e, cast<tile::ViewType>(view.getType()).getElementType(), pointer);
+        e, tile::getViewType(view).getElementType(), pointer);
     element.setInvariant(true);
     return Registers{element};
   };
@@ -111,11 +111,8 @@ static void lowerDeal(Emitter &e, tile::DealOp op) {
         arith::MulFOp::create(e, loadLength(e, op.getView(), index), rate));
     Value count = e.add(further, 1);
     Value end = e.add(state[0], scanLanes(e, count)), first = e.sub(end, count);
-    Value isIt = op.getByOwner()
-                     ? e.equal(index, which)
-                     : arith::CmpIOp::create(e, arith::CmpIPredicate::ult,
-                                             e.sub(which, first), count)
-                           .getResult();
+    Value isIt = op.getByOwner() ? e.equal(index, which)
+                                 : e.below(e.sub(which, first), count);
     isIt = arith::AndIOp::create(e, isIt, e.less(index, extent));
     Registers next = {e.shuffle(end, kWarpThreads - 1, NVVM::ShflKind::idx)};
     for (auto [own, old] :

@@ -131,10 +131,9 @@ layOut(RoleOp role,
       return verifyTransfer(op, read.getSlot().getType(), role, layout);
     if (auto write = dyn_cast<WriteOp>(op))
       return verifyTransfer(op, write.getSlot().getType(), role, layout);
-    if (multiplies && isa<tile::GatherOp, tile::ScatterOp>(op))
-      return refuse(op, role, layout) << "does not give a thread whole rows";
-    if (layout.getKind() != LayoutKind::Rows &&
-        isa<tile::ReduceRowsOp, tile::QuantizeOp>(op))
+    if ((multiplies && isa<tile::GatherOp, tile::ScatterOp>(op)) ||
+        (layout.getKind() != LayoutKind::Rows &&
+         isa<tile::ReduceRowsOp, tile::QuantizeOp>(op)))
       return refuse(op, role, layout) << "does not give a thread whole rows";
     if (isa<arith::ConstantOp>(op) && tile::touchesTiles(op))
       return op->emitOpError("must be a splat of a 32-bit value");

@@ -46,6 +46,10 @@ inline RankedTensorType getTileType(Value value) {
   return cast<RankedTensorType>(value.getType());
 }
 
+inline ViewType getViewType(Value value) {
+  return cast<ViewType>(value.getType());
+}
+
 inline RankedTensorType withExtent(RankedTensorType type, unsigned axis,
                                    int64_t extent) {
   SmallVector<int64_t> shape(type.getShape());
