@@ -7,6 +7,7 @@ import numpy as np
 
 import fa4_mlir as fa4
 import reference
+from closures import rebind
 
 _SPEED_OPTIONS = "head_major", "max_seqlen_q", "max_seqlen_k", "num_splits", "l2_order", "l2_hints"
 
@@ -25,9 +26,13 @@ class Device:
         if not isinstance(x, reference.Quantized):
             return put(x)
         scales = None if x.scales is None else put(x.scales)
-        return fa4.QuantizedTensor(
-            put(x.codes), scales, x.global_scale, x.format, scale_layout=x.scale_layout
-        )
+        offset = None if x.offset is None else self.put(x.offset)
+        parts = put(x.codes), scales, x.global_scale, x.format
+        return fa4.QuantizedTensor(*parts, offset=offset, scale_layout=x.scale_layout)
+
+    def put_options(self, options):
+        """Moves arrays, and those that a score_mod or mask_mod holds in its closure."""
+        return {name: rebind(x, self.put) for name, x in options.items()}
 
     def get_quantized(self, x):
         scales = None if x.scales is None else self.get(x.scales)
@@ -37,9 +42,12 @@ class Device:
     def attention(self, q, k, v, *, head_major=False, **options):
         """Returns the output and the log-sum-exp."""
         k, v = (self.put_operand(x, head_major=head_major) for x in (k, v))
-        options |= {name: self.put(x) for name, x in options.items() if isinstance(x, np.ndarray)}
+        options = self.put_options(options)
         results = fa4.attention(self.put_operand(q), k, v, return_lse=True, **options)
         return tuple(map(self.get, results))
+
+    def tile_map(self, q, k, **options):
+        return fa4.tile_map(self.put_operand(q), self.put_operand(k), **self.put_options(options))
 
     def check(self, q, k, v, *, wide_p=False, **options):
         """Asserts that attention agrees with the reference, and returns both results."""
@@ -84,11 +92,15 @@ class Gpu(Device):
         self.chip = "sm_{}{}a".format(*torch.cuda.get_device_capability())
 
     def put(self, array):
+        if array.dtype == bool:
+            return self.torch.from_numpy(array.copy()).cuda()
         # NumPy and PyTorch cannot exchange bf16, but they can exchange its bits.
         bits = self.torch.from_numpy(array.view(f"i{array.itemsize}").copy())
         return bits.view(getattr(self.torch, array.dtype.name)).cuda()
 
     def get(self, tensor):
+        if tensor.dtype == self.torch.bool:
+            return tensor.cpu().numpy()
         bits = tensor.view(getattr(self.torch, f"int{8 * tensor.element_size()}"))
         return bits.cpu().numpy().view(str(tensor.dtype).removeprefix("torch."))
 

@@ -1,9 +1,12 @@
 """Attention in float64, a quantizer, and the error bounds. None of it uses fa4."""
 
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
+
+from closures import rebind
 
 BF16, F16 = ml_dtypes.bfloat16, np.float16
 
@@ -11,6 +14,8 @@ BF16, F16 = ml_dtypes.bfloat16, np.float16
 BOUNDS = {BF16: 4e-3, F16: 6e-4}
 FP8_P_BOUND = 4e-2
 LSE_BOUND = 1e-3
+# From here on neighbouring float32 values are LSE_BOUND apart, so a few of those steps are allowed.
+HUGE_LSE, HUGE_LSE_RELATIVE_BOUND = 2**13, 2**-22
 
 
 def gaussian(shape, dtype=BF16, *, seed):
@@ -35,6 +40,7 @@ class Quantized(NamedTuple):
     global_scale: float
     format: str
     scale_layout: str = "row_major"
+    offset: np.ndarray | None = None
 
 
 E2M1, E4M3, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
@@ -107,7 +113,8 @@ def values(x):
         if x.scale_layout == "interleaved":
             scales = scales[_interleaved_places(scales.shape)]
         codes *= np.repeat(scales.view(scale_type).astype(np.float64), block, axis=-1)
-    return codes * x.global_scale
+    scaled = codes * x.global_scale
+    return scaled if x.offset is None else scaled + x.offset[..., None, :, :]
 
 
 def cosine(actual, expected):
@@ -116,16 +123,7 @@ def cosine(actual, expected):
 
 
 def attention(
-    q,
-    k,
-    v,
-    *,
-    causal=False,
-    scale=None,
-    kv_lengths=None,
-    page_table=None,
-    cu_seqlens_q=None,
-    cu_seqlens_k=None,
+    q, k, v, *, kv_lengths=None, page_table=None, cu_seqlens_q=None, cu_seqlens_k=None, **options
 ):
     """Returns the output and the log-sum-exp."""
     q, k, v = map(values, (q, k, v))
@@ -140,9 +138,32 @@ def attention(
             (keys, present), (vals, _) = (_gather_pages(x, page_table[b]) for x in (k, v))
         owned = slice(None if kv_lengths is None else max(kv_lengths[b], 0))
         out[queries], lse[queries] = _attend(
-            q[queries], keys[owned], vals[owned], present[owned], causal, scale
+            b, q[queries], keys[owned], vals[owned], present[owned], **options
         )
     return out, lse.swapaxes(-1, -2)
+
+
+def calibrated_attention(q, k, v, format, *, scale=None, **options):
+    """On what calibration should make of dense Q and K."""
+
+    def centre(x):
+        mean = x.astype(np.float64).mean(axis=1, keepdims=True).astype(np.float32)
+        centred = x.astype(np.float32) - mean
+        rounded = np.empty(x.shape)
+        for batch, head in np.ndindex(x.shape[0], x.shape[2]):
+            rounded[batch, :, head] = values(quantize(centred[batch, :, head], format))
+        return mean, centred, rounded
+
+    group = q.shape[2] // k.shape[2]
+    k, v = (x.repeat(group, axis=2) for x in (k, values(v)))
+    (q_mean, _, q_rounded), (k_mean, k_centred, k_rounded) = centre(q), centre(k)
+    # Three dot products in one.
+    wide_q, wide_k = (
+        np.concatenate([values(x) for x in np.broadcast_arrays(*side)], axis=-1)
+        for side in ((q_rounded, q_mean, q), (k_rounded, k_centred, k_mean))
+    )
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    return attention(wide_q, wide_k, v, scale=scale, **options)
 
 
 def _span(offsets, b, tokens):
@@ -158,17 +179,85 @@ def _gather_pages(cache, pages):
     return rows.reshape(-1, *cache.shape[2:]), np.repeat(exists, cache.shape[1])
 
 
-def _attend(q, k, v, present, causal, scale):
+class _Captured:
+    """An array as a region reads it: negative indices wrap, and outside it all is zero."""
+
+    def __init__(self, array):
+        self._shape = array.shape
+        self._padded = np.pad(array if array.dtype.kind in "biu" else values(array), (0, 1))
+
+    def __getitem__(self, indices):
+        indices = indices if isinstance(indices, tuple) else (indices,)
+        places = (
+            np.where((-size <= index) & (index < size), index % max(size, 1), size)
+            for index, size in zip(indices, self._shape, strict=True)
+        )
+        return self._padded[tuple(places)]
+
+
+class Grid:
+    """The `[heads, queries, keys]` scores of sequence `b`."""
+
+    def __init__(self, b, heads, queries, keys):
+        self.shape = heads, queries, keys
+        self._indices = np.int32(b), *np.indices(self.shape, np.int32, sparse=True)
+        self._offset = np.int32(keys - queries)
+
+    def call(self, mod, *score):
+        stand_in = SimpleNamespace(query_offset=lambda b: self._offset)
+        result = rebind(mod, _Captured, fa4=stand_in)(*score, *self._indices)
+        return np.broadcast_to(result, self.shape)
+
+    def read(self, tensor):
+        """This sequence's part of what broadcasts to `[batch, heads, queries, keys]`."""
+        tensor = np.array(tensor, ndmin=4, copy=None)
+        axes = zip(self._indices, tensor.shape, strict=True)
+        return _Captured(tensor)[tuple(0 if size == 1 else index for index, size in axes)]
+
+    def visible(
+        self, *, causal=False, window=(None, None), align="bottom_right", mask=None, mask_mod=None
+    ):
+        *_, query, key = self._indices
+        ahead = key - query - {"bottom_right": self._offset, "top_left": 0}[align]
+        left, right = (np.inf if side is None else side for side in window)
+        keep = (-left <= ahead) & (ahead <= (min(right, 0) if causal else right))
+        if mask is not None:
+            keep = keep & self.read(mask)
+        if mask_mod is not None:
+            keep = keep & self.call(mask_mod)
+        return np.broadcast_to(keep, self.shape)
+
+
+def _attend(
+    b, q, k, v, present, *, scale=None, softcap=None, bias=None, score_mod=None, sinks=None, **masks
+):
     """One sequence, as `[tokens, heads, dim]`. The log-sum-exp is `[queries, heads]`."""
     (queries, heads, dim), (keys, kv_heads, _) = q.shape, k.shape
     k, v = (np.repeat(x.swapaxes(0, 1), heads // kv_heads, axis=0) for x in (k, v))
+    grid = Grid(b, heads, queries, keys)
 
     scores = q.swapaxes(0, 1) @ k.swapaxes(1, 2) * (dim**-0.5 if scale is None else scale)
-    visible = present & (np.tri(queries, keys, keys - queries, dtype=bool) if causal else True)
-    scores = np.where(visible, scores, -np.inf)
-    lse = np.logaddexp.reduce(scores, axis=-1, initial=-np.inf)
-    weights = np.exp(scores - np.where(np.isinf(lse), 0, lse)[..., None])
+    if softcap is not None:
+        scores = softcap * np.tanh(scores / softcap)
+    # Scores are float32, in which a huge term absorbs the rest.
+    if bias is not None:
+        scores = values((scores + grid.read(bias)).astype(np.float32))
+    if score_mod is not None:
+        scores = values(grid.call(score_mod, scores).astype(np.float32))
+    scores = np.where(present & grid.visible(**masks), scores, -np.inf)
+
+    weights, lse = _softmax(scores, -np.inf if sinks is None else values(sinks)[:, None, None])
     return (weights @ v).swapaxes(0, 1), lse.T
+
+
+@np.errstate(divide="ignore")
+def _softmax(scores, sinks):
+    """By the maximum and the sum, since a huge maximum absorbs the logarithm of the sum."""
+    top = np.maximum(scores.max(axis=-1, keepdims=True, initial=-np.inf), sinks)
+    top = np.where(np.isinf(top), 0, top)
+    weights = np.exp(scores - top)
+    total = weights.sum(axis=-1, keepdims=True) + np.exp(sinks - top)
+    return weights / np.where(total == 0, 1, total), (top + np.log(total))[..., 0]
 
 
 def merge(outs, lses):
@@ -201,4 +290,14 @@ def assert_output_close(actual, expected, bound):
 
 def assert_lse_close(actual, expected, bound=LSE_BOUND):
     assert (actual.dtype, actual.shape) == (np.float32, expected.shape)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=bound)
+    huge = np.abs(expected) >= HUGE_LSE
+    np.testing.assert_allclose(*np.where(huge, 0, [actual, expected]), rtol=0, atol=bound)
+    np.testing.assert_allclose(
+        actual[huge], expected[huge], rtol=HUGE_LSE_RELATIVE_BOUND, atol=bound
+    )
+
+
+def assert_close(actual, expected):
+    """Of two pairs of an output and a log-sum-exp."""
+    assert_output_close(actual[0], expected[0], BOUNDS[actual[0].dtype.type])
+    assert_lse_close(actual[1], expected[1])
