@@ -11,10 +11,12 @@ CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 # By the name that NumPy and PyTorch share: code, bits and lanes.
 TYPES = {
     "bfloat16": (4, 16, 1),
+    "bool": (6, 8, 1),
     "float16": (2, 16, 1),
     "float32": (2, 32, 1),
     "float64": (2, 64, 1),
     "int8": (0, 8, 1),
+    "int16": (0, 16, 1),
     "int32": (0, 32, 1),
     "int64": (0, 64, 1),
     "uint8": (1, 8, 1),

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _dlpack, _native, _simulator
 from ._kinds import view_of
+from ._mlir import READABLE_ELEMENTS
 from ._plan import Plan
 from ._view import TILE_ALIGNMENT, Layout, View, dense_strides
 
@@ -16,7 +17,10 @@ _DTYPES = {
     "bf16": ("bfloat16",),
     "f16": ("float16",),
     "f32": ("float32",),
+    "f64": ("float64",),
+    "i1": ("bool",),
     "i8": ("int8", "uint8"),
+    "i16": ("int16",),
     "i32": ("int32",),
     "i64": ("int64",),
     "f8E4M3FN": ("uint8", "int8", "float8_e4m3fn"),
@@ -25,7 +29,7 @@ _DTYPES = {
 }
 
 # Inputs of these types are copied if their last axis is not dense. Scales never are.
-_ALIGNMENTS = {"bf16": 2, "f16": 2, "f32": 4, "i32": 4, "i64": 8}
+_ALIGNMENTS = {element: _dlpack.ITEM_BYTES[dtype] for dtype, element in READABLE_ELEMENTS.items()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -110,7 +110,9 @@ class _Torch(Kind):
         return self._torch.full((), value, dtype=self._torch.float32, device=like.device)
 
     def copy(self, view: View) -> Any:
-        array = self.as_bytes(view.array) if view.array.element_size() == 1 else view.array
+        array = view.array
+        if array.element_size() == 1 and array.is_floating_point():
+            array = self.as_bytes(array)
         return array.clone(memory_format=self._torch.contiguous_format)
 
     def as_bytes(self, array: Any) -> Any:
@@ -220,6 +222,10 @@ def _kind_of(array_type: type) -> Kind:
     raise TypeError(
         f"must be a NumPy array, a torch tensor or a DLPack tensor, got {array_type.__name__}"
     )
+
+
+def is_array(x: object) -> bool:
+    return hasattr(type(x), "__dlpack__") and not isinstance(x, np.generic)
 
 
 def identify(array: object) -> tuple[int, Hashable]:

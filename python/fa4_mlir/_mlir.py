@@ -3,8 +3,19 @@
 from collections.abc import Iterable, Sequence
 
 from ._formats import FORMATS
+from ._view import View
 
 ELEMENTS = {"bfloat16": "bf16", "float16": "f16", "float32": "f32"}
+# The dtypes that a region can read.
+READABLE_ELEMENTS = ELEMENTS | {
+    "float64": "f64",
+    "bool": "i1",
+    "int8": "i8",
+    "uint8": "i8",
+    "int16": "i16",
+    "int32": "i32",
+    "int64": "i64",
+}
 SCALAR = "tensor<f32>"
 
 
@@ -12,6 +23,10 @@ def tensor(shape: Iterable[int | None], element: str) -> str:
     """None is a dynamic extent."""
     extents = ("?" if extent is None else str(extent) for extent in shape)
     return f"tensor<{'x'.join((*extents, element))}>"
+
+
+def dynamic_tensor(view: View) -> str:
+    return f"tensor<{'?x' * len(view.shape)}{READABLE_ELEMENTS[view.dtype]}>"
 
 
 def quantized_types(shape: Sequence[int | None], dim: int, format: str) -> dict[str, str]:
@@ -41,15 +56,22 @@ class Function:
         self._arguments.append(f"%{name}: {type}")
         return name
 
+    def captures(self, types: Iterable[str]) -> None:
+        """The arguments that traced regions refer to."""
+        for index, type in enumerate(types):
+            self.argument(f"captured{index}", type)
+
     def op(
         self,
         name: str,
         operands: Sequence[str],
         results: dict[str, str],
         attributes: Sequence[str] = (),
+        regions: Sequence[str | None] = (),
+        /,
         **keywords: str | None,
     ) -> list[str]:
-        """`results` maps names to types. Keyword operands that are None are left out."""
+        """`results` maps names to types. Regions and keywords that are None are left out."""
         given = {keyword: value for keyword, value in keywords.items() if value}
         self._types |= results
         self._body.append(
@@ -57,6 +79,7 @@ class Function:
             + "".join(f"{keyword}(%{value}) " for keyword, value in given.items())
             + f"{{{', '.join(attributes)}}} : ({self._list_types((*operands, *given.values()))}) "
             f"-> ({self._list_types(results)})"
+            + "".join(f"\n{region}" for region in regions if region)
         )
         return list(results)
 

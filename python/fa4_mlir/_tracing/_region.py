@@ -1,0 +1,90 @@
+"""The MLIR text of one region, while it is being traced."""
+
+import math
+import struct
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from .._view import View
+
+BOOL, INT, LONG, FLOAT = "i1", "i32", "i64", "f32"
+
+
+class Value(NamedTuple):
+    # Empty for a constant, which is written only once an op uses it.
+    name: str
+    type: str
+    constant: bool | int | float | None = None
+    # Whether an integer is known not to be negative, so that as an index it needs no wrap.
+    natural: bool = False
+
+
+SCORE = Value("%score", FLOAT)
+INDICES = tuple(Value(name, INT, natural=True) for name in ("%b", "%h", "%i", "%j"))
+
+
+class Region:
+    def __init__(self, q: View, captures: list[View]) -> None:
+        """`captures` is shared by all the regions of an op."""
+        self.q = q
+        self.captures = captures
+        # The name of each op's result, by the op's text, so that repeats are written once.
+        self.ops: dict[str, str] = {}
+
+    def emit(self, op: str) -> str:
+        name = self.ops.get(op)
+        if name is None:
+            name = self.ops[op] = f"%{len(self.ops)}"
+        return name
+
+    def name(self, value: Value) -> str:
+        return value.name or self.emit(f"arith.constant {_literal(value)}")
+
+    def capture(self, view: View) -> str:
+        """The function argument that stands for this memory."""
+        for index, known in enumerate(self.captures):
+            if known.address == view.address and _layout(known) == _layout(view):
+                return f"%captured{index}"
+        self.captures.append(view)
+        return f"%captured{len(self.captures) - 1}"
+
+    def text(self, keyword: str, arguments: tuple[Value, ...], result: Value) -> str:
+        terminator = f"  fa4.yield {self.name(result)} : {result.type}\n"
+        header = ", ".join([f"{argument.name}: {argument.type}" for argument in arguments])
+        body = "".join([f"  {name} = {op}\n" for op, name in self.ops.items()])
+        return f"{keyword}({header}) {{\n{body}{terminator}}}"
+
+
+# The region that this thread is tracing.
+active: ContextVar[Region] = ContextVar("fa4_region")
+
+
+def op(name: str, type: str, *operands: Value, natural: bool = False) -> Value:
+    """An op that is written with the type of its last operand."""
+    region = active.get()
+    listed = ", ".join(map(region.name, operands))
+    return Value(region.emit(f"{name} {listed} : {operands[-1].type}"), type, None, natural)
+
+
+def conversion(name: str, value: Value, type: str, *, natural: bool = False) -> Value:
+    region = active.get()
+    text = f"{name} {region.name(value)} : {value.type} to {type}"
+    return Value(region.emit(text), type, None, natural)
+
+
+def _layout(view: View) -> tuple[object, ...]:
+    return view.dtype, view.shape, view.strides
+
+
+def _literal(value: Value) -> str:
+    assert value.constant is not None
+    if value.type == BOOL:
+        return "true" if value.constant else "false"
+    if value.type != FLOAT:
+        return f"{value.constant} : {value.type}"
+    # As bits, since MLIR has no other way to write an infinity.
+    try:
+        bits = struct.pack(">f", value.constant)
+    except OverflowError:
+        bits = struct.pack(">f", math.copysign(math.inf, value.constant))
+    return f"0x{bits.hex()} : f32"
