@@ -10,9 +10,12 @@ from ._quantize import quantize
 from ._quantized import QuantizedTensor
 from ._settings import settings
 from ._simulator import simulator
+from ._tile_map import TileMap, tile_map
+from ._tracing import query_offset
 
 __all__ = [
     "QuantizedTensor",
+    "TileMap",
     "append",
     "attention",
     "compile",
@@ -20,6 +23,8 @@ __all__ = [
     "persist",
     "precompile",
     "quantize",
+    "query_offset",
     "settings",
     "simulator",
+    "tile_map",
 ]

@@ -46,6 +46,23 @@ def check_dim(name: str, dim: int, *, quantized: bool) -> None:
         )
 
 
+def check_types(**operands: Operand) -> str:
+    """Returns the dtype of the operands that are not quantized. One of them is q."""
+    first: tuple[str, str] | None = None
+    for name, operand in operands.items():
+        view = operand.views[0]
+        if not operand.format:
+            if first and view.dtype != first[0]:
+                raise TypeError(
+                    f"{name} must be {first[0]} like {first[1]}, or quantized, got {view.dtype}"
+                )
+            if view.dtype not in ("bfloat16", "float16"):
+                raise TypeError(f"{name} must be bfloat16 or float16, got {view.dtype}")
+            first = first or (view.dtype, name)
+        check_device(view, name, operands["q"].views[0], "q")
+    return first[0] if first else "bfloat16"
+
+
 def check_device(view: View, name: str, first: View, first_name: str) -> None:
     if view.device != first.device:
         raise ValueError(f"{name} must be on {first.place} with {first_name}, got {view.place}")

@@ -1,16 +1,19 @@
 """Forward attention: checks the arguments, picks their variant, and calls it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _arguments, _index_checks, _plan_cache, _settings
+from . import _arguments, _index_checks, _modifiers, _plan_cache, _settings
 from ._arguments import Operand, flag, optional_flag, optional_integer
 from ._formats import lookup_format
+from ._geometry import Geometry
 from ._kinds import view_of
+from ._modifiers import DEFAULT_ALIGN, NO_WINDOW
 from ._module import compile_for
 from ._quantize import quantize
 from ._quantized import QuantizedTensor, unpack
 from ._sequences import Sequences, check_shapes, view_sequences
-from ._variant import Variant, write_mlir
+from ._variant import Modifiers, Variant, write_mlir
 from ._view import View
 
 # Up to this many queries of a sequence get the decode kernel.
@@ -31,6 +34,7 @@ class _Options(NamedTuple):
     l2_hints: Any
     out_dtype: Any
     return_lse: Any
+    reads_offset: bool
 
 
 def attention(
@@ -39,7 +43,15 @@ def attention(
     v: Any,
     *,
     causal: bool = False,
-    scale: float | None = None,
+    scale: Any = None,
+    window: tuple[int | None, int | None] | None = NO_WINDOW,
+    align: str = DEFAULT_ALIGN,
+    softcap: float | None = None,
+    sinks: Any = None,
+    bias: Any = None,
+    mask: Any = None,
+    score_mod: Callable[..., Any] | None = None,
+    mask_mod: Callable[..., Any] | None = None,
     kv_lengths: Any = None,
     page_table: Any = None,
     cu_seqlens_q: Any = None,
@@ -58,12 +70,26 @@ def attention(
 ) -> Any:
     """`softmax(scale * q @ k.T) @ v` for each sequence and head.
 
+    A score goes through `scale`, `softcap`, `bias` and `score_mod` in that order. A key is
+    seen if `causal`, `window`, `mask` and `mask_mod` all keep it.
+
     Args:
         q: `[batch, queries, heads, dim]`, bfloat16, float16 or a QuantizedTensor.
         k: `[batch, keys, kv_heads, dim]`, likewise. Those not quantized share a dtype.
         v: `[batch, keys, kv_heads, dim_v]`, likewise.
         causal: Query i sees the keys up to `i + keys - queries`, by its sequence's lengths.
-        scale: By default `1 / sqrt(dim)`. Each value compiles its own kernel.
+        scale: By default `1 / sqrt(dim)`. Each number compiles its own kernel; a float32
+            array of one element is read at run time.
+        window: `(left, right)`: how many keys a query sees before and after its own position.
+            None is no bound.
+        align: With "top_left", `causal` and `window` put query i at key i.
+        softcap: `c` in `c * tanh(score / c)`.
+        sinks: float32 `[heads]`: one more logit for each head, with a value of zero.
+        bias: Floats that broadcast to `[batch, heads, queries, keys]`, added to the scores.
+        mask: Booleans that broadcast likewise, where True keeps a key; or a TileMap.
+        score_mod: `(score, b, h, q_index, k_index)` to the new score. It is traced at each
+            call, and may index tensors. Indices count from the start of each sequence.
+        mask_mod: `(b, h, q_index, k_index)` to whether the key is kept, traced likewise.
         kv_lengths: int32 `[batch]`: how many keys each sequence has.
         page_table: int32 `[batch, max_pages]`. Then k and v are
             `[pages, page_size, kv_heads, dim]`, and `kv_lengths` is needed.
@@ -98,6 +124,29 @@ def attention(
     if max_seqlen_k is not None and (type(max_seqlen_k) is not int or max_seqlen_k < 0):
         max_seqlen_k = _arguments.integer(max_seqlen_k, "max_seqlen_k", 0)
     lse = return_lse is not False and flag(return_lse, "return_lse")
+    request = None
+    if (
+        window is not NO_WINDOW
+        or align is not DEFAULT_ALIGN
+        or not (softcap is sinks is bias is mask is score_mod is mask_mod is None)
+        or not (scale is None or type(scale) is float)
+    ):
+        request = _modifiers.request(
+            q,
+            scale=scale,
+            window=window,
+            align=align,
+            softcap=softcap,
+            sinks=sinks,
+            bias=bias,
+            mask=mask,
+            score_mod=score_mod,
+            mask_mod=mask_mod,
+        )
+        if "scale" in request.tensors:
+            scale = None
+    # K's offset moves all of a row's scores alike, which a plain softmax does not show.
+    reads_offset = lse or not (softcap is sinks is score_mod is None)
     options = _Options(
         causal,
         scale,
@@ -109,19 +158,21 @@ def attention(
         l2_hints,
         out_dtype,
         lse,
+        reads_offset,
     )
 
     inputs, forms = unpack(q, k, v)
-    # An offset moves all of a row's scores alike, so it shows only in the LSE.
-    if lse and isinstance(k, QuantizedTensor) and k.offset is not None:
+    if reads_offset and isinstance(k, QuantizedTensor) and k.offset is not None:
         inputs.append(k.offset)
     inputs += [array for array in indices if array is not None]
+    if request:
+        inputs += request.arrays()
     absent = kv_lengths is None, page_table is None, cu_seqlens_q is None, cu_seqlens_k is None
     results = _plan_cache.call(
-        ("attention", forms, absent, *options),
+        ("attention", forms, absent, request and request.key(), *options),
         inputs,
         (out, None) if lse else (out,),
-        lambda: _check(q, k, v, indices, out, options, max_seqlen_k),
+        lambda: _check(q, k, v, indices, out, options, request, max_seqlen_k),
     )
     return tuple(results) if lse else results[0]
 
@@ -133,15 +184,20 @@ def _check(
     indices: tuple[Any, ...],
     out: Any,
     options: _Options,
+    request: _modifiers.Request | None,
     max_seqlen_k: int | None,
 ) -> _plan_cache.Call:
     query, key, value, sequences = _view_inputs(q, k, v, indices)
-    dtype = _check_types(query, key, value)
+    dtype = _arguments.check_types(q=query, k=key, v=value)
     check_shapes(query, key, value, sequences)
     if options.qk_format is not None:
         _check_qk_format(options.qk_format, query, key, sequences)
-    offsets = [key.offset] if key.offset and options.return_lse else []
+    offsets = [key.offset] if key.offset and options.reads_offset else []
     inputs = [*query.views, *key.views, *value.views, *offsets, *filter(None, sequences)]
+    modifiers = Modifiers()
+    if request:
+        modifiers, views = _modifiers.check(request, inputs[0], Geometry.of(query, key, sequences))
+        inputs += views
 
     output = None if out is None else view_of(out, "out")
     out_dtype = _result_dtype("bfloat16" if query.format else dtype, output, options.out_dtype)
@@ -175,6 +231,7 @@ def _check(
         num_splits=optional_integer(options.num_splits, "num_splits", 1, _MAX_SPLITS),
         l2_order=optional_flag(options.l2_order, "l2_order"),
         l2_hints=optional_flag(options.l2_hints, "l2_hints"),
+        modifiers=modifiers,
     )
     if _settings.current.check_indices:
         _index_checks.check_sequences(sequences, query.shape, key.shape, max_seqlen_q, max_seqlen_k)
@@ -194,7 +251,7 @@ def _quantize_plainly(
     q: Any, k: Any, v: Any, indices: tuple[Any, ...], format: str
 ) -> tuple[Any, Any]:
     query, key, value, sequences = _view_inputs(q, k, v, indices)
-    _check_types(query, key, value)
+    _arguments.check_types(q=query, k=key, v=value)
     check_shapes(query, key, value, sequences)
     _check_qk_format(format, query, key, sequences)
     ragged_keys = not key.format and (sequences.kv_lengths or sequences.cu_seqlens_k)
@@ -217,23 +274,6 @@ def _decode_bound(query: Operand, bound: int | None, *, packed: bool) -> int | N
     if bound is None or bound > MAX_DECODE_QUERIES:
         return None
     return 1 << max(bound - 1, 0).bit_length()
-
-
-def _check_types(query: Operand, key: Operand, value: Operand) -> str:
-    """Returns the dtype of the operands that are not quantized."""
-    first: tuple[str, str] | None = None
-    for name, operand in ("q", query), ("k", key), ("v", value):
-        view = operand.views[0]
-        if not operand.format:
-            if first and view.dtype != first[0]:
-                raise TypeError(
-                    f"{name} must be {first[0]} like {first[1]}, or quantized, got {view.dtype}"
-                )
-            if view.dtype not in ("bfloat16", "float16"):
-                raise TypeError(f"{name} must be bfloat16 or float16, got {view.dtype}")
-            first = first or (view.dtype, name)
-        _arguments.check_device(view, name, query.views[0], "q")
-    return first[0] if first else "bfloat16"
 
 
 def _check_qk_format(format: object, query: Operand, key: Operand, sequences: Sequences) -> None:

@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from . import _append, _arguments, _native, _simulator
+from . import _append, _arguments, _native, _simulator, _tile_map
 from ._arguments import flag, integer, optional_integer
 from ._attention import MAX_DECODE_QUERIES, attention
 from ._formats import lookup_format
+from ._kinds import view_of
 from ._placeholder import Placeholder
 from ._quantize import quantize
 from ._quantized import QuantizedTensor
+from ._sequences import Sequences
 
 _EVERY_KERNEL = (1, 2, 4, 8, 16, None)
 # Enough that a call has work for each of its kernels.
@@ -55,6 +57,8 @@ def precompile(
         append: Also ready `fa4.append` for these caches, with and without a batch axis.
         device: A CUDA ordinal. By default the current simulator, or else device 0.
         **options: The other keywords that calls pass to `attention`, such as `causal`.
+            Tensors are examples: of `bias` and `mask`, only the dtype counts, and which axes
+            are 1. A TileMap also readies the `fa4.tile_map` that made it.
     """
     if device is None and not _simulator.current():
         device = 0
@@ -77,24 +81,40 @@ def precompile(
     def array(*shape: int, dtype: str = dtype) -> Placeholder:
         return Placeholder(shape, dtype, device)
 
+    examples = {name: options.pop(name, None) for name in ("bias", "mask")}
+    tile_map = examples["mask"] if isinstance(examples["mask"], _tile_map.TileMap) else None
+    if tile_map:
+        examples["mask"] = tile_map._mask
+    views = {name: view_of(x, name) for name, x in examples.items() if x is not None}
+    # An axis of 1 would compile as one that broadcasts.
+    batch = 2 if any(len(x.shape) == 4 and x.shape[0] != 1 for x in views.values()) else 1
+
     indices: dict[str, Any] = {}
     if flag(kv_lengths, "kv_lengths") or page_size:
-        indices["kv_lengths"] = array(1, dtype="int32")
+        indices["kv_lengths"] = array(batch, dtype="int32")
     if page_size:
-        indices["page_table"] = array(1, max(_KEYS // page_size, 1), dtype="int32")
+        indices["page_table"] = array(batch, max(_KEYS // page_size, 1), dtype="int32")
     if flag(packed_q, "packed_q"):
-        indices["cu_seqlens_q"] = array(2, dtype="int32")
+        indices["cu_seqlens_q"] = array(batch + 1, dtype="int32")
     if flag(packed_k, "packed_k"):
-        indices["cu_seqlens_k"] = array(2, dtype="int32")
+        indices["cu_seqlens_k"] = array(batch + 1, dtype="int32")
 
-    rows = (1, page_size or _KEYS, kv_heads)[packed_k:]
+    rows = (batch, page_size or _KEYS, kv_heads)[packed_k:]
     offset = array(kv_heads, dim, dtype="float32") if k_offset else None
     k = _operand(array(*rows, dim), "k", k_format, k_scale_layout, offset)
     v = _operand(array(*rows, dim_v), "v", v_format, v_scale_layout)
     with _loading_only():
         for count in counts:
             tokens = MAX_DECODE_QUERIES + 1 if count is None else max(count, 1)
-            q = _operand(array(*(1, tokens, heads, dim)[packed_q:]), "q", q_format)
+            q = _operand(array(*(batch, tokens, heads, dim)[packed_q:]), "q", q_format)
+            scores = batch, heads, max(tokens, 2) if packed_q else tokens, _KEYS
+            options |= {
+                name: array(*_stretch(x.shape, scores), dtype=x.dtype) for name, x in views.items()
+            }
+            if tile_map:
+                mask = options["mask"] if "mask" in views else None
+                given = tuple(map(indices.get, Sequences._fields))
+                options["mask"] = _tile_map.classify(q, k, tile_map._traced, mask, given)
             attention(q, k, v, max_seqlen_q=count if packed_q else None, **indices, **options)
         if (format := options.get("qk_format")) and not options.get("calibrate", True):
             # A slice of a fused QKV is quantized by another kernel than a dense array.
@@ -103,6 +123,12 @@ def precompile(
         for slots in [(1,), (1, 1)] if append else []:
             new = array(*slots, kv_heads, dim), array(*slots, kv_heads, dim_v)
             _append.append(k, v, *new, array(*slots, dtype="int32"))
+
+
+def _stretch(shape: tuple[int, ...], full: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape that broadcasts to `full` along the same axes."""
+    axes = zip(shape, (*shape, *full)[-len(shape) :], strict=False)
+    return tuple(1 if extent == 1 else needed for extent, needed in axes)
 
 
 def _operand(

@@ -137,6 +137,11 @@ def views_of(tensor: QuantizedTensor, name: str) -> list[View]:
     return [view_of(part, name) for part in parts if part is not None]
 
 
+def storage_of(tensor: Any) -> Any:
+    """The codes of a QuantizedTensor, or else the array itself."""
+    return tensor.codes if isinstance(tensor, QuantizedTensor) else tensor
+
+
 def unpack(*tensors: Any) -> tuple[list[Any], tuple[Hashable, ...]]:
     """The Bundle of `views_of` or the plain array of each, and what those do not tell."""
     arrays: list[Any] = []

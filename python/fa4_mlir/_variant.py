@@ -5,6 +5,21 @@ from typing import NamedTuple
 from ._mlir import ELEMENTS, Function, quantized_types, scale_layout, tensor
 
 
+class Modifiers(NamedTuple):
+    """What changes scores or hides keys, beyond `causal` and a constant scale."""
+
+    window: tuple[int | None, int | None] = None, None
+    top_left: bool = False
+    softcap: float | None = None
+    # The text of the regions.
+    score_mod: str | None = None
+    mask_mod: str | None = None
+    # The name and MLIR type of each keyword operand, such as bias.
+    operands: tuple[tuple[str, str], ...] = ()
+    # The MLIR types of the tensors that the regions read.
+    captures: tuple[str, ...] = ()
+
+
 class Variant(NamedTuple):
     """All that decides the kernel. Batch and lengths do not."""
 
@@ -36,6 +51,7 @@ class Variant(NamedTuple):
     num_splits: int | None = None
     l2_order: bool | None = None
     l2_hints: bool | None = None
+    modifiers: Modifiers = Modifiers()
 
 
 def offset_type(rank: int, heads: int | None, dim: int) -> str:
@@ -43,7 +59,7 @@ def offset_type(rank: int, heads: int | None, dim: int) -> str:
 
 
 def write_mlir(variant: Variant) -> str:
-    """The inputs are the parts of Q, K and V, then K's offset, then the index tensors."""
+    """The inputs: Q's, K's and V's parts, K's offset, the index tensors, then the modifiers'."""
     function = Function()
     element = ELEMENTS[variant.dtype]
     queries = (None, variant.heads) if variant.packed_q else (None, None, variant.heads)
@@ -82,10 +98,16 @@ def write_mlir(variant: Variant) -> str:
     ):
         if present:
             keywords[name] = function.argument(name, tensor((None,) * rank, "i32"))
+    modifiers = variant.modifiers
+    keywords |= {name: function.argument(name, type) for name, type in modifiers.operands}
+    function.captures(modifiers.captures)
 
     out = tensor((*queries, variant.dim_v), ELEMENTS[variant.out_dtype])
     results = {"out": out} | ({"lse": per_query} if variant.return_lse else {})
-    outputs = function.op("attention", [q, k, v], results, _attributes(variant), **keywords)
+    regions = modifiers.score_mod, modifiers.mask_mod
+    outputs = function.op(
+        "attention", [q, k, v], results, _attributes(variant), regions, **keywords
+    )
     return function.text("attention", outputs)
 
 
@@ -98,4 +120,12 @@ def _attributes(variant: Variant) -> list[str]:
     for name in "max_seqlen_q", "num_splits", "l2_order", "l2_hints":
         if (value := getattr(variant, name)) is not None:
             attributes.append(f"{name} = {str(value).lower()}")
+    modifiers = variant.modifiers
+    if modifiers.window != (None, None):
+        left, right = (-1 if side is None else side for side in modifiers.window)
+        attributes.append(f"window = array<i64: {left}, {right}>")
+    if modifiers.top_left:
+        attributes.append('align = "top_left"')
+    if modifiers.softcap is not None:
+        attributes.append(f"softcap = {modifiers.softcap:.17e} : f32")
     return attributes
