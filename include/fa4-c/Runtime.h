@@ -75,6 +75,9 @@ typedef enum {
   FA4RT_F8E4M3,
   FA4RT_F8E8M0,
   FA4RT_F4E2M1,
+  FA4RT_BOOL,
+  FA4RT_I16,
+  FA4RT_F64,
 } FA4RtElement;
 
 /// As `fa4_host.param` defines them.

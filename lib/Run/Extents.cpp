@@ -11,7 +11,22 @@ using Axes = SmallVector<Extent>;
 
 static constexpr int64_t kDefaultPageSize = 16, kDefaultParts = 3;
 
+static Axes getBroadcastAxes(Value tensor) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(tensor.getType()).getShape();
+  Axes axes = {Extent::Batch, Extent::Heads, Extent::Queries, Extent::Keys};
+  axes.erase(axes.begin(), axes.end() - shape.size());
+  for (auto [axis, size] : llvm::zip(axes, shape))
+    if (size == 1)
+      axis = Extent::Other;
+  return axes;
+}
+
 static Axes getAxes(AttentionOp op, Value operand) {
+  if (operand == op.getBias() || operand == op.getMask())
+    return getBroadcastAxes(operand);
+  if (operand == op.getSinks() || operand == op.getRuntimeScale() ||
+      operand == op.getTileMap())
+    return {};
   bool isPacked = static_cast<bool>(op.getCuSeqlensQ());
   if (!isPacked && !op.getKvLengths() && !op.getCuSeqlensK())
     return {};
@@ -137,7 +152,11 @@ Extents::Extents(const Sizes &sizes, ArrayRef<BlockArgument> inputs)
           {Extent::Batch, sizes.batch},   {Extent::Queries, sizes.queries},
           {Extent::Keys, sizes.keys},     {Extent::PageSize, kDefaultPageSize},
           {Extent::Parts, kDefaultParts}, {Extent::Other, sizes.other}} {
+  known[Extent::Heads] = sizes.other;
   for (BlockArgument input : inputs) {
+    for (Operation *user : input.getUsers())
+      if (auto attention = dyn_cast<AttentionOp>(user))
+        known[Extent::Heads] = attention.getHeads();
     ArrayRef<int64_t> shape = cast<ShapedType>(input.getType()).getShape();
     for (auto [axis, extent] : llvm::enumerate(getIndexedAxes(input)))
       if (extent != Extent::Other && ShapedType::isStatic(shape[axis]))

@@ -22,6 +22,7 @@ enum class Extent {
   Batch,
   /// One more than the batch.
   Offsets,
+  Heads,
   Queries,
   Keys,
   /// Of all sequences together.

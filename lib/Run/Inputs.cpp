@@ -89,6 +89,9 @@ static void randomize(HostTensor &tensor, Value input,
   if (element.isInteger(8) || isa<Float4E2M1FNType>(element))
     for (char &byte : tensor.getBytes())
       byte = static_cast<char>(random());
+  else if (element.isInteger(1))
+    for (char &byte : tensor.getBytes())
+      byte = static_cast<char>(random() % 2);
   else if (isa<Float8E4M3FNType, Float8E8M0FNUType>(element) &&
            !isUsedAs<DequantizeOp>(
                input, [](DequantizeOp op) -> Value { return op.getCodes(); }))
@@ -110,7 +113,7 @@ static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
   Expected<HostTensor> tensor = HostTensor::allocate(element, shape);
   if (!tensor)
     return tensor;
-  if (!element.isInteger() || element.isInteger(8))
+  if (!element.isInteger() || tensor->getElementBytes() == 1)
     randomize(*tensor, input, random);
   else if (failed(inventIndices(*tensor, input, extents, random)))
     return makeError("{0} needs --input, since no fa4 op says what its "

@@ -62,6 +62,8 @@ static Expected<Contents> parse(StringRef file) {
 /// NumPy saves the types of ml_dtypes as void.
 static SmallVector<std::string> getExactDtypes(Type element) {
   unsigned bytes = llvm::divideCeil(element.getIntOrFloatBitWidth(), 8);
+  if (element.isInteger(1))
+    return {"b1"};
   if (element.isInteger(8))
     return {"i1", "u1"};
   if (isa<Float4E2M1FNType>(element))

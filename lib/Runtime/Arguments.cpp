@@ -13,8 +13,8 @@ struct Element {
 };
 } // namespace
 
-// DLPack 1.1 has codes for the narrow floats; older headers lack the names.
-constexpr uint8_t kFloat8E4M3 = 10, kFloat8E8M0 = 14, kFloat4E2M1 = 17;
+// DLPack 1.1 has codes for these; older headers lack the names.
+constexpr uint8_t kBool = 6, kFloat8E4M3 = 10, kFloat8E8M0 = 14, kFloat4E2M1 = 17;
 
 /// Indexed by `FA4RtElement`.
 static constexpr Element kElements[] = {
@@ -27,6 +27,9 @@ static constexpr Element kElements[] = {
     {"f8E4M3FN", {kFloat8E4M3, 8, 1}},
     {"f8E8M0FNU", {kFloat8E8M0, 8, 1}},
     {"pairs of f4E2M1FN", {kFloat4E2M1, 4, 2}},
+    {"bool", {kBool, 8, 1}},
+    {"i16", {kDLInt, 16, 1}},
+    {"f64", {kDLFloat, 64, 1}},
 };
 
 static bool operator==(DLDataType a, DLDataType b) {

@@ -21,9 +21,9 @@
 #fetcher = #fa4_tile.role<name = "fetch", warps = 1, registers = 48, steps = #fetch, computes = true>
 
 #softmax0 = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
-                           steps = ["add_term0", "max0", "p0", "sum0", "total0", "query_term0", "lse0"]>
+                           steps = ["add_term0", "max0", "p0", "sum0", "total0", "query_term0", "lse0", "store_total0"]>
 #softmax1 = #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
-                           steps = ["add_term1", "max1", "p1", "sum1", "total1", "query_term1", "lse1"]>
+                           steps = ["add_term1", "max1", "p1", "sum1", "total1", "query_term1", "lse1", "store_total1"]>
 #correction2 = #fa4_tile.role<name = "correction", warps = 4, registers = 80,
                               steps = ["rescale0", "rescale1", "normalize0", "o0", "store_direct0", "normalize1", "o1", "store_direct1"]>
 // With P apart from S, the next QK runs under the softmax.
@@ -32,17 +32,17 @@
 // An FP8 P waits in few registers, so the row sum goes before the wait for its slot.
 #two_tiles_fp8 = [
   #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
-                 steps = ["add_term0", "max0", "sum0", "p0", "total0", "query_term0", "lse0"]>,
+                 steps = ["add_term0", "max0", "sum0", "p0", "total0", "query_term0", "lse0", "store_total0"]>,
   #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
-                 steps = ["add_term1", "max1", "sum1", "p1", "total1", "query_term1", "lse1"]>,
+                 steps = ["add_term1", "max1", "sum1", "p1", "total1", "query_term1", "lse1", "store_total1"]>,
   #correction2, #mma_ahead, #loader, #storer, #fetcher]
 // Widening takes the correction warpgroup, whose rare work moves to softmax.
 #correcting0 = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
                               steps = ["add_term0", "max0", "p0", "sum0", "rescale0",
-                                       "total0", "normalize0", "o0", "store_direct0", "query_term0", "lse0"]>
+                                       "total0", "normalize0", "o0", "store_direct0", "query_term0", "lse0", "store_total0"]>
 #correcting1 = #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
                               steps = ["add_term1", "max1", "p1", "sum1", "rescale1",
-                                       "total1", "normalize1", "o1", "store_direct1", "query_term1", "lse1"]>
+                                       "total1", "normalize1", "o1", "store_direct1", "query_term1", "lse1", "store_total1"]>
 #two_tiles_widening = [
   #correcting0, #correcting1,
   #fa4_tile.role<name = "widen", warps = 4, registers = 80, steps = #widen, lagging = #widen_lag>,
@@ -56,7 +56,7 @@
 
 // With one tile, S is double-buffered and the next QK runs under the softmax.
 #softmax = #fa4_tile.role<name = "softmax", warps = 4, registers = 224,
-                          steps = ["add_term", "max", "p", "sum", "total", "query_term", "lse"]>
+                          steps = ["add_term", "max", "p", "sum", "total", "query_term", "lse", "store_total"]>
 #correction = #fa4_tile.role<name = "correction", warps = 4, registers = 112, steps = ["rescale", "normalize", "o", "store_direct"]>
 #one_tile = [
   #softmax, #correction, #mma,

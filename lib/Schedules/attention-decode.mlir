@@ -8,7 +8,7 @@
 #steps = ["q_global", "q", "q_codes", "q_scales", "q_wide",
           "k_wide", "qk", "k", "k_codes", "k_scales", "v", "v_codes", "v_scales",
           "max", "sum", "p", "rescale", "v_wide", "pv",
-          "total", "normalize", "store_direct", "lse"]
+          "total", "normalize", "store_direct", "lse", "store_total"]
 #lagging = ["k_wide", "qk", "max", "sum", "p", "rescale", "v_wide", "pv"]
 
 // By how many warps an SM then holds.
@@ -19,7 +19,7 @@
                             steps = ["q_global", "q", "q_codes", "q_scales", "q_wide",
                                      "k", "k_codes", "k_scales", "k_wide", "qk",
                                      "v", "v_codes", "v_scales", "max", "sum", "p", "rescale", "v_wide", "pv",
-                                     "total", "normalize", "store_direct", "lse"]>]
+                                     "total", "normalize", "store_direct", "lse", "store_total"]>]
 
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [

@@ -6,7 +6,7 @@
 // turns to issue, so one's softmax also hides under another's products.
 
 #overlapped = ["qk", "pv", "add_term", "max", "sum", "rescale", "p",
-               "total", "normalize", "o", "store_direct", "query_term", "lse"]
+               "total", "normalize", "o", "store_direct", "query_term", "lse", "store_total"]
 #load = ["q", "k_codes", "k", "v_codes", "v"]
 
 #two_groups = [
@@ -29,7 +29,7 @@
 // of S. So each warpgroup runs in order, and a third hides their waits. Turns
 // keep the three out of step.
 #fp8_order = ["qk", "add_term", "partial_max", "max", "p", "pv", "sum", "rescale",
-              "total", "normalize", "o", "store_direct", "query_term", "lse"]
+              "total", "normalize", "o", "store_direct", "query_term", "lse", "store_total"]
 #fp8_compute = #fa4_tile.role<name = "compute", warps = 12, registers = 160, steps = #fp8_order,
                               ping_pong = true, turn = ["qk", "partial_max"]>
 #fp8_load = #fa4_tile.role<name = "load", warps = 1, registers = 32, steps = #load>
@@ -51,7 +51,7 @@
 #widening96 = [
   #fa4_tile.role<name = "compute", warps = 12, registers = 152,
                  steps = ["qk", "add_term", "max", "rescale", "sum", "p", "pv",
-                          "total", "normalize", "o", "store_direct", "query_term", "lse"]>,
+                          "total", "normalize", "o", "store_direct", "query_term", "lse", "store_total"]>,
   #fa4_tile.role<name = "widen", warps = 3, registers = 56, steps = #widen, lagging = #widen_lag>,
   #fa4_tile.role<name = "copy", warps = 1, registers = 56, steps = ["q", "k_codes", "k", "v_codes", "v", "store"]>]
 #overlapping = #fa4_tile.role<name = "compute", warps = 8, registers = 208, steps = #overlapped, lagging = ["pv"], ping_pong = true>

@@ -55,6 +55,9 @@ public:
   Value equal(Int x, Int y) { return compare(arith::CmpIPredicate::eq, x, y); }
   Value differ(Int x, Int y) { return compare(arith::CmpIPredicate::ne, x, y); }
   Value less(Int x, Int y) { return compare(arith::CmpIPredicate::slt, x, y); }
+  Value atMost(Int x, Int y) {
+    return compare(arith::CmpIPredicate::sle, x, y);
+  }
   /// Unsigned, so a negative index is never below a limit.
   Value below(Int x, Int y) { return compare(arith::CmpIPredicate::ult, x, y); }
   Value select(Value condition, Int x, Int y) {

@@ -2,7 +2,9 @@
 
 #include "AttentionOperands.h"
 #include "Merge.h"
+#include "TileMap.h"
 #include "Tilings.h"
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Schedules/ScheduleTable.h"
 
 using namespace mlir;
@@ -20,14 +22,26 @@ constexpr int64_t kMaxSplits = 1024;
 namespace {
 class AttentionTiler {
 public:
-  AttentionTiler(AttentionOp op, const Chip &chip, SymbolTable &kernels)
-      : op(op), chip(chip), kernels(kernels), host(op), operands(op),
+  AttentionTiler(AttentionOp op, AttentionOperands &operands, const Chip &chip, SymbolTable &kernels)
+      : op(op), chip(chip), kernels(kernels), host(op), operands(operands),
+        sequences(operands.sequences), mask(op.getMaskMod()),
         isPacked(op.getCuSeqlensQ()),
         needsLse(op.getLse() && !op.getLse().use_empty()),
         group(op.getHeads() / op.getKvHeads()) {}
 
   /// Null after a diagnostic. Otherwise the launch that gives the results.
   host::LaunchOp run() {
+    // What a whole row shares shows only in its LSE, unless scores need it.
+    if (op.getQueryTerm() && (needsLse || modifiesScores(op))) {
+      queryTerm = op.getQueryTerm();
+      host.require(queryTerm, "query_term", operands.rows);
+    }
+    if (op.getTileMap())
+      requireTileMap(host, sequences, op.getTileMap());
+    if (!mask.isSolved())
+      tileMap = op.getTileMap() ? op.getTileMap()
+                                : launchClassifier(op, sequences, mask, kernels);
+
     std::optional<int64_t> bound = findQueryBound();
     bool hasOnlyFew = bound && *bound <= kMaxDecodedQueries;
     if (!canDecode() || (!hasOnlyFew && !isPacked)) {
@@ -85,7 +99,7 @@ private:
     AttentionProblem problem{};
     problem.dim = op.getDim();
     problem.dimV = op.getDimV();
-    problem.causal = op.getCausal();
+    problem.causal = static_cast<bool>(mask.function);
     for (auto [operand, isWidened] : {std::pair(&operands.q, widening.query),
                                       {&operands.k, widening.key},
                                       {&operands.v, widening.value}}) {
@@ -99,7 +113,7 @@ private:
     problem.scaledQk = isNative && !operands.q.isFp8();
     problem.fp8Pv = operands.v.format && !widening.value;
     problem.keyTerm = static_cast<bool>(op.getKeyTerm());
-    problem.ragged = isPacked || op.getKvLengths() || op.getCuSeqlensK();
+    problem.ragged = sequences.isRagged() || tileMap;
     return problem;
   }
 
@@ -124,6 +138,21 @@ private:
     return tiling;
   }
 
+  AttentionViews addInputs(Launch &launch, Widening widening,
+                           const Tiling &tiling) {
+    AttentionViews views = operands.addInputs(launch, widening);
+    views.mask = &mask;
+    addCaptures(launch, op.getScoreMod(), views.captures);
+    addCaptures(launch, mask.function, views.captures);
+    if (tileMap)
+      views.tileLists = launch.addInput(
+          launchLister(op, sequences, mask, tileMap, getRowTiling(op, tiling),
+                       tiling.keys, kernels));
+    if (modifiesScores(op) || !tiling.splitsKeys)
+      views.queryTerm = launch.addInput(queryTerm);
+    return views;
+  }
+
   void addPartials(Launch &launch, AttentionViews &views, Value splits,
                    Value batch, int64_t heads, Value rows) {
     constexpr int64_t kAny = ShapedType::kDynamic;
@@ -134,8 +163,10 @@ private:
                     {host.index(heads), "the heads"},
                     {rows, "the rows"}};
     views.output = launch.addOutput(type, "the partial output", sizes);
-    views.lse = launch.addOutput(type.clone(type.getShape().drop_back()),
-                                 "the partial lse", sizes);
+    Type perRow = type.clone(type.getShape().drop_back());
+    views.lse = launch.addOutput(perRow, "the partial lse", sizes);
+    if (op.getScoreMod())
+      views.totals = launch.addOutput(perRow, "the partial sums", sizes);
   }
 
   host::LaunchOp launchPrefill(bool splitsKeys) {
@@ -149,13 +180,10 @@ private:
     Tiling tiling = takeTiling(schedule);
     tiling.splitsKeys = splitsKeys;
 
-    Value queries = operands.tokens.back().value, batch = operands.batch.value;
-    Value tiles =
-        isPacked
-            ? apply<arith::AddIOp>(
-                  apply<arith::DivUIOp>(queries, host.index(tiling.rows)),
-                  apply<arith::AddIOp>(batch, host.index(kSpareTiles)))
-            : apply<arith::MulIOp>(batch, countTiles(queries, tiling.rows));
+    Value queries = operands.tokens.back().value, batch = sequences.batch.value;
+    Value tiles = sequences.countRowTiles(host, tiling.rows);
+    if (!isPacked)
+      tiles = apply<arith::MulIOp>(batch, tiles);
     Value items = times(tiles, op.getHeads());
     // Without tokens, even the spare tiles need not run.
     if (isPacked)
@@ -163,15 +191,13 @@ private:
           items, apply<arith::MinUIOp>(queries, host.index(1)));
 
     Launch launch(op, "attention", kernels);
-    AttentionViews views = operands.addInputs(launch, widening);
+    AttentionViews views = addInputs(launch, widening, tiling);
     if (splitsKeys) {
       auto splits = static_cast<int64_t>(*op.getNumSplits());
       addPartials(launch, views, host.index(splits), batch, op.getHeads(),
                   queries);
       items = times(items, splits);
     } else {
-      // What a whole row shares shows only in its LSE.
-      views.queryTerm = launch.addInput(needsLse ? op.getQueryTerm() : nullptr);
       views.output = launch.addOutput(op.getOutput().getType(), "the output",
                                       operands.tokens);
       if (needsLse)
@@ -189,7 +215,7 @@ private:
   Value chooseSplits(Value wave) {
     if (std::optional<uint64_t> splits = op.getNumSplits())
       return host.index(static_cast<int64_t>(*splits));
-    Value keys = operands.capacity, batch = operands.batch.value;
+    Value keys = sequences.capacity.value, batch = sequences.batch.value;
     if (std::optional<uint64_t> bound = op.getMaxSeqlenK())
       keys =
           apply<arith::MinUIOp>(keys, host.index(static_cast<int64_t>(*bound)));
@@ -230,10 +256,10 @@ private:
         times(host::SmCountOp::create(host), countResidentWarps(schedule));
     Value splits = chooseSplits(
         atLeastOne(apply<arith::DivUIOp>(resident, atLeastOne(busy))));
-    Value batch = dealsSplits ? host.index(1) : operands.batch.value;
+    Value batch = dealsSplits ? host.index(1) : sequences.batch.value;
 
     Launch launch(op, "decode", kernels);
-    AttentionViews views = operands.addInputs(launch, widening);
+    AttentionViews views = addInputs(launch, widening, tiling);
     addPartials(launch, views, splits, batch, op.getKvHeads(), rows);
     buildAttentionKernel(launch.b, op, views, tiling);
     Value items =
@@ -253,6 +279,7 @@ private:
     Merging merging;
     merging.outs = partial.getResult(0);
     merging.lses = partial.getResult(1);
+    merging.totals = op.getScoreMod() ? partial.getResult(2) : Value();
     merging.rowsPerQuery = rowsPerQuery;
     merging.dealtBy = dealsSplits ? op.getKvLengths() : nullptr;
     merging.outputType = op.getOutput().getType();
@@ -262,7 +289,7 @@ private:
     merging.begun = begun;
     if (needsLse) {
       merging.lseType = op.getLse().getType();
-      merging.queryTerm = op.getQueryTerm();
+      merging.queryTerm = modifiesScores(op) ? Value() : queryTerm;
       merging.scale = op.getSoftmaxScale();
     }
     return launchMerge(op, merging, kernels);
@@ -272,7 +299,11 @@ private:
   const Chip &chip;
   SymbolTable &kernels;
   HostBuilder host;
-  AttentionOperands operands;
+  AttentionOperands &operands;
+  const SequenceOperands &sequences;
+  Mask mask;
+  /// Null where they are not needed.
+  Value queryTerm, tileMap;
   bool isPacked, needsLse;
   int64_t group;
   /// As in `Tiling`.
@@ -285,7 +316,11 @@ LogicalResult fa4::tileAttention(AttentionOp op, const Chip &chip,
                                  SymbolTable &kernels) {
   if (op.getQkFormat())
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
-  host::LaunchOp last = AttentionTiler(op, chip, kernels).run();
+  if (failed(sinkScalars(op)))
+    return failure();
+  AttentionOperands operands(op);
+  op = buildRegions(op);
+  host::LaunchOp last = AttentionTiler(op, operands, chip, kernels).run();
   if (!last)
     return failure();
   for (auto [from, to] : llvm::zip(op.getResults(), last.getResults()))

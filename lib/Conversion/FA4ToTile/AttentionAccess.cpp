@@ -204,6 +204,23 @@ Value AttentionAccess::loadKeyTerms(Value firstKey) {
       views.keyTerm, ValueRange{item.batch, item.head, firstKey}, /*axis=*/2);
 }
 
+Value AttentionAccess::loadQueryTerm(Value head, Value query) {
+  SmallVector<Value> indices = {item.batch, head, query};
+  if (item.queries.start)
+    indices = {head, b.add(item.queries.start, query)};
+  return LoadScalarOp::create(b, views.queryTerm, indices, b.f32(0));
+}
+
+Value AttentionAccess::loadSinks() {
+  Value counts = b.less(-1, item.batch);
+  if (tiling.splitsKeys)
+    counts = b.bitAnd(counts, b.equal(item.split, 0));
+  return buildMap(b, tiling.rows, getHeads(), [&](ArrayRef<Value> x, Value) {
+    Value head = b.select(counts, x[0], -1);
+    return LoadScalarOp::create(b, views.sinks, head, b.f32(-INFINITY));
+  });
+}
+
 // Stores
 
 void AttentionAccess::store(StringRef name, Value tile, Value view,
@@ -218,13 +235,16 @@ void AttentionAccess::store(StringRef name, Value tile, Value view,
                   /*evict=*/nullptr, aligned);
 }
 
-void AttentionAccess::storePartial(Value output, Value lse) {
+void AttentionAccess::storePartial(Value output, Value lse, Value totals) {
   Value indices[] = {item.place[0], item.place[1],
                      tiling.packsHeads ? item.kvHead : item.head, item.firstRow,
                      b.i32(0)};
   store("store_direct", output, views.output, indices, /*axis=*/3,
         /*aligned=*/true);
   store("lse", lse, views.lse, ArrayRef(indices).drop_back(), /*axis=*/3);
+  if (views.totals)
+    store("store_total", totals, views.totals, ArrayRef(indices).drop_back(),
+          /*axis=*/3);
 }
 
 void AttentionAccess::storeLse(Value lse) {
@@ -232,7 +252,7 @@ void AttentionAccess::storeLse(Value lse) {
   if (item.queries.start)
     indices = {item.head, b.add(item.queries.start, item.firstRow)};
   auto axis = static_cast<int64_t>(indices.size()) - 1;
-  if (views.queryTerm) {
+  if (views.queryTerm && !modifiesScores(op)) {
     Value terms = LoadOp::create(b, lse.getType(), "query_term",
                                  views.queryTerm, indices, axis);
     // Rows in no sequence may have any term.
@@ -248,9 +268,9 @@ void AttentionAccess::storeLse(Value lse) {
   store("lse", lse, views.lse, indices, axis);
 }
 
-void AttentionAccess::storeResults(Value output, Value lse) {
+void AttentionAccess::storeResults(Value output, Value lse, Value totals) {
   if (tiling.splitsKeys)
-    return storePartial(output, lse);
+    return storePartial(output, lse, totals);
   // Shared memory has no room to stage f32.
   Type element = op.getOutput().getType().getElementType();
   if (!element.isF32())

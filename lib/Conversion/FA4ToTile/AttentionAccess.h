@@ -33,6 +33,9 @@ public:
   /// `start` plus each row's query, counted from the sequence's first.
   Value countQueries(Value start);
 
+  /// Each row's head: a row vector, or a scalar if all have the same.
+  Value getHeads() { return tiling.packsHeads ? countHeads() : item.head; }
+
   /// Rows past the sequence's end may hold anything, as none of them is stored.
   Factor loadQuery();
   TokenRows locateKeys(Value first);
@@ -40,8 +43,13 @@ public:
   Factor loadValue(Value firstKey);
   Value loadKeyTerms(Value firstKey);
 
-  /// Both are f32. `lse` may be null.
-  void storeResults(Value output, Value lse);
+  /// Of one query of the item's sequence.
+  Value loadQueryTerm(Value head, Value query);
+  /// A row vector, of minus infinity unless this item is the one to count them.
+  Value loadSinks();
+
+  /// All are f32, and are what `AttentionViews` has a view for.
+  void storeResults(Value output, Value lse, Value totals);
 
 private:
   /// The two factors of a global scale.
@@ -76,7 +84,7 @@ private:
 
   void store(StringRef name, Value tile, Value view, ArrayRef<Value> indices,
              int64_t axis, bool aligned = false);
-  void storePartial(Value output, Value lse);
+  void storePartial(Value output, Value lse, Value totals);
   void storeLse(Value lse);
 
   ScalarBuilder &b;

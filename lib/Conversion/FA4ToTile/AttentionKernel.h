@@ -3,8 +3,7 @@
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONKERNEL_H
 #define FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONKERNEL_H
 
-#include "Sequences.h"
-#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "RowTileKernel.h"
 
 namespace mlir::fa4 {
 
@@ -19,11 +18,18 @@ struct OperandViews {
 struct AttentionViews {
   OperandViews query, key, value;
   IndexViews index;
-  /// Either may be null.
-  Value queryTerm, keyTerm;
+  /// Each may be null.
+  Value queryTerm, keyTerm, sinks;
+  const Mask *mask = nullptr;
+  Captures captures;
+  /// The result of `launchLister`, or null if the mask is solved.
+  Value tileLists;
   /// `lse` is null if it is not wanted. Where keys are split, these are f32
   /// `[splits, batch, heads, rows, dim_v]` and `[splits, batch, heads, rows]`.
   Value output, lse;
+  /// If not null, `lse` has only each row's maximum, and this the sum of its
+  /// weights. A score may be so large that adding a logarithm changes nothing.
+  Value totals;
 };
 
 /// How attention is cut into work items.
@@ -46,6 +52,19 @@ struct Tiling {
   /// packs heads, and longer ones to the other.
   int64_t fewQueries = 0;
 };
+
+/// Whether the kernel computes true scores. Otherwise it leaves out the scale
+/// and the query's term for as long as it can.
+inline bool modifiesScores(AttentionOp op) {
+  return op.getScoreMod() || (op.getSinks() && op.getQueryTerm());
+}
+
+/// The rows that share a list of key tiles. With packed heads, those are all.
+inline RowTiling getRowTiling(AttentionOp op, const Tiling &tiling) {
+  if (tiling.packsHeads)
+    return {ClassifyOp::kBlock, op.getHeads() / op.getKvHeads()};
+  return {tiling.rows, /*heads=*/1};
+}
 
 /// Builds the program for one work item.
 void buildAttentionKernel(ScalarBuilder &b, AttentionOp op,

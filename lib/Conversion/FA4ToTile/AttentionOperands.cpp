@@ -52,30 +52,11 @@ static void check(HostBuilder &host, const Stored &operand, StringRef name,
                  {expected.front(), expected.back()});
 }
 
-void AttentionOperands::findBatch(HostBuilder &host) {
-  auto countSequences = [&](Value offsets, StringRef name) {
-    Size size = host.size(offsets, 0, "the length of " + name);
-    Value one = host.index(1);
-    host.require(size, {host.createOrFold<arith::MaxUIOp>(size.value, one),
-                        "at least the minimum"});
-    return Size{host.createOrFold<arith::SubIOp>(size.value, one),
-                (name + "'s batch").str()};
-  };
-  batch = op.getCuSeqlensQ()
-              ? countSequences(op.getCuSeqlensQ(), "cu_seqlens_q")
-              : host.size(q.data, AttentionOp::kBatchAxis, "q's batch");
-  if (op.getCuSeqlensK())
-    host.require(countSequences(op.getCuSeqlensK(), "cu_seqlens_k"), batch);
-  if (op.getKvLengths())
-    host.require(host.size(op.getKvLengths(), 0, "kv_lengths's batch"), batch);
-  if (op.getPageTable())
-    host.require(host.size(op.getPageTable(), 0, "page_table's batch"), batch);
-}
-
 AttentionOperands::AttentionOperands(AttentionOp op)
-    : op(op), q(op.getQuery()), k(op.getKey()), v(op.getValue()) {
+    : q(op.getQuery()), k(op.getKey()), v(op.getValue()),
+      sequences(op, q.data, k.data), keyTerm(op.getKeyTerm()), sinks(op.getSinks()) {
   HostBuilder host(op);
-  findBatch(host);
+  const Size &batch = sequences.batch;
   Size heads{host.index(op.getHeads()), "the heads"};
   tokens = getSizes(host, q.data, "q", /*isPaged=*/false);
   tokens.back() = heads;
@@ -91,16 +72,9 @@ AttentionOperands::AttentionOperands(AttentionOp op)
     cache.front() = batch;
   check(host, k, "k", cache, isPaged);
   check(host, v, "v", cache, isPaged);
-  const Size &keys = cache.end()[-2];
-  capacity = keys.value;
-  if (isPaged)
-    capacity = host.createOrFold<arith::MulIOp>(
-        host.size(op.getPageTable(), 1, "").value, capacity);
 
-  if (op.getKeyTerm())
-    host.require(op.getKeyTerm(), "key_term", {batch, heads, keys});
-  if (op.getQueryTerm() && op.getLse() && !op.getLse().use_empty())
-    host.require(op.getQueryTerm(), "query_term", rows);
+  if (keyTerm)
+    host.require(keyTerm, "key_term", {batch, heads, sequences.capacity});
 }
 
 AttentionViews AttentionOperands::addInputs(Launch &launch, Widening widening) {
@@ -113,9 +87,8 @@ AttentionViews AttentionOperands::addInputs(Launch &launch, Widening widening) {
   views.query = add(q, widening.query);
   views.key = add(k, widening.key);
   views.value = add(v, widening.value);
-  views.index = {
-      launch.addInput(op.getKvLengths()), launch.addInput(op.getPageTable()),
-      launch.addInput(op.getCuSeqlensQ()), launch.addInput(op.getCuSeqlensK())};
-  views.keyTerm = launch.addInput(op.getKeyTerm());
+  views.index = sequences.addIndexInputs(launch);
+  views.keyTerm = launch.addInput(keyTerm);
+  views.sinks = launch.addInput(sinks);
   return views;
 }

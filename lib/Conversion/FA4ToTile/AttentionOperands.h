@@ -4,7 +4,6 @@
 #define FA4_LIB_CONVERSION_FA4TOTILE_ATTENTIONOPERANDS_H
 
 #include "AttentionKernel.h"
-#include "Launch.h"
 
 namespace mlir::fa4 {
 
@@ -34,7 +33,7 @@ public:
   /// Builds, before `op`, the checks that dynamic sizes agree.
   explicit AttentionOperands(AttentionOp op);
 
-  /// Adds all that every kernel reads, which leaves out `query_term`.
+  /// Adds the operands that every kernel reads, which leaves out `query_term`.
   AttentionViews addInputs(Launch &launch, Widening widening);
 
   /// Of one key and its value, with their scales.
@@ -42,18 +41,13 @@ public:
     return k.countRowBytes() + v.countRowBytes();
   }
 
-  AttentionOp op;
   Stored q, k, v;
-  Size batch;
+  SequenceOperands sequences;
+  Value keyTerm, sinks;
   /// The sizes of the axes of Q before its heads.
   SmallVector<Size> tokens;
   /// The sizes of the LSE.
   SmallVector<Size> rows;
-  /// The most keys that a sequence can have.
-  Value capacity;
-
-private:
-  void findBatch(HostBuilder &host);
 };
 
 } // namespace mlir::fa4

@@ -1,3 +1,3 @@
 fa4_add_library(FA4ToTile
   LINK_LIBS FA4Dialect FA4HostDialect FA4Schedules FA4TileTransforms
-  MLIRTensorDialect)
+  FA4Transforms MLIRTensorDialect)

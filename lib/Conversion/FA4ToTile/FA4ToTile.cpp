@@ -47,6 +47,7 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
   SymbolTable kernels(kernelModule);
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](AttentionOp op) { return tileAttention(op, chip, kernels); })
+      .Case([&](ClassifyOp op) { return tileClassify(op, kernels); })
       .Case([&](MergeOp op) { return tileMerge(op, kernels); })
       .Case([&](AppendOp op) {
         return partner ? tileAppend({partner, op}, kernels)
@@ -83,7 +84,8 @@ struct Tile : impl::TilePassBase<Tile> {
     module.walk(pairAppends);
     SmallVector<Operation *> attentions, others;
     module.walk([&](Operation *op) {
-      if (isa_and_nonnull<FA4Dialect>(op->getDialect()))
+      if (isa_and_nonnull<FA4Dialect>(op->getDialect()) &&
+          !isa<QueryOffsetOp, YieldOp>(op))
         (isa<AttentionOp>(op) ? attentions : others).push_back(op);
     });
     for (Operation *op : attentions)

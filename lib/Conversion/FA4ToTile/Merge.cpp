@@ -89,6 +89,7 @@ private:
   void addViews() {
     outs = launch.addInput(merging.outs);
     lses = launch.addInput(merging.lses);
+    totals = launch.addInput(merging.totals);
     offsets = launch.addInput(merging.offsets);
     lengths = launch.addInput(merging.dealtBy);
     queryTerm = launch.addInput(merging.queryTerm);
@@ -272,6 +273,10 @@ private:
         value = ConvertOp::create(b, tileType,
                                   b.getStringAttr("widen" + Twine(i)), value);
       Value weight = weigh(logs[i], sum.max);
+      if (totals)
+        weight = apply<arith::MulFOp>(
+            weight, GatherOp::create(b, rowsType, "total" + std::to_string(i),
+                                     totals, locatePart(numbers[i], true)));
       sum.total = apply<arith::AddFOp>(sum.total, weight);
       sum.output = ScaleRowsOp::create(b, nullptr, value, weight,
                                        /*mostly_ones=*/nullptr, sum.output);
@@ -329,7 +334,7 @@ private:
   int64_t heads, runs, tilesPerToken;
   RankedTensorType rowsType, tileType;
 
-  Value outs, lses, offsets, lengths, queryTerm, output, lse;
+  Value outs, lses, totals, offsets, lengths, queryTerm, output, lse;
   /// Scalars. So many adjacent rows are `sharing` the parts.
   Value firstPart, parts, sharing, isWritten, emptyFactor;
   SmallVector<Value> token, tokenInParts;

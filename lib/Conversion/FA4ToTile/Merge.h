@@ -11,6 +11,8 @@ namespace mlir::fa4 {
 /// The tensors on the host.
 struct Merging {
   Value outs, lses;
+  /// If not null, a part's LSE is `lses + log(totals)`.
+  Value totals;
   /// If not 0, the parts are those of `AttentionViews`, with so many rows for
   /// each query. Otherwise they are those of `fa4.merge`.
   int64_t rowsPerQuery = 0;

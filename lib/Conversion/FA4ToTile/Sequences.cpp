@@ -45,6 +45,15 @@ PackedTile fa4::findPackedTile(ScalarBuilder &b, Value offsets, Value total,
   return {batch, span, b.max(b.sub(tile, first), 0)};
 }
 
+Value fa4::numberRowTile(ScalarBuilder &b, const Span &span, Value batch,
+                         Value query, int64_t rows) {
+  Value index = b.div(query, rows);
+  if (!span.start)
+    return index;
+  Value first = b.div(span.start, rows);
+  return b.add(b.add(first, b.add(batch, 1)), index);
+}
+
 Value fa4::getCapacity(ScalarBuilder &b, const IndexViews &views, Value keys) {
   if (!views.pageTable)
     return getExtent(b, keys, views.keyOffsets ? 0 : 1);

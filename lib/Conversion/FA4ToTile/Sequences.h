@@ -46,6 +46,11 @@ struct PackedTile {
 PackedTile findPackedTile(ScalarBuilder &b, Value offsets, Value total,
                           Value tile, int64_t rows);
 
+/// The number of the tile of `rows` that holds a query of the sequence `batch`:
+/// as above if `span` is packed, and otherwise within the sequence.
+Value numberRowTile(ScalarBuilder &b, const Span &span, Value batch, Value query,
+                    int64_t rows);
+
 /// With fewer keys, a split would mostly wait for its first loads.
 constexpr int32_t kMinSplitKeys = 128;
 

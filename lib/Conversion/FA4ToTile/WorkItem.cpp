@@ -26,7 +26,9 @@ public:
       orderPackedQueries();
     else
       orderDense();
-    findKeyTiles();
+    item.keys = findKeys(b, views.index, views.key.data, item.batch);
+    if (hasWork)
+      item.keys.count = b.select(hasWork, item.keys.count, 0);
     return item;
   }
 
@@ -118,7 +120,7 @@ private:
     }
     Value tiles = b.ceilDiv(item.queries.count, tiling.rows);
     Value tile;
-    if (!op.getCausal()) {
+    if (!op.getMaskMod()) {
       tile = peel(tiles);
     } else {
       // Longest first, within sections of as many heads as share L2.
@@ -136,32 +138,6 @@ private:
     item.batch = item.place[1] = rest;
     item.kvHead = b.div(item.head, group);
     item.firstRow = b.mul(tile, tiling.rows);
-  }
-
-  void findKeyTiles() {
-    item.keys = findKeys(b, views.index, views.key.data, item.batch);
-    Value &count = item.keys.count;
-    if (hasWork)
-      count = b.select(hasWork, count, 0);
-
-    // What the item's last query sees.
-    Value visible = count;
-    if (op.getCausal() && !tiling.packsHeads) {
-      Value end = b.add(item.firstRow, tiling.rows);
-      visible =
-          b.max(b.sub(count, b.max(b.sub(item.queries.count, end), 0)), 0);
-    }
-    item.tiles = b.ceilDiv(visible, tiling.keys);
-    item.firstTile = b.i32(0);
-    if (!tiling.splitsKeys)
-      return;
-
-    Value share = b.div(item.tiles, item.splits);
-    Value left = b.rem(item.tiles, item.splits);
-    item.firstTile = b.add(b.mul(item.split, share), b.min(item.split, left));
-    Value longer = b.add(share, 1);
-    item.tiles = b.select(b.less(item.split, left), longer, share);
-    count = b.select(b.equal(item.tiles, 0), 0, count);
   }
 
   ScalarBuilder &b;

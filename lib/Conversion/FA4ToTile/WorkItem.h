@@ -1,4 +1,4 @@
-// Which rows and keys each work item of attention takes.
+// Which rows, and which share of the keys, each work item of attention takes.
 
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_WORKITEM_H
 #define FA4_LIB_CONVERSION_FA4TOTILE_WORKITEM_H
@@ -19,8 +19,6 @@ struct WorkItem {
   Value place[2];
   /// An item with nothing to do has no keys.
   Span queries, keys;
-  /// The tiles of keys to visit. There may be none.
-  Value firstTile, tiles;
 };
 
 /// There are `splits * batch * heads * ceil(rows of a head / tiling.rows)`

@@ -12,6 +12,10 @@ using namespace mlir;
 using namespace mlir::fa4;
 
 std::optional<FA4RtElement> fa4::getRuntimeElement(Type type) {
+  if (type.isInteger(1))
+    return FA4RT_BOOL;
+  if (type.isInteger(16))
+    return FA4RT_I16;
   if (type.isInteger(8))
     return FA4RT_I8;
   if (type.isInteger(32))
@@ -22,6 +26,7 @@ std::optional<FA4RtElement> fa4::getRuntimeElement(Type type) {
       .Case([](BFloat16Type) { return FA4RT_BF16; })
       .Case([](Float16Type) { return FA4RT_F16; })
       .Case([](Float32Type) { return FA4RT_F32; })
+      .Case([](Float64Type) { return FA4RT_F64; })
       .Case([](Float8E4M3FNType) { return FA4RT_F8E4M3; })
       .Case([](Float8E8M0FNUType) { return FA4RT_F8E8M0; })
       .Case([](Float4E2M1FNType) { return FA4RT_F4E2M1; })
@@ -55,8 +60,8 @@ static std::optional<Obstacle> checkTensor(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (!type || type.getEncoding() || !getRuntimeElement(type.getElementType()))
     return obstacle(value.getLoc(),
-                    "expected a ranked tensor of bf16, f16, f32, i8, i32, i64, "
-                    "f8E4M3FN, f8E8M0FNU or f4E2M1FN, got '{0}'",
+                    "expected a ranked tensor of bf16, f16, f32, f64, i1, i8, "
+                    "i16, i32, i64, f8E4M3FN, f8E8M0FNU or f4E2M1FN, got '{0}'",
                     value.getType());
   if (isa<Float4E2M1FNType>(type.getElementType()) &&
       (type.getRank() == 0 || ShapedType::isDynamic(type.getShape().back()) ||

@@ -94,64 +94,26 @@ static LogicalResult lowerAbs(Emitter &e, math::AbsFOp op) {
   return lowerToIntrinsic(e, op, "llvm.fabs");
 }
 
-// Each of these is within 2 ulp, and exp2 flushes subnormal results to zero.
-static LogicalResult lowerExp2(Emitter &e, math::Exp2Op op) {
-  return lowerToIntrinsic(e, op, "llvm.nvvm.ex2.approx.ftz");
+template <typename Op>
+static LogicalResult lowerApproximate(Emitter &e, Op op) {
+  if (failed(verifyUnpacked(op)))
+    return failure();
+  e.set(op, mapElements(getOperands(e, op),
+                        [&](ArrayRef<Value> x) { return approximate(e, op, x); }));
+  return success();
 }
-static LogicalResult lowerLog2(Emitter &e, math::Log2Op op) {
-  return lowerToIntrinsic(e, op, "llvm.nvvm.lg2.approx.f");
-}
+
+// This is within 2 ulp.
 static LogicalResult lowerDivide(Emitter &e, arith::DivFOp op) {
   return lowerToIntrinsic(e, op, "llvm.nvvm.div.full");
 }
 
-/// A warp's loop is not split where its mask ends, which would double its code.
-/// It tests for a tile that the mask leaves alone instead.
-static Registers selectRarely(Emitter &e, arith::SelectOp op) {
-  Fragment mask(op.getCondition());
-  Registers lengths =
-      e.get(op.getCondition().getDefiningOp<tile::PrefixMaskOp>().getLengths());
-  Value shortest = lengths.front();
-  for (Value length : llvm::drop_begin(lengths))
-    shortest = e.min(shortest, length);
-  Value isShort = e.less(shortest, mask.type.getDimSize(1));
-  Value hidesAny = NVVM::VoteSyncOp::create(e, e.getI1Type(), e.i32(-1),
-                                            isShort, NVVM::VoteSyncKind::any);
-  Registers onTrue = e.get(op.getTrueValue()),
-            onFalse = e.get(op.getFalseValue());
-  auto select = [&] {
-    Registers results;
-    for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
-      Value column =
-          e.add(e.getFirstColumn(mask), mask.getColumnOffset(i % mask.columns));
-      results.push_back(arith::SelectOp::create(
-          e, e.less(column, lengths[i / mask.columns]), onTrue[i], onFalse[i]));
-    }
-    e.fenceScheduler();
-    return results;
-  };
-  return e.buildIfElse(hidesAny, select, [&] { return onTrue; });
-}
-
-static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
-  if (!op.getCondition().getDefiningOp<tile::PrefixMaskOp>() ||
-      Fragment(op).isPacked)
-    return lowerElementwise(e, op);
-
-  // Testing each bit at its use keeps few predicates live.
-  Fragment mask(op.getCondition());
-  if (mask.isInWarp())
-    return e.set(op, selectRarely(e, op)), success();
-  Registers words = e.get(op.getCondition()), onTrue = e.get(op.getTrueValue()),
-            onFalse = e.get(op.getFalseValue()), results;
-  for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
-    int64_t column = i % mask.columns;
-    Value word = mask.getRow(words, i / mask.columns)[column / 32];
-    Value isSet = e.differ(e.bitAnd(word, int64_t{1} << column % 32), 0);
-    results.push_back(arith::SelectOp::create(e, isSet, onTrue[i], onFalse[i]));
-  }
-  e.set(op, results);
-  return success();
+/// Packed elements are combined a word at a time.
+template <typename Op>
+static void lowerBitwise(Emitter &e, Op op) {
+  e.set(op, mapElements(getOperands(e, op), [&](ArrayRef<Value> x) -> Value {
+          return Op::create(e, x[0], x[1]);
+        }));
 }
 
 /// Both chips reduce with max.f32, which ignores NaN. A NaN score still
@@ -300,17 +262,18 @@ void pipe::populateArithmeticPatterns(Patterns &patterns) {
   addElementwise<arith::NegFOp, arith::MaxNumFOp, arith::MinNumFOp,
                  arith::MaximumFOp, arith::MinimumFOp, arith::CmpFOp,
                  arith::CmpIOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                 arith::MinSIOp, arith::MaxSIOp, arith::AndIOp, arith::OrIOp,
+                 arith::MinSIOp, arith::MaxSIOp, arith::SelectOp,
                  arith::DivUIOp, arith::RemUIOp, arith::SIToFPOp>(patterns);
   patterns.add(lowerPacked<arith::AddFOp>);
   patterns.add(lowerPacked<arith::SubFOp>);
   patterns.add(lowerPacked<arith::MulFOp>);
   patterns.add(lowerPacked<math::FmaOp, LLVM::FMAOp>);
   patterns.add(lowerAbs);
-  patterns.add(lowerExp2);
-  patterns.add(lowerLog2);
+  patterns.add(lowerApproximate<math::Exp2Op>);
+  patterns.add(lowerApproximate<math::Log2Op>);
   patterns.add(lowerDivide);
-  patterns.add(lowerSelect);
+  patterns.add(lowerBitwise<arith::AndIOp>);
+  patterns.add(lowerBitwise<arith::OrIOp>);
   patterns.add(lowerRunningMax);
   patterns.add(lowerScaleRows);
   patterns.add(lowerConvert);

@@ -27,7 +27,7 @@ static bool hoist(scf::ForOp loop, Value value) {
   if (loop.isDefinedOutsideOfLoop(value))
     return true;
   Operation *op = value.getDefiningOp();
-  if (!op || op->getNumRegions() > 0 || !isPure(op) ||
+  if (!op || op->getNumRegions() > 0 || !isMovable(op) ||
       !llvm::all_of(op->getOperands(),
                     [&](Value operand) { return hoist(loop, operand); }))
     return false;

@@ -40,6 +40,7 @@ private:
 
 void populateControlFlowPatterns(Patterns &patterns);
 void populateArithmeticPatterns(Patterns &patterns);
+void populateMapPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
 void populateDequantizePatterns(Patterns &patterns);
 void populateQuantizePatterns(Patterns &patterns);
@@ -146,6 +147,17 @@ private:
   SmallVector<host::ParamAttr> params;
   SmallVector<Attribute> paramAttrs;
 };
+
+/// Whether `op` does nothing but give its results. Our intrinsics are all
+/// arithmetic, which upstream cannot know.
+inline bool isMovable(Operation *op) {
+  auto assembly = dyn_cast<LLVM::InlineAsmOp>(op);
+  return assembly ? !assembly.getHasSideEffects()
+                  : isa<LLVM::CallIntrinsicOp>(op) || isPure(op);
+}
+
+/// A `math` op of f32 that takes MUFU, or null for any other op.
+Value approximate(Emitter &e, Operation *op, ArrayRef<Value> operands);
 
 /// The ops that follow `op` in its block and have effects.
 inline auto getLaterEffects(Operation *op) {

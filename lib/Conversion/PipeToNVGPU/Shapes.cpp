@@ -41,13 +41,46 @@ static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
   for (Value length : e.get(op.getLengths())) {
     Value count = countOwnColumns(e, fragment, length);
     // Pinned, so that the mask is built before the wait for the scores.
-    for (int64_t word : llvm::seq(fragment.registersPerRow))
-      llvm::append_range(words, e.inlineAsm("bmsk.clamp.b32 $0, 0, $1;", "=r,r",
-                                            e.getI32Type(),
-                                            e.max(e.sub(count, 32 * word), 0),
-                                            /*pinned=*/!fragment.isInWarp()));
+    for (int64_t word : llvm::seq(fragment.registersPerRow)) {
+      Value bits = e.inlineAsm("bmsk.clamp.b32 $0, 0, $1;", "=r,r",
+                               e.getI32Type(),
+                               e.max(e.sub(count, 32 * word), 0),
+                               /*pinned=*/!fragment.isInWarp())[0];
+      words.push_back(op.getInverted() ? e.bitXor(bits, -1) : bits);
+    }
   }
   e.set(op, words);
+}
+
+/// Testing each bit at its use keeps few predicates live.
+static void lowerMask(Emitter &e, tile::MaskOp op) {
+  Fragment mask(op.getKeep());
+  Registers words = e.get(op.getKeep()), results = e.get(op.getSource());
+  Value hidden = e.f32(-INFINITY);
+  for (int64_t i : llvm::seq<int64_t>(results.size())) {
+    int64_t column = i % mask.columns;
+    Value word = mask.getRow(words, i / mask.columns)[column / 32];
+    Value isSet = e.differ(e.bitAnd(word, int64_t{1} << column % 32), 0);
+    results[i] = arith::SelectOp::create(e, isSet, results[i], hidden);
+  }
+  // Otherwise a branch around so few instructions would become predicates.
+  if (mask.isInWarp())
+    e.fenceScheduler();
+  e.set(op, results);
+}
+
+static void lowerCountRows(Emitter &e, tile::CountRowsOp op) {
+  auto count = [&](Value bits) { return LLVM::CtPopOp::create(e, bits); };
+  Value lowerLanes = e.sub(e.shl(1, e.lane), 1), total = e.i32(0);
+  Registers before;
+  for (Value flag : e.get(op.getFlags())) {
+    Value votes = NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(-1), flag,
+                                           NVVM::VoteSyncKind::ballot);
+    before.push_back(e.add(total, Value(count(e.bitAnd(votes, lowerLanes)))));
+    total = e.add(total, Value(count(votes)));
+  }
+  e.set(op.getTotal(), Registers(before.size(), total));
+  e.set(op.getBefore(), before);
 }
 
 static void lowerHidePieces(Emitter &e, tile::HidePiecesOp op) {
@@ -104,6 +137,8 @@ void pipe::populateShapePatterns(Patterns &patterns) {
   patterns.add(lowerBroadcast);
   patterns.add(lowerIota);
   patterns.add(lowerPrefixMask);
+  patterns.add(lowerMask);
+  patterns.add(lowerCountRows);
   patterns.add(lowerHidePieces);
   patterns.add(lowerBlend);
   patterns.add(lowerSlice);

@@ -192,8 +192,10 @@ private:
     StringAttr current;
     for (Operation *op : ops) {
       const Step &step = *placement.lookup(op);
-      if (std::exchange(current, step.name) != step.name)
+      if (std::exchange(current, step.name) != step.name) {
         enterStep(step.position, step.lagging);
+        computeMasks(ops, step);
+      }
       buildOp(op);
     }
     if (first) {
@@ -201,6 +203,15 @@ private:
       PassTurnOp::create(b, /*fenced=*/!takesTurn);
     }
     b.setInsertionPointToEnd(body);
+  }
+
+  /// A step starts with its masks, while the scores are still on their way.
+  void computeMasks(ArrayRef<Operation *> ops, const Step &step) {
+    for (Operation *op : ops)
+      if (auto mask = dyn_cast<MaskOp>(op);
+          mask && placement.lookup(op)->name == step.name &&
+          !placement.lookupProducer(mask.getKeep()))
+        mapping.map(mask.getKeep(), getInRegisters(mask.getKeep()));
   }
 
   // Channels

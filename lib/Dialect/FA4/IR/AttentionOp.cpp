@@ -1,4 +1,4 @@
-// Verifies `fa4.attention` and `fa4.merge`.
+// Verifies `fa4.attention`, `fa4.classify` and `fa4.merge`.
 
 #include "Verifiers.h"
 
@@ -44,46 +44,108 @@ static LogicalResult verifyQuantization(AttentionOp op) {
   return success();
 }
 
-static LogicalResult verifyCombination(AttentionOp op) {
+template <typename Op>
+static LogicalResult verifySequences(Op op) {
   if (op.getPageTable() && op.getCuSeqlensK())
     return op.emitOpError("expected page_table or cu_seqlens_k, but got both");
   if (op.getPageTable() && !op.getKvLengths())
     return op.emitOpError("expected kv_lengths with page_table");
+  return success();
+}
+
+static LogicalResult verifyCombination(AttentionOp op) {
+  if (failed(verifySequences(op)))
+    return failure();
+  if (op.getRuntimeScale() && op.getScale())
+    return op.emitOpError("expected scale as an operand or as an attribute, "
+                          "but got both");
   if (op.getKeyTerm() && (op.getPageTable() || op.getCuSeqlensK()))
     return op.emitOpError("expected no key_term with ")
            << (op.getPageTable() ? "page_table" : "cu_seqlens_k");
   return success();
 }
 
-static LogicalResult verifyAxes(AttentionOp op) {
-  auto ofQueries = [&](NamedTensor tensor) {
+namespace {
+/// Names the axes of an op's tensors, which its index operands change.
+template <typename Op>
+struct Axes {
+  NamedTensor ofQueries(NamedTensor tensor) {
     if (op.getCuSeqlensQ())
       *llvm::find(tensor.axes, "queries") = "query_tokens";
     return tensor.packedIf(static_cast<bool>(op.getCuSeqlensQ()));
-  };
-  auto ofKeys = [&](StringRef name, Value value, StringRef dim) -> NamedTensor {
+  }
+
+  NamedTensor ofKeys(StringRef name, Value value, StringRef heads,
+                     StringRef dim) {
     if (op.getPageTable())
-      return {name, value, {"pages", "page_size", "kv_heads", dim}};
+      return {name, value, {"pages", "page_size", heads, dim}};
     if (op.getCuSeqlensK())
-      return {name, value, {"key_tokens", "kv_heads", dim}};
-    return {name, value, {"batch", "keys", "kv_heads", dim}};
-  };
-  return verifyShapes(
-      op,
+      return {name, value, {"key_tokens", heads, dim}};
+    return {name, value, {"batch", "keys", heads, dim}};
+  }
+
+  /// Checks the index operands together with `tensors`.
+  LogicalResult verify(SmallVector<NamedTensor> tensors) {
+    tensors.append({{"kv_lengths", op.getKvLengths(), {"batch"}},
+                    {"page_table", op.getPageTable(), {"batch", "max_pages"}},
+                    {"cu_seqlens_q", op.getCuSeqlensQ(), {"batch + 1"}},
+                    {"cu_seqlens_k", op.getCuSeqlensK(), {"batch + 1"}}});
+    if (failed(verifyShapes(op, tensors)))
+      return failure();
+    return success(llvm::all_of(std::array{"bias", "mask"}, [&](StringRef name) {
+      return succeeded(verifyBroadcast(name, tensors));
+    }));
+  }
+
+  LogicalResult verifyBroadcast(StringRef name,
+                                SmallVector<NamedTensor> tensors) {
+    NamedTensor own{name, op.getKeyword(name), {}};
+    if (!own.value)
+      return success();
+    ArrayRef<int64_t> shape = own.getShape();
+    StringRef axes[] = {"batch", "heads", "queries", "keys"};
+    if (shape.size() > std::size(axes))
+      return op.emitOpError("expected ")
+             << name << " to broadcast to [batch, heads, queries, keys], but "
+             << "got rank " << shape.size();
+    for (auto [axis, size] :
+         llvm::zip(ArrayRef(axes).take_back(shape.size()), shape))
+      own.axes.push_back(size == 1 ? "1" : axis);
+    tensors.push_back(own);
+    return verifyAgreement(op, tensors);
+  }
+
+  Op op;
+};
+} // namespace
+
+static LogicalResult verifyAxes(AttentionOp op) {
+  Axes<AttentionOp> axes{op};
+  auto ofQueries = [&](const NamedTensor &x) { return axes.ofQueries(x); };
+  return axes.verify(
       {ofQueries(
            {"query", op.getQuery(), {"batch", "queries", "heads", "dim"}}),
-       ofKeys("key", op.getKey(), "dim"),
-       ofKeys("value", op.getValue(), "dim_v"),
+       axes.ofKeys("key", op.getKey(), "kv_heads", "dim"),
+       axes.ofKeys("value", op.getValue(), "kv_heads", "dim_v"),
        ofQueries(
            {"output", op.getOutput(), {"batch", "queries", "heads", "dim_v"}}),
        ofQueries({"lse", op.getLse(), {"batch", "heads", "queries"}}),
        ofQueries(
            {"query_term", op.getQueryTerm(), {"batch", "heads", "queries"}}),
        {"key_term", op.getKeyTerm(), {"batch", "heads", "keys"}},
-       {"kv_lengths", op.getKvLengths(), {"batch"}},
-       {"page_table", op.getPageTable(), {"batch", "max_pages"}},
-       {"cu_seqlens_q", op.getCuSeqlensQ(), {"batch + 1"}},
-       {"cu_seqlens_k", op.getCuSeqlensK(), {"batch + 1"}}});
+       {"sinks", op.getSinks(), {"heads"}},
+       {"scale", op.getRuntimeScale(), {}}});
+}
+
+static LogicalResult verifyPageSize(Operation *op, StringRef name,
+                                    RankedTensorType cache) {
+  int64_t size = cache.getDimSize(AttentionOp::kTokenAxis);
+  if (size >= kMinPageSize && llvm::isPowerOf2_64(size))
+    return success();
+  return op->emitOpError("expected page_size of ")
+         << name << " to be a static power of two from " << kMinPageSize
+         << ", but got "
+         << (ShapedType::isDynamic(size) ? "?" : std::to_string(size));
 }
 
 static LogicalResult verifyPages(AttentionOp op) {
@@ -91,12 +153,8 @@ static LogicalResult verifyPages(AttentionOp op) {
     return success();
   for (auto [name, cache] :
        {std::pair("key", op.getKey()), std::pair("value", op.getValue())}) {
-    int64_t size = cache.getType().getDimSize(AttentionOp::kTokenAxis);
-    if (size < kMinPageSize || !llvm::isPowerOf2_64(size))
-      return op.emitOpError("expected page_size of ")
-             << name << " to be a static power of two from " << kMinPageSize
-             << ", but got "
-             << (ShapedType::isDynamic(size) ? "?" : std::to_string(size));
+    if (failed(verifyPageSize(op, name, cache.getType())))
+      return failure();
     auto dequantize = cache.getDefiningOp<DequantizeOp>();
     if (!dequantize)
       continue;
@@ -127,6 +185,54 @@ static LogicalResult verifyHints(AttentionOp op) {
   return success();
 }
 
+static LogicalResult verifyMask(Operation *op, Value mask) {
+  Type element = mask ? getElementTypeOrSelf(mask) : nullptr;
+  if (!mask || element.isSignlessInteger(1) || element.isSignlessInteger(8))
+    return success();
+  return op->emitOpError("expected mask to hold 'i1' or 'i8', but got ")
+         << element << "; what is added to the scores is a bias";
+}
+
+static LogicalResult verifyTileMap(Operation *op, Value map) {
+  Builder b(op->getContext());
+  Type expected = RankedTensorType::get(
+      SmallVector<int64_t>(4, ShapedType::kDynamic), b.getI8Type());
+  if (!map || map.getType() == expected)
+    return success();
+  return op->emitOpError("expected a tile map of type ")
+         << expected << ", but got " << map.getType();
+}
+
+static LogicalResult verifyVariants(AttentionOp op) {
+  if (std::optional<APFloat> cap = op.getSoftcap();
+      cap && (!cap->isNormal() || cap->isNegative()))
+    return op.emitOpError("expected a positive and finite softcap, but got ")
+           << cap->convertToFloat();
+  if (std::optional<ArrayRef<int64_t>> window = op.getWindow();
+      window && (window->size() != 2 || *llvm::min_element(*window) < -1))
+    return op.emitOpError("expected window to be two sizes, or -1 for no "
+                          "bound, but got ")
+           << op.getWindowAttr();
+  if (std::optional<StringRef> align = op.getAlign();
+      align && align != "bottom_right" && align != "top_left")
+    return op.emitOpError(R"(expected align to be "bottom_right" or )")
+           << R"("top_left", but got )" << op.getAlignAttr();
+  if (Value bias = op.getBias();
+      bias && !isa<Float32Type, BFloat16Type, Float16Type>(
+                  getElementTypeOrSelf(bias)))
+    return op.emitOpError("expected bias to hold 'f32', 'bf16' or 'f16', but "
+                          "got ")
+           << getElementTypeOrSelf(bias);
+  if (op.getTileMap() && !op.getMask() &&
+      llvm::none_of(op.getFunctions(), [](Region &region) {
+        return !ScalarFunction(&region.front()).isScore();
+      }))
+    return op.emitOpError("expected the mask or mask_mod that tile_map was "
+                          "made from, but got neither");
+  return success(succeeded(verifyMask(op, op.getMask())) &&
+                 succeeded(verifyTileMap(op, op.getTileMap())));
+}
+
 LogicalResult AttentionOp::verify() {
   if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
                             {{"query_term"},
@@ -134,10 +240,15 @@ LogicalResult AttentionOp::verify() {
                              {"kv_lengths", Keyword::I32},
                              {"page_table", Keyword::I32},
                              {"cu_seqlens_q", Keyword::I32},
-                             {"cu_seqlens_k", Keyword::I32}})) ||
+                             {"cu_seqlens_k", Keyword::I32},
+                             {"scale"},
+                             {"bias", Keyword::Any},
+                             {"mask", Keyword::Any},
+                             {"sinks"},
+                             {"tile_map", Keyword::Any}})) ||
       failed(verifyCombination(*this)) || failed(verifyAxes(*this)) ||
       failed(verifyPages(*this)) || failed(verifyHints(*this)) ||
-      failed(verifyQuantization(*this)))
+      failed(verifyQuantization(*this)) || failed(verifyVariants(*this)))
     return failure();
 
   if (getHeads() % getKvHeads() != 0)
@@ -159,10 +270,42 @@ LogicalResult AttentionOp::verify() {
   return success();
 }
 
+LogicalResult AttentionOp::verifyRegions() {
+  return verifyScalarFunctions(*this);
+}
+
 float AttentionOp::getSoftmaxScale() {
   if (std::optional<APFloat> scale = getScale())
     return scale->convertToFloat();
   return static_cast<float>(1 / std::sqrt(static_cast<double>(getDim())));
+}
+
+LogicalResult ClassifyOp::verify() {
+  Axes<ClassifyOp> axes{*this};
+  return success(
+      succeeded(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
+                               {{"kv_lengths", Keyword::I32},
+                                {"page_table", Keyword::I32},
+                                {"cu_seqlens_q", Keyword::I32},
+                                {"cu_seqlens_k", Keyword::I32},
+                                {"mask", Keyword::Any}})) &&
+      succeeded(verifySequences(*this)) &&
+      succeeded(axes.verify(
+          {axes.ofQueries(
+               {"query", getQuery(), {"batch", "queries", "heads", "width"}}),
+           axes.ofKeys("key", getKey(), "groups", "key_width")})) &&
+      (!getPageTable() ||
+       succeeded(verifyPageSize(*this, "key", getKey().getType()))) &&
+      succeeded(verifyMask(*this, getMask())) &&
+      succeeded(verifyTileMap(*this, getResult())));
+}
+
+LogicalResult ClassifyOp::verifyRegions() {
+  if (getScoreMod())
+    return emitOpError("expected no score_mod");
+  if (!getMask() && !getMaskMod())
+    return emitOpError("expected a mask or a mask_mod");
+  return verifyScalarFunctions(*this);
 }
 
 LogicalResult MergeOp::verify() {

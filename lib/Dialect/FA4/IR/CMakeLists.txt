@@ -1,1 +1,3 @@
-fa4_add_library(FA4Dialect LINK_LIBS MLIRIR MLIRSideEffectInterfaces)
+fa4_add_library(FA4Dialect
+  LINK_LIBS MLIRArithDialect MLIRIR MLIRMathDialect MLIRSideEffectInterfaces
+  MLIRTensorDialect)

@@ -140,6 +140,15 @@ LogicalResult AppendOp::readProperties(DialectBytecodeReader &reader,
   return readDictionary<AppendOp>(reader, state);
 }
 
+void ClassifyOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeDictionary(writer, *this);
+}
+
+LogicalResult ClassifyOp::readProperties(DialectBytecodeReader &reader,
+                                         OperationState &state) {
+  return readDictionary<ClassifyOp>(reader, state);
+}
+
 /// Reads `name(%operand)`, any number of times.
 static ParseResult
 parseKeywords(OpAsmParser &parser,
@@ -162,6 +171,42 @@ static void printKeywords(OpAsmPrinter &printer, Operation *,
   for (auto [index, operand] : llvm::enumerate(operands))
     printer << ' ' << cast<StringAttr>(keywords[index]).getValue() << '('
             << operand << ')';
+}
+
+/// Reads `score_mod(arguments) { ... }`, and the same for `mask_mod`.
+static ParseResult
+parseFunctions(OpAsmParser &parser,
+               SmallVectorImpl<std::unique_ptr<Region>> &regions) {
+  StringRef name;
+  while (succeeded(
+      parser.parseOptionalKeyword(&name, {"score_mod", "mask_mod"}))) {
+    SMLoc loc = parser.getCurrentLocation();
+    SmallVector<OpAsmParser::Argument> arguments;
+    if (parser.parseArgumentList(arguments, AsmParser::Delimiter::Paren,
+                                 /*allowType=*/true))
+      return failure();
+    size_t expected = ScalarFunction::kIndices + (name == "score_mod" ? 1 : 0);
+    if (arguments.size() != expected)
+      return parser.emitError(loc, "expected ")
+             << expected << " arguments of " << name << ", but got "
+             << arguments.size();
+    if (parser.parseRegion(*regions.emplace_back(std::make_unique<Region>()),
+                           arguments))
+      return failure();
+  }
+  return success();
+}
+
+static void printFunctions(OpAsmPrinter &printer, Operation *,
+                           MutableArrayRef<Region> regions) {
+  for (Region &region : regions) {
+    printer << ' ' << ScalarFunction(&region.front()).getName() << '(';
+    llvm::interleaveComma(
+        region.getArguments(), printer,
+        [&](BlockArgument argument) { printer.printRegionArgument(argument); });
+    printer << ") ";
+    printer.printRegion(region, /*printEntryBlockArgs=*/false);
+  }
 }
 
 #define GET_OP_CLASSES

@@ -52,6 +52,9 @@ struct Keyword {
 LogicalResult verifyKeywords(Operation *op, ArrayAttr keywords,
                              ValueRange extras, ArrayRef<Keyword> known);
 
+/// Checks the regions of an op that has `ScalarFunctions`.
+LogicalResult verifyScalarFunctions(Operation *op);
+
 } // namespace mlir::fa4
 
 #endif // FA4_LIB_DIALECT_FA4_IR_VERIFIERS_H

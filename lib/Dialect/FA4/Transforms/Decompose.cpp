@@ -32,11 +32,14 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
     IRRewriter rewriter(&getContext());
     getOperation()->walk([&](AttentionOp op) {
       calibrate(op);
+      op = buildRegions(op);
       Value query = getUnrounded(op.getQuery());
       Value key = getUnrounded(op.getKey());
       Value value = getUnrounded(op.getValue());
       rewriter.replaceOp(op, decomposeAttention(op, query, key, value));
     });
+    getOperation()->walk(
+        [&](ClassifyOp op) { rewriter.replaceOp(op, decomposeClassify(op)); });
     getOperation()->walk(
         [&](MergeOp op) { rewriter.replaceOp(op, decomposeMerge(op)); });
     getOperation()->walk(

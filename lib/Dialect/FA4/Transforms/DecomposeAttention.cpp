@@ -2,6 +2,7 @@
 
 #include "Decompositions.h"
 
+#include "InlineFunction.h"
 #include "Sequences.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -29,13 +30,13 @@ public:
   Value getScores();
   Value getShifts(Value scores);
   Value getWeights(Value scores, Value shifts);
-  Value getTotals(Value weights);
+  Value getTotals(Value weights, Value shifts);
   Value getOutput(Value weights, Value totals, Value value);
   Value getLse(Value shifts, Value totals);
 
 private:
   Value multiplyAdd(ValueRange x);
-  Value mask(Value score);
+  Value modify(Value score);
 
   AttentionOp op;
   ReferenceBuilder b;
@@ -78,25 +79,30 @@ Value AttentionReference::multiplyAdd(ValueRange x) {
   return arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs));
 }
 
-Value AttentionReference::mask(Value score) {
-  if (keys.isPlain() && !op.getCausal())
-    return score;
+Value AttentionReference::modify(Value score) {
   Value sequence = linalg::IndexOp::create(b, 0);
-  Value column = linalg::IndexOp::create(b, kRowAxis + 1);
+  auto call = [&](ScalarFunction function) {
+    SmallVector<Value> arguments;
+    if (function.isScore())
+      arguments.push_back(score);
+    auto narrow = [&](Value x) -> Value {
+      return arith::IndexCastOp::create(b, b.getI32Type(), x);
+    };
+    for (unsigned axis : llvm::seq(ScalarFunction::kIndices))
+      arguments.push_back(narrow(linalg::IndexOp::create(b, axis)));
+    Value keyCount = keys.getCount(sequence);
+    Value offset = arith::SubIOp::create(b, keyCount, queries.getCount(sequence));
+    return inlineFunction(b, function, arguments, narrow(offset));
+  };
   auto keepIf = [&](Value visible) {
     score = arith::SelectOp::create(b, visible, score, b.f32(kMinusInfinity));
   };
+  if (op.getScoreMod())
+    score = call(op.getScoreMod());
+  if (op.getMaskMod())
+    keepIf(call(op.getMaskMod()));
   if (!keys.isPlain())
-    keepIf(keys.isPresent(sequence, column));
-  if (op.getCausal()) {
-    // The last query sees the last key: i sees j if j + queries <= i + keys.
-    Value row = linalg::IndexOp::create(b, kRowAxis);
-    Value keySide =
-        arith::AddIOp::create(b, column, queries.getCount(sequence));
-    Value querySide = arith::AddIOp::create(b, row, keys.getCount(sequence));
-    keepIf(arith::CmpIOp::create(b, arith::CmpIPredicate::sle, keySide,
-                                 querySide));
-  }
+    keepIf(keys.isPresent(sequence, linalg::IndexOp::create(b, kRowAxis + 1)));
   return score;
 }
 
@@ -114,16 +120,20 @@ Value AttentionReference::getScores() {
           [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
   return b.generic({dots, {n, h, i, j}}, {}, [&](ValueRange x) {
     Value score = arith::MulFOp::create(b, x[0], b.f32(op.getSoftmaxScale()));
-    return mask(score);
+    return modify(score);
   });
 }
 
 /// Each row's maximum. A row with no visible key gets 0, because subtracting
 /// -inf from itself would give NaN.
 Value AttentionReference::getShifts(Value scores) {
-  Value maxima = b.generic(
-      {b.filled(rowShape, kMinusInfinity), {n, h, i}}, {{scores, {n, h, i, j}}},
-      [&](ValueRange x) { return arith::MaximumFOp::create(b, x[0], x[1]); });
+  auto larger = [&](ValueRange x) {
+    return arith::MaximumFOp::create(b, x[0], x[1]);
+  };
+  Value maxima = b.generic({b.filled(rowShape, kMinusInfinity), {n, h, i}},
+                           {{scores, {n, h, i, j}}}, larger);
+  if (op.getSinks())
+    maxima = b.generic({maxima, {n, h, i}}, {{op.getSinks(), {h}}}, larger);
   return b.generic({maxima, {n, h, i}}, {}, [&](ValueRange x) {
     Value isEmpty = b.equals(x[0], kMinusInfinity);
     return arith::SelectOp::create(b, isEmpty, b.f32(0), x[0]);
@@ -137,10 +147,19 @@ Value AttentionReference::getWeights(Value scores, Value shifts) {
       });
 }
 
-Value AttentionReference::getTotals(Value weights) {
-  return b.generic(
+Value AttentionReference::getTotals(Value weights, Value shifts) {
+  Value totals = b.generic(
       {b.filled(rowShape, 0), {n, h, i}}, {{weights, {n, h, i, j}}},
       [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
+  if (!op.getSinks())
+    return totals;
+  return b.generic({totals, {n, h, i}},
+                   {{op.getSinks(), {h}}, {shifts, {n, h, i}}},
+                   [&](ValueRange x) {
+                     Value weight = math::ExpOp::create(
+                         b, arith::SubFOp::create(b, x[0], x[1]));
+                     return arith::AddFOp::create(b, x[2], weight);
+                   });
 }
 
 Value AttentionReference::getOutput(Value weights, Value totals, Value value) {
@@ -175,9 +194,34 @@ SmallVector<Value> fa4::decomposeAttention(AttentionOp op, Value query,
   Value scores = reference.getScores();
   Value shifts = reference.getShifts(scores);
   Value weights = reference.getWeights(scores, shifts);
-  Value totals = reference.getTotals(weights);
+  Value totals = reference.getTotals(weights, shifts);
   SmallVector<Value> results = {reference.getOutput(weights, totals, value)};
   if (op.getLse())
     results.push_back(reference.getLse(shifts, totals));
   return results;
+}
+
+Value fa4::decomposeClassify(ClassifyOp op) {
+  ReferenceBuilder b(op);
+  auto size = [&](Value tensor, int64_t axis) {
+    return b.index(b.getSizes(tensor)[axis]);
+  };
+  Value block = b.index(ClassifyOp::kBlock), rows;
+  if (Value offsets = op.getCuSeqlensQ()) {
+    // Each sequence, and the tokens on either side of them, may end a block.
+    rows = arith::DivUIOp::create(b, size(op.getQuery(), 0), block);
+    rows = arith::AddIOp::create(b, rows, size(offsets, 0));
+    rows = arith::AddIOp::create(b, rows, b.index(1));
+  } else {
+    rows = arith::CeilDivUIOp::create(b, size(op.getQuery(), 1), block);
+  }
+  Value keys = size(op.getKey(), op.getCuSeqlensK() ? 0 : 1);
+  if (op.getPageTable())
+    keys = arith::MulIOp::create(b, keys, size(op.getPageTable(), 1));
+  Value columns = arith::CeilDivUIOp::create(b, keys, block), one = b.index(1);
+  return b.generate({one, one, rows, columns}, b.getI8Type(),
+                    [&](ArrayRef<Value>) {
+                      return arith::ConstantIntOp::create(
+                          b, ClassifyOp::kPartial, /*width=*/8);
+                    });
 }

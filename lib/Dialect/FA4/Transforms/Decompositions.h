@@ -21,6 +21,7 @@ Value decomposeDequantize(DequantizeOp op, Type elementType);
 /// Each of these builds, before `op`, values equal to its results.
 SmallVector<Value> decomposeQuantize(QuantizeOp op);
 SmallVector<Value> decomposeMerge(MergeOp op);
+Value decomposeClassify(ClassifyOp op);
 Value decomposeMean(MeanOp op);
 Value decomposeProject(ProjectOp op);
 /// The same, except that it may build an `fa4.quantize`.

@@ -135,6 +135,9 @@ layOut(RoleOp role,
         (layout.getKind() != LayoutKind::Rows &&
          isa<tile::ReduceRowsOp, tile::QuantizeOp>(op)))
       return refuse(op, role, layout) << "does not give a thread whole rows";
+    if (isa<tile::CountRowsOp>(op) &&
+        (layout.getKind() != LayoutKind::Rows || role.getWarps() != 1))
+      return refuse(op, role, layout) << "does not give one warp all the rows";
     if (isa<arith::ConstantOp>(op) && tile::touchesTiles(op))
       return op->emitOpError("must be a splat of a 32-bit value");
     return success();

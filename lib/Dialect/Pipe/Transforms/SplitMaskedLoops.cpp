@@ -3,7 +3,6 @@
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
-#include "llvm/ADT/DynamicAPInt.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 namespace mlir::fa4::pipe {
@@ -56,68 +55,51 @@ private:
   DenseMap<Value, std::optional<int32_t>> slopes;
   IRMapping first;
 };
-
-/// An upper bound on a scalar, as a linear form.
-class UpperBound {
-public:
-  explicit UpperBound(Value value) { add(value, DynamicAPInt(1), kMaxDepth); }
-
-  bool isNeverPositive() const {
-    return constant <= 0 &&
-           llvm::all_of(terms, [](auto &term) { return term.second == 0; });
-  }
-
-private:
-  using DynamicAPInt = llvm::DynamicAPInt;
-  /// Shared terms make the search exponential in this.
-  static constexpr int kMaxDepth = 8;
-
-  void add(Value value, const DynamicAPInt &factor, int depth) {
-    Operation *op = depth > 0 ? value.getDefiningOp() : nullptr;
-    APInt number;
-    if (matchPattern(value, m_ConstantInt(&number))) {
-      constant += factor * number.getSExtValue();
-    } else if (isa_and_nonnull<arith::AddIOp, arith::SubIOp>(op)) {
-      add(op->getOperand(0), factor, depth - 1);
-      add(op->getOperand(1), isa<arith::AddIOp>(op) ? factor : -factor,
-          depth - 1);
-    } else if (isa_and_nonnull<arith::MulIOp>(op) &&
-               matchPattern(op->getOperand(1), m_ConstantInt(&number))) {
-      add(op->getOperand(0), factor * number.getSExtValue(), depth - 1);
-    } else if (!addTileCount(value, factor)) {
-      terms[value] += factor;
-    }
-  }
-
-  /// The tiles that cover an extent, of which there is at least one, overshoot
-  /// it by at most a tile.
-  bool addTileCount(Value value, const DynamicAPInt &factor) {
-    Value extent;
-    APInt roundUp, size;
-    auto sum =
-        m_Op<arith::AddIOp>(matchers::m_Any(&extent), m_ConstantInt(&roundUp));
-    auto tiles = m_Op<arith::DivUIOp>(sum, m_ConstantInt(&size));
-    if (!matchPattern(value, m_Op<tile::TripCountOp>(tiles)) ||
-        !extent.getDefiningOp<tile::ExtentOp>() || !size.isStrictlyPositive() ||
-        roundUp != size - 1 || factor <= 0 || factor % size.getSExtValue() != 0)
-      return false;
-    terms[extent] += factor / size.getSExtValue();
-    constant += factor;
-    return true;
-  }
-
-  DenseMap<Value, DynamicAPInt> terms;
-  DynamicAPInt constant;
-};
 } // namespace
 
-/// The least of a mask's lengths, or null if it is not a plain scalar.
-static Value getShortestLength(tile::PrefixMaskOp mask) {
-  Operation *lengths = mask.getLengths().getDefiningOp();
-  if (!isa_and_nonnull<tile::IotaOp, tile::BroadcastOp>(lengths) ||
-      tile::isTile(lengths->getOperand(0)))
-    return nullptr;
-  return lengths->getOperand(0);
+/// What `value` never exceeds, if that is plain to see.
+static std::optional<int64_t> findUpperBound(Value value) {
+  int64_t added = 0;
+  while (Operation *op = value.getDefiningOp()) {
+    if (std::optional<int64_t> constant = getConstantIntValue(value))
+      return *constant + added;
+    if (!isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp>(op))
+      break;
+    std::optional<int64_t> constant = getConstantIntValue(op->getOperand(1));
+    if (!constant)
+      break;
+    if (isa<arith::MinSIOp>(op))
+      return *constant + added;
+    added += isa<arith::AddIOp>(op) ? *constant : -*constant;
+    value = op->getOperand(0);
+  }
+  return std::nullopt;
+}
+
+/// Clones, at `b`, all the work on tiles that gives `tile`.
+static void recompute(OpBuilder &b, Value tile, IRMapping &copies) {
+  Operation *op = tile.getDefiningOp();
+  if (!tile::isTile(tile) || copies.contains(tile) || !op ||
+      !(isa<tile::MapOp, tile::PrefixMaskOp, tile::IotaOp, tile::BroadcastOp>(
+            op) ||
+        op->hasTrait<OpTrait::Elementwise>()))
+    return;
+  for (Value operand : op->getOperands())
+    recompute(b, operand, copies);
+  b.clone(*op, copies);
+}
+
+static void branchAround(tile::MaskOp mask) {
+  ScalarBuilder b(mask.getLoc(), mask);
+  auto branch = scf::IfOp::create(b, mask.getType(), b.less(0, mask.getPending()),
+                                  /*withElseRegion=*/true);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, mask.getSource());
+  b.setInsertionPointToStart(branch.thenBlock());
+  IRMapping copies;
+  recompute(b, mask.getKeep(), copies);
+  scf::YieldOp::create(b, b.clone(*mask, copies)->getResult(0));
+  mask.replaceAllUsesWith(branch.getResult(0));
 }
 
 /// Moves the first `trips` iterations of `loop` to a copy of it.
@@ -132,37 +114,32 @@ static void peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
 }
 
 static bool split(scf::ForOp loop) {
+  auto masks = llvm::to_vector(loop.getOps<tile::MaskOp>());
+  if (contains<WarpMmaOp>(loop)) {
+    llvm::for_each(masks, branchAround);
+    return !masks.empty();
+  }
   if (loop.getUpperBound().getDefiningOp<SplitPointOp>() ||
-      contains<WarpMmaOp>(loop) ||
       !loop.getUpperBound().getType().isInteger(32) ||
       !matchPattern(loop.getStep(), m_One()))
     return false;
 
   ScalarBuilder b(loop.getLoc(), loop);
   Slopes slopes(loop);
-  SmallVector<tile::PrefixMaskOp> masks;
+  llvm::erase_if(masks, [&](tile::MaskOp mask) {
+    return slopes.get(mask.getPending()) != -1;
+  });
   Value maskedTrips;
-  for (auto mask : loop.getOps<tile::PrefixMaskOp>()) {
-    Value shortest = getShortestLength(mask);
-    int64_t slope = shortest ? slopes.get(shortest).value_or(0) : 0;
-    if (slope <= 0)
-      continue;
-    Value hidden = b.sub(mask.getType().getDimSize(1),
-                         slopes.atFirstIteration(b, shortest));
-    masks.push_back(mask);
+  for (tile::MaskOp mask : masks) {
+    Value trips = slopes.atFirstIteration(b, mask.getPending());
     // Pipelining may have peeled the only iteration that needs the mask.
-    if (UpperBound(hidden).isNeverPositive())
-      continue;
-    Value trips = b.ceilDiv(b.max(hidden, 0), slope);
-    maskedTrips = maskedTrips ? b.max(maskedTrips, trips) : trips;
+    if (findUpperBound(trips).value_or(1) > 0)
+      maskedTrips = maskedTrips ? b.max(maskedTrips, trips) : trips;
   }
   if (maskedTrips)
     peel(b, loop, maskedTrips);
-  for (tile::PrefixMaskOp mask : masks)
-    for (Operation *user : mask->getUsers())
-      if (auto select = dyn_cast<arith::SelectOp>(user);
-          select && select.getCondition() == mask)
-        select.replaceAllUsesWith(select.getTrueValue());
+  for (tile::MaskOp mask : masks)
+    mask.replaceAllUsesWith(mask.getSource());
   return !masks.empty();
 }
 

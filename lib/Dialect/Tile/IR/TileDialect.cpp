@@ -43,6 +43,8 @@ void TileDialect::initialize() {
 ViewType ViewType::of(RankedTensorType tensor) {
   SmallVector<int64_t> shape(tensor.getShape());
   Type element = tensor.getElementType();
+  if (element.isInteger(1))
+    element = IntegerType::get(tensor.getContext(), 8);
   if (isa<Float4E2M1FNType>(element) && !shape.empty()) {
     if (ShapedType::isStatic(shape.back()))
       shape.back() /= 2;
@@ -140,6 +142,7 @@ static LogicalResult verifyInKernel(Operation *op) {
   SmallVector<Type> types(op->getResultTypes());
   for (Region &region : op->getRegions())
     for (Block &block : region)
+      if (!isa<MapOp>(op))
       llvm::append_range(types, block.getArgumentTypes());
   for (Type type : types) {
     if (isa<ViewType>(type))

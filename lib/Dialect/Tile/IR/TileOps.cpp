@@ -265,6 +265,42 @@ LogicalResult DotOp::verify() {
                        llvm::map_to_vector(getScales(), getTileType));
 }
 
+LogicalResult MapOp::verify() {
+  auto result = dyn_cast<RankedTensorType>(getType());
+  for (Value input : llvm::make_filter_range(getInputs(), isTile)) {
+    ArrayRef<int64_t> shape = getTileType(input).getShape();
+    if (!result || result.getShape().take_front(shape.size()) != shape)
+      return emitOpError("expected inputs with the result's shape or its rows, "
+                         "got ")
+             << input.getType() << " for " << getType();
+  }
+  return success();
+}
+
+LogicalResult MapOp::verifyRegions() {
+  Block &body = getRegion().front();
+  SmallVector<Type> expected = {IntegerType::get(getContext(), 32)};
+  for (Value input : getInputs())
+    expected.push_back(isTile(input) ? getElementTypeOrSelf(input)
+                                     : input.getType());
+  if (!llvm::equal(body.getArgumentTypes(), expected))
+    return emitOpError("expected a region that takes ")
+           << expected << ", got " << body.getArgumentTypes();
+  auto yield = dyn_cast<MapYieldOp>(body.back());
+  if (!yield || yield.getValue().getType() != getElementTypeOrSelf(getType()))
+    return emitOpError("expected a region that yields ")
+           << getElementTypeOrSelf(getType());
+  for (Operation &op : body.without_terminator())
+    if (op.getNumResults() != 1 || op.getNumRegions() > 0 ||
+        touchesTiles(&op) ||
+        !(isa<LoadScalarOp, ExtentOp>(op) ||
+          llvm::is_contained({"arith", "math"},
+                             op.getName().getDialectNamespace())))
+      return op.emitOpError("cannot be in a 'fa4_tile.map', which computes one "
+                            "scalar at a time");
+  return success();
+}
+
 LogicalResult ConvertOp::verify() {
   int64_t from = getSource().getType().getElementTypeBitWidth();
   int64_t to = getType().getElementTypeBitWidth();

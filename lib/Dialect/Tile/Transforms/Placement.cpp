@@ -29,7 +29,7 @@ FailureOr<LoopNest> LoopNest::of(KernelOp kernel) {
   nest.item = kernel.getBody();
   WalkResult result =
       kernel.getRegion().walk<WalkOrder::PreOrder>([&](Operation *op) {
-        if (op->getNumRegions() == 0)
+        if (op->getNumRegions() == 0 || isa<MapOp>(op))
           return WalkResult::advance();
         auto loop = dyn_cast<scf::ForOp>(op);
         if (!loop || nest.tileLoop || op->getBlock() != nest.item)

@@ -7,11 +7,15 @@ namespace mlir::fa4::tile {
 #define GEN_PASS_DEF_RESCALECONDITIONALLYPASS
 #include "fa4/Dialect/Tile/Transforms/Passes.h.inc"
 
-/// Whether `factors` is exp2(previous - new) of a running maximum, and so is
-/// exactly 1 while the maximum stays.
+/// Whether `factors` is a power of previous - new of a running maximum, and so
+/// is exactly 1 while the maximum stays.
 static bool followsRunningMax(Value factors) {
   auto exp = factors.getDefiningOp<math::Exp2Op>();
-  auto gap = exp ? exp.getOperand().getDefiningOp<arith::SubFOp>() : nullptr;
+  if (!exp)
+    return false;
+  auto scaled = exp.getOperand().getDefiningOp<arith::MulFOp>();
+  auto gap =
+      (scaled ? scaled.getLhs() : exp.getOperand()).getDefiningOp<arith::SubFOp>();
   auto max = gap ? gap.getRhs().getDefiningOp<RunningMaxOp>() : nullptr;
   return max && max.getPrevious() == gap.getLhs();
 }

@@ -4,6 +4,7 @@
 #define FA4_DIALECT_FA4_IR_FA4_H
 
 #include "fa4/Dialect/FA4/IR/Formats.h"
+#include "fa4/Dialect/FA4/IR/ScalarFunction.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinTypes.h"
@@ -47,6 +48,38 @@ struct KeywordOperands : OpTrait::TraitBase<Op, KeywordOperands> {
     keywords.push_back(StringAttr::get(op.getContext(), name));
     op.setKeywordsAttr(ArrayAttr::get(op.getContext(), keywords));
     op.getExtrasMutable().append(operand);
+  }
+
+  /// Removes and gives the operand of this name, or null.
+  Value takeKeyword(StringRef name) {
+    auto op = cast<Op>(this->getOperation());
+    Value operand = getKeyword(name);
+    if (!operand)
+      return nullptr;
+    SmallVector<Attribute> keywords(op.getKeywordsAttr().getValue());
+    auto *found = llvm::find(keywords, StringAttr::get(op.getContext(), name));
+    op.getExtrasMutable().erase(found - keywords.begin());
+    keywords.erase(found);
+    op.setKeywordsAttr(
+        keywords.empty() ? nullptr : ArrayAttr::get(op.getContext(), keywords));
+    return operand;
+  }
+};
+
+/// At most one `score_mod` and one `mask_mod`, in any order.
+template <typename Op>
+struct ScalarFunctions : OpTrait::TraitBase<Op, ScalarFunctions> {
+  /// Either may be null.
+  ScalarFunction getScoreMod() { return find(/*isScore=*/true); }
+  ScalarFunction getMaskMod() { return find(/*isScore=*/false); }
+
+private:
+  ScalarFunction find(bool isScore) {
+    for (Region &region : this->getOperation()->getRegions())
+      if (ScalarFunction function(&region.front());
+          function.isScore() == isScore)
+        return function;
+    return ScalarFunction();
   }
 };
 

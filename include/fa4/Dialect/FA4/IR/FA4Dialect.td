@@ -36,4 +36,9 @@ def FA4_KeywordOperands : NativeOpTrait<"KeywordOperands"> {
 defvar FA4_KeywordArguments = (ins Variadic<AnyRankedTensor>:$extras,
                                    OptionalAttr<StrArrayAttr>:$keywords);
 
+// For ops with a variadic region `functions`. Stored IR that has none stays valid.
+def FA4_ScalarFunctions : NativeOpTrait<"ScalarFunctions"> {
+  let cppNamespace = "::mlir::fa4";
+}
+
 #endif // FA4_DIALECT_FA4_IR_FA4DIALECT_TD

@@ -6,7 +6,8 @@
 include "fa4/Dialect/FA4/IR/FA4Dialect.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
+def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
+                                           FA4_ScalarFunctions]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     For each batch entry and head, with scores and sums in f32:
@@ -33,6 +34,36 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     `scale` defaults to `1 / sqrt(dim)`. With `causal`, query `i` sees the keys
     `j <= i + keys - queries`. A query that sees no key has a zero output and an
     `lse` of minus infinity.
+
+    These change a score, in this order:
+
+    | Given as                         | Effect                                  |
+    |----------------------------------|-----------------------------------------|
+    | operand `scale`, `tensor<f32>`   | stands for the attribute, at run time   |
+    | attribute `softcap`              | `c * tanh(s / c)`                       |
+    | operand `bias`, f32, bf16 or f16 | is added                                |
+    | region `score_mod`               | yields the new score                    |
+
+    A key is seen only if all of these keep it:
+
+    | Given as                         | Keeps                                   |
+    |----------------------------------|-----------------------------------------|
+    | attribute `causal`               | `j <= p`                                |
+    | attribute `window`, `[l, r]`     | `p - l <= j <= p + r`; -1 is no bound   |
+    | operand `mask`, i1 or i8         | where it is not zero                    |
+    | region `mask_mod`                | where it yields true                    |
+
+    `p` is `i + keys - queries`, or `i` with `align = "top_left"`. `bias` and
+    `mask` broadcast to `[batch, heads, queries, keys]` along the axes that they
+    lack or whose static size is 1. The operand `sinks`, f32 `[heads]`, is one
+    more score for each query, whose value is zero and which nothing changes.
+    `tile_map` comes from `fa4.classify`.
+
+    A region takes the batch entry, the head, `i` and `j` as i32, after the f32
+    score if it has one. It holds scalar `arith` and `math`, `fa4.query_offset`,
+    and `tensor.extract` and `tensor.dim` of tensors from outside it. There an
+    element that is out of range reads as zero. The result is unspecified if it
+    divides an integer by zero, or a comparison that is affine in `j` overflows.
 
     The keyword operands `query_term`, `[batch, heads, queries]`, and
     `key_term`, `[batch, heads, keys]`, are finite f32 values that are added to
@@ -72,6 +103,11 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     !kv = tensor<?x?x8x128xbf16>
     %o, %lse = fa4.attention %q, %k, %v {causal, scale = 0.125 : f32}
         : (!q, !kv, !kv) -> (!q, tensor<?x32x?xf32>)
+    %lower = fa4.attention %q, %k, %v : (!q, !kv, !kv) -> !q
+        mask_mod(%b: i32, %h: i32, %i: i32, %j: i32) {
+      %keep = arith.cmpi sge, %i, %j : i32
+      fa4.yield %keep : i1
+    }
     ```
   }];
 
@@ -87,14 +123,18 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     OptionalAttr<I64Attr>:$max_seqlen_k,
     OptionalAttr<I64Attr>:$num_splits,
     OptionalAttr<BoolAttr>:$l2_order,
-    OptionalAttr<BoolAttr>:$l2_hints));
+    OptionalAttr<BoolAttr>:$l2_hints,
+    OptionalAttr<F32Attr>:$softcap,
+    OptionalAttr<DenseI64ArrayAttr>:$window,
+    OptionalAttr<StrAttr>:$align));
   let results = (outs
     RankedTensorOf<[BF16, F16, F32]>:$output,
     Optional<RankedTensorOf<[F32]>>:$lse);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
 
   let assemblyFormat = [{
     $query `,` $key `,` $value `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results)
+    `:` functional-type(operands, results) `` custom<Functions>($functions)
   }];
   // These stay as they are when arguments are added.
   let builders = !listflatten(!foreach(causal, ["UnitAttr", "bool"], [
@@ -127,9 +167,33 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
                    "ArrayAttr":$keywords), [{
       build($_builder, $_state, resultTypes, query, key, value, causal, scale,
             qkFormat, wideP, extras, keywords, {}, {}, {}, {}, {});
-    }]>]));
+    }]>] # !foreach(types, [(ins "Type":$output, "Type":$lse),
+                              (ins "TypeRange":$resultTypes)],
+    OpBuilder<!con(types,
+                   (ins "Value":$query, "Value":$key, "Value":$value,
+                        causal:$causal, "FloatAttr":$scale,
+                        "StringAttr":$qkFormat, causal:$wideP,
+                        "ValueRange":$extras, "ArrayAttr":$keywords,
+                        "IntegerAttr":$maxSeqlenQ, "IntegerAttr":$maxSeqlenK,
+                        "IntegerAttr":$numSplits, "BoolAttr":$l2Order,
+                        "BoolAttr":$l2Hints)),
+      "build($_builder, $_state, " #
+      !if(!eq(!size(types), 1), "resultTypes", "output, lse") # [{,
+            query, key, value, causal, scale, qkFormat, wideP, extras, keywords,
+            maxSeqlenQ, maxSeqlenK, numSplits, l2Order, l2Hints, {}, {}, {}, 0);
+    }]>))) # [
+    OpBuilder<(ins "TypeRange":$resultTypes, "ValueRange":$operands,
+                   CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), [{
+      build($_builder, $_state, resultTypes, operands, attributes, 0);
+    }]>,
+    OpBuilder<(ins "TypeRange":$resultTypes, "ValueRange":$operands,
+                   "const Properties &":$properties,
+                   CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), [{
+      build($_builder, $_state, resultTypes, operands, properties, attributes, 0);
+    }]>];
   let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 
   let extraClassDeclaration = [{
     /// The axes of `query`, `key`, `value` and `output`, unless they are packed.
@@ -146,9 +210,86 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands]> {
     Value getPageTable() { return getKeyword("page_table"); }
     Value getCuSeqlensQ() { return getKeyword("cu_seqlens_q"); }
     Value getCuSeqlensK() { return getKeyword("cu_seqlens_k"); }
+    Value getBias() { return getKeyword("bias"); }
+    Value getMask() { return getKeyword("mask"); }
+    Value getSinks() { return getKeyword("sinks"); }
+    Value getTileMap() { return getKeyword("tile_map"); }
+    Value getRuntimeScale() { return getKeyword("scale"); }
     /// The `scale` attribute, or its default.
     float getSoftmaxScale();
   }];
+}
+
+def FA4_ClassifyOp : FA4_Op<"classify", [Pure, FA4_KeywordOperands,
+                                         FA4_ScalarFunctions]> {
+  let summary = "Finds the blocks of scores that a mask hides or leaves alone";
+  let description = [{
+    `mask`, `mask_mod` and the four operands that give sequences their tokens
+    are those of `fa4.attention`. Of `query` and `key` only the tokens and the
+    query's heads count, so they may be codes.
+
+    The result is `[batch, heads, query blocks, key blocks]`, for blocks of 64
+    by 64. It may have a batch or heads of 1 where the mask does not depend on
+    them. An element is 0 if the mask keeps none of the block, 2 if it keeps
+    all, and 1, which is always allowed, if that is not known. Packed queries
+    number their blocks in a private way.
+
+    It is the `tile_map` of any `fa4.attention` with the same mask and tokens,
+    which may add `causal` and `window`. That changes only the time it takes.
+
+    ```mlir
+    %map = fa4.classify %q, %k mask(%keep)
+        : (!q, !kv, tensor<?x?xi1>) -> tensor<?x?x?x?xi8>
+    ```
+  }];
+
+  let arguments = !con((ins AnyRankedTensor:$query, AnyRankedTensor:$key),
+                       FA4_KeywordArguments);
+  let results = (outs RankedTensorOf<[I8]>:$result);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
+
+  let assemblyFormat = [{
+    $query `,` $key `` custom<Keywords>($extras, $keywords) attr-dict
+    `:` functional-type(operands, results) `` custom<Functions>($functions)
+  }];
+  let useCustomPropertiesEncoding = 1;
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+
+  let extraClassDeclaration = [{
+    static constexpr int64_t kBlock = 64;
+    enum Class : uint8_t { kEmpty, kPartial, kFull };
+
+    int64_t getHeads() { return getQuery().getType().getShape().end()[-2]; }
+    Value getKvLengths() { return getKeyword("kv_lengths"); }
+    Value getPageTable() { return getKeyword("page_table"); }
+    Value getCuSeqlensQ() { return getKeyword("cu_seqlens_q"); }
+    Value getCuSeqlensK() { return getKeyword("cu_seqlens_k"); }
+    Value getMask() { return getKeyword("mask"); }
+  }];
+}
+
+def FA4_QueryOffsetOp : FA4_Op<"query_offset", [Pure,
+    ParentOneOf<["AttentionOp", "ClassifyOp"]>]> {
+  let summary = "The sequence's keys less its queries";
+  let description = [{
+    Added to a query's index, it aligns the last query with the last key. The
+    operand is the region's own batch entry.
+
+    ```mlir
+    %offset = fa4.query_offset %b
+    ```
+  }];
+  let arguments = (ins I32:$batch);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$batch attr-dict";
+}
+
+def FA4_YieldOp : FA4_Op<"yield", [Pure, Terminator,
+    ParentOneOf<["AttentionOp", "ClassifyOp"]>]> {
+  let summary = "Gives the result of a `score_mod` or a `mask_mod`";
+  let arguments = (ins AnyType:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
 }
 
 def FA4_MergeOp : FA4_Op<"merge", [Pure]> {

@@ -26,6 +26,35 @@ def CalibratePass : Pass<"fa4-calibrate"> {
   }];
 }
 
+def BuildRegionsPass : Pass<"fa4-build-regions"> {
+  let summary = "Write built-in scores and masks as score_mod and mask_mod";
+  let description = [{
+    `causal`, `window`, `align`, `softcap` and the operands `scale`, `bias` and
+    `mask` become part of the op's regions, which is all that kernels and the
+    reference know. Both apply this themselves, after their checks of shapes.
+
+    ```mlir
+    %o = fa4.attention %q, %k, %v {causal}
+    ```
+
+    becomes
+
+    ```mlir
+    %o = fa4.attention %q, %k, %v mask_mod(%b: i32, %h: i32, %i: i32, %j: i32) {
+      %offset = fa4.query_offset %b
+      %position = arith.addi %i, %offset : i32
+      %keep = arith.cmpi sle, %j, %position : i32
+      fa4.yield %keep : i1
+    }
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::math::MathDialect",
+    "::mlir::tensor::TensorDialect",
+  ];
+}
+
 def DecomposePass : Pass<"fa4-decompose"> {
   let summary = "Rewrite fa4 ops as the linalg that defines their meaning";
   let description = [{
@@ -37,11 +66,12 @@ def DecomposePass : Pass<"fa4-decompose"> {
     %o = fa4.attention %q, %k, %v {causal}
     ```
 
-    becomes, after `--fa4-calibrate`, one `linalg.generic` for each of
+    becomes, after `--fa4-calibrate` and `--fa4-build-regions`, one
+    `linalg.generic` for each of
 
     ```
     dots    = sum_d q * k
-    scores  = visible ? scale * dots : -inf
+    scores  = mask_mod() ? score_mod(scale * dots) : -inf
     shift   = max_j scores, or 0 if that is -inf
     weights = exp(scores - shift)
     total   = sum_j weights
@@ -49,6 +79,7 @@ def DecomposePass : Pass<"fa4-decompose"> {
     ```
 
     Packed and paged operands are first gathered into a padded batch.
+    `fa4.classify` calls every block partial, and attention ignores its result.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",

@@ -65,11 +65,11 @@ def ElideWaitsPass : PipePass<"elide-waits"> {
 def SplitMaskedLoopsPass : PipePass<"split-masked-loops"> {
   let summary = "Give the iterations that need no mask a loop of their own";
   let description = [{
-    If the lengths of a `prefix_mask` grow with the loop's counter, the mask
-    hides nothing from some iteration on. The loop is split there, and the
+    If what a `fa4_tile.mask` has `pending` falls with the loop's counter, the
+    mask hides nothing from some iteration on. The loop is split there, and the
     second half has no mask. A mask that provably hides nothing from the start
-    is dropped instead. Loops of warp MMAs, whose few scores are cheap to mask,
-    stay whole.
+    is dropped instead. A loop of warp MMAs, whose few scores are cheap to mask,
+    stays whole and branches around its masks.
   }];
 }
 

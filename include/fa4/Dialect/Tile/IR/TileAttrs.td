@@ -83,6 +83,7 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
 
     | Condition | |
     |---|---|
+    | `causal` | there is a mask of any kind |
     | `widens` | any operand is widened to 16 bits in the kernel |
     | `widens_fp8` | one of those has 8-bit codes |
     | `widens_mx` | one of those has E8M0 scales |
@@ -90,7 +91,7 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
     | `key_term` | the op has that operand |
-    | `ragged` | sequences have lengths of their own |
+    | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
   }];
   let parameters = (ins OptionalParameter<"StringAttr">:$chip,
                         OptionalInt:$dim, OptionalInt:$dim_v,

@@ -190,8 +190,8 @@ def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure, AttrSizedOperandSegments,
     Out of range it gives `otherwise`. Without that, it must be in range.
   }];
   let arguments = (ins Tile_View:$view, Variadic<I32>:$indices,
-                       Optional<AnyTypeOf<[F32, I32]>>:$otherwise);
-  let results = (outs AnyTypeOf<[F32, I32]>:$result);
+                       Optional<Tile_Number>:$otherwise);
+  let results = (outs Tile_Number:$result);
   let assemblyFormat = [{
     $view (`[` $indices^ `]`)? (`or` $otherwise^)? attr-dict
     `:` qualified(type($view))
@@ -318,6 +318,50 @@ def Tile_ReduceRowsOp : Tile_Op<"reduce_rows", [Pure,
   let assemblyFormat = "`kind` $kind $source `in` $count attr-dict `:` type($source)";
 }
 
+def Tile_CountRowsOp : Tile_Op<"count_rows", [Pure,
+    AllTypesMatch<["before", "total"]>, AllShapesMatch<["flags", "total"]>]> {
+  let summary = "tells each row how many earlier rows, and how many in all, are true";
+  let arguments = (ins Tile_Shaped<[I1], [1], "row vector of i1">:$flags);
+  let results = (outs Tile_I32Rows:$before, Tile_I32Rows:$total);
+  let assemblyFormat = "$flags attr-dict `:` type($flags) `->` type($total)";
+}
+
+def Tile_MapOp : Tile_AnchorOp<"map", [Pure, IsolatedFromAbove]> {
+  let summary = "computes each element by a scalar function";
+  let description = [{
+    The region takes the element's column, then its part of each input: an
+    element of a tile, its row's value of a row vector, or a whole scalar or
+    view. It holds `arith`, `math`, `fa4_tile.load_scalar` and `fa4_tile.extent`.
+    The result may also be a row vector or a scalar, whose column is 0.
+
+    What does not depend on the column is computed once for each row, and before
+    the loop if it can be. What does not depend on the row is computed once for
+    each column. Floats that depend on a tile may be a few ulp off.
+
+    ```mlir
+    %keep = fa4_tile.map (%rows) : (tensor<64xi32>) -> tensor<64x128xi1> {
+    ^bb0(%column: i32, %row: i32):
+      %same = arith.cmpi eq, %row, %column : i32
+      fa4_tile.yield %same : i1
+    }
+    ```
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$anchor, Variadic<AnyType>:$inputs);
+  let results = (outs AnyTypeOf<[Tile_Any, Tile_Number]>:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    ($anchor^)? ` ` `(` $inputs `)` attr-dict
+    `:` functional-type($inputs, $result) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_MapYieldOp : Tile_Op<"yield", [Pure, Terminator, HasParent<"MapOp">]> {
+  let summary = "gives one element of a `fa4_tile.map`";
+  let arguments = (ins Tile_Number:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
 def Tile_ConvertOp : Tile_AnchorOp<"convert", [Pure, SameOperandsAndResultShape]> {
   let summary = "rounds f32 to nearest even, or widens 16 bits to f32";
   let description = [{
@@ -399,7 +443,7 @@ def Tile_RunningMaxOp : Tile_Op<"running_max", [Pure,
     AllTypesMatch<["previous", "candidate", "result"]>]> {
   let summary = "the reference that an online softmax subtracts";
   let description = [{
-    `max(previous, candidate)`, in powers of two. The reference only prevents
+    `max(previous, candidate)`, of exponents. The reference only prevents
     overflow, so a rewrite may let it fall somewhat short of the maximum: by
     at most `headroom`, if that is given.
   }];
@@ -444,13 +488,31 @@ def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
 def Tile_PrefixMaskOp : Tile_Op<"prefix_mask", [Pure]> {
   let summary = "true in the first lengths[r] columns of row r";
   let description = [{
-    Lengths may be negative or exceed the number of columns. The result is the
-    condition of an `arith.select`.
+    Lengths may be negative or exceed the number of columns. If `inverted`, it
+    is true in the other columns.
   }];
-  let arguments = (ins Tile_I32Rows:$lengths);
-  let results = (outs Tile_Shaped<[I1], [2], "tile of i1">:$result);
-  let assemblyFormat = "$lengths attr-dict `:` type($lengths) `->` type($result)";
+  let arguments = (ins Tile_I32Rows:$lengths, UnitAttr:$inverted);
+  let results = (outs Tile_Flags:$result);
+  let assemblyFormat = [{
+    $lengths (`inverted` $inverted^)? attr-dict
+    `:` type($lengths) `->` type($result)
+  }];
   let hasVerifier = 1;
+}
+
+def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["source", "result"]>,
+                                   AllShapesMatch<["source", "keep"]>]> {
+  let summary = "minus infinity wherever `keep` is false";
+  let description = [{
+    `pending` is how many iterations, from this one on, may hide anything. Unless
+    it is positive, `keep` is all true.
+  }];
+  let arguments = (ins Tile_F32:$source, Tile_Flags:$keep, I32:$pending);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $source `,` $keep `pending` $pending attr-dict
+    `:` type($source) `,` type($keep)
+  }];
 }
 
 def Tile_HidePiecesOp : Tile_Op<"hide_pieces", [Pure,

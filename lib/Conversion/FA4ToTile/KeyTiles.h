@@ -1,0 +1,29 @@
+// Which tiles of keys a work item visits, and in what order.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_KEYTILES_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_KEYTILES_H
+
+#include "RowsMask.h"
+
+namespace mlir::fa4 {
+
+/// A list of tiles. Those that need the mask come first, so that the loop can
+/// be split once. Within either kind, the last keys come first.
+struct KeyTiles {
+  Value count;
+  /// No tile from this position on needs the mask.
+  Value masked;
+  /// Builds the number of the tile at a position below `count`.
+  std::function<Value(ScalarBuilder &, Value position)> at;
+};
+
+/// For a solved mask, and tiles of `size` keys.
+KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size);
+
+/// Share number `split` of `splits` nearly equal ones.
+KeyTiles takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,
+                   Value splits);
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_KEYTILES_H

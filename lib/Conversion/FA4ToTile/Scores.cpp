@@ -1,0 +1,114 @@
+#include "Scores.h"
+
+#include "TileMap.h"
+
+#include <limits>
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+Scores::Scores(ScalarBuilder &b, AttentionOp op, const AttentionViews &views,
+               const Tiling &tiling, const WorkItem &item,
+               AttentionAccess &access)
+    : b(b), op(op), views(views), tiling(tiling), item(item), access(access),
+      rows(findRows()), mask(b, *views.mask, views.captures, rows),
+      dotScale(access.getDotScale()), rowScales(access.loadRowScales()) {
+  findTiles();
+  if (!modifiesScores(op))
+    findScales();
+  query = access.loadQuery();
+}
+
+Rows Scores::findRows() {
+  int64_t heads = getRowTiling(op, tiling).heads;
+  Value first = b.div(item.firstRow, heads);
+  Value last = b.div(b.add(item.firstRow, tiling.rows - 1), heads);
+  last = b.min(last, b.sub(item.queries.count, 1));
+  return {item.batch, item.head,          heads,          first,
+          last,       item.queries.count, item.keys.count};
+}
+
+void Scores::findTiles() {
+  tiles = views.tileLists ? readKeyTiles(b, views.tileLists, rows, item.queries,
+                                         getRowTiling(op, tiling))
+                          : solveKeyTiles(b, mask, tiling.keys);
+  if (tiling.splitsKeys)
+    tiles = takeShare(b, tiles, item.split, item.splits);
+  isEmpty = b.equal(tiles.count, 0);
+  firstKeyPastEnd = b.mul(b.ceilDiv(rows.keys, tiling.keys), tiling.keys);
+  tiles.masked = b.select(isEmpty, 1, tiles.masked);
+  // Saying that only the last keys can be ragged spares a copy of the loop.
+  if (!op.getMaskMod())
+    tiles.masked = b.min(tiles.masked, 1);
+}
+
+void Scores::findScales() {
+  auto type = RankedTensorType::get(tiling.rows, b.getF32Type());
+  // The scale can join the exponent's FMA only if it keeps the scores' order.
+  double scale = op.getSoftmaxScale() > 0 ? op.getSoftmaxScale() : 1.0;
+  toLog2 = b.f32(scale * llvm::numbers::log2e);
+  if (views.keyTerm)
+    return;
+  toLog2 = b.createOrFold<arith::MulFOp>(dotScale, toLog2);
+  // If this underflowed to zero, hidden scores would become NaN.
+  Value least = b.f32(std::numeric_limits<float>::min());
+  if (rowScales) {
+    toLog2 = arith::MulFOp::create(b, rowScales,
+                                   BroadcastOp::create(b, type, toLog2));
+    least = BroadcastOp::create(b, type, least);
+  }
+  toLog2 = b.createOrFold<arith::MaximumFOp>(toLog2, least);
+}
+
+Value Scores::findFirstKey(Value iteration) {
+  return b.select(isEmpty, firstKeyPastEnd,
+                  b.mul(tiles.at(b, iteration), tiling.keys));
+}
+
+Value Scores::modify(Value dots, Value firstKey) {
+  auto times = [&](Value x, Value y) { return b.createOrFold<arith::MulFOp>(x, y); };
+  Value scale = b.f32(op.getSoftmaxScale());
+  Value factor = views.keyTerm ? scale : times(dotScale, scale);
+  Value offset = b.sub(rows.keys, rows.queries);
+  auto body = [&](ArrayRef<Value> x, Value column) {
+    Point point{item.batch, x[1], x[2], b.add(firstKey, column), offset, nullptr};
+    point.score = times(x[0], x[3] ? times(x[3], factor) : factor);
+    if (views.queryTerm) {
+      Value term = access.loadQueryTerm(point.head, point.query);
+      point.score = arith::AddFOp::create(b, point.score, times(term, scale));
+    }
+    ScalarFunction function = op.getScoreMod();
+    return function ? evaluate(b, function, function.getResult(), point,
+                               views.captures)
+                    : point.score;
+  };
+  return buildMap(
+      b, getTileType(dots).getShape(),
+      {dots, access.getHeads(), access.countQueries(b.i32(0)), rowScales}, body);
+}
+
+Value Scores::compute(Value iteration, Value firstKey) {
+  auto type = RankedTensorType::get({tiling.rows, tiling.keys}, b.getF32Type());
+  TokenRows where = access.locateKeys(firstKey);
+  Factor key = access.loadKey(where);
+  SmallVector<Value> scales;
+  if (key.scales)
+    scales = {query.scales, key.scales};
+  Value scores = DotOp::create(b, type, "qk", query.tile, key.tile,
+                               /*transposed=*/true, /*acc=*/Value(), scales);
+  if (views.keyTerm)
+    scores = AddColumnsOp::create(b, "add_term", scores, dotScale,
+                                  access.loadKeyTerms(firstKey));
+  if (modifiesScores(op))
+    scores = modify(scores, firstKey);
+  else if (!(op.getSoftmaxScale() > 0))
+    scores = arith::MulFOp::create(
+        b, scores, BroadcastOp::create(b, type, b.f32(op.getSoftmaxScale())));
+  if (!where.missing.empty())
+    scores = HidePiecesOp::create(b, scores, where.missing);
+
+  Value heads = access.getHeads(), queries = access.countQueries(b.i32(0));
+  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys);
+  return MaskOp::create(b, scores, keep, b.sub(tiles.masked, iteration));
+}

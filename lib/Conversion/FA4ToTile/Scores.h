@@ -1,0 +1,54 @@
+// The scores of a work item, one tile of keys at a time.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_SCORES_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_SCORES_H
+
+#include "AttentionAccess.h"
+#include "KeyTiles.h"
+
+namespace mlir::fa4 {
+
+class Scores {
+public:
+  /// Builds all that the tiles share, and loads the queries.
+  Scores(ScalarBuilder &b, AttentionOp op, const AttentionViews &views,
+         const Tiling &tiling, const WorkItem &item, AttentionAccess &access);
+
+  /// It may be zero, and then iteration 0 gives a tile that is all hidden.
+  Value countTiles() const { return tiles.count; }
+  Value findFirstKey(Value iteration);
+
+  /// Hidden scores are minus infinity.
+  Value compute(Value iteration, Value firstKey);
+
+  /// What takes these scores, short of the query's term, to powers of two. It is
+  /// positive, and may differ by row. Null if `modifiesScores`: they are then
+  /// the true ones.
+  Value getFactor() const { return toLog2; }
+
+private:
+  Rows findRows();
+  void findTiles();
+  void findScales();
+  Value modify(Value dots, Value firstKey);
+
+  ScalarBuilder &b;
+  AttentionOp op;
+  const AttentionViews &views;
+  const Tiling &tiling;
+  const WorkItem &item;
+  AttentionAccess &access;
+  Rows rows;
+  RowsMask mask;
+  KeyTiles tiles;
+  Value isEmpty, firstKeyPastEnd;
+  Factor query;
+  /// From a dot of stored values to one of the operands, with a further factor
+  /// for each row or null.
+  Value dotScale, rowScales;
+  Value toLog2;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_SCORES_H

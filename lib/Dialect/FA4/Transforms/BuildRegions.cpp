@@ -1,0 +1,153 @@
+// Writes the built-in scores and masks as a user would.
+
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
+
+#include "fa4/Support/ScalarBuilder.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::fa4 {
+#define GEN_PASS_DEF_BUILDREGIONSPASS
+#include "fa4/Dialect/FA4/Transforms/Passes.h.inc"
+} // namespace mlir::fa4
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+/// Replaces `op` by one with a further function, which changes nothing.
+template <typename Op>
+static Op addFunction(Op op, bool isScore) {
+  OperationState state(op.getLoc(), op->getName(), op->getOperands(),
+                       op->getResultTypes(), op->getAttrs());
+  for (Region &region : op->getRegions())
+    state.addRegion()->takeBody(region);
+  state.addRegion();
+  ScalarBuilder b(op.getLoc(), op);
+  Operation *wider = b.create(state);
+  op->replaceAllUsesWith(wider);
+  op.erase();
+
+  SmallVector<Type> types(ScalarFunction::kIndices, b.getI32Type());
+  if (isScore)
+    types.insert(types.begin(), b.getF32Type());
+  Block *body = b.createBlock(&wider->getRegions().back(), {}, types,
+                              SmallVector<Location>(types.size(), b.getLoc()));
+  YieldOp::create(b, isScore ? body->getArgument(0) : b.i1(true));
+  return cast<Op>(wider);
+}
+
+static Value readBroadcast(ScalarBuilder &b, Value tensor,
+                           ScalarFunction function) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(tensor.getType()).getShape();
+  SmallVector<Value> indices;
+  for (auto [index, size] :
+       llvm::zip(function.getIndices().take_back(shape.size()), shape))
+    indices.push_back(b.createOrFold<arith::IndexCastOp>(
+        b.getIndexType(), size == 1 ? b.i32(0) : index));
+  return tensor::ExtractOp::create(b, tensor, indices);
+}
+
+static AttentionOp buildScore(AttentionOp op) {
+  if (!op.getRuntimeScale() && !op.getSoftcap() && !op.getBias())
+    return op;
+  if (!op.getScoreMod())
+    op = addFunction(op, /*isScore=*/true);
+  ScalarFunction function = op.getScoreMod();
+  ScalarBuilder b(op.getLoc(), &function.getBody().front());
+  Value score = function.getScore();
+  auto uses = llvm::to_vector(llvm::make_pointer_range(score.getUses()));
+
+  if (Value scale = op.takeKeyword("scale")) {
+    op.setScaleAttr(b.getF32FloatAttr(1));
+    score = arith::MulFOp::create(b, score, readBroadcast(b, scale, function));
+  }
+  if (Attribute softcap = op.removeSoftcapAttr()) {
+    Value cap = arith::ConstantOp::create(b, cast<FloatAttr>(softcap));
+    Value ratio = arith::DivFOp::create(b, score, cap);
+    score = arith::MulFOp::create(b, math::TanhOp::create(b, ratio), cap);
+  }
+  if (Value tensor = op.takeKeyword("bias")) {
+    Value bias = readBroadcast(b, tensor, function);
+    if (!bias.getType().isF32())
+      bias = arith::ExtFOp::create(b, b.getF32Type(), bias);
+    score = arith::AddFOp::create(b, score, bias);
+  }
+  for (OpOperand *use : uses)
+    use->set(score);
+  return op;
+}
+
+/// Makes the op's mask keep only what `build` also does.
+template <typename Op>
+static Op narrowMask(Op op,
+                     function_ref<Value(ScalarBuilder &, ScalarFunction)> build) {
+  if (!op.getMaskMod())
+    op = addFunction(op, /*isScore=*/false);
+  ScalarFunction function = op.getMaskMod();
+  Operation *yield = &function.getBody().back();
+  ScalarBuilder b(op.getLoc(), yield);
+  Value old = function.getResult();
+  yield->setOperand(0, b.bitAnd(build(b, function), old));
+  if (Operation *keepsAll = old.getDefiningOp();
+      keepsAll && keepsAll->use_empty() && op->isAncestor(keepsAll))
+    keepsAll->erase();
+  return op;
+}
+
+template <typename Op>
+static Op buildMaskTensor(Op op) {
+  Value mask = op.takeKeyword("mask");
+  if (!mask)
+    return op;
+  return narrowMask(op, [&](ScalarBuilder &b, ScalarFunction function) {
+    Value keep = readBroadcast(b, mask, function);
+    if (keep.getType().isInteger(1))
+      return keep;
+    return b.differ(keep, Value(arith::ConstantIntOp::create(b, 0, 8)));
+  });
+}
+
+static AttentionOp buildWindow(AttentionOp op) {
+  bool isTopLeft = op.getAlign() == "top_left";
+  SmallVector<int64_t, 2> sizes(op.getWindow().value_or(ArrayRef<int64_t>()));
+  sizes.resize(2, -1);
+  if (op.getCausal())
+    sizes[1] = 0;
+  op.removeAlignAttr();
+  op.removeWindowAttr();
+  op.removeCausalAttr();
+
+  for (bool isLeft : {true, false}) {
+    int64_t size = sizes[isLeft ? 0 : 1];
+    if (size < 0 || size >= INT32_MAX)
+      continue;
+    op = narrowMask(op, [&](ScalarBuilder &b, ScalarFunction function) {
+      Value position = function.getQuery(), key = function.getKey();
+      if (!isTopLeft)
+        position =
+            b.add(position, Value(QueryOffsetOp::create(b, b.getI32Type(), function.getBatch())));
+      if (size == 0)
+        return isLeft ? b.atMost(position, key) : b.atMost(key, position);
+      return b.atMost(isLeft ? b.sub(position, key) : b.sub(key, position),
+                      size);
+    });
+  }
+  return op;
+}
+
+AttentionOp fa4::buildRegions(AttentionOp op) {
+  return buildWindow(buildMaskTensor(buildScore(op)));
+}
+
+ClassifyOp fa4::buildRegions(ClassifyOp op) { return buildMaskTensor(op); }
+
+namespace {
+
+struct BuildRegions : fa4::impl::BuildRegionsPassBase<BuildRegions> {
+  void runOnOperation() override {
+    getOperation()->walk([](AttentionOp op) { buildRegions(op); });
+    getOperation()->walk([](ClassifyOp op) { buildRegions(op); });
+  }
+};
+
+} // namespace
