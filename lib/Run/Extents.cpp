@@ -2,6 +2,8 @@
 
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/Host/IR/Host.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -10,11 +12,12 @@ using namespace mlir::fa4;
 using Axes = SmallVector<Extent>;
 
 static constexpr int64_t kDefaultPageSize = 16, kDefaultParts = 3;
+static constexpr Extent kScoreAxes[] = {Extent::Batch, Extent::Heads,
+                                        Extent::Queries, Extent::Keys};
 
 static Axes getBroadcastAxes(Value tensor) {
   ArrayRef<int64_t> shape = cast<ShapedType>(tensor.getType()).getShape();
-  Axes axes = {Extent::Batch, Extent::Heads, Extent::Queries, Extent::Keys};
-  axes.erase(axes.begin(), axes.end() - shape.size());
+  Axes axes(ArrayRef(kScoreAxes).take_back(shape.size()));
   for (auto [axis, size] : llvm::zip(axes, shape))
     if (size == 1)
       axis = Extent::Other;
@@ -50,6 +53,10 @@ static Axes getAxes(AttentionOp op, Value operand) {
     return {Extent::Pages, Extent::PageSize};
   return op.getCuSeqlensK() ? Axes{Extent::KeyTokens}
                             : Axes{Extent::Batch, Extent::Keys};
+}
+
+static Axes getAxes(ClassifyOp op, Value operand) {
+  return operand == op.getMask() ? getBroadcastAxes(operand) : Axes();
 }
 
 static Axes getAxes(MergeOp op, Value operand) {
@@ -95,7 +102,7 @@ Axes fa4::getIndexedAxes(Value tensor) {
   for (Operation *user : tensor.getUsers()) {
     Axes axes =
         TypeSwitch<Operation *, Axes>(user)
-            .Case<AttentionOp, MergeOp, AppendOp, QuantizeOp, DequantizeOp,
+            .Case<AttentionOp, ClassifyOp, MergeOp, AppendOp, QuantizeOp, DequantizeOp,
                   MeanOp>([&](auto op) { return getAxes(op, tensor); })
             .Default(Axes());
     if (!axes.empty())
@@ -112,6 +119,8 @@ static bool feedsQueries(Value value) {
            if (auto attention = dyn_cast<AttentionOp>(user))
              return &use == &attention.getQueryMutable() ||
                     use.get() == attention.getQueryTerm();
+           if (isa<ClassifyOp>(user))
+             return use.getOperandNumber() == 0;
            if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)
              return true;
            return isa<QuantizeOp, DequantizeOp, ProjectOp, MeanOp>(user) &&
@@ -128,7 +137,25 @@ static bool isQuery(BlockArgument input) {
   return feedsQueries(input);
 }
 
+/// An axis of a captured tensor counts whatever index a region reads it by.
+static std::optional<Extent> getCapturedExtent(Value input, size_t axis) {
+  std::optional<Extent> found;
+  for (Operation *user : input.getUsers()) {
+    auto read = dyn_cast<tensor::ExtractOp>(user);
+    if (!read || !isa<AttentionOp, ClassifyOp>(read->getParentOp()))
+      continue;
+    auto cast = read.getIndices()[axis].getDefiningOp<arith::IndexCastOp>();
+    for (auto [index, extent] : llvm::zip(
+             ScalarFunction(read->getBlock()).getIndices(), kScoreAxes))
+      if (cast && cast.getIn() == index)
+        found = std::max(found.value_or(extent), extent);
+  }
+  return found;
+}
+
 static Extent getExtent(BlockArgument input, size_t axis) {
+  if (std::optional<Extent> extent = getCapturedExtent(input, axis))
+    return *extent;
   if (Axes axes = getIndexedAxes(input); !axes.empty())
     return axis < axes.size() ? axes[axis] : Extent::Other;
   auto type = cast<ShapedType>(input.getType());

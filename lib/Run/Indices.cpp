@@ -22,7 +22,10 @@ public:
     }
     if (!isa<AttentionOp, QuantizeOp, MeanOp>(user))
       return false;
-    Extent first = getIndexedAxes(input).front();
+    SmallVector<Extent> axes = getIndexedAxes(input);
+    if (axes.empty())
+      return false;
+    Extent first = axes.front();
     auto attention = dyn_cast<AttentionOp>(user);
     if (attention && input == attention.getPageTable())
       fillDistinct(extents.get(Extent::Pages));

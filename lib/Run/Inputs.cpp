@@ -6,6 +6,7 @@
 #include "Npy.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/Host/IR/Host.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <random>
@@ -102,6 +103,22 @@ static void randomize(HostTensor &tensor, Value input,
     fill(std::normal_distribution());
 }
 
+static bool isCaptured(Value input) {
+  return llvm::any_of(input.getUsers(), llvm::IsaPred<tensor::ExtractOp>);
+}
+
+/// A few runs of small numbers serve as ids, lengths and indices alike.
+static void fillRuns(HostTensor &tensor, std::mt19937_64 &random) {
+  constexpr uint64_t kMeanRun = 64, kValues = 4;
+  size_t bytes = tensor.getElementBytes();
+  uint64_t value = random() % kValues;
+  for (size_t i = 0, end = tensor.getNumElements(); i < end; ++i) {
+    if (random() % kMeanRun == 0)
+      value = random() % kValues;
+    std::memcpy(&tensor.getBytes()[i * bytes], &value, bytes);
+  }
+}
+
 static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
                                         const Extents &extents,
                                         std::mt19937_64 &random) {
@@ -115,7 +132,11 @@ static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
     return tensor;
   if (!element.isInteger() || tensor->getElementBytes() == 1)
     randomize(*tensor, input, random);
-  else if (failed(inventIndices(*tensor, input, extents, random)))
+  else if (succeeded(inventIndices(*tensor, input, extents, random)))
+    return tensor;
+  else if (isCaptured(input))
+    fillRuns(*tensor, random);
+  else
     return makeError("{0} needs --input, since no fa4 op says what its "
                      "indices mean",
                      label);

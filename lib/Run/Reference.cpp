@@ -62,7 +62,7 @@ static LogicalResult lowerToLLVM(ModuleOp module) {
   dense.bufferizeFunctionBoundaries = true;
   dense.functionBoundaryTypeConversion =
       bufferization::LayoutMapOption::IdentityLayoutMap;
-  // Otherwise rounding to bf16 calls a helper that many systems lack.
+  // Otherwise each rounding to bf16 may call a slow helper.
   arith::ArithExpandOpsPassOptions expand;
   expand.includeBf16 = true;
 
@@ -128,6 +128,16 @@ static void *allocateOrExit(size_t bytes) {
                               " more bytes than there are; use smaller sizes");
 }
 
+/// On an x86 without bf16, LLVM calls this even to pass one through a branch,
+/// and many systems lack it. The result goes in the low half of a float.
+template <typename Wide>
+static float roundToBf16(Wide value) {
+  APFloat rounded(value);
+  bool losesInfo;
+  rounded.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &losesInfo);
+  return rounded.bitcastToAPInt().zext(32).bitsToFloat();
+}
+
 static Expected<std::unique_ptr<ExecutionEngine>> jit(ModuleOp module) {
   if (failed(lowerToLLVM(module)))
     return makeError("cannot lower the reference");
@@ -142,9 +152,11 @@ static Expected<std::unique_ptr<ExecutionEngine>> jit(ModuleOp module) {
   if (!engine)
     return engine;
   (*engine)->registerSymbols([](llvm::orc::MangleAndInterner mangle) {
+    using Symbol = llvm::orc::ExecutorSymbolDef;
     return llvm::orc::SymbolMap{
-        {mangle("malloc"),
-         llvm::orc::ExecutorSymbolDef::fromPtr(&allocateOrExit)}};
+        {mangle("malloc"), Symbol::fromPtr(&allocateOrExit)},
+        {mangle("__truncsfbf2"), Symbol::fromPtr(&roundToBf16<float>)},
+        {mangle("__truncdfbf2"), Symbol::fromPtr(&roundToBf16<double>)}};
   });
   // Compilation is lazy, and must happen while `optimize` lives.
   if (Error error = (*engine)->lookup(kName).takeError())

@@ -34,32 +34,6 @@ def test_nvfp4_accuracy(device, q_offset, k_offset, least):
     assert (cosine(plain, expected) >= least) == (not q_offset and not k_offset)
 
 
-def calibrated_reference(q, k, v, format, *, causal, scale):
-    """Float64 attention on what calibration should make of Q and K."""
-
-    def centre(x):
-        mean = x.astype(np.float64).mean(axis=1, keepdims=True).astype(np.float32)
-        centred = x.astype(np.float32) - mean
-        rounded = np.empty(x.shape)
-        for batch, head in np.ndindex(x.shape[0], x.shape[2]):
-            part = reference.quantize(centred[batch, :, head], format)
-            rounded[batch, :, head] = reference.values(part)
-        return mean, centred, rounded
-
-    group = q.shape[2] // k.shape[2]
-    k, v = (x.repeat(group, axis=2) for x in (k, reference.values(v)))
-    (q_mean, _, q_rounded), (k_mean, k_centred, k_rounded) = centre(q), centre(k)
-    # Three dot products in one.
-    parts = (
-        np.broadcast_arrays(q_rounded, q_mean, q),
-        np.broadcast_arrays(k_rounded, k_centred, k_mean),
-    )
-    wide_q, wide_k = (
-        np.concatenate([x.astype(np.float64) for x in side], axis=-1) for side in parts
-    )
-    return reference.attention(wide_q, wide_k, v, causal=causal, scale=scale)
-
-
 @pytest.mark.parametrize(
     ("format", "v_format", "dim", "dtype", "causal", "scale"),
     [
@@ -81,7 +55,9 @@ def test_against_a_model_of_it(device, format, v_format, dim, dtype, causal, sca
     q, k, v = offset_qkv(1, 2, 2, 128, 512, heads=4, kv_heads=2, dim=dim, dtype=dtype)
     v = reference.quantize(v, v_format) if v_format else v
     out, lse = device.attention(q, k, v, qk_format=format, causal=causal, scale=scale)
-    expected, expected_lse = calibrated_reference(q, k, v, format, causal=causal, scale=scale)
+    expected, expected_lse = reference.calibrated_attention(
+        q, k, v, format, causal=causal, scale=scale
+    )
     assert out.dtype == dtype
     bound = reference.FP8_P_BOUND if v_format == "fp8" else reference.BOUNDS[BF16]
     reference.assert_output_close(out, expected, bound)

@@ -1,6 +1,5 @@
 """Windows, mask tensors, mask_mod, and the examples."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +8,12 @@ import pytest
 import fa4_mlir as fa4
 import reference
 import serving
+import variants
 from reference import BF16, BOUNDS, random_qkv
 from serving import dense, int32, operands, packed, padded, paged
 from test_cases import needles
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-sys.path.append(str(EXAMPLES))
-
-import variants  # noqa: E402
-
 DECODE_AND_PREFILL = pytest.mark.parametrize("queries", [1, 150])
 WINDOW = 100, 30
 

@@ -105,6 +105,7 @@ Value fa4::evaluate(ScalarBuilder &b, ScalarFunction function, Value wanted,
       result = arith::IndexCastOp::create(here, dim.getType(), extent);
     } else {
       result = here.clone(*op, values)->getResult(0);
+      guardDivision(result.getDefiningOp());
     }
     values.map(op->getResult(0), result);
   }

@@ -158,6 +158,9 @@ private:
       return constant == 0 ? base
                            : arith::AddFOp::create(e, base, e.f32(constant));
     }
+    if (isa<arith::FloorDivSIOp>(inner) && type.isInteger(32))
+      if (int64_t divisor = getConstantIntValue(x[1]).value_or(0); divisor > 0)
+        return divideDown(x[0], divisor);
     if (Value result = approximate(e, inner, x))
       return result;
     bool isInexact = type.isF32() && inexact.contains(inner->getResult(0));
@@ -170,6 +173,17 @@ private:
       copy->setAttr("fastmath", e.getAttr<arith::FastMathFlagsAttr>(
                                     arith::FastMathFlags::contract));
     return copy->getResult(0);
+  }
+
+  /// Upstream's expansion is for a divisor of any sign.
+  Value divideDown(Value x, int64_t divisor) {
+    auto shift = [&](int64_t bits) -> Value {
+      return arith::ShRSIOp::create(e, x, e.i32(bits));
+    };
+    if (llvm::isPowerOf2_64(divisor))
+      return shift(llvm::Log2_64(divisor));
+    Value sign = shift(31);
+    return e.bitXor(e.div(e.bitXor(x, sign), divisor), sign);
   }
 
   Value divide(Value x, Value y) {

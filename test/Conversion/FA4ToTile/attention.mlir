@@ -26,9 +26,10 @@
 // CHECK:      %[[END:.+]]:3 = scf.for {{.*}} iter_args(%[[MAX:.+]] = %{{.+}}, %[[SUMS:.+]] = %{{.+}}, %[[O:.+]] = %{{.+}}) ->
 // CHECK:        %[[K:.+]] = fa4_tile.load "k" %arg1{{.*}} -> tensor<32x80xbf16>
 // CHECK:        %[[S:.+]] = fa4_tile.dot "qk" %[[Q]], %[[K]] transposed :
-// CHECK:        %[[LENGTHS:.+]] = fa4_tile.iota
+// CHECK:        %[[QUERIES:.+]] = fa4_tile.iota
+// CHECK:        %[[LENGTHS:.+]] = fa4_tile.map (%[[QUERIES]],
 // CHECK:        %[[MASK:.+]] = fa4_tile.prefix_mask %[[LENGTHS]]
-// CHECK:        %[[SEEN:.+]] = arith.select %[[MASK]], %[[S]],
+// CHECK:        %[[SEEN:.+]] = fa4_tile.mask %[[S]], %[[MASK]] pending
 // CHECK:        fa4_tile.reduce "max" kind max %[[SEEN]]
 // CHECK:        %[[NEW_MAX:.+]] = fa4_tile.running_max %[[MAX]],
 // CHECK:        %[[GAP:.+]] = arith.subf %[[MAX]], %[[NEW_MAX]]

@@ -81,9 +81,46 @@ func.func @f(%v: !fa4_tile.view<?x64xf32>) {
 
 // -----
 
-func.func @f(%v: !fa4_tile.view<f16>) {
-  // expected-error @below {{must be 32-bit float or 32-bit signless integer, but got 'f16'}}
-  %x = fa4_tile.load_scalar %v : !fa4_tile.view<f16>
+func.func @f(%r: tensor<4xi32>) {
+  // expected-error @below {{expected inputs with the result's shape or its rows, got 'tensor<4xi32>' for 'tensor<8x8xi32>'}}
+  %x = fa4_tile.map (%r) : (tensor<4xi32>) -> tensor<8x8xi32> {
+  ^bb0(%column: i32, %row: i32):
+    fa4_tile.yield %row : i32
+  }
+  return
+}
+
+// -----
+
+func.func @f(%r: tensor<4xi32>) {
+  // expected-error @below {{expected a region that takes 'i32', 'i32', got 'i32'}}
+  %x = fa4_tile.map (%r) : (tensor<4xi32>) -> tensor<4xi32> {
+  ^bb0(%row: i32):
+    fa4_tile.yield %row : i32
+  }
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @below {{expected a region that yields 'f32'}}
+  %x = fa4_tile.map () : () -> tensor<4x8xf32> {
+  ^bb0(%column: i32):
+    fa4_tile.yield %column : i32
+  }
+  return
+}
+
+// -----
+
+func.func @f() {
+  %x = fa4_tile.map () : () -> i32 {
+  ^bb0(%column: i32):
+    // expected-error @below {{cannot be in a 'fa4_tile.map', which computes one scalar at a time}}
+    %item = fa4_tile.work_item
+    fa4_tile.yield %item : i32
+  }
   return
 }
 

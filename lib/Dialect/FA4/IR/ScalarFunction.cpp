@@ -1,8 +1,8 @@
-// Verifies `score_mod` and `mask_mod`.
+// What a `score_mod` or a `mask_mod` may hold.
 
 #include "Verifiers.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -111,4 +111,25 @@ LogicalResult fa4::verifyScalarFunctions(Operation *op) {
       return failure();
   }
   return success();
+}
+
+void fa4::guardDivision(Operation *op) {
+  bool isSigned = isa<arith::DivSIOp, arith::RemSIOp, arith::FloorDivSIOp,
+                      arith::CeilDivSIOp>(op);
+  if (!isSigned && !isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
+    return;
+  ScalarBuilder b(op->getLoc(), op);
+  Value dividend = op->getOperand(0), divisor = op->getOperand(1);
+  Type type = divisor.getType();
+  unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  auto constant = [&](const APInt &n) -> Value {
+    return arith::ConstantOp::create(b, b.getIntegerAttr(type, n));
+  };
+  Value fails = b.equal(divisor, constant(APInt::getZero(bits)));
+  if (isSigned) {
+    Value isLeast = b.equal(dividend, constant(APInt::getSignedMinValue(bits)));
+    Value negates = b.equal(divisor, constant(APInt::getAllOnes(bits)));
+    fails = b.bitOr(b.bitAnd(isLeast, negates), fails);
+  }
+  op->setOperand(1, b.select(fails, constant(APInt(bits, 1)), divisor));
 }

@@ -18,35 +18,6 @@ static Value readOrZero(ReferenceBuilder &b, Value tensor, ValueRange indices) {
   return b.onlyIf(isInside, [&] { return b.read(tensor, indices); }, zero);
 }
 
-/// A CPU traps on the quotients that do not exist. Those divide by 1 instead.
-static void guardDivision(ReferenceBuilder &b, Operation *op) {
-  bool isSigned = isa<arith::DivSIOp, arith::RemSIOp, arith::FloorDivSIOp,
-                      arith::CeilDivSIOp>(op);
-  if (!isSigned &&
-      !isa<arith::DivUIOp, arith::RemUIOp, arith::CeilDivUIOp>(op))
-    return;
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(op);
-  Value dividend = op->getOperand(0), divisor = op->getOperand(1);
-  Type type = divisor.getType();
-  unsigned bits = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
-  auto constant = [&](const APInt &n) -> Value {
-    return arith::ConstantOp::create(b, b.getIntegerAttr(type, n));
-  };
-  auto is = [&](Value x, const APInt &n) -> Value {
-    return arith::CmpIOp::create(b, arith::CmpIPredicate::eq, x, constant(n));
-  };
-  Value traps = is(divisor, APInt::getZero(bits));
-  if (isSigned) {
-    Value isLeast = is(dividend, APInt::getSignedMinValue(bits));
-    Value overflows =
-        arith::AndIOp::create(b, isLeast, is(divisor, APInt::getAllOnes(bits)));
-    traps = arith::OrIOp::create(b, traps, overflows);
-  }
-  op->setOperand(
-      1, arith::SelectOp::create(b, traps, constant(APInt(bits, 1)), divisor));
-}
-
 Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function,
                           ValueRange arguments, Value queryOffset) {
   IRMapping values;
@@ -59,7 +30,7 @@ Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function,
           read.getIndices(), [&](Value i) { return values.lookupOrDefault(i); });
       values.map(read.getResult(), readOrZero(b, read.getTensor(), indices));
     } else {
-      guardDivision(b, b.clone(op, values));
+      guardDivision(b.clone(op, values));
     }
   }
   return values.lookupOrDefault(function.getResult());

@@ -22,7 +22,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a", features = "+ptx86">] {{
       {tiles}
       %lengths = fa4_tile.iota %n{DEPTH} : tensor<128xi32>
       %mask = fa4_tile.prefix_mask %lengths : tensor<128xi32> -> tensor<128x8xi1>
-      %x = arith.select %mask, %t{DEPTH}, %t0 : tensor<128x8xi1>, {TILE}
+      %x = fa4_tile.mask %t{DEPTH}, %mask pending %n{DEPTH} : {TILE}, tensor<128x8xi1>
       fa4_tile.store "y" %x, %y[%c0, %c0] axis 0 : {TILE} -> !view
     }}
   }}

@@ -62,8 +62,8 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
     A region takes the batch entry, the head, `i` and `j` as i32, after the f32
     score if it has one. It holds scalar `arith` and `math`, `fa4.query_offset`,
     and `tensor.extract` and `tensor.dim` of tensors from outside it. There an
-    element that is out of range reads as zero. The result is unspecified if it
-    divides an integer by zero, or a comparison that is affine in `j` overflows.
+    element that is out of range reads as zero. A division of an integer by
+    zero gives some value, and so does an affine comparison that overflows.
 
     The keyword operands `query_term`, `[batch, heads, queries]`, and
     `key_term`, `[batch, heads, keys]`, are finite f32 values that are added to
