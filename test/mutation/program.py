@@ -52,7 +52,11 @@ class Instruction:
 def read_ops(pipe_ir):
     """Lines count from 0."""
     ops, depths, slots, inside, outline, role = [], {}, {}, [], [], None
+    in_map = False
     for line, text in enumerate(map(str.strip, pipe_ir.splitlines())):
+        if in_map or "fa4_tile.map" in text:
+            in_map = text != "}"
+            continue
         # Sibling regions reuse names.
         slots.pop(text.split(" ")[0], None)
         if text.startswith("fa4_tile.kernel"):

@@ -210,3 +210,21 @@ def test_every_kind_of_mask_combines_by_and_over_split_keys(device):
     masks = {"causal": True, "window": (300, 50), "mask": mask}
     qkv = random_qkv(1, 200, 600)
     device.check(*qkv, **masks, mask_mod=lambda b, h, i, j: (i + j + h) % 3 != 0, num_splits=3)
+
+
+def solver_limits():
+    wide, extreme = np.int64([150_000_001, 2**63 - 1]), int32([2**31 - 1, -(2**31)])
+    return {
+        "the key cancels": lambda b, h, i, j: j <= (i + j - j) // 2,
+        "int64": lambda b, h, i, j: (j * 1_000_000 < wide[h]) & (j <= wide[1 + b]),
+        "int32": lambda b, h, i, j: (j - i < extreme[h]) | (i - j > extreme[1 - h]),
+        "zero divisor": lambda b, h, i, j: (h == 0) | (j % h == 0),
+        "many ranges": lambda b, h, i, j: (j <= i) ^ (j < 140) ^ (i > 200) ^ (3 * j > i),
+    }
+
+
+@pytest.mark.parametrize("name", solver_limits())
+def test_masks_at_the_limits_of_the_solver(device, name):
+    mask_mod = solver_limits()[name]
+    with np.errstate(divide="ignore"):
+        device.check(*random_qkv(queries=270, keys=300, dim=64), mask_mod=mask_mod)

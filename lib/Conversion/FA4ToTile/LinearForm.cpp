@@ -101,7 +101,7 @@ std::optional<int64_t> LinearForms::getDirection(const LinearForm &form) const {
   int64_t direction = 0;
   for (auto [value, factor] : form.terms) {
     std::optional<int64_t> own = varies(value) ? directions.lookup(value) : 0;
-    if (!own || direction * *own * factor < 0)
+    if (!own || usesKey(value) || direction * *own * factor < 0)
       return std::nullopt;
     if (*own != 0)
       direction = *own * factor > 0 ? 1 : -1;
