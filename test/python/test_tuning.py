@@ -76,9 +76,9 @@ def test_one_tiles_mma_runs_under_the_others_softmax(chip):
 
 def test_masks_are_built_only_for_tiles_that_need_them():
     assert executed(count("sm_100a", 1024), "bmsk") == 0
-    # The first Q tile of a pair meets the diagonal in two key tiles, the second in one.
+    # A work item's 256 queries meet the diagonal in two key tiles.
     warps, words = 1024 // WARP, 4
-    assert executed(count("sm_100a", 1024, causal=True), "bmsk") == warps * words * 3 // 2
+    assert executed(count("sm_100a", 1024, causal=True), "bmsk") == warps * words * 2
 
 
 def test_rising_logits_need_the_rescale(device):
