@@ -100,11 +100,11 @@ static Axes getAxes(MeanOp op, Value operand) {
 
 Axes fa4::getIndexedAxes(Value tensor) {
   for (Operation *user : tensor.getUsers()) {
-    Axes axes =
-        TypeSwitch<Operation *, Axes>(user)
-            .Case<AttentionOp, ClassifyOp, MergeOp, AppendOp, QuantizeOp, DequantizeOp,
-                  MeanOp>([&](auto op) { return getAxes(op, tensor); })
-            .Default(Axes());
+    Axes axes = TypeSwitch<Operation *, Axes>(user)
+                    .Case<AttentionOp, ClassifyOp, MergeOp, AppendOp,
+                          QuantizeOp, DequantizeOp, MeanOp>(
+                        [&](auto op) { return getAxes(op, tensor); })
+                    .Default(Axes());
     if (!axes.empty())
       return axes;
   }
@@ -145,8 +145,8 @@ static std::optional<Extent> getCapturedExtent(Value input, size_t axis) {
     if (!read || !isa<AttentionOp, ClassifyOp>(read->getParentOp()))
       continue;
     auto cast = read.getIndices()[axis].getDefiningOp<arith::IndexCastOp>();
-    for (auto [index, extent] : llvm::zip(
-             ScalarFunction(read->getBlock()).getIndices(), kScoreAxes))
+    for (auto [index, extent] :
+         llvm::zip(ScalarFunction(read->getBlock()).getIndices(), kScoreAxes))
       if (cast && cast.getIn() == index)
         found = std::max(found.value_or(extent), extent);
   }

@@ -14,7 +14,8 @@ struct Element {
 } // namespace
 
 // DLPack 1.1 has codes for these; older headers lack the names.
-constexpr uint8_t kBool = 6, kFloat8E4M3 = 10, kFloat8E8M0 = 14, kFloat4E2M1 = 17;
+constexpr uint8_t kBool = 6, kFloat8E4M3 = 10, kFloat8E8M0 = 14,
+                  kFloat4E2M1 = 17;
 
 /// Indexed by `FA4RtElement`.
 static constexpr Element kElements[] = {

@@ -22,7 +22,8 @@ constexpr int64_t kMaxSplits = 1024;
 namespace {
 class AttentionTiler {
 public:
-  AttentionTiler(AttentionOp op, AttentionOperands &operands, const Chip &chip, SymbolTable &kernels)
+  AttentionTiler(AttentionOp op, AttentionOperands &operands, const Chip &chip,
+                 SymbolTable &kernels)
       : op(op), chip(chip), kernels(kernels), host(op), operands(operands),
         sequences(operands.sequences), mask(op.getMaskMod()),
         isPacked(op.getCuSeqlensQ()),
@@ -39,8 +40,9 @@ public:
     if (op.getTileMap())
       requireTileMap(host, sequences, op.getTileMap());
     if (!mask.isSolved())
-      tileMap = op.getTileMap() ? op.getTileMap()
-                                : launchClassifier(op, sequences, mask, kernels);
+      tileMap = op.getTileMap()
+                    ? op.getTileMap()
+                    : launchClassifier(op, sequences, mask, kernels);
 
     std::optional<int64_t> bound = findQueryBound();
     bool hasOnlyFew = bound && *bound <= kMaxDecodedQueries;

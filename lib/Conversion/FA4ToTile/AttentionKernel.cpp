@@ -40,7 +40,8 @@ public:
         element(op.getQuery().getType().getElementType()),
         item(findWorkItem(b, op, views, tiling)),
         access(b, op, views, tiling, item),
-        source(b, op, views, tiling, item, access), toLog2(source.getFactor()) {}
+        source(b, op, views, tiling, item, access), toLog2(source.getFactor()) {
+  }
 
   void build() {
     // A finite first maximum keeps rows without a visible key free of NaN.
@@ -79,7 +80,8 @@ private:
   /// e or 2 to the power of `gap`.
   Value raise(Value gap, bool isNatural) {
     if (isNatural)
-      gap = arith::MulFOp::create(b, gap, splat(llvm::numbers::log2e, gap.getType()));
+      gap = arith::MulFOp::create(b, gap,
+                                  splat(llvm::numbers::log2e, gap.getType()));
     return math::Exp2Op::create(b, gap);
   }
 

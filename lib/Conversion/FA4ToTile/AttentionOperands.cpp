@@ -54,7 +54,8 @@ static void check(HostBuilder &host, const Stored &operand, StringRef name,
 
 AttentionOperands::AttentionOperands(AttentionOp op)
     : q(op.getQuery()), k(op.getKey()), v(op.getValue()),
-      sequences(op, q.data, k.data), keyTerm(op.getKeyTerm()), sinks(op.getSinks()) {
+      sequences(op, q.data, k.data), keyTerm(op.getKeyTerm()),
+      sinks(op.getSinks()) {
   HostBuilder host(op);
   const Size &batch = sequences.batch;
   Size heads{host.index(op.getHeads()), "the heads"};

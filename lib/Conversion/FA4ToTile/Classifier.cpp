@@ -14,7 +14,8 @@ using namespace mlir::fa4::tile;
 
 constexpr int64_t kBlock = ClassifyOp::kBlock;
 
-static Value countKeyBlocks(HostBuilder &host, const SequenceOperands &operands) {
+static Value countKeyBlocks(HostBuilder &host,
+                            const SequenceOperands &operands) {
   return host.createOrFold<arith::CeilDivUIOp>(operands.capacity.value,
                                                host.index(kBlock));
 }
@@ -70,11 +71,13 @@ Value fa4::launchClassifier(Operation *op, const SequenceOperands &operands,
   };
   Value seen = countKeysUnless(0, "seen");
   Value hidden = countKeysUnless(count, "hidden");
-  Value classes = buildMap(b, kBlock, {seen, hidden}, [&](ArrayRef<Value> x, Value) {
-    Value own = b.select(b.equal(x[1], 0), ClassifyOp::kFull, ClassifyOp::kPartial);
-    own = b.select(b.equal(x[0], 0), ClassifyOp::kEmpty, own);
-    return arith::TruncIOp::create(b, b.getI8Type(), own);
-  });
+  Value classes =
+      buildMap(b, kBlock, {seen, hidden}, [&](ArrayRef<Value> x, Value) {
+        Value own =
+            b.select(b.equal(x[1], 0), ClassifyOp::kFull, ClassifyOp::kPartial);
+        own = b.select(b.equal(x[0], 0), ClassifyOp::kEmpty, own);
+        return arith::TruncIOp::create(b, b.getI8Type(), own);
+      });
   SmallVector<Value> indices = kernel.place;
   indices.push_back(column);
   StoreOp::create(b, "class", classes, output, indices, /*pieces=*/{},

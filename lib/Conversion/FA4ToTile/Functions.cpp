@@ -16,8 +16,8 @@ static SetVector<Value> getOuterValues(Region &region) {
 
 static void copyInto(Region &region, Value value) {
   auto b = OpBuilder::atBlockBegin(&region.front());
-  replaceAllUsesInRegionWith(value, b.clone(*value.getDefiningOp())->getResult(0),
-                             region);
+  replaceAllUsesInRegionWith(
+      value, b.clone(*value.getDefiningOp())->getResult(0), region);
 }
 
 static LogicalResult sinkInto(Region &region) {
@@ -61,7 +61,8 @@ static Value narrowIndex(ScalarBuilder &b, Value index) {
   if (auto cast = index.getDefiningOp<arith::IndexCastOp>();
       cast && cast.getIn().getType().getIntOrFloatBitWidth() <= 32)
     return narrow;
-  Value fits = b.below(index, Value(arith::ConstantIndexOp::create(b, INT32_MAX)));
+  Value fits =
+      b.below(index, Value(arith::ConstantIndexOp::create(b, INT32_MAX)));
   return b.select(fits, narrow, -1);
 }
 
@@ -133,9 +134,9 @@ Value fa4::buildMap(
   });
   Value result = body(scalars, block->getArgument(0));
   MapYieldOp::create(b, result);
-  map.getResult().setType(
-      shape.empty() ? result.getType()
-                    : RankedTensorType::get(shape, result.getType()));
+  map.getResult().setType(shape.empty()
+                              ? result.getType()
+                              : RankedTensorType::get(shape, result.getType()));
 
   for (Value outer : getOuterValues(region)) {
     if (outer.getDefiningOp<arith::ConstantOp>())

@@ -29,9 +29,10 @@ Value evaluate(ScalarBuilder &b, ScalarFunction function, Value wanted,
                const Point &point, const Captures &captures);
 
 /// Builds a `fa4_tile.map`, whose result is a scalar if `shape` is empty.
-/// `body` gets a scalar for each of `inputs`, where null stays null, and may use
-/// any other scalar or view as it is.
-Value buildMap(ScalarBuilder &b, ArrayRef<int64_t> shape, ArrayRef<Value> inputs,
+/// `body` gets a scalar for each of `inputs`, where null stays null, and may
+/// use any other scalar or view as it is.
+Value buildMap(ScalarBuilder &b, ArrayRef<int64_t> shape,
+               ArrayRef<Value> inputs,
                function_ref<Value(ArrayRef<Value> scalars, Value column)> body,
                StringRef anchor = {});
 

@@ -5,7 +5,8 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static Interval choose(ScalarBuilder &b, Value condition, Interval x, Interval y) {
+static Interval choose(ScalarBuilder &b, Value condition, Interval x,
+                       Interval y) {
   return {b.select(condition, x.first, y.first),
           b.select(condition, x.end, y.end)};
 }

@@ -1,6 +1,6 @@
 // Each warp lists the key tiles of one tile of rows, 32 at a time. A list holds
-// its two counts and the tiles that need the mask, and the others backwards from
-// its end, so that one pass places both.
+// its two counts and the tiles that need the mask, and the others backwards
+// from its end, so that one pass places both.
 
 #include "TileMap.h"
 
@@ -40,9 +40,8 @@ public:
     HostBuilder &host = launch.host;
     Value most = host.createOrFold<arith::CeilDivUIOp>(operands.capacity.value,
                                                        host.index(keys));
-    lists = kernel.addOutput(
-        b.getI32Type(),
-        host.createOrFold<arith::AddIOp>(most, host.index(kFirstTile)));
+    lists = kernel.addOutput(b.getI32Type(), host.createOrFold<arith::AddIOp>(
+                                                 most, host.index(kFirstTile)));
     kernel.findRows(WarpItemOp::create(b));
     RowsMask rowsMask(b, mask, kernel.captures, rows);
 
@@ -120,7 +119,8 @@ private:
 
   /// Lists the tiles of one class after the `count` so far, and gives the new
   /// count.
-  Value append(Value tile, Value classes, ClassifyOp::Class wanted, Value count) {
+  Value append(Value tile, Value classes, ClassifyOp::Class wanted,
+               Value count) {
     Value flags = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, classes,
                                         splat(b.i32(wanted)));
     auto counts = CountRowsOp::create(b, type, type, flags);
@@ -129,10 +129,11 @@ private:
     auto locate = [&](ArrayRef<Value> x, Value) {
       Value position = b.add(x[1], x[2]);
       return b.select(
-          x[0], isFull ? b.sub(last, position) : b.add(position, kFirstTile), -1);
+          x[0], isFull ? b.sub(last, position) : b.add(position, kFirstTile),
+          -1);
     };
-    auto indices = llvm::map_to_vector(kernel.place,
-                                       [&](Value i) { return splat(i); });
+    auto indices =
+        llvm::map_to_vector(kernel.place, [&](Value i) { return splat(i); });
     indices.push_back(
         buildMap(b, kWarpThreads, {flags, count, counts.getBefore()}, locate));
     ScatterOp::create(b, isFull ? "full" : "masked", tile, lists, indices);
@@ -163,7 +164,8 @@ KeyTiles fa4::readKeyTiles(ScalarBuilder &b, Value lists, const Rows &rows,
                            const Span &span, RowTiling tiling) {
   Value batch = share(b, lists, 0, rows.batch);
   Value head = share(b, lists, 1, b.div(rows.firstHead, tiling.heads));
-  Value row = numberRowTile(b, span, rows.batch, rows.firstQuery, tiling.queries);
+  Value row =
+      numberRowTile(b, span, rows.batch, rows.firstQuery, tiling.queries);
   auto read = [=](ScalarBuilder &b, ScalarBuilder::Int index) -> Value {
     Value own = b.i32(index);
     return LoadScalarOp::create(b, lists, ValueRange{batch, head, row, own},

@@ -70,9 +70,9 @@ private:
     if (++steps > kMaxSteps)
       return std::nullopt;
     if (isa<arith::AndIOp, arith::OrIOp>(op))
-      return join(isa<arith::AndIOp>(op) == wanted,
-                  {solve(op->getOperand(0), wanted),
-                   solve(op->getOperand(1), wanted)});
+      return join(
+          isa<arith::AndIOp>(op) == wanted,
+          {solve(op->getOperand(0), wanted), solve(op->getOperand(1), wanted)});
     if (isa<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
       return solve(op->getOperand(0), !wanted);
     if (isa<arith::XOrIOp>(op))
@@ -157,8 +157,9 @@ private:
       return std::nullopt;
     // x / d >= -r is x + d r >= 0, and x / d <= r is d r + d - 1 - x >= 0.
     int64_t slack = factor > 0 ? 0 : quotient->divisor - 1;
-    return solveNotNegative(
-        rest.times(quotient->divisor).plus(quotient->dividend, factor).plus(slack));
+    return solveNotNegative(rest.times(quotient->divisor)
+                                .plus(quotient->dividend, factor)
+                                .plus(slack));
   }
 
   Solution solveForQuery(const LinearForm &form) {
@@ -168,20 +169,22 @@ private:
 
   /// `factor * key + rest >= 0`.
   Solution solveForKey(int64_t factor, const LinearForm &rest) {
-    Value bound = factor > 0 ? buildBound(rest.times(-1).plus(factor - 1), factor)
-                             : buildBound(rest.plus(-factor), -factor);
+    Value bound = factor > 0
+                      ? buildBound(rest.times(-1).plus(factor - 1), factor)
+                      : buildBound(rest.plus(-factor), -factor);
     if (!bound)
       return std::nullopt;
-    return Condition{factor > 0 ? Condition::From : Condition::Below, bound, {}};
+    return Condition{
+        factor > 0 ? Condition::From : Condition::Below, bound, {}};
   }
 
   /// Whether `form` stays within 32 bits, as does a position near the diagonal.
   bool isPosition(const LinearForm &form) {
     return form.terms.size() <= 2 && llvm::isInt<28>(form.constant) &&
            llvm::all_of(form.terms, [&](auto &term) {
-             return term.second == 1 &&
-                    (term.first == function.getQuery() ||
-                     isa_and_nonnull<QueryOffsetOp>(term.first.getDefiningOp()));
+             return term.second == 1 && (term.first == function.getQuery() ||
+                                         isa_and_nonnull<QueryOffsetOp>(
+                                             term.first.getDefiningOp()));
            });
   }
 
@@ -243,8 +246,9 @@ static int64_t countRanges(const Condition &condition) {
   bool adds = condition.kind == Condition::Any;
   int64_t count = adds ? 0 : 1;
   for (const Condition &part : condition.parts)
-    count = std::min(adds ? count + countRanges(part) : count * countRanges(part),
-                     kMaxRanges + 1);
+    count =
+        std::min(adds ? count + countRanges(part) : count * countRanges(part),
+                 kMaxRanges + 1);
   return count;
 }
 

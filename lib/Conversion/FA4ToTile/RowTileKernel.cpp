@@ -58,8 +58,8 @@ void RowTileKernel::findRows(Value number) {
   rows.lastQuery =
       b.sub(b.min(b.add(rows.firstQuery, tiling.queries), span.count), 1);
   rows.queries = span.count;
-  Value hasWork = b.bitAnd(b.less(-1, rows.batch),
-                           b.less(rows.firstQuery, span.count));
+  Value hasWork =
+      b.bitAnd(b.less(-1, rows.batch), b.less(rows.firstQuery, span.count));
   rows.keys = b.select(hasWork, findKeys(b, index, key, rows.batch).count, 0);
 }
 

@@ -49,7 +49,8 @@ SmallVector<Interval> RowsMask::findRanges(Who who) {
   return findRanges(mask.condition, who);
 }
 
-SmallVector<Interval> RowsMask::findRanges(const Condition &condition, Who who) {
+SmallVector<Interval> RowsMask::findRanges(const Condition &condition,
+                                           Who who) {
   if (condition.kind == Condition::Below)
     return {{b.i32(0), getExtreme(condition, who)}};
   if (condition.kind == Condition::From)
@@ -145,7 +146,8 @@ Value RowsMask::buildTile(const Condition &condition, const Tile &tile) {
                                       b.add(tile.first, column));
                     });
   if (condition.value)
-    return buildPrefix(condition.value, condition.kind == Condition::From, tile);
+    return buildPrefix(condition.value, condition.kind == Condition::From,
+                       tile);
   Value keep = buildTile(condition.parts.front(), tile);
   for (const Condition &part : llvm::drop_begin(condition.parts)) {
     Value own = buildTile(part, tile);

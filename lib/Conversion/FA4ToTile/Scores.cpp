@@ -67,12 +67,15 @@ Value Scores::findFirstKey(Value iteration) {
 }
 
 Value Scores::modify(Value dots, Value firstKey) {
-  auto times = [&](Value x, Value y) { return b.createOrFold<arith::MulFOp>(x, y); };
+  auto times = [&](Value x, Value y) {
+    return b.createOrFold<arith::MulFOp>(x, y);
+  };
   Value scale = b.f32(op.getSoftmaxScale());
   Value factor = views.keyTerm ? scale : times(dotScale, scale);
   Value offset = b.sub(rows.keys, rows.queries);
   auto body = [&](ArrayRef<Value> x, Value column) {
-    Point point{item.batch, x[1], x[2], b.add(firstKey, column), offset, nullptr};
+    Point point{item.batch, x[1],   x[2], b.add(firstKey, column),
+                offset,     nullptr};
     point.score = times(x[0], x[3] ? times(x[3], factor) : factor);
     if (views.queryTerm) {
       Value term = access.loadQueryTerm(point.head, point.query);
@@ -85,7 +88,8 @@ Value Scores::modify(Value dots, Value firstKey) {
   };
   return buildMap(
       b, getTileType(dots).getShape(),
-      {dots, access.getHeads(), access.countQueries(b.i32(0)), rowScales}, body);
+      {dots, access.getHeads(), access.countQueries(b.i32(0)), rowScales},
+      body);
 }
 
 Value Scores::compute(Value iteration, Value firstKey) {

@@ -21,9 +21,9 @@ public:
   /// Hidden scores are minus infinity.
   Value compute(Value iteration, Value firstKey);
 
-  /// What takes these scores, short of the query's term, to powers of two. It is
-  /// positive, and may differ by row. Null if `modifiesScores`: they are then
-  /// the true ones.
+  /// What takes these scores, short of the query's term, to powers of two. It
+  /// is positive, and may differ by row. Null if `modifiesScores`: they are
+  /// then the true ones.
   Value getFactor() const { return toLog2; }
 
 private:

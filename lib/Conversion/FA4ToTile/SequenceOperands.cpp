@@ -12,8 +12,9 @@ void SequenceOperands::findSizes(HostBuilder &host) {
     return Size{host.createOrFold<arith::SubIOp>(size.value, one),
                 (name + "'s batch").str()};
   };
-  batch = index.queryOffsets ? countSequences(index.queryOffsets, "cu_seqlens_q")
-                             : host.size(query, 0, "q's batch");
+  batch = index.queryOffsets
+              ? countSequences(index.queryOffsets, "cu_seqlens_q")
+              : host.size(query, 0, "q's batch");
   if (index.keyOffsets)
     host.require(countSequences(index.keyOffsets, "cu_seqlens_k"), batch);
   if (index.kvLengths)
@@ -54,8 +55,9 @@ Value SequenceOperands::countRowTiles(HostBuilder &host, int64_t rows) const {
   if (!index.queryOffsets)
     return host.createOrFold<arith::CeilDivUIOp>(queries.value,
                                                  host.index(rows));
-  Value whole = host.createOrFold<arith::DivUIOp>(queries.value, host.index(rows));
+  Value whole =
+      host.createOrFold<arith::DivUIOp>(queries.value, host.index(rows));
   return host.createOrFold<arith::AddIOp>(
-      whole, host.createOrFold<arith::AddIOp>(batch.value,
-                                              host.index(kSpareTiles)));
+      whole,
+      host.createOrFold<arith::AddIOp>(batch.value, host.index(kSpareTiles)));
 }

@@ -10,8 +10,8 @@
 namespace mlir::fa4 {
 
 struct SequenceOperands {
-  /// Builds, before `op`, the checks that dynamic sizes agree. `query` and `key`
-  /// are as they lie in memory.
+  /// Builds, before `op`, the checks that dynamic sizes agree. `query` and
+  /// `key` are as they lie in memory.
   template <typename Op>
   SequenceOperands(Op op, Value query, Value key)
       : query(query), key(key), index{op.getKvLengths(), op.getPageTable(),
@@ -31,8 +31,8 @@ struct SequenceOperands {
     return index.queryOffsets || index.kvLengths || index.keyOffsets;
   }
 
-  /// How many tiles of `rows` queries a sequence has or, if they are packed, all
-  /// have as `findPackedTile` numbers them.
+  /// How many tiles of `rows` queries a sequence has or, if they are packed,
+  /// all have as `findPackedTile` numbers them.
   Value countRowTiles(HostBuilder &host, int64_t rows) const;
 
   Value query, key;

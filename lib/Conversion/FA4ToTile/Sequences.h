@@ -48,8 +48,8 @@ PackedTile findPackedTile(ScalarBuilder &b, Value offsets, Value total,
 
 /// The number of the tile of `rows` that holds a query of the sequence `batch`:
 /// as above if `span` is packed, and otherwise within the sequence.
-Value numberRowTile(ScalarBuilder &b, const Span &span, Value batch, Value query,
-                    int64_t rows);
+Value numberRowTile(ScalarBuilder &b, const Span &span, Value batch,
+                    Value query, int64_t rows);
 
 /// With fewer keys, a split would mostly wait for its first loads.
 constexpr int32_t kMinSplitKeys = 128;

@@ -98,8 +98,9 @@ template <typename Op>
 static LogicalResult lowerApproximate(Emitter &e, Op op) {
   if (failed(verifyUnpacked(op)))
     return failure();
-  e.set(op, mapElements(getOperands(e, op),
-                        [&](ArrayRef<Value> x) { return approximate(e, op, x); }));
+  e.set(op, mapElements(getOperands(e, op), [&](ArrayRef<Value> x) {
+          return approximate(e, op, x);
+        }));
   return success();
 }
 

@@ -79,7 +79,8 @@ private:
     bool hasColumns = fragment && fragment->type.getRank() == 2;
     levels[body.getArgument(0)] = hasColumns ? kColumn : kOnce;
     for (auto [argument, input] : llvm::zip(getArguments(), op.getInputs())) {
-      int64_t rank = tile::isTile(input) ? tile::getTileType(input).getRank() : 0;
+      int64_t rank =
+          tile::isTile(input) ? tile::getTileType(input).getRank() : 0;
       levels[argument] = std::array{kOnce, kRow, kElement}[rank];
       if (rank == 2)
         inexact.insert(argument);
@@ -104,7 +105,8 @@ private:
     for (auto [argument, input] : llvm::zip(getArguments(), op.getInputs())) {
       if (levels[argument] != level)
         continue;
-      int64_t index = level == kElement ? row * fragment->columns + column : row;
+      int64_t index =
+          level == kElement ? row * fragment->columns + column : row;
       get(argument, row) =
           isa<tile::ViewType>(input.getType()) ? input : e.get(input)[index];
     }
@@ -199,9 +201,11 @@ private:
   Value loadElement(tile::LoadScalarOp load, const Registers &x) {
     Value view = x.front();
     auto axes = llvm::to_vector(llvm::seq(load.getIndices().size()));
-    auto getLevel = [&](size_t axis) { return levels[load.getIndices()[axis]]; };
-    llvm::stable_sort(axes,
-                      [&](size_t a, size_t b) { return getLevel(a) < getLevel(b); });
+    auto getLevel = [&](size_t axis) {
+      return levels[load.getIndices()[axis]];
+    };
+    llvm::stable_sort(
+        axes, [&](size_t a, size_t b) { return getLevel(a) < getLevel(b); });
     Value pointer = getAddress(e, view, {}), inRange;
     int64_t bits = load.getType().getIntOrFloatBitWidth();
     for (size_t axis : axes) {
@@ -209,20 +213,23 @@ private:
       Value &isBelow = checks[{view, axis, index}];
       if (!isBelow)
         isBelow = e.below(index, e.getExtent(view, static_cast<int64_t>(axis)));
-      inRange = inRange ? share<arith::AndIOp>(isBelow.getType(), inRange, isBelow)
-                        : isBelow;
+      inRange = inRange
+                    ? share<arith::AndIOp>(isBelow.getType(), inRange, isBelow)
+                    : isBelow;
       Offset sum(e, index);
       bool isDense = axis + 1 == axes.size();
       Value &next = pointers[{pointer, axis, isDense ? sum.base : index}];
       if (!next) {
-        next = offsetBy(e, pointer,
-                        getByteOffset(e, view, axis, isDense ? sum.base : index));
+        next =
+            offsetBy(e, pointer,
+                     getByteOffset(e, view, axis, isDense ? sum.base : index));
         if (!(getLevel(axis) & kColumn))
           e.toHoist.append({next, inRange});
       }
       pointer = next;
       if (isDense)
-        pointer = offsetBy(e, next, static_cast<int32_t>(sum.constant * bits / 8));
+        pointer =
+            offsetBy(e, next, static_cast<int32_t>(sum.constant * bits / 8));
     }
     return loadIf(inRange ? inRange : e.i1(true), pointer, load.getType(),
                   load.getOtherwise() ? x.back() : nullptr);
@@ -232,7 +239,8 @@ private:
   /// a loop. `otherwise` may be null.
   Value loadIf(Value condition, Value pointer, Type type, Value otherwise) {
     unsigned bits = type.getIntOrFloatBitWidth();
-    Type own = e.getIntegerType(bits), word = e.getIntegerType(std::max(bits, 32u));
+    Type own = e.getIntegerType(bits),
+         word = e.getIntegerType(std::max(bits, 32u));
     Value start = otherwise ? e.bitcast(otherwise, own)
                             : arith::ConstantIntOp::create(e, own, 0);
     if (own != word)

@@ -42,10 +42,10 @@ static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
     Value count = countOwnColumns(e, fragment, length);
     // Pinned, so that the mask is built before the wait for the scores.
     for (int64_t word : llvm::seq(fragment.registersPerRow)) {
-      Value bits = e.inlineAsm("bmsk.clamp.b32 $0, 0, $1;", "=r,r",
-                               e.getI32Type(),
-                               e.max(e.sub(count, 32 * word), 0),
-                               /*pinned=*/!fragment.isInWarp())[0];
+      Value bits =
+          e.inlineAsm("bmsk.clamp.b32 $0, 0, $1;", "=r,r", e.getI32Type(),
+                      e.max(e.sub(count, 32 * word), 0),
+                      /*pinned=*/!fragment.isInWarp())[0];
       words.push_back(op.getInverted() ? e.bitXor(bits, -1) : bits);
     }
   }

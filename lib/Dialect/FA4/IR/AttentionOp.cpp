@@ -92,9 +92,10 @@ struct Axes {
                     {"cu_seqlens_k", op.getCuSeqlensK(), {"batch + 1"}}});
     if (failed(verifyShapes(op, tensors)))
       return failure();
-    return success(llvm::all_of(std::array{"bias", "mask"}, [&](StringRef name) {
-      return succeeded(verifyBroadcast(name, tensors));
-    }));
+    return success(
+        llvm::all_of(std::array{"bias", "mask"}, [&](StringRef name) {
+          return succeeded(verifyBroadcast(name, tensors));
+        }));
   }
 
   LogicalResult verifyBroadcast(StringRef name,
@@ -218,8 +219,8 @@ static LogicalResult verifyVariants(AttentionOp op) {
     return op.emitOpError(R"(expected align to be "bottom_right" or )")
            << R"("top_left", but got )" << op.getAlignAttr();
   if (Value bias = op.getBias();
-      bias && !isa<Float32Type, BFloat16Type, Float16Type>(
-                  getElementTypeOrSelf(bias)))
+      bias &&
+      !isa<Float32Type, BFloat16Type, Float16Type>(getElementTypeOrSelf(bias)))
     return op.emitOpError("expected bias to hold 'f32', 'bf16' or 'f16', but "
                           "got ")
            << getElementTypeOrSelf(bias);

@@ -18,9 +18,9 @@ static bool isScalar(Type type) {
 }
 
 static constexpr StringLiteral kMathFunctions[] = {
-    "absf", "ceil",  "copysign", "cos",  "exp",  "exp2",      "floor",
-    "fma",  "log",   "log1p",    "log2", "powf", "roundeven", "rsqrt",
-    "sin",  "sqrt",  "tanh",     "trunc"};
+    "absf",      "ceil",  "copysign", "cos",   "exp",  "exp2",
+    "floor",     "fma",   "log",      "log1p", "log2", "powf",
+    "roundeven", "rsqrt", "sin",      "sqrt",  "tanh", "trunc"};
 
 static bool isArithmetic(Operation *op) {
   if (auto narrow = dyn_cast<arith::TruncFOp>(op))
@@ -31,9 +31,7 @@ static bool isArithmetic(Operation *op) {
 }
 
 LogicalResult fa4::verifyScalarOp(Operation *op, StringRef function) {
-  auto refuse = [&] {
-    return op->emitOpError("cannot be in a ") << function;
-  };
+  auto refuse = [&] { return op->emitOpError("cannot be in a ") << function; };
   if (op->getNumRegions() > 0 || op->getNumSuccessors() > 0)
     return refuse() << ", which has no control flow; compute both values and "
                        "choose with 'arith.select'";

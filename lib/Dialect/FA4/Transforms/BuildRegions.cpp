@@ -79,8 +79,8 @@ static AttentionOp buildScore(AttentionOp op) {
 
 /// Makes the op's mask keep only what `build` also does.
 template <typename Op>
-static Op narrowMask(Op op,
-                     function_ref<Value(ScalarBuilder &, ScalarFunction)> build) {
+static Op
+narrowMask(Op op, function_ref<Value(ScalarBuilder &, ScalarFunction)> build) {
   if (!op.getMaskMod())
     op = addFunction(op, /*isScore=*/false);
   ScalarFunction function = op.getMaskMod();
@@ -125,7 +125,8 @@ static AttentionOp buildWindow(AttentionOp op) {
       Value position = function.getQuery(), key = function.getKey();
       if (!isTopLeft)
         position =
-            b.add(position, Value(QueryOffsetOp::create(b, b.getI32Type(), function.getBatch())));
+            b.add(position, Value(QueryOffsetOp::create(b, b.getI32Type(),
+                                                        function.getBatch())));
       if (size == 0)
         return isLeft ? b.atMost(position, key) : b.atMost(key, position);
       return b.atMost(isLeft ? b.sub(position, key) : b.sub(key, position),

@@ -91,7 +91,8 @@ Value AttentionReference::modify(Value score) {
     for (unsigned axis : llvm::seq(ScalarFunction::kIndices))
       arguments.push_back(narrow(linalg::IndexOp::create(b, axis)));
     Value keyCount = keys.getCount(sequence);
-    Value offset = arith::SubIOp::create(b, keyCount, queries.getCount(sequence));
+    Value offset =
+        arith::SubIOp::create(b, keyCount, queries.getCount(sequence));
     return inlineFunction(b, function, arguments, narrow(offset));
   };
   auto keepIf = [&](Value visible) {
@@ -153,13 +154,13 @@ Value AttentionReference::getTotals(Value weights, Value shifts) {
       [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
   if (!op.getSinks())
     return totals;
-  return b.generic({totals, {n, h, i}},
-                   {{op.getSinks(), {h}}, {shifts, {n, h, i}}},
-                   [&](ValueRange x) {
-                     Value weight = math::ExpOp::create(
-                         b, arith::SubFOp::create(b, x[0], x[1]));
-                     return arith::AddFOp::create(b, x[2], weight);
-                   });
+  return b.generic(
+      {totals, {n, h, i}}, {{op.getSinks(), {h}}, {shifts, {n, h, i}}},
+      [&](ValueRange x) {
+        Value weight =
+            math::ExpOp::create(b, arith::SubFOp::create(b, x[0], x[1]));
+        return arith::AddFOp::create(b, x[2], weight);
+      });
 }
 
 Value AttentionReference::getOutput(Value weights, Value totals, Value value) {

@@ -26,8 +26,9 @@ Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function,
     if (isa<QueryOffsetOp>(op)) {
       values.map(op.getResult(0), queryOffset);
     } else if (auto read = dyn_cast<tensor::ExtractOp>(op)) {
-      auto indices = llvm::map_to_vector(
-          read.getIndices(), [&](Value i) { return values.lookupOrDefault(i); });
+      auto indices = llvm::map_to_vector(read.getIndices(), [&](Value i) {
+        return values.lookupOrDefault(i);
+      });
       values.map(read.getResult(), readOrZero(b, read.getTensor(), indices));
     } else {
       guardDivision(b.clone(op, values));

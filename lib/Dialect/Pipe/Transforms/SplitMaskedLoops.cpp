@@ -91,8 +91,9 @@ static void recompute(OpBuilder &b, Value tile, IRMapping &copies) {
 
 static void branchAround(tile::MaskOp mask) {
   ScalarBuilder b(mask.getLoc(), mask);
-  auto branch = scf::IfOp::create(b, mask.getType(), b.less(0, mask.getPending()),
-                                  /*withElseRegion=*/true);
+  auto branch =
+      scf::IfOp::create(b, mask.getType(), b.less(0, mask.getPending()),
+                        /*withElseRegion=*/true);
   b.setInsertionPointToStart(branch.elseBlock());
   scf::YieldOp::create(b, mask.getSource());
   b.setInsertionPointToStart(branch.thenBlock());

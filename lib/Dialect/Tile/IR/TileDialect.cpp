@@ -143,7 +143,7 @@ static LogicalResult verifyInKernel(Operation *op) {
   for (Region &region : op->getRegions())
     for (Block &block : region)
       if (!isa<MapOp>(op))
-      llvm::append_range(types, block.getArgumentTypes());
+        llvm::append_range(types, block.getArgumentTypes());
   for (Type type : types) {
     if (isa<ViewType>(type))
       return op->emitOpError("cannot give a view; use the kernel's argument");

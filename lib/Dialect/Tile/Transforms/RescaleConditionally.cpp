@@ -14,8 +14,8 @@ static bool followsRunningMax(Value factors) {
   if (!exp)
     return false;
   auto scaled = exp.getOperand().getDefiningOp<arith::MulFOp>();
-  auto gap =
-      (scaled ? scaled.getLhs() : exp.getOperand()).getDefiningOp<arith::SubFOp>();
+  auto gap = (scaled ? scaled.getLhs() : exp.getOperand())
+                 .getDefiningOp<arith::SubFOp>();
   auto max = gap ? gap.getRhs().getDefiningOp<RunningMaxOp>() : nullptr;
   return max && max.getPrevious() == gap.getLhs();
 }
