@@ -2,6 +2,7 @@
 
 from ._append import append
 from ._attention import attention
+from ._backward import Gradients, attention_backward
 from ._merge import merge
 from ._module import compile
 from ._persist import persist
@@ -14,10 +15,12 @@ from ._tile_map import TileMap, tile_map
 from ._tracing import query_offset
 
 __all__ = [
+    "Gradients",
     "QuantizedTensor",
     "TileMap",
     "append",
     "attention",
+    "attention_backward",
     "compile",
     "merge",
     "persist",

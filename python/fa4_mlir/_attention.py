@@ -7,7 +7,7 @@ from . import _arguments, _index_checks, _modifiers, _plan_cache, _settings
 from ._arguments import Operand, flag, optional_flag, optional_integer
 from ._formats import lookup_format
 from ._geometry import Geometry
-from ._kinds import view_of
+from ._kinds import NeedsGradientError, needs_gradient, view_of
 from ._modifiers import DEFAULT_ALIGN, NO_WINDOW
 from ._module import compile_for
 from ._quantize import quantize
@@ -21,7 +21,7 @@ MAX_DECODE_QUERIES = 16
 _MAX_SPLITS = 1024
 
 
-class _Options(NamedTuple):
+class Options(NamedTuple):
     """The keywords that are not tensors, before they are checked."""
 
     causal: Any
@@ -71,7 +71,8 @@ def attention(
     """`softmax(scale * q @ k.T) @ v` for each sequence and head.
 
     A score goes through `scale`, `softcap`, `bias` and `score_mod` in that order. A key is
-    seen if `causal`, `window`, `mask` and `mask_mod` all keep it.
+    seen if `causal`, `window`, `mask` and `mask_mod` all keep it. PyTorch's autograd reaches
+    q, k, v, `bias` and `sinks`, within the limits of `attention_backward`.
 
     Args:
         q: `[batch, queries, heads, dim]`, bfloat16, float16 or a QuantizedTensor.
@@ -117,7 +118,8 @@ def attention(
         An array of q's kind and shape but with `dim_v`, or that and the log-sum-exp.
     """
     indices = kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k
-    if calibrate is not True and not flag(calibrate, "calibrate") and qk_format is not None:
+    plainly = calibrate is not True and not flag(calibrate, "calibrate")
+    if plainly and qk_format is not None and not needs_gradient(q, k, v, bias, sinks):
         q, k = _quantize_plainly(q, k, v, indices, qk_format)
         qk_format = None
     # It grows with every step, so it is checked here and kept out of the plan's key.
@@ -147,7 +149,7 @@ def attention(
             scale = None
     # K's offset moves all of a row's scores alike, which a plain softmax does not show.
     reads_offset = lse or not (softcap is sinks is score_mod is None)
-    options = _Options(
+    options = Options(
         causal,
         scale,
         max_seqlen_q,
@@ -160,9 +162,39 @@ def attention(
         lse,
         reads_offset,
     )
+    # Asking first would add a microsecond to every decode step.
+    try:
+        return run(q, k, v, indices, out, options, request, max_seqlen_k)
+    except NeedsGradientError:
+        if not needs_gradient(q, k, v, bias, sinks):
+            raise
+    # Only now, since it imports torch.
+    from . import _autograd
 
+    return _autograd.attention(q, k, v, indices, out, options, request, max_seqlen_k)
+
+
+def run(
+    q: Any,
+    k: Any,
+    v: Any,
+    indices: tuple[Any, ...],
+    out: Any,
+    options: Options,
+    request: _modifiers.Request | None,
+    max_seqlen_k: int | None,
+) -> Any:
+    """The rest of `attention`, once its functions are traced."""
+
+    def check_and_compile() -> _plan_cache.Call:
+        variant, views, output = check(q, k, v, indices, out, options, request, max_seqlen_k)
+        entry = compile_for(views[0], "q", write_mlir, variant)
+        return _plan_cache.Call(entry, views, [output, None] if lse else [output])
+
+    lse = options.return_lse
+    kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k = indices
     inputs, forms = unpack(q, k, v)
-    if reads_offset and isinstance(k, QuantizedTensor) and k.offset is not None:
+    if options.reads_offset and isinstance(k, QuantizedTensor) and k.offset is not None:
         inputs.append(k.offset)
     inputs += [array for array in indices if array is not None]
     if request:
@@ -172,21 +204,22 @@ def attention(
         ("attention", forms, absent, request and request.key(), *options),
         inputs,
         (out, None) if lse else (out,),
-        lambda: _check(q, k, v, indices, out, options, request, max_seqlen_k),
+        check_and_compile,
     )
     return tuple(results) if lse else results[0]
 
 
-def _check(
+def check(
     q: Any,
     k: Any,
     v: Any,
     indices: tuple[Any, ...],
     out: Any,
-    options: _Options,
+    options: Options,
     request: _modifiers.Request | None,
     max_seqlen_k: int | None,
-) -> _plan_cache.Call:
+) -> tuple[Variant, list[View], View | None]:
+    """Returns the variant, its inputs in order, and `out`."""
     query, key, value, sequences = _view_inputs(q, k, v, indices)
     dtype = _arguments.check_types(q=query, k=key, v=value)
     check_shapes(query, key, value, sequences)
@@ -200,7 +233,7 @@ def _check(
         inputs += views
 
     output = None if out is None else view_of(out, "out")
-    out_dtype = _result_dtype("bfloat16" if query.format else dtype, output, options.out_dtype)
+    out_dtype = result_dtype("bfloat16" if query.format else dtype, output, options.out_dtype)
     if output:
         _check_out(output, (*query.shape[:-1], value.shape[-1]), inputs)
 
@@ -235,8 +268,7 @@ def _check(
     )
     if _settings.current.check_indices:
         _index_checks.check_sequences(sequences, query.shape, key.shape, max_seqlen_q, max_seqlen_k)
-    entry = compile_for(inputs[0], "q", write_mlir, variant)
-    return _plan_cache.Call(entry, inputs, [output, None] if options.return_lse else [output])
+    return variant, inputs, output
 
 
 def _view_inputs(
@@ -290,7 +322,7 @@ def _check_qk_format(format: object, query: Operand, key: Operand, sequences: Se
     _arguments.check_dim("q", query.shape[-1], quantized=True)
 
 
-def _result_dtype(default: str, out: View | None, requested: Any) -> str:
+def result_dtype(default: str, out: View | None, requested: Any) -> str:
     if requested is None:
         return _arguments.float_dtype(out.dtype, "out") if out else default
     dtype = _arguments.float_dtype(requested, "out_dtype")

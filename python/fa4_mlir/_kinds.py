@@ -17,6 +17,10 @@ from ._view import TILE_ALIGNMENT, Kind, View
 _LEGACY_DEFAULT_STREAM = 1
 
 
+class NeedsGradientError(ValueError):
+    """A tensor that autograd follows was about to be read."""
+
+
 @functools.cache
 def dtype_name(dtype: object) -> str:
     """The name that NumPy and PyTorch share, for either one's dtype."""
@@ -77,8 +81,8 @@ class _Torch(Kind):
         if array.layout is not self._torch.strided or array.is_nested:
             raise TypeError(f"{name} must be a plain strided tensor, got a sparse or nested one")
         if array.requires_grad and self._torch.is_grad_enabled():
-            raise ValueError(
-                f"{name} must not require grad, since results carry no gradient; "
+            raise NeedsGradientError(
+                f"{name} must not require grad, since it would get no gradient; "
                 "detach it, or call under torch.no_grad()"
             )
         device = array.get_device() if array.is_cuda else None
@@ -226,6 +230,21 @@ def _kind_of(array_type: type) -> Kind:
 
 def is_array(x: object) -> bool:
     return hasattr(type(x), "__dlpack__") and not isinstance(x, np.generic)
+
+
+def needs_gradient(*arrays: object) -> bool:
+    """Whether PyTorch's autograd is recording, and follows one of these."""
+    torch = sys.modules.get("torch")
+    if torch and torch.is_grad_enabled():
+        for array in arrays:
+            if getattr(array, "requires_grad", False) and isinstance(array, torch.Tensor):
+                return True
+    return False
+
+
+def detached(array: Any) -> Any:
+    """For an argument whose values are not read, so that no gradient is lost."""
+    return array.detach() if needs_gradient(array) else array
 
 
 def identify(array: object) -> tuple[int, Hashable]:

@@ -56,6 +56,9 @@ class Function:
         self._arguments.append(f"%{name}: {type}")
         return name
 
+    def type_of(self, value: str) -> str:
+        return self._types[value]
+
     def captures(self, types: Iterable[str]) -> None:
         """The arguments that traced regions refer to."""
         for index, type in enumerate(types):

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _arguments, _tile_map
 from ._geometry import Geometry
-from ._kinds import is_array, view_of
+from ._kinds import detached, is_array, view_of
 from ._mlir import ELEMENTS, dynamic_tensor
 from ._quantized import storage_of
 from ._tracing import Tracer
@@ -67,7 +67,8 @@ def request(
     regions: tuple[str | None, str | None] = None, None
     captures: list[View] = []
     if tile_map or score_mod is not None or mask_mod is not None:
-        tracer = Tracer(view_of(storage_of(q), "q"), tile_map._traced if tile_map else None)
+        like = view_of(detached(storage_of(q)), "q")
+        tracer = Tracer(like, tile_map._traced if tile_map else None)
         if mask_mod is not None:
             tracer.trace_mask(mask_mod)
         if score_mod is not None:

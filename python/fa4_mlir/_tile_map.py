@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from . import _arguments, _index_checks, _plan_cache, _settings
 from ._geometry import Geometry
-from ._kinds import view_of
+from ._kinds import detached, view_of
 from ._mlir import READABLE_ELEMENTS, Function, dynamic_tensor, tensor
 from ._module import compile_for
 from ._quantized import storage_of
@@ -65,6 +65,7 @@ def tile_map(
     """
     if mask_mod is None and mask is None:
         raise ValueError("mask_mod or mask must be given, got neither")
+    q, k = detached(q), detached(k)
     traced = None
     if mask_mod is not None:
         tracer = Tracer(view_of(storage_of(q), "q"))

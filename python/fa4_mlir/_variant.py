@@ -1,4 +1,4 @@
-"""One compiled form of attention, and its MLIR."""
+"""One compiled form of attention or of its gradients, and its MLIR."""
 
 from typing import NamedTuple
 
@@ -54,15 +54,70 @@ class Variant(NamedTuple):
     modifiers: Modifiers = Modifiers()
 
 
+class BackwardVariant(NamedTuple):
+    """All that decides the kernels of the gradients."""
+
+    # Without the options that only tune the forward kernel.
+    forward: Variant
+    dlse: bool
+    deterministic: bool
+    # The operands whose gradients are returned, in the op's order. Others are not computed.
+    wanted: tuple[str, ...]
+
+
 def offset_type(rank: int, heads: int | None, dim: int) -> str:
     return tensor((None, heads, dim)[-rank:], "f32")
 
 
 def write_mlir(variant: Variant) -> str:
-    """The inputs: Q's, K's and V's parts, K's offset, the index tensors, then the modifiers'."""
     function = Function()
+    qkv, keywords = _write_inputs(function, variant)
+    results = {"out": _out_type(variant, variant.out_dtype)}
+    if variant.return_lse:
+        results["lse"] = _lse_type(variant)
+    regions = variant.modifiers.score_mod, variant.modifiers.mask_mod
+    outputs = function.op("attention", qkv, results, _attributes(variant), regions, **keywords)
+    return function.text("attention", outputs)
+
+
+def write_backward_mlir(backward: BackwardVariant) -> str:
+    """The inputs: those of the forward function, then dout, out, lse and any dlse."""
+    function, variant = Function(), backward.forward
+    qkv, keywords = _write_inputs(function, variant)
+    dout = function.argument("dout", _out_type(variant, variant.dtype))
+    out = function.argument("out", _out_type(variant, variant.out_dtype))
+    lse = function.argument("lse", _lse_type(variant))
+    if backward.dlse:
+        keywords["dlse"] = function.argument("dlse", _lse_type(variant))
+
+    sources = *qkv, *(name for name in ("bias", "sinks") if name in keywords)
+    results = {f"d{name}": function.type_of(name) for name in sources}
+    attributes = _attributes(variant) + (["deterministic"] if backward.deterministic else [])
+    regions = variant.modifiers.score_mod, variant.modifiers.mask_mod
+    operands = [dout, *qkv, out, lse]
+    function.op("attention_backward", operands, results, attributes, regions, **keywords)
+    return function.text("attention_backward", [f"d{name}" for name in backward.wanted])
+
+
+def _query_axes(variant: Variant) -> tuple[int | None, ...]:
+    return (None, None, variant.heads)[variant.packed_q :]
+
+
+def _out_type(variant: Variant, dtype: str) -> str:
+    return tensor((*_query_axes(variant), variant.dim_v), ELEMENTS[dtype])
+
+
+def _lse_type(variant: Variant) -> str:
+    return tensor((None, variant.heads, None)[variant.packed_q :], "f32")
+
+
+def _write_inputs(function: Function, variant: Variant) -> tuple[list[str], dict[str, str]]:
+    """Returns Q, K and V, and the op's keyword operands.
+
+    The inputs: Q's, K's and V's parts, K's offset, the index tensors, then the modifiers'.
+    """
     element = ELEMENTS[variant.dtype]
-    queries = (None, variant.heads) if variant.packed_q else (None, None, variant.heads)
+    queries = _query_axes(variant)
     keys = (None, variant.page_size, variant.kv_heads)[variant.packed_k :]
 
     def operand(
@@ -79,7 +134,6 @@ def write_mlir(variant: Variant) -> str:
     k, _ = operand("k", keys, variant.dim, variant.k_format, variant.k_interleaved)
     v, _ = operand("v", keys, variant.dim_v, variant.v_format, variant.v_interleaved)
 
-    per_query = tensor((None, variant.heads, None)[variant.packed_q :], "f32")
     keywords = {}
     if variant.k_offset_rank:
         type = offset_type(variant.k_offset_rank, variant.kv_heads, variant.dim)
@@ -88,7 +142,7 @@ def write_mlir(variant: Variant) -> str:
             type = tensor((*queries, variant.dim), "f32")
             (exact,) = function.op("dequantize", q_parts, {"q_exact": type})
         (keywords["query_term"],) = function.op(
-            "project", [exact, offset], {"query_term": per_query}
+            "project", [exact, offset], {"query_term": _lse_type(variant)}
         )
     for name, rank, present in (
         ("kv_lengths", 1, variant.kv_lengths),
@@ -101,14 +155,7 @@ def write_mlir(variant: Variant) -> str:
     modifiers = variant.modifiers
     keywords |= {name: function.argument(name, type) for name, type in modifiers.operands}
     function.captures(modifiers.captures)
-
-    out = tensor((*queries, variant.dim_v), ELEMENTS[variant.out_dtype])
-    results = {"out": out} | ({"lse": per_query} if variant.return_lse else {})
-    regions = modifiers.score_mod, modifiers.mask_mod
-    outputs = function.op(
-        "attention", [q, k, v], results, _attributes(variant), regions, **keywords
-    )
-    return function.text("attention", outputs)
+    return [q, k, v], keywords
 
 
 def _attributes(variant: Variant) -> list[str]:

@@ -26,7 +26,7 @@ def test_cpu_tensors_run_on_the_simulator():
 def test_gradients_are_not_dropped_silently():
     x = torch.zeros(1, 1, 1, 64, dtype=torch.bfloat16, requires_grad=True)
     with fa4.simulator("sm_90a"), pytest.raises(ValueError, match="q must not require grad"):
-        fa4.attention(x, x, x)
+        fa4.attention_backward(x.detach(), x, x, x, x.detach(), torch.zeros(1, 1, 1))
 
 
 def test_runs_on_the_current_stream(gpu):
