@@ -67,6 +67,12 @@ Verdict fa4::compare(Value result, const HostTensor &actual,
       (merge && result == merge.getLse()))
     return {"largest absolute error", getLargestDifference(actual, reference),
             1e-3};
+  if (auto backward = result.getDefiningOp<AttentionBackwardOp>()) {
+    bool isBF16 = getElementTypeOrSelf(backward.getQuery()).isBF16() ||
+                  getElementTypeOrSelf(result).isBF16();
+    return {"relative L2 error", getRelativeL2(actual, reference),
+            isBF16 ? 5e-3 : 8e-4};
+  }
   if (attention && mayRoundToFp8(attention))
     return {"relative L2 error", getRelativeL2(actual, reference), 4e-2};
   // Probabilities are rounded to the query's type, however wide the output.

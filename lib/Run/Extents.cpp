@@ -119,6 +119,8 @@ static bool feedsQueries(Value value) {
            if (auto attention = dyn_cast<AttentionOp>(user))
              return &use == &attention.getQueryMutable() ||
                     use.get() == attention.getQueryTerm();
+           if (auto backward = dyn_cast<AttentionBackwardOp>(user))
+             return use.get() != backward.getKey() && use.get() != backward.getValue();
            if (isa<ClassifyOp>(user))
              return use.getOperandNumber() == 0;
            if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)

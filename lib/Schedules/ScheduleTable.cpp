@@ -65,3 +65,11 @@ tile::Schedule fa4::lookupDecodeSchedule(MLIRContext *context, const Chip &chip,
                                          const AttentionProblem &problem) {
   return lookup(context, "decode", chip, problem);
 }
+
+tile::Schedule fa4::lookupBackwardSchedule(MLIRContext *context,
+                                           const Chip &chip,
+                                           const AttentionProblem &problem,
+                                           bool ownsKeys) {
+  std::string name = ((ownsKeys ? "dkv-" : "dq-") + Twine(chip.family)).str();
+  return lookup(context, name, chip, problem);
+}

@@ -23,6 +23,11 @@ tile::Schedule lookupAttentionSchedule(MLIRContext *context, const Chip &chip,
 tile::Schedule lookupDecodeSchedule(MLIRContext *context, const Chip &chip,
                                     const AttentionProblem &problem);
 
+/// The same for the backward kernel whose rows are keys, or else queries.
+tile::Schedule lookupBackwardSchedule(MLIRContext *context, const Chip &chip,
+                                      const AttentionProblem &problem,
+                                      bool ownsKeys);
+
 } // namespace mlir::fa4
 
 #endif // FA4_SCHEDULES_SCHEDULETABLE_H

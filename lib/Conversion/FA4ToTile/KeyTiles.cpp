@@ -116,3 +116,12 @@ KeyTiles fa4::takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,
   };
   return {count, b.sub(tiles.masked, first), at};
 }
+
+KeyTiles fa4::addSpareTile(ScalarBuilder &b, const KeyTiles &tiles, Value keys,
+                           int64_t size) {
+  Value isEmpty = b.equal(tiles.count, 0), spare = b.ceilDiv(keys, size);
+  auto at = [=, real = tiles.at](ScalarBuilder &b, Value position) {
+    return b.select(isEmpty, spare, real(b, position));
+  };
+  return {tiles.count, b.select(isEmpty, 1, tiles.masked), at};
+}

@@ -24,6 +24,11 @@ KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size);
 KeyTiles takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,
                    Value splits);
 
+/// A loop runs at least once. So if there are no tiles, position 0 gets one
+/// that needs the mask and lies past all `keys`.
+KeyTiles addSpareTile(ScalarBuilder &b, const KeyTiles &tiles, Value keys,
+                      int64_t size);
+
 } // namespace mlir::fa4
 
 #endif // FA4_LIB_CONVERSION_FA4TOTILE_KEYTILES_H

@@ -35,9 +35,7 @@ void Scores::findTiles() {
                           : solveKeyTiles(b, mask, tiling.keys);
   if (tiling.splitsKeys)
     tiles = takeShare(b, tiles, item.split, item.splits);
-  isEmpty = b.equal(tiles.count, 0);
-  firstKeyPastEnd = b.mul(b.ceilDiv(rows.keys, tiling.keys), tiling.keys);
-  tiles.masked = b.select(isEmpty, 1, tiles.masked);
+  tiles = addSpareTile(b, tiles, rows.keys, tiling.keys);
   // Saying that only the last keys can be ragged spares a copy of the loop.
   if (!op.getMaskMod())
     tiles.masked = b.min(tiles.masked, 1);
@@ -62,8 +60,7 @@ void Scores::findScales() {
 }
 
 Value Scores::findFirstKey(Value iteration) {
-  return b.select(isEmpty, firstKeyPastEnd,
-                  b.mul(tiles.at(b, iteration), tiling.keys));
+  return b.mul(tiles.at(b, iteration), tiling.keys);
 }
 
 Value Scores::modify(Value dots, Value firstKey) {

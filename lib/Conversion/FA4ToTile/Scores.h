@@ -41,7 +41,6 @@ private:
   Rows rows;
   RowsMask mask;
   KeyTiles tiles;
-  Value isEmpty, firstKeyPastEnd;
   Factor query;
   /// From a dot of stored values to one of the operands, with a further factor
   /// for each row or null.

@@ -45,6 +45,14 @@ void SequenceOperands::requireBroadcast(HostBuilder &host, Value tensor,
                    size);
 }
 
+SequenceOperands SequenceOperands::transposed() const {
+  SequenceOperands other = *this;
+  std::swap(other.query, other.key);
+  std::swap(other.index.queryOffsets, other.index.keyOffsets);
+  std::swap(other.queries, other.capacity);
+  return other;
+}
+
 IndexViews SequenceOperands::addIndexInputs(Launch &launch) const {
   return {launch.addInput(index.kvLengths), launch.addInput(index.pageTable),
           launch.addInput(index.queryOffsets),

@@ -24,6 +24,9 @@ struct SequenceOperands {
         requireBroadcast(host, tensor, name);
   }
 
+  /// With the keys as its queries. There are no lengths or pages.
+  SequenceOperands transposed() const;
+
   IndexViews addIndexInputs(Launch &launch) const;
 
   /// Whether sequences have lengths of their own.

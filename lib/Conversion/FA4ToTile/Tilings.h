@@ -13,6 +13,8 @@ namespace mlir::fa4 {
 LogicalResult tileAttention(AttentionOp op, const Chip &chip,
                             SymbolTable &kernels);
 
+LogicalResult tileBackward(AttentionBackwardOp op, const Chip &chip,
+                           SymbolTable &kernels);
 LogicalResult tileClassify(ClassifyOp op, SymbolTable &kernels);
 
 /// Makes neighbours of the appends that could then share a kernel.

@@ -155,6 +155,12 @@ static void lowerCopyIn(Emitter &e, CopyInOp op) {
 
 static void lowerCopyOut(Emitter &e, CopyOutOp op) {
   forEachBox(e, op, [&](const Box &box) {
+    if (op.getAccumulates()) {
+      NVVM::CpAsyncBulkTensorReduceOp::create(
+          e, box.map, e.getSharedPointer(box.offset), NVVM::TMAReduxKind::ADD,
+          NVVM::TMAStoreMode::TILE, box.coordinates, /*l2CacheHint=*/nullptr);
+      return;
+    }
     if (!op.getEvict()) {
       TypedBox typed(e, box);
       nvgpu::TmaAsyncStoreOp::create(e, typed.buffer, typed.map,

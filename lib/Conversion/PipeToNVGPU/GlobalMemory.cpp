@@ -262,7 +262,9 @@ static void lowerGather(Emitter &e, tile::GatherOp op) {
   e.set(op, results);
 }
 
-static void lowerStore(Emitter &e, tile::StoreOp op) {
+static LogicalResult lowerStore(Emitter &e, tile::StoreOp op) {
+  if (op.getAccumulates())
+    return op.emitOpError("accumulates, which only a copy from a slot can");
   Fragment fragment(op.getValue());
   Window window(e, op, fragment.type);
   for (int64_t row : llvm::seq(fragment.rows))
@@ -270,6 +272,7 @@ static void lowerStore(Emitter &e, tile::StoreOp op) {
           RowAccess::along(e, window, fragment, row,
                            {op.getAligned(), /*isInterleaved=*/false}),
           fragment, fragment.getRow(e.get(op.getValue()), row));
+  return success();
 }
 
 static void lowerScatter(Emitter &e, tile::ScatterOp op) {

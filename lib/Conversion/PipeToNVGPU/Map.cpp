@@ -295,9 +295,9 @@ static LogicalResult lowerMap(Emitter &e, tile::MapOp op) {
     Fragment fragment(op);
     if (fragment.bits == 1)
       results = packFlags(e, fragment, results);
-    else if (fragment.type.getRank() == 1 && results[0].getType().isInteger())
+    else if (fragment.type.getRank() == 1)
       for (Value &result : results)
-        result = arith::ExtUIOp::create(e, e.getI32Type(), result);
+        result = arith::ExtUIOp::create(e, e.getI32Type(), e.bitcast(result, e.getIntegerType(fragment.bits)));
     else
       return op.emitOpError("cannot give ") << op.getType();
   }

@@ -29,7 +29,7 @@ static Value join(Emitter &e, Value low, int64_t bytesFurther, int64_t high) {
 }
 
 MatrixDescriptor::MatrixDescriptor(Emitter &e, Value slot, bool alongColumns,
-                                   ScalarBuilder::Int firstRow)
+                                   ScalarBuilder::Int first)
     : e(e), panels(Channel::ofSlot(slot).getTile()), alongColumns(alongColumns),
       elementBytes(Channel::ofSlot(slot).getTile().getElementTypeBitWidth() /
                    8) {
@@ -38,7 +38,8 @@ MatrixDescriptor::MatrixDescriptor(Emitter &e, Value slot, bool alongColumns,
   // eight rows to the next eight.
   int64_t leading = alongColumns ? 1 : panels.getBytes() / 16;
   high = describeRows(e, panels.width);
-  low = describeStart(e, slot, e.mul(firstRow, panels.width), leading);
+  int64_t step = alongColumns ? panels.width : panels.rows * elementBytes;
+  low = describeStart(e, slot, e.mul(first, step), leading);
 }
 
 Value MatrixDescriptor::get(int64_t step) {

@@ -19,9 +19,10 @@ inline int64_t countMmaSteps(RankedTensorType lhs) {
 class MatrixDescriptor {
 public:
   /// The contraction runs along the tile's columns if `alongColumns` (K-major),
-  /// and otherwise along its rows (MN-major). It starts at `firstRow`.
+  /// and otherwise along its rows (MN-major). Along the other axis it starts at
+  /// `first`, which for columns is at the start of a panel.
   MatrixDescriptor(Emitter &e, Value slot, bool alongColumns,
-                   ScalarBuilder::Int firstRow = 0);
+                   ScalarBuilder::Int first = 0);
 
   /// The descriptor for the `step`-th instruction of the contraction.
   Value get(int64_t step);

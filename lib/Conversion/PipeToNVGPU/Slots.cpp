@@ -1,6 +1,6 @@
 // Moves tiles between slots and registers.
 
-#include "Emitter.h"
+#include "Addresses.h"
 #include "SwizzledRow.h"
 
 #include "mlir/IR/Matchers.h"
@@ -155,6 +155,23 @@ static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
   }
 }
 
+/// A thread has two adjacent words of each group of columns.
+static void storePairs(Emitter &e, WriteOp op, const Fragment &fragment) {
+  Registers registers = e.get(op.getValue());
+  SwizzledRow chunks(e, op.getSlot(), e.getFirstRow(fragment),
+                     e.div(e.rem(e.lane, 4), 2));
+  Value inChunk = e.mul(e.rem(e.lane, 2), 8);
+  for (int64_t row : llvm::seq(fragment.rows)) {
+    for (int64_t column = 0; column < fragment.columns; column += 2) {
+      int64_t byte = 4 * (static_cast<int64_t>(op.getColumn()) +
+                          fragment.getColumnOffset(column));
+      Value chunk = chunks.getPointer(byte, fragment.getRowOffset(row));
+      Value pair = e.makeVector(fragment.getRow(registers, row).slice(column, 2));
+      LLVM::StoreOp::create(e, pair, offsetBy(e, chunk, inChunk), 8);
+    }
+  }
+}
+
 static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
   Fragment fragment(op.getValue());
   if (failed(verifyWholeChunks(op, fragment)))
@@ -164,7 +181,7 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return writeTensorMemory(e, op), success();
   if (fragment.isSpread() && fragment.type.getRank() == 2)
-    return storeMatrices(e, op, fragment), success();
+    return (fragment.bits == 32 ? storePairs : storeMatrices)(e, op, fragment), success();
 
   Registers registers = e.get(op.getValue());
   e.buildIf(e.equal(e.getFirstColumn(fragment), 0), [&] {

@@ -139,7 +139,8 @@ static int64_t describeInstruction(MmaOp op) {
   Type element = getElement(op.getRhs());
   int64_t operandType = element.isBF16() || element.isInteger(8);
   int64_t rhsIsMnMajor = !op.getTransposed();
-  return operandType << 7 | operandType << 10 | rhsIsMnMajor << 16 |
+  int64_t lhsIsMnMajor = op.getLhsTransposed();
+  return operandType << 7 | operandType << 10 | lhsIsMnMajor << 15 | rhsIsMnMajor << 16 |
          dest.getDimSize(1) / 8 << 17 | dest.getDimSize(0) / 16 << 24;
 }
 
@@ -220,10 +221,11 @@ static LogicalResult lowerMma(Emitter &e, MmaOp op) {
   MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed());
   std::optional<MatrixDescriptor> lhs;
   if (op.getLhs().getType().getSpace() == Space::Shared)
-    lhs.emplace(e, op.getLhs(), /*alongColumns=*/true);
+    lhs.emplace(e, op.getLhs(), /*alongColumns=*/!op.getLhsTransposed());
   Value lhsSlot = e.getSlotOffset(op.getLhs());
   Value dest = getPointer(e, e.getSlotOffset(op.getDest()));
-  for (int64_t i : llvm::seq(countMmaSteps(op.getLhs().getType().getTile()))) {
+  RankedTensorType type = tile::orientLhs(op, op.getLhs().getType().getTile());
+  for (int64_t i : llvm::seq(countMmaSteps(type))) {
     MmaStep step{
         i, dest, lhs ? lhs->get(i) : getPointer(e, lhsSlot, i * kMmaBytes / 4),
         rhs.get(i), i == 0 ? e.scalar(op.getAccumulate()) : e.i1(true)};

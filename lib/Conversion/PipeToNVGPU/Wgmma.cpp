@@ -68,7 +68,8 @@ static Registers multiplyShared(Emitter &e, RegisterMmaOp op, Registers sums,
                               getDepth(op)),
       element, element, NVVM::WGMMATypes::f32,
       accumulates ? NVVM::WGMMAScaleOut::one : NVVM::WGMMAScaleOut::zero,
-      NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one, NVVM::MMALayout::row,
+      NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one,
+ op.getLhsTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       op.getTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       /*satfinite=*/nullptr);
   for (int64_t i : llvm::seq(count))
@@ -109,7 +110,7 @@ static LogicalResult lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
   MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed());
   std::optional<MatrixDescriptor> lhs;
   if (!tile::isTile(op.getLhs()))
-    lhs.emplace(e, op.getLhs(), /*alongColumns=*/true,
+    lhs.emplace(e, op.getLhs(), /*alongColumns=*/!op.getLhsTransposed(),
                 e.mul(e.div(e.warpInRole, kWarpsPerGroup), kWgmmaRows));
 
   NVVM::WgmmaFenceAlignedOp::create(e);

@@ -56,9 +56,6 @@ static LogicalResult verifySequences(Op op) {
 static LogicalResult verifyCombination(AttentionOp op) {
   if (failed(verifySequences(op)))
     return failure();
-  if (op.getRuntimeScale() && op.getScale())
-    return op.emitOpError("expected scale as an operand or as an attribute, "
-                          "but got both");
   if (op.getKeyTerm() && (op.getPageTable() || op.getCuSeqlensK()))
     return op.emitOpError("expected no key_term with ")
            << (op.getPageTable() ? "page_table" : "cu_seqlens_k");
@@ -70,26 +67,26 @@ namespace {
 template <typename Op>
 struct Axes {
   NamedTensor ofQueries(NamedTensor tensor) {
-    if (op.getCuSeqlensQ())
+    if (op.getKeyword("cu_seqlens_q"))
       *llvm::find(tensor.axes, "queries") = "query_tokens";
-    return tensor.packedIf(static_cast<bool>(op.getCuSeqlensQ()));
+    return tensor.packedIf(static_cast<bool>(op.getKeyword("cu_seqlens_q")));
   }
 
   NamedTensor ofKeys(StringRef name, Value value, StringRef heads,
                      StringRef dim) {
-    if (op.getPageTable())
+    if (op.getKeyword("page_table"))
       return {name, value, {"pages", "page_size", heads, dim}};
-    if (op.getCuSeqlensK())
+    if (op.getKeyword("cu_seqlens_k"))
       return {name, value, {"key_tokens", heads, dim}};
     return {name, value, {"batch", "keys", heads, dim}};
   }
 
   /// Checks the index operands together with `tensors`.
   LogicalResult verify(SmallVector<NamedTensor> tensors) {
-    tensors.append({{"kv_lengths", op.getKvLengths(), {"batch"}},
-                    {"page_table", op.getPageTable(), {"batch", "max_pages"}},
-                    {"cu_seqlens_q", op.getCuSeqlensQ(), {"batch + 1"}},
-                    {"cu_seqlens_k", op.getCuSeqlensK(), {"batch + 1"}}});
+    tensors.append({{"kv_lengths", op.getKeyword("kv_lengths"), {"batch"}},
+                    {"page_table", op.getKeyword("page_table"), {"batch", "max_pages"}},
+                    {"cu_seqlens_q", op.getKeyword("cu_seqlens_q"), {"batch + 1"}},
+                    {"cu_seqlens_k", op.getKeyword("cu_seqlens_k"), {"batch + 1"}}});
     if (failed(verifyShapes(op, tensors)))
       return failure();
     return success(
@@ -120,8 +117,9 @@ struct Axes {
 };
 } // namespace
 
-static LogicalResult verifyAxes(AttentionOp op) {
-  Axes<AttentionOp> axes{op};
+template <typename Op>
+static LogicalResult verifyAxes(Op op) {
+  Axes<Op> axes{op};
   auto ofQueries = [&](const NamedTensor &x) { return axes.ofQueries(x); };
   return axes.verify(
       {ofQueries(
@@ -132,10 +130,10 @@ static LogicalResult verifyAxes(AttentionOp op) {
            {"output", op.getOutput(), {"batch", "queries", "heads", "dim_v"}}),
        ofQueries({"lse", op.getLse(), {"batch", "heads", "queries"}}),
        ofQueries(
-           {"query_term", op.getQueryTerm(), {"batch", "heads", "queries"}}),
-       {"key_term", op.getKeyTerm(), {"batch", "heads", "keys"}},
-       {"sinks", op.getSinks(), {"heads"}},
-       {"scale", op.getRuntimeScale(), {}}});
+           {"query_term", op.getKeyword("query_term"), {"batch", "heads", "queries"}}),
+       {"key_term", op.getKeyword("key_term"), {"batch", "heads", "keys"}},
+       {"sinks", op.getKeyword("sinks"), {"heads"}},
+       {"scale", op.getKeyword("scale"), {}}});
 }
 
 static LogicalResult verifyPageSize(Operation *op, StringRef name,
@@ -204,7 +202,11 @@ static LogicalResult verifyTileMap(Operation *op, Value map) {
          << expected << ", but got " << map.getType();
 }
 
-static LogicalResult verifyVariants(AttentionOp op) {
+template <typename Op>
+static LogicalResult verifyVariants(Op op) {
+  if (op.getKeyword("scale") && op.getScale())
+    return op.emitOpError("expected scale as an operand or as an attribute, "
+                          "but got both");
   if (std::optional<APFloat> cap = op.getSoftcap();
       cap && (!cap->isNormal() || cap->isNegative()))
     return op.emitOpError("expected a positive and finite softcap, but got ")
@@ -218,20 +220,44 @@ static LogicalResult verifyVariants(AttentionOp op) {
       align && align != "bottom_right" && align != "top_left")
     return op.emitOpError(R"(expected align to be "bottom_right" or )")
            << R"("top_left", but got )" << op.getAlignAttr();
-  if (Value bias = op.getBias();
+  if (Value bias = op.getKeyword("bias");
       bias &&
       !isa<Float32Type, BFloat16Type, Float16Type>(getElementTypeOrSelf(bias)))
     return op.emitOpError("expected bias to hold 'f32', 'bf16' or 'f16', but "
                           "got ")
            << getElementTypeOrSelf(bias);
-  if (op.getTileMap() && !op.getMask() &&
+  if (op.getKeyword("tile_map") && !op.getKeyword("mask") &&
       llvm::none_of(op.getFunctions(), [](Region &region) {
         return !ScalarFunction(&region.front()).isScore();
       }))
     return op.emitOpError("expected the mask or mask_mod that tile_map was "
                           "made from, but got neither");
-  return success(succeeded(verifyMask(op, op.getMask())) &&
-                 succeeded(verifyTileMap(op, op.getTileMap())));
+  return success(succeeded(verifyMask(op, op.getKeyword("mask"))) &&
+                 succeeded(verifyTileMap(op, op.getKeyword("tile_map"))));
+}
+
+template <typename Op>
+static LogicalResult verifyOperands(Op op) {
+  RankedTensorType query = op.getQuery().getType();
+  int64_t heads = query.getShape().end()[-2];
+  int64_t kvHeads = op.getKey().getType().getShape().end()[-2];
+  if (heads % kvHeads != 0)
+    return op.emitOpError() << "expected heads to be a multiple of kv_heads ("
+                            << kvHeads << "), but got " << heads;
+
+  for (auto [name, operand] :
+       {std::pair("key", op.getKey()), std::pair("value", op.getValue())}) {
+    Type type = operand.getType().getElementType();
+    if (type != query.getElementType())
+      return op.emitOpError() << "expected " << name << " to hold "
+                              << query.getElementType()
+                              << " as query does, but got " << type;
+  }
+
+  if (std::optional<APFloat> scale = op.getScale(); scale && !scale->isFinite())
+    return op.emitOpError() << "expected a finite scale, but got "
+                            << scale->convertToFloat();
+  return success();
 }
 
 LogicalResult AttentionOp::verify() {
@@ -252,23 +278,11 @@ LogicalResult AttentionOp::verify() {
       failed(verifyQuantization(*this)) || failed(verifyVariants(*this)))
     return failure();
 
-  if (getHeads() % getKvHeads() != 0)
-    return emitOpError() << "expected heads to be a multiple of kv_heads ("
-                         << getKvHeads() << "), but got " << getHeads();
+  return verifyOperands(*this);
+}
 
-  Type queryType = getQuery().getType().getElementType();
-  for (auto [name, operand] :
-       {std::pair("key", getKey()), std::pair("value", getValue())}) {
-    Type type = operand.getType().getElementType();
-    if (type != queryType)
-      return emitOpError() << "expected " << name << " to hold " << queryType
-                           << " as query does, but got " << type;
-  }
-
-  if (!std::isfinite(getSoftmaxScale()))
-    return emitOpError() << "expected a finite scale, but got "
-                         << getSoftmaxScale();
-  return success();
+LogicalResult fa4::verifyAsForward(AttentionBackwardOp op) {
+  return success(succeeded(verifyAxes(op)) && succeeded(verifyVariants(op)) && succeeded(verifyOperands(op)));
 }
 
 LogicalResult AttentionOp::verifyRegions() {

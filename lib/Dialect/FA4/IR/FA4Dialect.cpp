@@ -140,6 +140,15 @@ LogicalResult AppendOp::readProperties(DialectBytecodeReader &reader,
   return readDictionary<AppendOp>(reader, state);
 }
 
+void AttentionBackwardOp::writeProperties(DialectBytecodeWriter &writer) {
+  writeDictionary(writer, *this);
+}
+
+LogicalResult AttentionBackwardOp::readProperties(DialectBytecodeReader &reader,
+                                                  OperationState &state) {
+  return readDictionary<AttentionBackwardOp>(reader, state);
+}
+
 void ClassifyOp::writeProperties(DialectBytecodeWriter &writer) {
   writeDictionary(writer, *this);
 }

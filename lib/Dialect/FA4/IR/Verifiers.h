@@ -52,6 +52,9 @@ struct Keyword {
 LogicalResult verifyKeywords(Operation *op, ArrayAttr keywords,
                              ValueRange extras, ArrayRef<Keyword> known);
 
+/// Checks what `op` shares with `fa4.attention`.
+LogicalResult verifyAsForward(AttentionBackwardOp op);
+
 /// Checks the regions of an op that has `ScalarFunctions`.
 LogicalResult verifyScalarFunctions(Operation *op);
 

@@ -30,6 +30,12 @@ namespace {
 struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](AttentionBackwardOp op) {
+      FailureOr<SmallVector<Value>> gradients = decomposeBackward(op);
+      if (failed(gradients))
+        return signalPassFailure();
+      rewriter.replaceOp(op, *gradients);
+    });
     getOperation()->walk([&](AttentionOp op) {
       calibrate(op);
       op = buildRegions(op);

@@ -2,8 +2,8 @@
 
 #include "Decompositions.h"
 
+#include "AttentionReference.h"
 #include "InlineFunction.h"
-#include "Sequences.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -15,42 +15,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 
 static constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
-
-/// The axis of queries in the scores and in the LSE.
-static constexpr unsigned kRowAxis = 2;
-
-namespace {
-
-/// Scores are laid out as [batch, heads, queries, keys], and what is known of
-/// each of their rows as [batch, heads, queries].
-class AttentionReference {
-public:
-  AttentionReference(AttentionOp op, Value storedQuery, Value storedKey);
-
-  Value getScores();
-  Value getShifts(Value scores);
-  Value getWeights(Value scores, Value shifts);
-  Value getTotals(Value weights, Value shifts);
-  Value getOutput(Value weights, Value totals, Value value);
-  Value getLse(Value shifts, Value totals);
-
-private:
-  Value multiplyAdd(ValueRange x);
-  Value modify(Value score);
-
-  AttentionOp op;
-  ReferenceBuilder b;
-  Sequences queries, keys;
-  /// As padded batches.
-  Value query, key;
-  SmallVector<OpFoldResult> rowShape, scoreShape, outputShape;
-  /// Loop counters: batch entry, head, query, and two whose use varies.
-  AffineExpr n, h, i, j, k;
-  /// The head of the keys and values that head `h` reads.
-  AffineExpr kvHead;
-};
-
-} // namespace
 
 AttentionReference::AttentionReference(AttentionOp op, Value storedQuery,
                                        Value storedKey)
@@ -79,35 +43,37 @@ Value AttentionReference::multiplyAdd(ValueRange x) {
   return arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs));
 }
 
+Value AttentionReference::call(ScalarFunction function, Value wanted,
+                               Value score) {
+  SmallVector<Value> arguments;
+  if (function.isScore())
+    arguments.push_back(score);
+  auto narrow = [&](Value x) -> Value {
+    return arith::IndexCastOp::create(b, b.getI32Type(), x);
+  };
+  for (unsigned axis : llvm::seq(ScalarFunction::kIndices))
+    arguments.push_back(narrow(linalg::IndexOp::create(b, axis)));
+  Value sequence = linalg::IndexOp::create(b, 0);
+  Value keyCount = keys.getCount(sequence);
+  Value offset = arith::SubIOp::create(b, keyCount, queries.getCount(sequence));
+  return inlineFunction(b, function, wanted, arguments, narrow(offset));
+}
+
 Value AttentionReference::modify(Value score) {
   Value sequence = linalg::IndexOp::create(b, 0);
-  auto call = [&](ScalarFunction function) {
-    SmallVector<Value> arguments;
-    if (function.isScore())
-      arguments.push_back(score);
-    auto narrow = [&](Value x) -> Value {
-      return arith::IndexCastOp::create(b, b.getI32Type(), x);
-    };
-    for (unsigned axis : llvm::seq(ScalarFunction::kIndices))
-      arguments.push_back(narrow(linalg::IndexOp::create(b, axis)));
-    Value keyCount = keys.getCount(sequence);
-    Value offset =
-        arith::SubIOp::create(b, keyCount, queries.getCount(sequence));
-    return inlineFunction(b, function, arguments, narrow(offset));
-  };
   auto keepIf = [&](Value visible) {
     score = arith::SelectOp::create(b, visible, score, b.f32(kMinusInfinity));
   };
-  if (op.getScoreMod())
-    score = call(op.getScoreMod());
-  if (op.getMaskMod())
-    keepIf(call(op.getMaskMod()));
+  if (ScalarFunction function = op.getScoreMod())
+    score = call(function, function.getResult(), score);
+  if (ScalarFunction function = op.getMaskMod())
+    keepIf(call(function, function.getResult(), score));
   if (!keys.isPlain())
     keepIf(keys.isPresent(sequence, linalg::IndexOp::create(b, kRowAxis + 1)));
   return score;
 }
 
-Value AttentionReference::getScores() {
+Value AttentionReference::getPlainScores() {
   Value dots = b.generic({b.filled(scoreShape, 0), {n, h, i, j}},
                          {{query, {n, i, h, k}}, {key, {n, j, kvHead, k}}},
                          [&](ValueRange x) { return multiplyAdd(x); });
@@ -120,9 +86,13 @@ Value AttentionReference::getScores() {
           {dots, {n, h, i, j}}, {{term, {n, h, token}}},
           [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
   return b.generic({dots, {n, h, i, j}}, {}, [&](ValueRange x) {
-    Value score = arith::MulFOp::create(b, x[0], b.f32(op.getSoftmaxScale()));
-    return modify(score);
+    return arith::MulFOp::create(b, x[0], b.f32(op.getSoftmaxScale()));
   });
+}
+
+Value AttentionReference::getScores() {
+  return b.generic({getPlainScores(), {n, h, i, j}}, {},
+                   [&](ValueRange x) { return modify(x[0]); });
 }
 
 /// Each row's maximum. A row with no visible key gets 0, because subtracting

@@ -15,6 +15,8 @@ void calibrate(AttentionOp op);
 SmallVector<Value> decomposeAttention(AttentionOp op, Value query, Value key,
                                       Value value);
 
+FailureOr<SmallVector<Value>> decomposeBackward(AttentionBackwardOp op);
+
 /// Builds, before `op`, its result rounded to `elementType`.
 Value decomposeDequantize(DequantizeOp op, Type elementType);
 

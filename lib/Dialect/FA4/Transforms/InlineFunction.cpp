@@ -18,7 +18,7 @@ static Value readOrZero(ReferenceBuilder &b, Value tensor, ValueRange indices) {
   return b.onlyIf(isInside, [&] { return b.read(tensor, indices); }, zero);
 }
 
-Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function,
+Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function, Value wanted,
                           ValueRange arguments, Value queryOffset) {
   IRMapping values;
   values.map(function.getBody().getArguments(), arguments);
@@ -34,5 +34,5 @@ Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function,
       guardDivision(b.clone(op, values));
     }
   }
-  return values.lookupOrDefault(function.getResult());
+  return values.lookupOrDefault(wanted);
 }

@@ -8,9 +8,9 @@
 
 namespace mlir::fa4 {
 
-/// Builds the function's result for `arguments`. Whatever those are, it reads
+/// Builds `wanted`, a value of `function`, for `arguments`. Whatever those are, it reads
 /// no element that does not exist, and never traps.
-Value inlineFunction(ReferenceBuilder &b, ScalarFunction function,
+Value inlineFunction(ReferenceBuilder &b, ScalarFunction function, Value wanted,
                      ValueRange arguments, Value queryOffset);
 
 } // namespace mlir::fa4

@@ -179,7 +179,10 @@ LogicalResult MmaOp::verify() {
   if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
       failed(verifySpace(*this, "dest", getDest().getType(), Space::Tensor)))
     return failure();
-  return tile::verifyProduct(*this, getLhs().getType().getTile(),
+  if (getLhsTransposed() && failed(verifySpace(*this, "a transposed lhs",
+                                               getLhs().getType(), Space::Shared)))
+    return failure();
+  return tile::verifyProduct(*this, tile::orientLhs(*this, getLhs().getType().getTile()),
                              getRhs().getType().getTile(), getTransposed(),
                              getDest().getType().getTile(), scales);
 }
@@ -202,10 +205,12 @@ LogicalResult RegisterMmaOp::verify() {
   if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
       (lhsSlot && failed(verifySpace(*this, "lhs", lhsSlot, Space::Shared))))
     return failure();
+  if (getLhsTransposed() && !lhsSlot)
+    return emitOpError("expected a transposed lhs in shared memory");
   if (getAsync() &&
       !llvm::all_of(getResult().getUsers(), llvm::IsaPred<AwaitOp>))
     return emitOpError("is async, so only 'fa4_pipe.await' may use its result");
   return tile::verifyProduct(
-      *this, lhsSlot ? lhsSlot.getTile() : tile::getTileType(getLhs()),
+      *this, lhsSlot ? tile::orientLhs(*this, lhsSlot.getTile()) : tile::getTileType(getLhs()),
       getRhs().getType().getTile(), getTransposed(), getType());
 }

@@ -66,9 +66,9 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
     return success();
   }
   if (layout.getKind() == LayoutKind::Wgmma && type.getRank() == 2 &&
-      (isa<ReadOp>(op) || type.getElementTypeBitWidth() != 16))
+      (isa<ReadOp>(op) || type.getElementTypeBitWidth() < 16))
     return refuse(op, role, layout)
-           << "exchanges tiles with shared memory only by writing 16-bit ones";
+           << "exchanges tiles with shared memory only by writing 16- or 32-bit ones";
   return success();
 }
 

@@ -26,6 +26,7 @@ bool tile::needsAllRows(OpOperand &use) {
   Operation *user = use.getOwner();
   if (auto dot = dyn_cast<DotOp>(user))
     return &use == &dot.getRhsMutable() ||
+           (dot.getLhsTransposed() && &use == &dot.getLhsMutable()) ||
            (!dot.getScales().empty() && &use == &dot.getScalesMutable()[1]);
   if (auto add = dyn_cast<AddColumnsOp>(user))
     return &use == &add.getTermsMutable();
@@ -196,6 +197,8 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult StoreOp::verify() {
+  if (getAccumulates() && !getValue().getType().getElementType().isF32())
+    return emitOpError("can accumulate only f32");
   return verifyWindow(*this, getValue().getType());
 }
 
@@ -260,7 +263,9 @@ LogicalResult DealOp::verify() {
 }
 
 LogicalResult DotOp::verify() {
-  return verifyProduct(*this, getLhs().getType(), getRhs().getType(),
+  if (getLhsTransposed() && getLhs().getType().getElementTypeBitWidth() != 16)
+    return emitOpError("expected a transposed lhs to hold 16-bit floats");
+  return verifyProduct(*this, orientLhs(*this, getLhs().getType()), getRhs().getType(),
                        getTransposed(), getType(),
                        llvm::map_to_vector(getScales(), getTileType));
 }

@@ -97,6 +97,12 @@ static LogicalResult verifyCanRun(Operation *op, RoleAttr role,
   if (auto load = dyn_cast<LoadOp>(op);
       load && load.getInterleaved() && isIssuer(role))
     return load.emitOpError("is interleaved, so a role's threads must run it");
+  if (auto store = dyn_cast<StoreOp>(op);
+      store && store.getAccumulates() && !isIssuer(role))
+    return store.emitOpError("accumulates, so a role of one warp must issue it");
+  if (auto dot = dyn_cast<DotOp>(op);
+      dot && dot.getLhsTransposed() && multipliesInWarp(role))
+    return dot.emitOpError("runs in one warp, which cannot transpose its lhs");
   if (isa<LoadOp, StoreOp>(op) || isIssuer(role) == isIssued)
     return success();
   return op->emitOpError() << getAnchor(op) << " needs a role of "

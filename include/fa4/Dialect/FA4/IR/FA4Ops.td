@@ -220,6 +220,73 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
   }];
 }
 
+def FA4_AttentionBackwardOp : FA4_Op<"attention_backward", [Pure,
+    FA4_KeywordOperands, FA4_ScalarFunctions]> {
+  let summary = "The gradients of attention";
+  let description = [{
+    `output` and `lse` are the results of `fa4.attention` with the same operands,
+    attributes and regions. `dout`, of the query's element type, and the keyword
+    operand `dlse` are their gradients. With `s` the final scores:
+
+    ```
+    p[i, j]  = exp(s[i, j] - lse[i])
+    delta[i] = dot(dout[i], output[i]) - dlse[i]
+    ds[i, j] = p[i, j] * (dot(dout[i], value[j]) - delta[i])
+    ```
+
+    The results have the types of `query`, `key` and `value`, then of `bias` and
+    of `sinks` if the op has those. One that is not used is not computed. Rows in
+    no sequence get zeros. With `deterministic`, every run gives the same bits.
+
+    `dim` and `dim_v` are at most 128, and no operand is quantized, paged or cut
+    short by `kv_lengths`. Each op that the score goes through in `score_mod`
+    needs a derivative. Captured tensors get no gradient.
+
+    ```mlir
+    %dq, %dk, %dv = fa4.attention_backward %dout, %q, %k, %v, %o, %lse {causal}
+        : (!q, !q, !kv, !kv, !q, tensor<?x32x?xf32>) -> (!q, !kv, !kv)
+    ```
+  }];
+
+  let arguments = !con((ins
+    RankedTensorOf<[BF16, F16]>:$dout,
+    RankedTensorOf<[BF16, F16]>:$query,
+    RankedTensorOf<[BF16, F16]>:$key,
+    RankedTensorOf<[BF16, F16]>:$value,
+    RankedTensorOf<[BF16, F16, F32]>:$output,
+    RankedTensorOf<[F32]>:$lse), FA4_KeywordArguments, (ins
+    UnitAttr:$causal,
+    OptionalAttr<F32Attr>:$scale,
+    OptionalAttr<F32Attr>:$softcap,
+    OptionalAttr<DenseI64ArrayAttr>:$window,
+    OptionalAttr<StrAttr>:$align,
+    UnitAttr:$deterministic));
+  let results = (outs Variadic<AnyRankedTensor>:$gradients);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
+
+  let assemblyFormat = [{
+    $dout `,` $query `,` $key `,` $value `,` $output `,` $lse
+    `` custom<Keywords>($extras, $keywords) attr-dict
+    `:` functional-type(operands, results) `` custom<Functions>($functions)
+  }];
+  let useCustomPropertiesEncoding = 1;
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+
+  let extraClassDeclaration = [{
+    static constexpr int64_t kMaxDim = 128;
+
+    Value getDlse() { return getKeyword("dlse"); }
+    /// The operands that get a gradient, in the order of the results.
+    SmallVector<Value> getPrimals();
+    /// The gradient of the keyword operand `bias` or `sinks`, or null.
+    Value getGradientOf(StringRef keyword);
+    /// Builds, where `b` stands, the attention that this differentiates. It has
+    /// none of the regions.
+    AttentionOp buildBareForward(OpBuilder &b);
+  }];
+}
+
 def FA4_ClassifyOp : FA4_Op<"classify", [Pure, FA4_KeywordOperands,
                                          FA4_ScalarFunctions]> {
   let summary = "Finds the blocks of scores that a mask hides or leaves alone";
@@ -270,7 +337,7 @@ def FA4_ClassifyOp : FA4_Op<"classify", [Pure, FA4_KeywordOperands,
 }
 
 def FA4_QueryOffsetOp : FA4_Op<"query_offset", [Pure,
-    ParentOneOf<["AttentionOp", "ClassifyOp"]>]> {
+    ParentOneOf<["AttentionOp", "AttentionBackwardOp", "ClassifyOp"]>]> {
   let summary = "The sequence's keys less its queries";
   let description = [{
     Added to a query's index, it aligns the last query with the last key. The
@@ -286,7 +353,7 @@ def FA4_QueryOffsetOp : FA4_Op<"query_offset", [Pure,
 }
 
 def FA4_YieldOp : FA4_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["AttentionOp", "ClassifyOp"]>]> {
+    ParentOneOf<["AttentionOp", "AttentionBackwardOp", "ClassifyOp"]>]> {
   let summary = "Gives the result of a `score_mod` or a `mask_mod`";
   let arguments = (ins AnyType:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";

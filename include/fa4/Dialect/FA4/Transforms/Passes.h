@@ -16,6 +16,20 @@ namespace mlir::fa4 {
 AttentionOp buildRegions(AttentionOp op);
 ClassifyOp buildRegions(ClassifyOp op);
 
+/// The attention that a backward op differentiates, with all in its regions.
+struct Differentiated {
+  AttentionOp forward;
+  /// Values of its `score_mod`: the derivative of the result by the score that
+  /// it takes, and by the bias. Null stands for 1.
+  Value byScore, byBias;
+};
+
+/// Builds that before `op`. The caller erases it. `check` sees it before its
+/// built-in variants are rewritten.
+FailureOr<Differentiated>
+differentiate(AttentionBackwardOp op,
+              function_ref<void(AttentionOp)> check = nullptr);
+
 } // namespace mlir::fa4
 
 #endif // FA4_DIALECT_FA4_TRANSFORMS_PASSES_H

@@ -183,13 +183,13 @@ def Pipe_PassTurnOp : Pipe_RoleBodyOp<"pass_turn"> {
 
 // Filling and using slots
 
-class Pipe_CopyOp<string mnemonic, string what>
+class Pipe_CopyOp<string mnemonic, string what, dag more = (ins)>
     : Pipe_RoleBodyOp<mnemonic, [AttrSizedOperandSegments]> {
   let summary = what;
   let description = [{
     Indices and bounds are those of `fa4_tile.load` and `fa4_tile.store`.
   }];
-  let arguments = !con((ins Pipe_Slot:$slot), Tile_Window);
+  let arguments = !con((ins Pipe_Slot:$slot), Tile_Window, more);
   let assemblyFormat = !strconcat("$slot `,`", Tile_WindowFormat, [{
     attr-dict `:` qualified(type($slot)) `,` qualified(type($view))
   }]);
@@ -197,7 +197,8 @@ class Pipe_CopyOp<string mnemonic, string what>
 }
 
 def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a slot">;
-def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view">;
+def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view",
+                                 (ins UnitAttr:$accumulates)>;
 
 def Pipe_ReadOp : Pipe_RoleBodyOp<"read"> {
   let summary = "loads a slot's tile, or some of its columns, into registers";
@@ -250,16 +251,19 @@ def Pipe_MmaOp : Pipe_RoleBodyOp<"mma"> {
   let summary = "starts a matrix product into tensor memory";
   let description = [{
     `dest = lhs * rhs`, plus the old `dest` if `accumulate`. `lhs` is in shared
-    or tensor memory and `rhs` in shared memory, as N x K if `transposed`.
+    or tensor memory and `rhs` in shared memory, as N x K if `transposed`. A
+    transposed `lhs` is in shared memory.
 
     The block `scales` of both are in shared memory. They are first copied to
     tensor memory, at the column `staging` that allocation sets.
   }];
   let arguments = (ins Pipe_Slot:$lhs, Pipe_Slot:$rhs, UnitAttr:$transposed,
                        Pipe_Slot:$dest, I1:$accumulate,
-                       Variadic<Pipe_Slot>:$scales, OptionalAttr<I64Attr>:$staging);
+                       Variadic<Pipe_Slot>:$scales, OptionalAttr<I64Attr>:$staging,
+                       UnitAttr:$lhs_transposed);
   let assemblyFormat = [{
-    $lhs `,` $rhs (`transposed` $transposed^)? `into` $dest
+    $lhs (`transposed` $lhs_transposed^)? `,`
+    $rhs (`transposed` $transposed^)? `into` $dest
     `accumulate` $accumulate (`scales` $scales^)? (`staging` $staging^)?
     attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `,`
     qualified(type($dest)) (`,` type($scales)^)?
@@ -282,11 +286,11 @@ def Pipe_RegisterMmaOp : Pipe_RoleBodyOp<"register_mma", [
   }];
   let arguments = (ins AnyTypeOf<[Pipe_Slot, Tile_Float]>:$lhs, Pipe_Slot:$rhs,
                        UnitAttr:$transposed, Optional<Tile_F32>:$acc,
-                       UnitAttr:$async);
+                       UnitAttr:$async, UnitAttr:$lhs_transposed);
   let results = (outs Tile_F32:$result);
   let assemblyFormat = [{
-    (`async` $async^)? $lhs `,` $rhs (`transposed` $transposed^)?
-    (`plus` $acc^)? attr-dict
+    (`async` $async^)? $lhs (`transposed` $lhs_transposed^)? `,`
+    $rhs (`transposed` $transposed^)? (`plus` $acc^)? attr-dict
     `:` type($lhs) `,` qualified(type($rhs)) `->` type($result)
   }];
   let hasVerifier = 1;

@@ -37,6 +37,7 @@ constexpr int64_t kMaxTileExtent = 1024;
 /// The discardable attributes with which an op amends its schedules.
 constexpr StringLiteral kScheduleAttrName = "fa4_tile.schedule";
 constexpr StringLiteral kDecodeScheduleAttrName = "fa4_tile.decode_schedule";
+constexpr StringLiteral kDqScheduleAttrName = "fa4_tile.dq_schedule";
 
 inline bool isTile(Value value) {
   return isa<RankedTensorType>(value.getType());
@@ -112,6 +113,14 @@ LogicalResult verifyProduct(Operation *op, RankedTensorType lhs,
                             RankedTensorType rhs, bool transposed,
                             RankedTensorType result,
                             ArrayRef<RankedTensorType> scales = {});
+
+/// The left factor of a product as M x K, given its type as it is stored.
+template <typename Op>
+RankedTensorType orientLhs(Op op, RankedTensorType stored) {
+  if (!op.getLhsTransposed())
+    return stored;
+  return stored.clone(llvm::to_vector(llvm::reverse(stored.getShape())));
+}
 
 LogicalResult verifyTransposition(Operation *op, RankedTensorType source,
                                   RankedTensorType result);

@@ -133,12 +133,14 @@ def Tile_StoreOp : Tile_AnchorOp<"store", [AttrSizedOperandSegments,
                                            MemoryEffects<[MemWrite]>]> {
   let summary = "writes a tile to a view";
   let description = [{
-    The reverse of `fa4_tile.load`. What that would read as zero is dropped.
+    The reverse of `fa4_tile.load`. What that would read as zero is dropped. One
+    that `accumulates` adds f32 to the view, atomically and in no fixed order.
   }];
   let arguments = !con((ins StrAttr:$anchor, Tile_Any:$value), Tile_Window,
-                       (ins UnitAttr:$aligned));
+                       (ins UnitAttr:$aligned, UnitAttr:$accumulates));
   let assemblyFormat = !strconcat("$anchor $value `,`", Tile_WindowFormat, [{
-    (`aligned` $aligned^)? attr-dict `:` type($value) `->` qualified(type($view))
+    (`aligned` $aligned^)? (`accumulates` $accumulates^)? attr-dict
+    `:` type($value) `->` qualified(type($view))
   }]);
   let builders = [
     OpBuilder<(ins "StringRef":$anchor, "Value":$value, "Value":$view,
@@ -268,7 +270,8 @@ def Tile_DotOp : Tile_AnchorOp<"dot", [Pure, AttrSizedOperandSegments,
   let summary = "matrix product";
   let description = [{
     `result = acc + lhs * rhs`, in f32, where a missing `acc` is zero. With
-    `transposed`, `rhs` is given as N x K.
+    `transposed`, `rhs` is given as N x K. With `lhs_transposed`, `lhs` is 16-bit
+    floats given as K x M.
 
     The factors are 16-bit floats or FP8. With `scales` for `lhs` and for `rhs`,
     which is then transposed, they are codes as `fa4_tile.dequantize` takes them.
@@ -280,10 +283,11 @@ def Tile_DotOp : Tile_AnchorOp<"dot", [Pure, AttrSizedOperandSegments,
   }];
   let arguments = (ins StrAttr:$anchor, Tile_Matrix:$lhs, Tile_Matrix:$rhs,
                        UnitAttr:$transposed, Optional<Tile_F32>:$acc,
-                       Variadic<Tile_Scales>:$scales);
+                       Variadic<Tile_Scales>:$scales, UnitAttr:$lhs_transposed);
   let results = (outs Tile_F32:$result);
   let assemblyFormat = [{
-    $anchor $lhs `,` $rhs (`transposed` $transposed^)? (`plus` $acc^)?
+    $anchor $lhs (`transposed` $lhs_transposed^)? `,`
+    $rhs (`transposed` $transposed^)? (`plus` $acc^)?
     (`scales` $scales^)? attr-dict
     `:` type($lhs) `,` type($rhs) (`,` type($scales)^)? `->` type($result)
   }];

@@ -1,0 +1,162 @@
+// Chooses the kernels of the backward pass, and launches them.
+
+#include "Backward.h"
+
+#include "Tilings.h"
+#include "fa4/Schedules/ScheduleTable.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
+                         int64_t rows, int64_t heads) {
+  Value total = ExtentOp::create(b, tokens, offsets ? 0 : 1);
+  Value tiles = b.ceilDiv(total, rows);
+  if (offsets) {
+    Value entries = ExtentOp::create(b, offsets, 0);
+    tiles = b.add(b.add(b.div(total, rows), entries), kSpareTiles - 1);
+  }
+  Value item = WorkItemOp::create(b);
+  Value number = b.rem(item, tiles), rest = b.div(item, tiles);
+  Value head = b.rem(rest, heads);
+  if (!offsets)
+    return {b.div(rest, heads), head, b.mul(number, rows), {nullptr, total}, number};
+
+  PackedTile found = findPackedTile(b, offsets, total, number, rows);
+  Value first = b.mul(found.index, rows);
+  SkipUnlessOp::create(b, b.less(first, found.span.count));
+  Value batch = b.select(isSequence(b, offsets, found.batch), found.batch, -1);
+  return {batch, head, first, found.span, number};
+}
+
+Value fa4::countOwnTiles(HostBuilder &host, const SequenceOperands &side,
+                         int64_t rows, int64_t heads) {
+  Value items = host.createOrFold<arith::MulIOp>(side.countRowTiles(host, rows),
+                                                 host.index(heads));
+  // Without packed tokens, even the spare tiles need not run.
+  Value factor = side.index.queryOffsets
+                     ? host.createOrFold<arith::MinUIOp>(side.queries.value,
+                                                         host.index(1))
+                     : side.batch.value;
+  return host.createOrFold<arith::MulIOp>(items, factor);
+}
+
+static void requireShapes(HostBuilder &host, AttentionBackwardOp op,
+                          const AttentionOperands &operands) {
+  host.require(op.getDout(), "dout", operands.tokens);
+  host.require(op.getOutput(), "out", operands.tokens);
+  host.require(op.getLse(), "lse", operands.rows);
+  if (op.getDlse())
+    host.require(op.getDlse(), "dlse", operands.rows);
+}
+
+static SmallVector<Size> getSizes(HostBuilder &host, Value tensor) {
+  return llvm::map_to_vector(
+      llvm::seq(getTileType(tensor).getRank()),
+      [&](int64_t axis) { return host.size(tensor, axis, ""); });
+}
+
+/// The scores that `bias` reaches, as `[batch, heads, queries, keys]`.
+static SmallVector<Size> getScoreSizes(HostBuilder &host, Value bias,
+                                       const SequenceOperands &sequences) {
+  SmallVector<Size> sizes = {sequences.batch,
+                             {host.index(sequences.heads), ""},
+                             sequences.queries,
+                             sequences.capacity};
+  ArrayRef<int64_t> shape = getTileType(bias).getShape();
+  for (auto [size, own, extent] :
+       llvm::zip(MutableArrayRef(sizes).take_back(shape.size()),
+                 getSizes(host, bias), shape))
+    if (extent != 1)
+      size = own;
+  return sizes;
+}
+
+static FailureOr<Schedule> findSchedule(const Backward &backward,
+                                        const Chip &chip, Owner owner) {
+  AttentionOp forward = backward.function.forward;
+  AttentionProblem problem{};
+  problem.dim = forward.getDim();
+  problem.dimV = forward.getDimV();
+  problem.causal = static_cast<bool>(forward.getMaskMod());
+  problem.ragged = backward.operands.sequences.isRagged();
+  bool isKeys = owner == Owner::Keys;
+  Schedule schedule = lookupBackwardSchedule(forward.getContext(), chip, problem,
+                                             /*ownsKeys=*/isKeys);
+  if (failed(amendSchedule(backward.op, schedule,
+                           isKeys ? kScheduleAttrName : kDqScheduleAttrName)))
+    return failure();
+  if (schedule.rows != kPaddedRows || kPaddedRows % *schedule.keys != 0)
+    return backward.op->emitOpError("expected a schedule with rows = ")
+           << kPaddedRows << " and keys that divide that";
+  return schedule;
+}
+
+static LogicalResult launchAll(Backward &backward, const Chip &chip) {
+  AttentionBackwardOp op = backward.op;
+  HostBuilder host(op);
+  requireShapes(host, op, backward.operands);
+  FailureOr<Schedule> byKeys = findSchedule(backward, chip, Owner::Keys);
+  FailureOr<Schedule> byQueries = findSchedule(backward, chip, Owner::Queries);
+  if (failed(byKeys) || failed(byQueries))
+    return failure();
+
+  // A kernel whose rows are queries sums in a fixed order, and its scores lie
+  // as the bias does.
+  Value dq = op.getResult(0), dbias = op.getGradientOf("bias");
+  bool needsDbias = dbias && !dbias.use_empty();
+  bool sumsDq = !dq.use_empty() && !op.getDeterministic() && !needsDbias;
+  if (sumsDq)
+    backward.dqSums =
+        byKeys->keys == kPaddedRows ? DqSums::ByQuery : DqSums::ByChannel;
+  launchPrePass(backward);
+
+  if (sumsDq || !op.getResult(1).use_empty() || !op.getResult(2).use_empty()) {
+    host::LaunchOp main = launchGradients(backward, Owner::Keys, *byKeys);
+    op.getResult(1).replaceAllUsesWith(main.getResult(0));
+    op.getResult(2).replaceAllUsesWith(main.getResult(1));
+    if (sumsDq) {
+      backward.sums = main.getResult(2);
+      dq.replaceAllUsesWith(launchPostPass(backward));
+    }
+  }
+  if (needsDbias) {
+    Value bias = op.getKeyword("bias");
+    host::LaunchOp second =
+        launchGradients(backward, Owner::Queries, *byQueries,
+                        getScoreSizes(host, bias, backward.operands.sequences));
+    dq.replaceAllUsesWith(second.getResult(0));
+    RankedTensorType type = getTileType(bias);
+    auto axes = llvm::to_vector(llvm::seq<int64_t>(4 - type.getRank(), 4));
+    dbias.replaceAllUsesWith(launchSum(op, second.getResult(1), type, axes,
+                                       getSizes(host, bias), backward.kernels));
+  } else if (!dq.use_empty()) {
+    dq.replaceAllUsesWith(
+        launchGradients(backward, Owner::Queries, *byQueries).getResult(0));
+  }
+  if (backward.sinkTerms) {
+    Value dsinks = op.getGradientOf("sinks");
+    dsinks.replaceAllUsesWith(launchSum(
+        op, backward.sinkTerms, getTileType(dsinks), /*axes=*/{1},
+        getSizes(host, op.getKeyword("sinks")), backward.kernels));
+  }
+  return success();
+}
+
+LogicalResult fa4::tileBackward(AttentionBackwardOp op, const Chip &chip,
+                                SymbolTable &kernels) {
+  if (failed(sinkScalars(op)))
+    return failure();
+  std::optional<AttentionOperands> operands;
+  FailureOr<Differentiated> function =
+      differentiate(op, [&](AttentionOp forward) { operands.emplace(forward); });
+  if (failed(function) || !operands)
+    return failure();
+  Backward backward{op, *function, *operands, kernels, DqSums::None, {}, {}, {}, {}};
+  if (failed(launchAll(backward, chip)))
+    return failure();
+  function->forward.erase();
+  op.erase();
+  return success();
+}

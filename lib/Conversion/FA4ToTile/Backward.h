@@ -1,0 +1,77 @@
+// The kernels of the backward pass, and what they share.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_H
+
+#include "AttentionOperands.h"
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
+
+namespace mlir::fa4 {
+
+/// Between the kernels, what belongs to each query lies in tiles of so many, as
+/// `numberRowTile` numbers them: `[batch or 1, heads, padded queries]`. No tile
+/// then reaches into another sequence.
+constexpr int64_t kPaddedRows = 128;
+
+/// How dQ is summed across work items.
+enum class DqSums : uint8_t {
+  /// It is not: a kernel of its own computes it.
+  None,
+  /// In f32 `[batch or 1, heads, padded queries, dim]`, or with the last two
+  /// exchanged.
+  ByQuery,
+  ByChannel
+};
+
+/// The tensors on the host.
+struct Backward {
+  AttentionBackwardOp op;
+  Differentiated function;
+  const AttentionOperands &operands;
+  SymbolTable &kernels;
+  DqSums dqSums = DqSums::None;
+  /// From `launchPrePass`. The first two are negated, and `sinkTerms` sum to
+  /// the sinks' gradient. The last two may be null.
+  Value lses, deltas, sinkTerms, sums;
+};
+
+void launchPrePass(Backward &backward);
+
+/// Rounds the sums to dQ.
+Value launchPostPass(const Backward &backward);
+
+enum class Owner : uint8_t { Keys, Queries };
+
+/// Whose tile a work item keeps, while it visits those of the other side. The
+/// results are dK, dV and any sums for keys. For queries they are dQ and, if
+/// `scoreSizes` is not empty, each score's gradient by the bias.
+host::LaunchOp launchGradients(const Backward &backward, Owner owner,
+                               tile::Schedule schedule,
+                               ArrayRef<Size> scoreSizes = {});
+
+/// Sums f32 `source`, of rank 4 or less, to `type`. `axes` has the axis of
+/// `source` for each of that type's, and `sizes` their sizes. Those of static
+/// size 1 are summed over, like all that are left out.
+Value launchSum(Operation *op, Value source, RankedTensorType type,
+                ArrayRef<int64_t> axes, ArrayRef<Size> sizes,
+                SymbolTable &kernels);
+
+/// A work item's tile of one side's tokens.
+struct OwnTile {
+  /// -1 for packed rows that are in no sequence.
+  Value batch;
+  Value head, first;
+  Span span;
+  /// Which tile of its sequence it is or, if they are packed, of all.
+  Value number;
+};
+
+/// Work items go by tile, then by head, and then by sequence.
+OwnTile findOwnTile(ScalarBuilder &b, Value tokens, Value offsets, int64_t rows,
+                    int64_t heads);
+Value countOwnTiles(HostBuilder &host, const SequenceOperands &side,
+                    int64_t rows, int64_t heads);
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_H

@@ -1,0 +1,201 @@
+// Differentiates a `score_mod` by its score, in forward mode.
+
+#include "fa4/Dialect/FA4/Transforms/Passes.h"
+
+#include "fa4/Support/ScalarBuilder.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+namespace {
+class Differentiator {
+public:
+  explicit Differentiator(ScalarFunction function)
+      : function(function),
+        b(function.getResult().getLoc(), &function.getBody().back()) {}
+
+  /// Null stands for 1.
+  FailureOr<Value> run() {
+    tangents[function.getScore()] = b.f32(1);
+    for (Operation *op : findContributors()) {
+      if (llvm::none_of(op->getOperands(),
+                        [&](Value x) { return tangents.contains(x); }))
+        continue;
+      b.setLoc(op->getLoc());
+      Value tangent = derive(op);
+      if (!tangent)
+        return op->emitOpError("has no derivative, so the score cannot go "
+                               "through it in the backward pass");
+      tangents[op->getResult(0)] = tangent;
+    }
+    Value result = getTangent(function.getResult());
+    return matchPattern(result, m_OneFloat()) ? Value() : result;
+  }
+
+private:
+  using Predicate = arith::CmpFPredicate;
+
+  /// The ops that the result comes from, other than by way of a comparison.
+  SmallVector<Operation *> findContributors() {
+    DenseSet<Value> needed = {function.getResult()};
+    SmallVector<Operation *> ops;
+    for (Operation &op :
+         llvm::reverse(function.getBody().without_terminator())) {
+      if (!needed.contains(op.getResult(0)) ||
+          isa<arith::CmpFOp, arith::CmpIOp>(op))
+        continue;
+      needed.insert_range(op.getOperands());
+      ops.push_back(&op);
+    }
+    return llvm::to_vector(llvm::reverse(ops));
+  }
+
+  Value constant(Value like, double value) {
+    return arith::ConstantOp::create(b, b.getFloatAttr(like.getType(), value));
+  }
+  Value getTangent(Value x) {
+    Value tangent = tangents.lookup(x);
+    return tangent ? tangent : constant(x, 0);
+  }
+  Value times(Value x, Value y) { return b.createOrFold<arith::MulFOp>(x, y); }
+  Value over(Value x, Value y) { return b.createOrFold<arith::DivFOp>(x, y); }
+  Value negate(Value x) { return b.createOrFold<arith::NegFOp>(x); }
+  Value is(Value x, Predicate predicate, Value y) {
+    return arith::CmpFOp::create(b, predicate, x, y);
+  }
+
+  /// The chain rule. `partial` gives the derivative by one operand.
+  Value chain(Operation *op, function_ref<Value(size_t operand)> partial) {
+    Value sum;
+    for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
+      if (Value tangent = tangents.lookup(operand)) {
+        Value term = times(partial(index), tangent);
+        sum = sum ? b.createOrFold<arith::AddFOp>(sum, term) : term;
+      }
+    }
+    return sum;
+  }
+
+  /// Operands that tie share the gradient, as in PyTorch.
+  Value shareExtreme(Value own, Value other, Value result) {
+    Value share = b.select(is(own, Predicate::OEQ, other), constant(own, 0.5),
+                           constant(own, 1));
+    return b.select(is(own, Predicate::OEQ, result), share, constant(own, 0));
+  }
+
+  Value getSign(Value x) {
+    Value sign = math::CopySignOp::create(b, b.f32(1), x);
+    return b.select(is(x, Predicate::OEQ, b.f32(0)), b.f32(0), sign);
+  }
+
+  /// Null if there is none.
+  Value derive(Operation *op) {
+    OperandRange x = op->getOperands();
+    Value y = op->getResult(0);
+    if (isa<arith::SelectOp>(op)) {
+      Value onTrue = getTangent(x[1]);
+      return b.select(x[0], onTrue, getTangent(x[2]));
+    }
+    if (isa<arith::ExtFOp, arith::TruncFOp>(op)) {
+      Operation *copy = b.clone(*op);
+      copy->setOperand(0, getTangent(x[0]));
+      return copy->getResult(0);
+    }
+    if (Value slope = deriveUnary(op))
+      return times(slope, getTangent(x[0]));
+    auto rule = [&](auto partial) {
+      return [this, op, partial](Operation *) { return chain(op, partial); };
+    };
+    return TypeSwitch<Operation *, Value>(op)
+        .Case<arith::AddFOp>(rule([&](size_t) { return constant(y, 1); }))
+        .Case<arith::SubFOp>(rule([&](size_t i) { return constant(y, i ? -1 : 1); }))
+        .Case<arith::MulFOp, math::FmaOp>(
+            rule([&](size_t i) { return i < 2 ? x[1 - i] : constant(y, 1); }))
+        .Case<arith::DivFOp>(rule(
+            [&](size_t i) { return over(i ? negate(y) : constant(y, 1), x[1]); }))
+        .Case<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
+              arith::MinNumFOp>(
+            rule([&](size_t i) { return shareExtreme(x[i], x[1 - i], y); }))
+        .Case<math::CopySignOp>(rule([&](size_t i) {
+          Value sign = getSign(y);
+          return i ? b.f32(0) : times(sign, getSign(x[0]));
+        }))
+        .Case<math::PowFOp>(rule([&](size_t i) {
+          if (i == 1)
+            return times(y, math::LogOp::create(b, x[0]));
+          Value lower = arith::SubFOp::create(b, x[1], b.f32(1));
+          return times(math::PowFOp::create(b, x[0], lower), x[1]);
+        }))
+        .Default([](Operation *) { return Value(); });
+  }
+
+  Value deriveUnary(Operation *op) {
+    Value x = op->getOperand(0), y = op->getResult(0);
+    using llvm::numbers::ln2;
+    return TypeSwitch<Operation *, Value>(op)
+        .Case([&](arith::NegFOp) { return constant(x, -1); })
+        .Case([&](math::AbsFOp) { return getSign(x); })
+        .Case([&](math::ExpOp) { return y; })
+        .Case([&](math::Exp2Op) { return times(y, b.f32(ln2)); })
+        .Case([&](math::LogOp) { return over(b.f32(1), x); })
+        .Case([&](math::Log2Op) { return over(b.f32(1 / ln2), x); })
+        .Case([&](math::Log1pOp) {
+          Value sum = arith::AddFOp::create(b, x, b.f32(1));
+          return over(b.f32(1), sum);
+        })
+        .Case([&](math::SqrtOp) { return over(b.f32(0.5), y); })
+        .Case([&](math::RsqrtOp) { return over(times(y, b.f32(-0.5)), x); })
+        .Case([&](math::SinOp) { return math::CosOp::create(b, x); })
+        .Case([&](math::CosOp) { return negate(math::SinOp::create(b, x)); })
+        .Case([&](math::TanhOp) {
+          Value one = b.f32(1);
+          return math::FmaOp::create(b, negate(y), y, one);
+        })
+        .Default([](Operation *) { return Value(); });
+  }
+
+  ScalarFunction function;
+  ScalarBuilder b;
+  /// Of the values that depend on the score.
+  DenseMap<Value, Value> tangents;
+};
+} // namespace
+
+static AttentionOp buildForward(AttentionBackwardOp op) {
+  OpBuilder b(op);
+  AttentionOp bare = op.buildBareForward(b);
+  OperationState state(op.getLoc(), bare->getName(), bare->getOperands(),
+                       bare->getResultTypes(), bare->getAttrs());
+  IRMapping copies;
+  for (Region &region : op.getFunctions())
+    region.cloneInto(state.addRegion(), copies);
+  bare.erase();
+  return cast<AttentionOp>(b.create(state));
+}
+
+FailureOr<Differentiated>
+fa4::differentiate(AttentionBackwardOp op,
+                   function_ref<void(AttentionOp)> check) {
+  AttentionOp forward = buildForward(op);
+  auto derive = [&]() -> FailureOr<Value> {
+    ScalarFunction function = forward.getScoreMod();
+    return function ? Differentiator(function).run() : Value();
+  };
+  // The bias is the last thing to be added ahead of the user's function.
+  FailureOr<Value> byBias = derive();
+  if (failed(byBias)) {
+    forward.erase();
+    return failure();
+  }
+  if (check)
+    check(forward);
+  forward = buildRegions(forward);
+  FailureOr<Value> byScore = derive();
+  if (failed(byScore))
+    return failure();
+  return Differentiated{forward, *byScore, *byBias};
+}

@@ -1,0 +1,16 @@
+// dQ in a kernel of its own, on Blackwell. A thread owns a query, and the next S
+// and dP are issued ahead of this tile's dQ.
+
+#roles = [
+  #fa4_tile.role<name = "compute", warps = 4, registers = 240,
+                 steps = ["lse", "delta", "dbias", "ds", "dq_scaled", "dq_out"]>,
+  #fa4_tile.role<name = "mma", warps = 1, registers = 56, steps = ["qk", "dp", "dq"], lagging = ["dq"]>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 56, steps = ["q", "do", "k", "v"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 56, steps = ["store_dq"]>]
+#rings = [
+  #fa4_tile.ring<members = ["k"], depth = 3>,
+  #fa4_tile.ring<members = ["v"], depth = 3>]
+
+module attributes {fa4_tile.rules = [
+  #fa4_tile.rule<set = <rows = 128, keys = 64, roles = #roles, rings = #rings>>
+]} {}
