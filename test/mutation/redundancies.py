@@ -51,7 +51,7 @@ REDUNDANCIES = [
         "After the first tile, PV also awaits this role's rescale, which waits and fences.",
         "sm_100a nvfp4",
         "delete tcgen05 (wait|fence)",
-        r"}; for {; .*<(write|commit) p0>; (commit p0; )?if {; wait pv0",
+        r"}; for {; .*<(write|commit) p\d>; (commit p\d; )?if {; wait pv\d",
     ),
     Redundancy(
         "The next copy's group takes this copy in, and only that group is awaited.",
