@@ -55,6 +55,15 @@ static Axes getAxes(AttentionOp op, Value operand) {
                             : Axes{Extent::Batch, Extent::Keys};
 }
 
+static Axes getAxes(AttentionBackwardOp op, Value operand) {
+  if (operand == op.getKeyword("bias") || operand == op.getKeyword("mask"))
+    return getBroadcastAxes(operand);
+  bool isPerQuery = operand == op.getLse() || operand == op.getDlse();
+  if (isPerQuery && !op.getKeyword("cu_seqlens_q"))
+    return {Extent::Batch, Extent::Other, Extent::Queries};
+  return {};
+}
+
 static Axes getAxes(ClassifyOp op, Value operand) {
   return operand == op.getMask() ? getBroadcastAxes(operand) : Axes();
 }
@@ -101,7 +110,7 @@ static Axes getAxes(MeanOp op, Value operand) {
 Axes fa4::getIndexedAxes(Value tensor) {
   for (Operation *user : tensor.getUsers()) {
     Axes axes = TypeSwitch<Operation *, Axes>(user)
-                    .Case<AttentionOp, ClassifyOp, MergeOp, AppendOp,
+                    .Case<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp, AppendOp,
                           QuantizeOp, DequantizeOp, MeanOp>(
                         [&](auto op) { return getAxes(op, tensor); })
                     .Default(Axes());
@@ -144,7 +153,7 @@ static std::optional<Extent> getCapturedExtent(Value input, size_t axis) {
   std::optional<Extent> found;
   for (Operation *user : input.getUsers()) {
     auto read = dyn_cast<tensor::ExtractOp>(user);
-    if (!read || !isa<AttentionOp, ClassifyOp>(read->getParentOp()))
+    if (!read || !isa<AttentionOp, AttentionBackwardOp, ClassifyOp>(read->getParentOp()))
       continue;
     auto cast = read.getIndices()[axis].getDefiningOp<arith::IndexCastOp>();
     for (auto [index, extent] :

@@ -7,6 +7,13 @@
             "dv_out", "dk_scaled", "dk_out"]
 #store = ["add_dq", "store_dv", "store_dk"]
 #roles = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = #compute>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 24, steps = ["k", "v", "q", "do"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 24, steps = #store>,
+  #fa4_tile.role<name = "fetch_lse", warps = 1, registers = 24, steps = ["lse"], computes = true>,
+  #fa4_tile.role<name = "fetch_delta", warps = 1, registers = 24, steps = ["delta"], computes = true>]
+// Ragged copies take more arithmetic to find.
+#ragged = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 232, steps = #compute>,
   #fa4_tile.role<name = "load", warps = 1, registers = 40, steps = ["k", "v", "q", "do"]>,
   #fa4_tile.role<name = "store", warps = 1, registers = 40, steps = #store>,
@@ -25,5 +32,6 @@
 // Later rules amend earlier ones.
 module attributes {fa4_tile.rules = [
   #fa4_tile.rule<set = <rows = 128, keys = 64, roles = #roles, rings = #rings>>,
+  #fa4_tile.rule<ragged = true, set = <roles = #ragged>>,
   #fa4_tile.rule<dim = 64, dim_v = 64, set = <keys = 128>>
 ]} {}

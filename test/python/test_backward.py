@@ -135,6 +135,31 @@ def test_score_and_mask_functions(device):
     check(device, *random_qkv(1, 280, 280, dim=64), score_mod=score_mod, mask_mod=mask_mod)
 
 
+def test_the_derivative_of_each_function(device):
+    """Each head has its own function, so that one kernel covers them all."""
+    functions = [
+        lambda s: np.exp(-s * s),
+        lambda s: np.exp2(np.minimum(s, 1.0)),
+        lambda s: np.log(1 + s * s) - np.log2(2 + np.sin(s)),
+        lambda s: np.log1p(np.abs(s)),
+        lambda s: np.sqrt(1 + s * s),
+        lambda s: s / (2 + np.cos(s)),
+        lambda s: (1 + s * s) ** 0.3,
+        lambda s: 1.5**s,
+        lambda s: np.copysign(np.maximum(s * s, 0.1), -1.0),
+    ]
+
+    def score_mod(score, b, h, i, j):
+        result = score
+        for head, function in enumerate(functions):
+            result = np.where(h == head, function(score), result)
+        return result
+
+    heads = len(functions)
+    qkv = random_qkv(1, 64, 64, heads=heads, kv_heads=heads, dim=32)
+    check(device, *qkv, score_mod=score_mod)
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "options"),
     [

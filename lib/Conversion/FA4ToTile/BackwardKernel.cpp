@@ -202,9 +202,12 @@ private:
   Value load(const Side &side, int64_t which, Value first, Value ownHead,
              int64_t tokens) {
     TokenRows where = locateTokens(b, side.span, tile.batch, first, ownHead);
+    Value valid = countValid(side, first);
+    if (valid)
+      valid = b.select(b.less(tile.batch, 0), 0, valid);
     return LoadOp::create(b, RankedTensorType::get({tokens, widths[which]}, element),
                           side.names[which], side.views[which], where.indices,
-                          /*pieces=*/{}, countValid(side, first), where.axis,
+                          /*pieces=*/{}, valid, where.axis,
                           /*evict=*/nullptr, /*aligned=*/true);
   }
 

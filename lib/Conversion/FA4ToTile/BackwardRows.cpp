@@ -36,7 +36,7 @@ public:
 
   host::LaunchOp finish() {
     Schedule schedule;
-    schedule.roles = launch.makeSoleRole("rows", kPaddedRows, /*registers=*/128);
+    schedule.roles = launch.makeSoleRole("rows", kPaddedRows, /*registers=*/168);
     return launch.finish(
         countOwnTiles(launch.host, sequences, kPaddedRows, sequences.heads),
         schedule);

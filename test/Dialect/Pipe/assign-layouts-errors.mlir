@@ -62,7 +62,7 @@ fa4_tile.kernel @read_into_wgmma() {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
-    // expected-error @below {{whose wgmma layout exchanges tiles with shared memory only by writing 16-bit ones}}
+    // expected-error @below {{whose wgmma layout exchanges tiles with shared memory only by writing 16- or 32-bit ones}}
     %t = fa4_pipe.read %s : !slot -> tensor<64x64xf16>
   }
 }

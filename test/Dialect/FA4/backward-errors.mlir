@@ -1,0 +1,93 @@
+// RUN: fa4-opt %s --split-input-file --fa4-decompose --verify-diagnostics
+
+!x = tensor<2x8x4x192xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse) {
+  // expected-error @below {{expected the dim of query to be at most 128, but got 192}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<2x1xi32>) {
+  // expected-error @below {{has no gradient through page_table}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse page_table(%t) : (!x, !x, !x, !x, !x, !lse, tensor<2x1xi32>) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<2xi32>) {
+  // expected-error @below {{has no gradient through kv_lengths; pack the keys and give cu_seqlens_k}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse kv_lengths(%t) : (!x, !x, !x, !x, !x, !lse, tensor<2xi32>) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<4xf32>) {
+  // expected-error @below {{expected 4 results, for query, key, value and any bias and sinks, but got 3}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse sinks(%t) : (!x, !x, !x, !x, !x, !lse, tensor<4xf32>) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse) {
+  // expected-error @below {{expected result 2 to be 'tensor<2x8x4x64xbf16>', but got 'tensor<2x4x8xf32>'}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !lse)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: tensor<2x8x4x64xf16>, %lse: !lse) {
+  // expected-error @below {{expected dout to be 'tensor<2x8x4x64xbf16>', but got 'tensor<2x8x4x64xf16>'}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse : (tensor<2x8x4x64xf16>, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<2x8xf32>) {
+  // expected-error @below {{expected dlse to be 'tensor<2x4x8xf32>', but got 'tensor<2x8xf32>'}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse dlse(%t) : (!x, !x, !x, !x, !x, !lse, tensor<2x8xf32>) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse) {
+  // expected-error @below {{expected a positive and finite softcap}}
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse {softcap = -1.0 : f32} : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %dout: !x, %lse: !lse) {
+  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
+      score_mod(%s: f32, %b: i32, %h: i32, %i: i32, %j: i32) {
+    // expected-error @below {{'math.floor' op has no derivative, so the score cannot go through it in the backward pass}}
+    %low = math.floor %s : f32
+    fa4.yield %low : f32
+  }
+  return
+}
