@@ -110,8 +110,8 @@ static Axes getAxes(MeanOp op, Value operand) {
 Axes fa4::getIndexedAxes(Value tensor) {
   for (Operation *user : tensor.getUsers()) {
     Axes axes = TypeSwitch<Operation *, Axes>(user)
-                    .Case<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp, AppendOp,
-                          QuantizeOp, DequantizeOp, MeanOp>(
+                    .Case<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp,
+                          AppendOp, QuantizeOp, DequantizeOp, MeanOp>(
                         [&](auto op) { return getAxes(op, tensor); })
                     .Default(Axes());
     if (!axes.empty())
@@ -129,7 +129,8 @@ static bool feedsQueries(Value value) {
              return &use == &attention.getQueryMutable() ||
                     use.get() == attention.getQueryTerm();
            if (auto backward = dyn_cast<AttentionBackwardOp>(user))
-             return use.get() != backward.getKey() && use.get() != backward.getValue();
+             return use.get() != backward.getKey() &&
+                    use.get() != backward.getValue();
            if (isa<ClassifyOp>(user))
              return use.getOperandNumber() == 0;
            if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)
@@ -153,7 +154,8 @@ static std::optional<Extent> getCapturedExtent(Value input, size_t axis) {
   std::optional<Extent> found;
   for (Operation *user : input.getUsers()) {
     auto read = dyn_cast<tensor::ExtractOp>(user);
-    if (!read || !isa<AttentionOp, AttentionBackwardOp, ClassifyOp>(read->getParentOp()))
+    if (!read ||
+        !isa<AttentionOp, AttentionBackwardOp, ClassifyOp>(read->getParentOp()))
       continue;
     auto cast = read.getIndices()[axis].getDefiningOp<arith::IndexCastOp>();
     for (auto [index, extent] :

@@ -21,7 +21,11 @@ OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
   Value number = b.rem(item, tiles), rest = b.div(item, tiles);
   Value head = b.rem(rest, heads);
   if (!offsets)
-    return {b.div(rest, heads), head, b.mul(number, rows), {nullptr, total}, number};
+    return {b.div(rest, heads),
+            head,
+            b.mul(number, rows),
+            {nullptr, total},
+            number};
 
   PackedTile found = findPackedTile(b, offsets, total, number, rows);
   Value first = b.mul(found.index, rows);
@@ -35,10 +39,10 @@ Value fa4::countOwnTiles(HostBuilder &host, const SequenceOperands &side,
   Value items = host.createOrFold<arith::MulIOp>(side.countRowTiles(host, rows),
                                                  host.index(heads));
   // Without packed tokens, even the spare tiles need not run.
-  Value factor = side.index.queryOffsets
-                     ? host.createOrFold<arith::MinUIOp>(side.queries.value,
-                                                         host.index(1))
-                     : side.batch.value;
+  Value factor =
+      side.index.queryOffsets
+          ? host.createOrFold<arith::MinUIOp>(side.queries.value, host.index(1))
+          : side.batch.value;
   return host.createOrFold<arith::MulIOp>(items, factor);
 }
 
@@ -82,8 +86,9 @@ static FailureOr<Schedule> findSchedule(const Backward &backward,
   problem.causal = static_cast<bool>(forward.getMaskMod());
   problem.ragged = backward.operands.sequences.isRagged();
   bool isKeys = owner == Owner::Keys;
-  Schedule schedule = lookupBackwardSchedule(forward.getContext(), chip, problem,
-                                             /*ownsKeys=*/isKeys);
+  Schedule schedule =
+      lookupBackwardSchedule(forward.getContext(), chip, problem,
+                             /*ownsKeys=*/isKeys);
   if (failed(amendSchedule(backward.op, schedule,
                            isKeys ? kScheduleAttrName : kDqScheduleAttrName)))
     return failure();
@@ -137,9 +142,9 @@ static LogicalResult launchAll(Backward &backward, const Chip &chip) {
   }
   if (backward.sinkTerms) {
     Value dsinks = op.getGradientOf("sinks");
-    dsinks.replaceAllUsesWith(launchSum(
-        op, backward.sinkTerms, getTileType(dsinks), /*axes=*/{1},
-        getSizes(host, op.getKeyword("sinks")), backward.kernels));
+    dsinks.replaceAllUsesWith(
+        launchSum(op, backward.sinkTerms, getTileType(dsinks), /*axes=*/{1},
+                  getSizes(host, op.getKeyword("sinks")), backward.kernels));
   }
   return success();
 }
@@ -149,11 +154,12 @@ LogicalResult fa4::tileBackward(AttentionBackwardOp op, const Chip &chip,
   if (failed(sinkScalars(op)))
     return failure();
   std::optional<AttentionOperands> operands;
-  FailureOr<Differentiated> function =
-      differentiate(op, [&](AttentionOp forward) { operands.emplace(forward); });
+  FailureOr<Differentiated> function = differentiate(
+      op, [&](AttentionOp forward) { operands.emplace(forward); });
   if (failed(function) || !operands)
     return failure();
-  Backward backward{op, *function, *operands, kernels, DqSums::None, {}, {}, {}, {}};
+  Backward backward{op, *function, *operands, kernels, DqSums::None,
+                    {}, {},        {},        {}};
   if (failed(launchAll(backward, chip)))
     return failure();
   function->forward.erase();

@@ -86,9 +86,10 @@ public:
     b.setInsertionPointAfter(loop);
     for (auto [i, sum] : llvm::enumerate(loop.getResults()))
       store(i, sum);
-    host::LaunchOp result = launch.finish(
-        countOwnTiles(launch.host, sequences, kRows, forward.getHeads() / group),
-        schedule);
+    host::LaunchOp result =
+        launch.finish(countOwnTiles(launch.host, sequences, kRows,
+                                    forward.getHeads() / group),
+                      schedule);
     result.setCleared(static_cast<bool>(scoreGradients));
     return result;
   }
@@ -110,7 +111,8 @@ private:
                          ValueRange());
   }
   Value applyScale(const Twine &anchor, Value sum) {
-    Type type = RankedTensorType::get(getTileType(sum).getDimSize(0), b.getF32Type());
+    Type type =
+        RankedTensorType::get(getTileType(sum).getDimSize(0), b.getF32Type());
     return ScaleRowsOp::create(b, b.getStringAttr(anchor), sum,
                                splat(forward.getSoftmaxScale(), type));
   }
@@ -139,8 +141,9 @@ private:
     addCaptures(launch, mask.function, captures);
 
     auto addGradient = [&](Value primal) {
-      outputs.push_back(launch.addOutput(
-          primal.getType(), "a gradient", launch.host.getOuterSizes(primal, "")));
+      outputs.push_back(
+          launch.addOutput(primal.getType(), "a gradient",
+                           launch.host.getOuterSizes(primal, "")));
     };
     addGradient(ownsKeys ? op.getKey() : op.getQuery());
     if (ownsKeys)
@@ -163,14 +166,14 @@ private:
     if (own->offsets)
       other->span.count = b.select(b.less(tile.batch, 0), 0, other->span.count);
     Value last = b.sub(b.min(b.add(tile.first, kRows), tile.span.count), 1);
-    return {tile.batch, b.mul(tile.head, group), group,
-            tile.first, last,                    tile.span.count,
-            other->span.count};
+    return {tile.batch,      b.mul(tile.head, group), group, tile.first, last,
+            tile.span.count, other->span.count};
   }
 
   KeyTiles findTiles(RowsMask &rowsMask, const Rows &rows) {
-    KeyTiles tiles = lists ? readKeyTiles(b, lists, rows, tile.span, {kRows, group})
-                           : solveKeyTiles(b, rowsMask, columns);
+    KeyTiles tiles =
+        lists ? readKeyTiles(b, lists, rows, tile.span, {kRows, group})
+              : solveKeyTiles(b, rowsMask, columns);
     if (sumsDq) {
       Value isRagged = b.less(rows.queries, b.add(tile.first, kRows));
       tiles.masked = b.select(isRagged, tiles.count, tiles.masked);
@@ -187,11 +190,14 @@ private:
     Value keep = rowsMask.buildTile(head, countRows(), firstColumn, columns);
     if (!sumsDq)
       return keep;
-    // dQ sums over rows, and the weight of a key that is not there may overflow.
-    Value lengths = buildMap(b, kRows, countRows(), [&](ArrayRef<Value> x, Value) {
-      return b.select(b.less(x[0], tile.span.count), columns, 0);
-    });
-    return b.bitAnd(keep, Value(PrefixMaskOp::create(b, keep.getType(), lengths)));
+    // dQ sums over rows, and the weight of a key that is not there may
+    // overflow.
+    Value lengths =
+        buildMap(b, kRows, countRows(), [&](ArrayRef<Value> x, Value) {
+          return b.select(b.less(x[0], tile.span.count), columns, 0);
+        });
+    return b.bitAnd(keep,
+                    Value(PrefixMaskOp::create(b, keep.getType(), lengths)));
   }
 
   /// A weight of zero would not hide a NaN past a packed sequence's end.
@@ -205,14 +211,16 @@ private:
     Value valid = countValid(side, first);
     if (valid)
       valid = b.select(b.less(tile.batch, 0), 0, valid);
-    return LoadOp::create(b, RankedTensorType::get({tokens, widths[which]}, element),
-                          side.names[which], side.views[which], where.indices,
-                          /*pieces=*/{}, valid, where.axis,
-                          /*evict=*/nullptr, /*aligned=*/true);
+    return LoadOp::create(
+        b, RankedTensorType::get({tokens, widths[which]}, element),
+        side.names[which], side.views[which], where.indices,
+        /*pieces=*/{}, valid, where.axis,
+        /*evict=*/nullptr, /*aligned=*/true);
   }
 
   SmallVector<Value> locatePadded(Value queryHead, Value query) {
-    Value first = numberRowTile(b, queries.span, tile.batch, b.i32(0), kPaddedRows);
+    Value first =
+        numberRowTile(b, queries.span, tile.batch, b.i32(0), kPaddedRows);
     return {queries.offsets ? b.i32(0) : tile.batch, queryHead,
             b.add(b.mul(first, kPaddedRows), query)};
   }
@@ -220,18 +228,19 @@ private:
   void loadStatistics(Value queryHead, Value first, int64_t count) {
     for (auto [i, name] : llvm::enumerate(std::array{"lse", "delta"}))
       statistics[i] = LoadOp::create(
-          b, RankedTensorType::get(count, b.getF32Type()), name, statisticViews[i],
-          locatePadded(queryHead, first), /*pieces=*/{},
+          b, RankedTensorType::get(count, b.getF32Type()), name,
+          statisticViews[i], locatePadded(queryHead, first), /*pieces=*/{},
           countValid(queries, first), /*axis=*/2, /*evict=*/nullptr);
   }
 
   /// `values * factor`, plus each query's statistic.
   Value addStatistic(int64_t which, Value values, double factor) {
     if (ownsKeys)
-      return AddColumnsOp::create(b, which == 0 ? "add_lse" : "add_delta", values,
-                                  b.f32(factor), statistics[which]);
+      return AddColumnsOp::create(b, which == 0 ? "add_lse" : "add_delta",
+                                  values, b.f32(factor), statistics[which]);
     Value terms = BroadcastOp::create(b, values.getType(), statistics[which]);
-    return math::FmaOp::create(b, values, splat(factor, values.getType()), terms);
+    return math::FmaOp::create(b, values, splat(factor, values.getType()),
+                               terms);
   }
 
   /// Maps `inputs`, of which the first holds the dots. `body` gets their
@@ -240,43 +249,55 @@ private:
                   function_ref<Value(ArrayRef<Value>, Value)> body) {
     Value offset = b.sub(keys.span.count, queries.span.count);
     inputs.push_back(countRows());
-    return buildMap(b, {kRows, columns}, inputs, [&](ArrayRef<Value> x, Value column) {
-      Point point{tile.batch, head, x.back(), b.add(firstColumn, column), offset,
-                  b.createOrFold<arith::MulFOp>(x[0], b.f32(forward.getSoftmaxScale()))};
-      if (ownsKeys)
-        std::swap(point.query, point.key);
-      return body(x, evaluate(b, forward.getScoreMod(), wanted, point, captures));
-    });
+    return buildMap(b, {kRows, columns}, inputs,
+                    [&](ArrayRef<Value> x, Value column) {
+                      Point point{tile.batch,
+                                  head,
+                                  x.back(),
+                                  b.add(firstColumn, column),
+                                  offset,
+                                  b.createOrFold<arith::MulFOp>(
+                                      x[0], b.f32(forward.getSoftmaxScale()))};
+                      if (ownsKeys)
+                        std::swap(point.query, point.key);
+                      return body(x, evaluate(b, forward.getScoreMod(), wanted,
+                                              point, captures));
+                    });
   }
 
   Value weigh(Value dots, Value keep, Value pending) {
     Value gaps;
     if (ScalarFunction function = forward.getScoreMod())
-      gaps = addStatistic(0,
-                          mapScores({dots}, function.getResult(),
-                                    [](ArrayRef<Value>, Value score) { return score; }),
-                          1);
+      gaps = addStatistic(
+          0,
+          mapScores({dots}, function.getResult(),
+                    [](ArrayRef<Value>, Value score) { return score; }),
+          1);
     else
       gaps = addStatistic(0, dots, forward.getSoftmaxScale());
     gaps = MaskOp::create(b, gaps, keep, pending);
     return math::Exp2Op::create(
-        b, arith::MulFOp::create(b, gaps, splat(llvm::numbers::log2e, gaps.getType())));
+        b, arith::MulFOp::create(b, gaps,
+                                 splat(llvm::numbers::log2e, gaps.getType())));
   }
 
   /// `slope` may be null. It need not be finite where a score is hidden.
   Value applySlope(Value gradients, Value dots, Value slope) {
     if (!slope)
       return gradients;
-    return mapScores({dots, gradients}, slope, [&](ArrayRef<Value> x, Value own) {
-      Value isZero =
-          arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x[1], b.f32(0));
-      return b.select(isZero, x[1], Value(arith::MulFOp::create(b, x[1], own)));
-    });
+    return mapScores(
+        {dots, gradients}, slope, [&](ArrayRef<Value> x, Value own) {
+          Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
+                                               x[1], b.f32(0));
+          return b.select(isZero, x[1],
+                          Value(arith::MulFOp::create(b, x[1], own)));
+        });
   }
 
   SmallVector<Value> visit(ValueRange sums, Value keep, Value pending) {
     Value otherHead =
-        ownsKeys ? head : b.div(head, forward.getHeads() / forward.getKvHeads());
+        ownsKeys ? head
+                 : b.div(head, forward.getHeads() / forward.getKvHeads());
     Value visited[] = {load(*other, 0, firstColumn, otherHead, columns),
                        load(*other, 1, firstColumn, otherHead, columns)};
     if (ownsKeys)
@@ -284,14 +305,17 @@ private:
     Value dots = multiply("qk", held[0], visited[0], nullptr);
     Value weights = weigh(dots, keep, pending);
     Value byWeight = multiply("dp", held[1], visited[1], nullptr);
-    Value byScore = arith::MulFOp::create(b, weights, addStatistic(1, byWeight, 1));
+    Value byScore =
+        arith::MulFOp::create(b, weights, addStatistic(1, byWeight, 1));
     if (scoreGradients)
-      StoreOp::create(b, "dbias", applySlope(byScore, dots, backward.function.byBias),
-                      scoreGradients, ValueRange{tile.batch, head, tile.first, firstColumn},
-                      /*pieces=*/{}, countValid(queries, tile.first), /*axis=*/2,
-                      /*evict=*/nullptr);
+      StoreOp::create(
+          b, "dbias", applySlope(byScore, dots, backward.function.byBias),
+          scoreGradients, ValueRange{tile.batch, head, tile.first, firstColumn},
+          /*pieces=*/{}, countValid(queries, tile.first), /*axis=*/2,
+          /*evict=*/nullptr);
 
-    Value byDot = narrow("ds", applySlope(byScore, dots, backward.function.byScore));
+    Value byDot =
+        narrow("ds", applySlope(byScore, dots, backward.function.byScore));
     SmallVector<Value> next = {
         multiply(ownsKeys ? "dk" : "dq", byDot, visited[0], sums[0])};
     if (ownsKeys)
@@ -322,10 +346,12 @@ private:
     std::string name = ("d" + own->names[which]).str();
     if (which == 0)
       sum = applyScale(name + "_scaled", sum);
-    TokenRows where = locateTokens(b, tile.span, tile.batch, tile.first, tile.head);
-    StoreOp::create(b, "store_" + name, narrow(name + "_out", sum), outputs[which],
-                    where.indices, /*pieces=*/{}, countValid(*own, tile.first),
-                    where.axis, /*evict=*/nullptr);
+    TokenRows where =
+        locateTokens(b, tile.span, tile.batch, tile.first, tile.head);
+    StoreOp::create(b, "store_" + name, narrow(name + "_out", sum),
+                    outputs[which], where.indices, /*pieces=*/{},
+                    countValid(*own, tile.first), where.axis,
+                    /*evict=*/nullptr);
   }
 
   const Backward &backward;

@@ -36,7 +36,8 @@ public:
 
   host::LaunchOp finish() {
     Schedule schedule;
-    schedule.roles = launch.makeSoleRole("rows", kPaddedRows, /*registers=*/168);
+    schedule.roles =
+        launch.makeSoleRole("rows", kPaddedRows, /*registers=*/168);
     return launch.finish(
         countOwnTiles(launch.host, sequences, kPaddedRows, sequences.heads),
         schedule);
@@ -57,7 +58,8 @@ static Value loadChunk(RowKernel &kernel, StringRef name, Value view,
   ScalarBuilder &b = kernel.b;
   ViewType stored = getViewType(view);
   int64_t width = std::min(kChunk, stored.getShape().back() - channel);
-  auto type = RankedTensorType::get({kPaddedRows, width}, stored.getElementType());
+  auto type =
+      RankedTensorType::get({kPaddedRows, width}, stored.getElementType());
   TokenRows where = kernel.locate(channel);
   Value chunk = LoadOp::create(b, type, (name + Twine(channel)).str(), view,
                                where.indices, /*pieces=*/{}, kernel.valid,
@@ -74,8 +76,8 @@ static Value multiplyRows(RowKernel &kernel, Value dout, Value output) {
   for (int64_t channel = 0; channel < getViewType(dout).getShape().back();
        channel += kChunk) {
     Value lhs = loadChunk(kernel, "dout", dout, channel);
-    Value products =
-        arith::MulFOp::create(b, lhs, loadChunk(kernel, "out", output, channel));
+    Value products = arith::MulFOp::create(
+        b, lhs, loadChunk(kernel, "out", output, channel));
     Value own = ReduceOp::create(b, type, nullptr, ReduceKind::Add, products);
     sum = sum ? arith::AddFOp::create(b, sum, own) : own;
   }
@@ -110,7 +112,8 @@ void fa4::launchPrePass(Backward &backward) {
   bool needsSinks = dsinks && !dsinks.use_empty();
   Value dout = launch.addInput(op.getDout());
   Value output = launch.addInput(op.getOutput());
-  Value lses = launch.addInput(op.getLse()), dlses = launch.addInput(op.getDlse());
+  Value lses = launch.addInput(op.getLse()),
+        dlses = launch.addInput(op.getDlse());
   Value sinks = launch.addInput(needsSinks ? op.getKeyword("sinks") : nullptr);
   SmallVector<Value> results = {addPadded(kernel), addPadded(kernel)};
   if (sinks)
@@ -144,8 +147,9 @@ void fa4::launchPrePass(Backward &backward) {
       return b.select(isEmpty, b.f32(ofEmptyRow), value);
     };
     StoreOp::create(b, "store" + std::to_string(index),
-                    buildMap(b, kPaddedRows, {lse, delta}, body), results[index],
-                    kernel.padded, /*pieces=*/{}, kernel.valid, /*axis=*/2,
+                    buildMap(b, kPaddedRows, {lse, delta}, body),
+                    results[index], kernel.padded, /*pieces=*/{}, kernel.valid,
+                    /*axis=*/2,
                     /*evict=*/nullptr);
   };
   store(0, [](Value lse, Value) { return lse; }, -INFINITY);
@@ -178,8 +182,8 @@ Value fa4::launchPostPass(const Backward &backward) {
   kernel.findRows(dq);
 
   ArrayRef<Value> at = kernel.padded;
-  Value rows =
-      IotaOp::create(b, RankedTensorType::get(kPaddedRows, b.getI32Type()), at[2]);
+  Value rows = IotaOp::create(
+      b, RankedTensorType::get(kPaddedRows, b.getI32Type()), at[2]);
   for (int64_t first = 0; first < type.getShape().back(); first += kChunk) {
     int64_t shape[] = {kPaddedRows,
                        std::min(kChunk, type.getShape().back() - first)};
@@ -190,12 +194,12 @@ Value fa4::launchPostPass(const Backward &backward) {
         std::swap(indices[2], indices[3]);
       return LoadScalarOp::create(b, sums, indices, b.f32(0));
     };
-    Value chunk = ConvertOp::create(
-        b, type.clone(shape), nullptr,
-        buildMap(b, shape, rows, read, "load" + suffix));
+    Value chunk =
+        ConvertOp::create(b, type.clone(shape), nullptr,
+                          buildMap(b, shape, rows, read, "load" + suffix));
     TokenRows where = kernel.locate(first);
-    StoreOp::create(b, "store" + suffix, chunk, dq, where.indices, /*pieces=*/{},
-                    kernel.valid, where.axis, /*evict=*/nullptr,
+    StoreOp::create(b, "store" + suffix, chunk, dq, where.indices,
+                    /*pieces=*/{}, kernel.valid, where.axis, /*evict=*/nullptr,
                     /*aligned=*/true);
   }
   return kernel.finish().getResult(0);

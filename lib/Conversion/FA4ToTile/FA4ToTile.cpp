@@ -47,7 +47,9 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
   SymbolTable kernels(kernelModule);
   return TypeSwitch<Operation *, LogicalResult>(op)
       .Case([&](AttentionOp op) { return tileAttention(op, chip, kernels); })
-      .Case([&](AttentionBackwardOp op) { return tileBackward(op, chip, kernels); })
+      .Case([&](AttentionBackwardOp op) {
+        return tileBackward(op, chip, kernels);
+      })
       .Case([&](ClassifyOp op) { return tileClassify(op, kernels); })
       .Case([&](MergeOp op) { return tileMerge(op, kernels); })
       .Case([&](AppendOp op) {

@@ -60,7 +60,8 @@ Value fa4::launchSum(Operation *op, Value source, RankedTensorType type,
   auto add = [&](ArrayRef<Value> x, Value) -> Value {
     SmallVector<Value> indices;
     locate(x[0], indices);
-    Value term = b.add(b.mul(loop.getInductionVar(), sharing), b.rem(x[0], sharing));
+    Value term =
+        b.add(b.mul(loop.getInductionVar(), sharing), b.rem(x[0], sharing));
     Value exists = unravel(b, term, input, summed, indices);
     indices[0] = b.select(exists, indices[0], -1);
     return arith::AddFOp::create(
@@ -93,7 +94,7 @@ Value fa4::launchSum(Operation *op, Value source, RankedTensorType type,
     results = host.createOrFold<arith::MulIOp>(size.value, results);
   Schedule schedule;
   schedule.roles = launch.makeSoleRole("sum", kRows, /*registers=*/64);
-  Value items =
-      host.createOrFold<arith::CeilDivUIOp>(results, host.index(kRows / sharing));
+  Value items = host.createOrFold<arith::CeilDivUIOp>(
+      results, host.index(kRows / sharing));
   return launch.finish(items, schedule).getResult(0);
 }

@@ -297,7 +297,9 @@ static LogicalResult lowerMap(Emitter &e, tile::MapOp op) {
       results = packFlags(e, fragment, results);
     else if (fragment.type.getRank() == 1)
       for (Value &result : results)
-        result = arith::ExtUIOp::create(e, e.getI32Type(), e.bitcast(result, e.getIntegerType(fragment.bits)));
+        result = arith::ExtUIOp::create(
+            e, e.getI32Type(),
+            e.bitcast(result, e.getIntegerType(fragment.bits)));
     else
       return op.emitOpError("cannot give ") << op.getType();
   }

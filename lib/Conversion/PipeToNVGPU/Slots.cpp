@@ -166,7 +166,8 @@ static void storePairs(Emitter &e, WriteOp op, const Fragment &fragment) {
       int64_t byte = 4 * (static_cast<int64_t>(op.getColumn()) +
                           fragment.getColumnOffset(column));
       Value chunk = chunks.getPointer(byte, fragment.getRowOffset(row));
-      Value pair = e.makeVector(fragment.getRow(registers, row).slice(column, 2));
+      Value pair =
+          e.makeVector(fragment.getRow(registers, row).slice(column, 2));
       LLVM::StoreOp::create(e, pair, offsetBy(e, chunk, inChunk), 8);
     }
   }
@@ -181,7 +182,8 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return writeTensorMemory(e, op), success();
   if (fragment.isSpread() && fragment.type.getRank() == 2)
-    return (fragment.bits == 32 ? storePairs : storeMatrices)(e, op, fragment), success();
+    return (fragment.bits == 32 ? storePairs : storeMatrices)(e, op, fragment),
+           success();
 
   Registers registers = e.get(op.getValue());
   e.buildIf(e.equal(e.getFirstColumn(fragment), 0), [&] {

@@ -140,8 +140,9 @@ static int64_t describeInstruction(MmaOp op) {
   int64_t operandType = element.isBF16() || element.isInteger(8);
   int64_t rhsIsMnMajor = !op.getTransposed();
   int64_t lhsIsMnMajor = op.getLhsTransposed();
-  return operandType << 7 | operandType << 10 | lhsIsMnMajor << 15 | rhsIsMnMajor << 16 |
-         dest.getDimSize(1) / 8 << 17 | dest.getDimSize(0) / 16 << 24;
+  return operandType << 7 | operandType << 10 | lhsIsMnMajor << 15 |
+         rhsIsMnMajor << 16 | dest.getDimSize(1) / 8 << 17 |
+         dest.getDimSize(0) / 16 << 24;
 }
 
 namespace {

@@ -69,7 +69,7 @@ static Registers multiplyShared(Emitter &e, RegisterMmaOp op, Registers sums,
       element, element, NVVM::WGMMATypes::f32,
       accumulates ? NVVM::WGMMAScaleOut::one : NVVM::WGMMAScaleOut::zero,
       NVVM::WGMMAScaleIn::one, NVVM::WGMMAScaleIn::one,
- op.getLhsTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
+      op.getLhsTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       op.getTransposed() ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       /*satfinite=*/nullptr);
   for (int64_t i : llvm::seq(count))

@@ -362,15 +362,17 @@ private:
         copy([](auto &&...x) { CopyInOp::create(x...); }, load, slot);
       });
     if (auto store = dyn_cast<StoreOp>(op))
-      return copy([&](auto &&...x) { CopyOutOp::create(x..., store.getAccumulates()); }, store,
-                  operands.lookup(Value(store.getValue())));
+      return copy(
+          [&](auto &&...x) { CopyOutOp::create(x..., store.getAccumulates()); },
+          store, operands.lookup(Value(store.getValue())));
     auto dot = cast<DotOp>(op);
     Accumulator *accumulator = plan.findAccumulator(dot);
     auto multiply = [&](Value slot) {
       SmallVector<Value> factors = map({dot.getLhs(), dot.getRhs()});
       MmaOp::create(b, factors[0], factors[1], dot.getTransposed(), slot,
                     accumulator ? isLaterIteration : b.i1(false),
-                    map(dot.getScales()), /*staging=*/nullptr, dot.getLhsTransposed());
+                    map(dot.getScales()), /*staging=*/nullptr,
+                    dot.getLhsTransposed());
     };
     if (accumulator && !accumulator->update)
       return multiply(getSlot(*accumulator->edge));
@@ -454,7 +456,8 @@ private:
       mapping.map(dot.getResult(),
                   RegisterMmaOp::create(b, dot.getType(), get(dot.getLhs()),
                                         get(dot.getRhs()), dot.getTransposed(),
-                                        get(dot.getAcc()), /*async=*/false, dot.getLhsTransposed()));
+                                        get(dot.getAcc()), /*async=*/false,
+                                        dot.getLhsTransposed()));
     } else if (scale && scale.getMostlyOnes()) {
       mapping.map(scale.getResult(), scaleIfNeeded(get(scale.getSource()),
                                                    get(scale.getFactors())));

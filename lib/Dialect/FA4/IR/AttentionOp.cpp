@@ -83,10 +83,11 @@ struct Axes {
 
   /// Checks the index operands together with `tensors`.
   LogicalResult verify(SmallVector<NamedTensor> tensors) {
-    tensors.append({{"kv_lengths", op.getKeyword("kv_lengths"), {"batch"}},
-                    {"page_table", op.getKeyword("page_table"), {"batch", "max_pages"}},
-                    {"cu_seqlens_q", op.getKeyword("cu_seqlens_q"), {"batch + 1"}},
-                    {"cu_seqlens_k", op.getKeyword("cu_seqlens_k"), {"batch + 1"}}});
+    tensors.append(
+        {{"kv_lengths", op.getKeyword("kv_lengths"), {"batch"}},
+         {"page_table", op.getKeyword("page_table"), {"batch", "max_pages"}},
+         {"cu_seqlens_q", op.getKeyword("cu_seqlens_q"), {"batch + 1"}},
+         {"cu_seqlens_k", op.getKeyword("cu_seqlens_k"), {"batch + 1"}}});
     if (failed(verifyShapes(op, tensors)))
       return failure();
     return success(
@@ -129,8 +130,9 @@ static LogicalResult verifyAxes(Op op) {
        ofQueries(
            {"output", op.getOutput(), {"batch", "queries", "heads", "dim_v"}}),
        ofQueries({"lse", op.getLse(), {"batch", "heads", "queries"}}),
-       ofQueries(
-           {"query_term", op.getKeyword("query_term"), {"batch", "heads", "queries"}}),
+       ofQueries({"query_term",
+                  op.getKeyword("query_term"),
+                  {"batch", "heads", "queries"}}),
        {"key_term", op.getKeyword("key_term"), {"batch", "heads", "keys"}},
        {"sinks", op.getKeyword("sinks"), {"heads"}},
        {"scale", op.getKeyword("scale"), {}}});
@@ -249,14 +251,14 @@ static LogicalResult verifyOperands(Op op) {
        {std::pair("key", op.getKey()), std::pair("value", op.getValue())}) {
     Type type = operand.getType().getElementType();
     if (type != query.getElementType())
-      return op.emitOpError() << "expected " << name << " to hold "
-                              << query.getElementType()
-                              << " as query does, but got " << type;
+      return op.emitOpError()
+             << "expected " << name << " to hold " << query.getElementType()
+             << " as query does, but got " << type;
   }
 
   if (std::optional<APFloat> scale = op.getScale(); scale && !scale->isFinite())
-    return op.emitOpError() << "expected a finite scale, but got "
-                            << scale->convertToFloat();
+    return op.emitOpError()
+           << "expected a finite scale, but got " << scale->convertToFloat();
   return success();
 }
 
@@ -282,7 +284,8 @@ LogicalResult AttentionOp::verify() {
 }
 
 LogicalResult fa4::verifyAsForward(AttentionBackwardOp op) {
-  return success(succeeded(verifyAxes(op)) && succeeded(verifyVariants(op)) && succeeded(verifyOperands(op)));
+  return success(succeeded(verifyAxes(op)) && succeeded(verifyVariants(op)) &&
+                 succeeded(verifyOperands(op)));
 }
 
 LogicalResult AttentionOp::verifyRegions() {

@@ -20,9 +20,9 @@ Value AttentionBackwardOp::getGradientOf(StringRef keyword) {
 }
 
 AttentionOp AttentionBackwardOp::buildBareForward(OpBuilder &b) {
-  auto forward = AttentionOp::create(
-      b, getLoc(), getOutput().getType(), getLse().getType(), getQuery(),
-      getKey(), getValue(), getCausal(), getScaleAttr());
+  auto forward = AttentionOp::create(b, getLoc(), getOutput().getType(),
+                                     getLse().getType(), getQuery(), getKey(),
+                                     getValue(), getCausal(), getScaleAttr());
   forward.setSoftcapAttr(getSoftcapAttr());
   forward.setWindowAttr(getWindowAttr());
   forward.setAlignAttr(getAlignAttr());

@@ -22,7 +22,8 @@ public:
                            backward.getKey()),
         backward(backward), function(function),
         dout(queries.pad(backward.getDout(), kTokenAxis)),
-        lse(queries.pad(backward.getLse(), kRowAxis)), plain(getPlainScores()) {}
+        lse(queries.pad(backward.getLse(), kRowAxis)), plain(getPlainScores()) {
+  }
 
   SmallVector<Value> build() {
     Value weights = weigh(getScores(), {n, h, i, j}, scoreShape);
@@ -45,9 +46,9 @@ public:
       results.push_back(
           finish(unbroadcast(getGradient(function.byBias, 1), bias), bias));
     if (Value sinks = op.getSinks()) {
-      Value total = sum(b.getSizes(sinks), {h},
-                        {weigh(sinks, {h}, rowShape), {n, h, i}},
-                        {deltas, {n, h, i}});
+      Value total =
+          sum(b.getSizes(sinks), {h}, {weigh(sinks, {h}, rowShape), {n, h, i}},
+              {deltas, {n, h, i}});
       total = b.generic({total, {n}}, {}, [&](ValueRange x) {
         return arith::NegFOp::create(b, x[0]);
       });
@@ -61,8 +62,9 @@ private:
 
   Value sum(ArrayRef<OpFoldResult> shape, const Indices &at, const Indexed &x,
             const Indexed &y) {
-    return b.generic({b.filled(shape, 0), at}, {x, y},
-                     [&](ValueRange operands) { return multiplyAdd(operands); });
+    return b.generic(
+        {b.filled(shape, 0), at}, {x, y},
+        [&](ValueRange operands) { return multiplyAdd(operands); });
   }
 
   /// `exp(logits - lse)`, or zero in a row that is empty or only padding.
@@ -129,8 +131,8 @@ private:
     return keys.pack(total, kTokenAxis, 0);
   }
 
-  /// Sums over the axes that `bias` broadcasts along. On a packed side it may be
-  /// longer or shorter than the scores.
+  /// Sums over the axes that `bias` broadcasts along. On a packed side it may
+  /// be longer or shorter than the scores.
   Value unbroadcast(Value gradient, Value bias) {
     ArrayRef<int64_t> shape = cast<ShapedType>(bias.getType()).getShape();
     SmallVector<OpFoldResult> sizes = b.getSizes(bias), loops = scoreShape;
@@ -141,12 +143,14 @@ private:
       if (size != 1)
         loops[own] = sizes[axis];
     }
-    Value fitted = b.generate(loops, b.getF32Type(), [&](ArrayRef<Value> index) {
-      Value isInside = b.isBelow(index[2], b.index(scoreShape[2]));
-      isInside = arith::AndIOp::create(
-          b, isInside, b.isBelow(index[3], b.index(scoreShape[3])));
-      return b.onlyIf(isInside, [&] { return b.read(gradient, index); }, b.f32(0));
-    });
+    Value fitted =
+        b.generate(loops, b.getF32Type(), [&](ArrayRef<Value> index) {
+          Value isInside = b.isBelow(index[2], b.index(scoreShape[2]));
+          isInside = arith::AndIOp::create(
+              b, isInside, b.isBelow(index[3], b.index(scoreShape[3])));
+          return b.onlyIf(
+              isInside, [&] { return b.read(gradient, index); }, b.f32(0));
+        });
     return b.generic(
         {b.filled(sizes, 0), at}, {{fitted, all}},
         [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });

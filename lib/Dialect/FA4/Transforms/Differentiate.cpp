@@ -112,11 +112,13 @@ private:
     };
     return TypeSwitch<Operation *, Value>(op)
         .Case<arith::AddFOp>(rule([&](size_t) { return constant(y, 1); }))
-        .Case<arith::SubFOp>(rule([&](size_t i) { return constant(y, i ? -1 : 1); }))
+        .Case<arith::SubFOp>(
+            rule([&](size_t i) { return constant(y, i ? -1 : 1); }))
         .Case<arith::MulFOp, math::FmaOp>(
             rule([&](size_t i) { return i < 2 ? x[1 - i] : constant(y, 1); }))
-        .Case<arith::DivFOp>(rule(
-            [&](size_t i) { return over(i ? negate(y) : constant(y, 1), x[1]); }))
+        .Case<arith::DivFOp>(rule([&](size_t i) {
+          return over(i ? negate(y) : constant(y, 1), x[1]);
+        }))
         .Case<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
               arith::MinNumFOp>(
             rule([&](size_t i) { return shareExtreme(x[i], x[1 - i], y); }))

@@ -18,8 +18,9 @@ static Value readOrZero(ReferenceBuilder &b, Value tensor, ValueRange indices) {
   return b.onlyIf(isInside, [&] { return b.read(tensor, indices); }, zero);
 }
 
-Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function, Value wanted,
-                          ValueRange arguments, Value queryOffset) {
+Value fa4::inlineFunction(ReferenceBuilder &b, ScalarFunction function,
+                          Value wanted, ValueRange arguments,
+                          Value queryOffset) {
   IRMapping values;
   values.map(function.getBody().getArguments(), arguments);
   for (Operation &op : function.getBody().without_terminator()) {

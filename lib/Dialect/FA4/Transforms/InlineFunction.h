@@ -8,8 +8,8 @@
 
 namespace mlir::fa4 {
 
-/// Builds `wanted`, a value of `function`, for `arguments`. Whatever those are, it reads
-/// no element that does not exist, and never traps.
+/// Builds `wanted`, a value of `function`, for `arguments`. Whatever those are,
+/// it reads no element that does not exist, and never traps.
 Value inlineFunction(ReferenceBuilder &b, ScalarFunction function, Value wanted,
                      ValueRange arguments, Value queryOffset);
 

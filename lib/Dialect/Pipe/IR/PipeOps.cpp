@@ -179,12 +179,14 @@ LogicalResult MmaOp::verify() {
   if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
       failed(verifySpace(*this, "dest", getDest().getType(), Space::Tensor)))
     return failure();
-  if (getLhsTransposed() && failed(verifySpace(*this, "a transposed lhs",
-                                               getLhs().getType(), Space::Shared)))
+  if (getLhsTransposed() &&
+      failed(verifySpace(*this, "a transposed lhs", getLhs().getType(),
+                         Space::Shared)))
     return failure();
-  return tile::verifyProduct(*this, tile::orientLhs(*this, getLhs().getType().getTile()),
-                             getRhs().getType().getTile(), getTransposed(),
-                             getDest().getType().getTile(), scales);
+  return tile::verifyProduct(
+      *this, tile::orientLhs(*this, getLhs().getType().getTile()),
+      getRhs().getType().getTile(), getTransposed(),
+      getDest().getType().getTile(), scales);
 }
 
 LogicalResult WarpMmaOp::verify() {
@@ -210,7 +212,9 @@ LogicalResult RegisterMmaOp::verify() {
   if (getAsync() &&
       !llvm::all_of(getResult().getUsers(), llvm::IsaPred<AwaitOp>))
     return emitOpError("is async, so only 'fa4_pipe.await' may use its result");
-  return tile::verifyProduct(
-      *this, lhsSlot ? tile::orientLhs(*this, lhsSlot.getTile()) : tile::getTileType(getLhs()),
-      getRhs().getType().getTile(), getTransposed(), getType());
+  return tile::verifyProduct(*this,
+                             lhsSlot ? tile::orientLhs(*this, lhsSlot.getTile())
+                                     : tile::getTileType(getLhs()),
+                             getRhs().getType().getTile(), getTransposed(),
+                             getType());
 }

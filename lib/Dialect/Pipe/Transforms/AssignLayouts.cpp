@@ -67,8 +67,8 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
   }
   if (layout.getKind() == LayoutKind::Wgmma && type.getRank() == 2 &&
       (isa<ReadOp>(op) || type.getElementTypeBitWidth() < 16))
-    return refuse(op, role, layout)
-           << "exchanges tiles with shared memory only by writing 16- or 32-bit ones";
+    return refuse(op, role, layout) << "exchanges tiles with shared memory "
+                                       "only by writing 16- or 32-bit ones";
   return success();
 }
 

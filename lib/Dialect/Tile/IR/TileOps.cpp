@@ -265,8 +265,8 @@ LogicalResult DealOp::verify() {
 LogicalResult DotOp::verify() {
   if (getLhsTransposed() && getLhs().getType().getElementTypeBitWidth() != 16)
     return emitOpError("expected a transposed lhs to hold 16-bit floats");
-  return verifyProduct(*this, orientLhs(*this, getLhs().getType()), getRhs().getType(),
-                       getTransposed(), getType(),
+  return verifyProduct(*this, orientLhs(*this, getLhs().getType()),
+                       getRhs().getType(), getTransposed(), getType(),
                        llvm::map_to_vector(getScales(), getTileType));
 }
 

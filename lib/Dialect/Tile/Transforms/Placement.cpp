@@ -99,7 +99,8 @@ static LogicalResult verifyCanRun(Operation *op, RoleAttr role,
     return load.emitOpError("is interleaved, so a role's threads must run it");
   if (auto store = dyn_cast<StoreOp>(op);
       store && store.getAccumulates() && !isIssuer(role))
-    return store.emitOpError("accumulates, so a role of one warp must issue it");
+    return store.emitOpError(
+        "accumulates, so a role of one warp must issue it");
   if (auto dot = dyn_cast<DotOp>(op);
       dot && dot.getLhsTransposed() && multipliesInWarp(role))
     return dot.emitOpError("runs in one warp, which cannot transpose its lhs");
