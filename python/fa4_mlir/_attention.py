@@ -29,6 +29,7 @@ class Options(NamedTuple):
     max_seqlen_q: Any
     num_splits: Any
     qk_format: Any
+    calibrate: bool
     wide_p: Any
     l2_order: Any
     l2_hints: Any
@@ -118,10 +119,6 @@ def attention(
         An array of q's kind and shape but with `dim_v`, or that and the log-sum-exp.
     """
     indices = kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k
-    plainly = calibrate is not True and not flag(calibrate, "calibrate")
-    if plainly and qk_format is not None and not needs_gradient(q, k, v, bias, sinks):
-        q, k = _quantize_plainly(q, k, v, indices, qk_format)
-        qk_format = None
     # It grows with every step, so it is checked here and kept out of the plan's key.
     if max_seqlen_k is not None and (type(max_seqlen_k) is not int or max_seqlen_k < 0):
         max_seqlen_k = _arguments.integer(max_seqlen_k, "max_seqlen_k", 0)
@@ -155,6 +152,7 @@ def attention(
         max_seqlen_q,
         num_splits,
         qk_format,
+        calibrate is True or flag(calibrate, "calibrate"),
         wide_p,
         l2_order,
         l2_hints,
@@ -191,6 +189,8 @@ def run(
         entry = compile_for(views[0], "q", write_mlir, variant)
         return _plan_cache.Call(entry, views, [output, None] if lse else [output])
 
+    if not options.calibrate:
+        q, k, options = quantize_plainly(q, k, v, indices, options)
     lse = options.return_lse
     kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k = indices
     inputs, forms = unpack(q, k, v)
@@ -279,9 +279,13 @@ def _view_inputs(
     return query, key, value, view_sequences(indices, query.views[0])
 
 
-def _quantize_plainly(
-    q: Any, k: Any, v: Any, indices: tuple[Any, ...], format: str
-) -> tuple[Any, Any]:
+def quantize_plainly(
+    q: Any, k: Any, v: Any, indices: tuple[Any, ...], options: Options
+) -> tuple[Any, Any, Options]:
+    """Applies any `qk_format` without calibration. Returns q, k and the remaining options."""
+    format, options = options.qk_format, options._replace(qk_format=None, calibrate=True)
+    if format is None:
+        return q, k, options
     query, key, value, sequences = _view_inputs(q, k, v, indices)
     _arguments.check_types(q=query, k=key, v=value)
     check_shapes(query, key, value, sequences)
@@ -292,7 +296,7 @@ def _quantize_plainly(
             f"calibrate must be True for {format} if q or k has unused rows, which would set "
             "the global scale, got False; pass the result of fa4.quantize with a global_scale"
         )
-    return quantize(q, format), k if key.format else quantize(k, format)
+    return quantize(q, format), k if key.format else quantize(k, format), options
 
 
 def _decode_bound(query: Operand, bound: int | None, *, packed: bool) -> int | None:

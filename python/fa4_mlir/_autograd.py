@@ -28,7 +28,7 @@ def attention(
     """Like `_attention.run`. It refuses now what would fail in the backward pass."""
     if out is not None:
         raise ValueError("out must be None if an input requires grad, got an array")
-    _backward.check_differentiable(q, k, v, indices, options.qk_format)
+    _backward.check_differentiable(q, k, v, indices)
     if not isinstance(q, torch.Tensor):
         raise TypeError(
             f"q must be a torch tensor if an input requires grad, got {type(q).__name__}"

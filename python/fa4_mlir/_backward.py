@@ -9,7 +9,7 @@ from ._attention import Options
 from ._kinds import view_of
 from ._modifiers import DEFAULT_ALIGN, NO_WINDOW, Request
 from ._module import compile_for
-from ._quantized import QuantizedTensor
+from ._quantized import QuantizedTensor, unpack
 from ._variant import BackwardVariant, write_backward_mlir
 from ._view import View
 
@@ -73,7 +73,8 @@ def attention_backward(
     """The gradients of q, k, v, and any `bias` and `sinks`.
 
     The arguments not listed here are those of the call to `attention`. Dims above 128,
-    quantized inputs, `qk_format`, `kv_lengths` and `page_table` are refused.
+    quantized inputs, `kv_lengths` and `page_table` are refused. With `qk_format`, q and k are
+    quantized as they were then, and their gradients pass straight through the rounding.
 
     Args:
         dout: The gradient of `out`, in q's dtype.
@@ -82,7 +83,6 @@ def attention_backward(
         dlse: The gradient of `lse`, if the loss uses it.
         deterministic: Sum in a fixed order, so that every run gives the same bits.
     """
-    flag(calibrate, "calibrate")
     request = _modifiers.request(
         q,
         scale=scale,
@@ -101,6 +101,7 @@ def attention_backward(
         max_seqlen_q=max_seqlen_q,
         num_splits=num_splits,
         qk_format=qk_format,
+        calibrate=flag(calibrate, "calibrate"),
         wide_p=wide_p,
         l2_order=l2_order,
         l2_hints=l2_hints,
@@ -109,7 +110,7 @@ def attention_backward(
         reads_offset=False,
     )
     indices = kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k
-    check_differentiable(q, k, v, indices, qk_format)
+    check_differentiable(q, k, v, indices)
     return run(
         (q, k, v),
         Outputs(dout, out, lse, dlse),
@@ -122,7 +123,7 @@ def attention_backward(
     )
 
 
-def check_differentiable(q: Any, k: Any, v: Any, indices: tuple[Any, ...], qk_format: Any) -> None:
+def check_differentiable(q: Any, k: Any, v: Any, indices: tuple[Any, ...]) -> None:
     """Refuses what only the forward pass can do."""
     kv_lengths, page_table, *_ = indices
     for name, given in ("page_table", page_table), ("kv_lengths", kv_lengths):
@@ -131,8 +132,6 @@ def check_differentiable(q: Any, k: Any, v: Any, indices: tuple[Any, ...], qk_fo
                 f"{name} must be None for gradients, got one; "
                 "pack the sequences and pass cu_seqlens_k"
             )
-    if qk_format is not None:
-        raise ValueError(f"qk_format must be None for gradients, got {qk_format!r}")
     for name, x in ("q", q), ("k", k), ("v", v):
         if isinstance(x, QuantizedTensor):
             raise ValueError(
@@ -161,13 +160,16 @@ def run(
     tensors = {name: x for name, x in request.tensors.items() if name != "tile_map"}
     request = request._replace(tensors=tensors)
     has_dlse = outputs.dlse is not None
+    if not options.calibrate:
+        q, k, options = _attention.quantize_plainly(*qkv, indices, options)
+        qkv = q, k, qkv[2]
 
     def check_and_compile() -> _plan_cache.Call:
         forward, views, _ = _attention.check(*qkv, indices, None, options, request, max_seqlen_k)
         out_dtype = _attention.result_dtype(
             forward.dtype, view_of(outputs.out, "out"), options.out_dtype
         )
-        views += _view_outputs(outputs, views[0], forward.dim_v, out_dtype)
+        views += _view_outputs(outputs, views[0], forward.dim_v, forward.dtype, out_dtype)
         forward = forward._replace(
             out_dtype=out_dtype,
             return_lse=True,
@@ -182,9 +184,11 @@ def run(
         return _plan_cache.Call(entry, views, [None] * len(wanted))
 
     absent = tuple(array is None for array in indices)
-    inputs = [*qkv, *(array for array in indices if array is not None), *request.arrays()]
+    inputs, forms = unpack(*qkv)
+    inputs += [*(array for array in indices if array is not None), *request.arrays()]
+    key = forms, absent, request.key(), has_dlse, deterministic, wanted, *options
     results = _plan_cache.call(
-        ("attention_backward", absent, request.key(), has_dlse, deterministic, wanted, *options),
+        ("attention_backward", *key),
         [*inputs, *(outputs if has_dlse else outputs[:-1])],
         (None,) * len(wanted),
         check_and_compile,
@@ -193,21 +197,21 @@ def run(
     return Gradients(*map(by_name.get, Gradients._fields))
 
 
-def _view_outputs(outputs: Outputs, q: View, dim_v: int, out_dtype: str) -> list[View]:
+def _view_outputs(outputs: Outputs, q: View, dim_v: int, dtype: str, out_dtype: str) -> list[View]:
     *batch, queries, heads, _ = q.shape
     out_shape, lse_shape = (*batch, queries, heads, dim_v), (*batch, heads, queries)
     needed = {
-        "dout": (q.dtype, out_shape),
+        "dout": (dtype, out_shape),
         "out": (out_dtype, out_shape),
         "lse": ("float32", lse_shape),
     }
     if outputs.dlse is not None:
         needed["dlse"] = needed["lse"]
     views = []
-    for name, (dtype, shape) in needed.items():
+    for name, (wanted, shape) in needed.items():
         view = view_of(getattr(outputs, name), name)
-        if view.dtype != dtype:
-            raise TypeError(f"{name} must be {dtype}, got {view.dtype}")
+        if view.dtype != wanted:
+            raise TypeError(f"{name} must be {wanted}, got {view.dtype}")
         if view.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, got {view.shape}")
         _arguments.check_device(view, name, q, "q")

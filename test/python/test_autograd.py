@@ -163,8 +163,6 @@ def test_refusals_come_at_the_forward_call():
         ({"k": fa4.QuantizedTensor(codes, None, 1.0, "fp8")}, "k must be .* quantized"),
         ({"kv_lengths": lengths}, "kv_lengths must be None"),
         ({"kv_lengths": lengths, "page_table": lengths[None]}, "page_table must be None"),
-        ({"qk_format": "fp8"}, "qk_format must be None"),
-        ({"qk_format": "fp8", "calibrate": False}, "qk_format must be None"),
         ({"scale": trained[0]}, "scale must not require grad"),
         ({"score_mod": lambda s, b, h, i, j: s * trained[h]}, "captured tensor must not require"),
     ):

@@ -245,7 +245,7 @@ def call_with(dim=64, dim_v=64, **changes):
         ({"dim_v": 256}, "v's dim must be at most 128"),
         ({"kv_lengths": int32([9])}, "kv_lengths must be None"),
         ({"kv_lengths": int32([9]), "page_table": int32([[0]])}, "page_table must be None"),
-        ({"qk_format": "nvfp4"}, "qk_format must be None"),
+        ({"qk_format": "int4"}, "qk_format must be one of"),
         ({"dout": np.zeros((1, 21, 2, 64), BF16)}, r"dout must have shape \(1, 20, 2, 64\)"),
         ({"out": np.zeros((1, 20, 2, 32), BF16)}, r"out must have shape \(1, 20, 2, 64\)"),
         ({"lse": np.zeros((1, 20, 2), F32)}, r"lse must have shape \(1, 2, 20\)"),
