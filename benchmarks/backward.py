@@ -61,9 +61,10 @@ def run_case(dim: int, length: int, *, causal: bool) -> float:
 
     gigaflop = 2.5 * 4 * TOKENS * length * WIDTH / (2e9 if causal else 1e9)
     speed, peer, speed_ordered = (gigaflop / ms for ms in milliseconds(ours, theirs, ordered))
+    extra = extra_bytes(ours) / (TOKENS * WIDTH)
     print(
         f"| {dim} | {length} | {'causal' if causal else 'dense'} | {speed:.0f} | {peer:.0f} "
-        f"| {speed / peer:.2f} | {speed_ordered:.0f} | {extra_bytes(ours) / (TOKENS * WIDTH):.2f} |",
+        f"| {speed / peer:.2f} | {speed_ordered:.0f} | {extra:.2f} |",
         flush=True,
     )
     return speed / peer

@@ -16,6 +16,7 @@ using namespace mlir;
 
 void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip) {
   pm.addPass(createCalibratePass());
+  pm.addPass(createDifferentiatePass());
   pm.addPass(createTilePass({chip.str()}));
 
   OpPassManager &kernel = pm.nest<gpu::GPUModuleOp>().nest<tile::KernelOp>();

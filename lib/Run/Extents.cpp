@@ -58,7 +58,10 @@ static Axes getAxes(AttentionOp op, Value operand) {
 static Axes getAxes(AttentionBackwardOp op, Value operand) {
   if (operand == op.getKeyword("bias") || operand == op.getKeyword("mask"))
     return getBroadcastAxes(operand);
-  bool isPerQuery = operand == op.getLse() || operand == op.getDlse();
+  if (operand == op.getKeyword("key_term"))
+    return {Extent::Batch, Extent::Other, Extent::Keys};
+  bool isPerQuery = operand == op.getLse() || operand == op.getDlse() ||
+                    operand == op.getKeyword("query_term");
   if (isPerQuery && !op.getKeyword("cu_seqlens_q"))
     return {Extent::Batch, Extent::Other, Extent::Queries};
   return {};
@@ -133,9 +136,10 @@ static bool feedsQueries(Value value) {
                     use.get() != backward.getValue();
            if (isa<ClassifyOp>(user))
              return use.getOperandNumber() == 0;
-           if (isa<ProjectOp>(user) && use.getOperandNumber() > 0)
+           if (isa<ProjectOp, ShiftOp>(user) && use.getOperandNumber() > 0)
              return true;
-           return isa<QuantizeOp, DequantizeOp, ProjectOp, MeanOp>(user) &&
+           return isa<QuantizeOp, DequantizeOp, ProjectOp, MeanOp, ShiftOp>(
+                      user) &&
                   llvm::all_of(user->getResults(), [](Value result) {
                     return result.use_empty() || feedsQueries(result);
                   });
@@ -178,7 +182,7 @@ static Extent getExtent(BlockArgument input, size_t axis) {
   // Terms, offsets and global scales start with the batch, and terms end in the
   // tokens.
   bool isPerHead = llvm::any_of(input.getUses(), [](OpOperand &use) {
-    return isa<AttentionOp, QuantizeOp, DequantizeOp, ProjectOp>(
+    return isa<AttentionOp, QuantizeOp, DequantizeOp, ProjectOp, ShiftOp>(
                use.getOwner()) &&
            use.getOperandNumber() > 0;
   });

@@ -143,8 +143,11 @@ def attention(
     return out, lse.swapaxes(-1, -2)
 
 
-def calibrated_attention(q, k, v, format, *, scale=None, **options):
-    """On what calibration should make of dense Q and K."""
+def calibrated_operands(q, k, v, format):
+    """What calibration should make of dense Q and K, with K and V repeated for each head.
+
+    The dim is tripled, for three dot products in one.
+    """
 
     def centre(x):
         mean = x.astype(np.float64).mean(axis=1, keepdims=True).astype(np.float32)
@@ -157,13 +160,16 @@ def calibrated_attention(q, k, v, format, *, scale=None, **options):
     group = q.shape[2] // k.shape[2]
     k, v = (x.repeat(group, axis=2) for x in (k, values(v)))
     (q_mean, _, q_rounded), (k_mean, k_centred, k_rounded) = centre(q), centre(k)
-    # Three dot products in one.
     wide_q, wide_k = (
         np.concatenate([values(x) for x in np.broadcast_arrays(*side)], axis=-1)
         for side in ((q_rounded, q_mean, q), (k_rounded, k_centred, k_mean))
     )
+    return wide_q, wide_k, v
+
+
+def calibrated_attention(q, k, v, format, *, scale=None, **options):
     scale = q.shape[-1] ** -0.5 if scale is None else scale
-    return attention(wide_q, wide_k, v, scale=scale, **options)
+    return attention(*calibrated_operands(q, k, v, format), scale=scale, **options)
 
 
 def _span(offsets, b, tokens):

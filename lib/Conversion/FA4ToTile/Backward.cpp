@@ -53,6 +53,8 @@ static void requireShapes(HostBuilder &host, AttentionBackwardOp op,
   host.require(op.getLse(), "lse", operands.rows);
   if (op.getDlse())
     host.require(op.getDlse(), "dlse", operands.rows);
+  if (Value term = op.getKeyword("query_term"))
+    host.require(term, "query_term", operands.rows);
 }
 
 static SmallVector<Size> getSizes(HostBuilder &host, Value tensor) {
@@ -151,6 +153,8 @@ static LogicalResult launchAll(Backward &backward, const Chip &chip) {
 
 LogicalResult fa4::tileBackward(AttentionBackwardOp op, const Chip &chip,
                                 SymbolTable &kernels) {
+  if (op.getQkFormat())
+    return op.emitOpError("has a qk_format; run fa4-calibrate first");
   if (failed(sinkScalars(op)))
     return failure();
   std::optional<AttentionOperands> operands;

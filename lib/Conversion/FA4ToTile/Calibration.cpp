@@ -1,5 +1,5 @@
-// The kernels of `fa4.mean` and `fa4.project`. They add in a fixed order, so
-// that calibration gives the same bits on every run.
+// The kernels of `fa4.mean`, `fa4.project` and `fa4.shift`. They add in a fixed
+// order, so that calibration gives the same bits on every run.
 
 #include "Tilings.h"
 #include "ValidTokens.h"
@@ -133,7 +133,13 @@ LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
   };
   Value source = launch.addInput(op.getSource());
   Value vectors = addPerHead(op.getVectors(), "the vectors");
-  Value offset = addPerHead(op.getOffset(), "the offset");
+  if (op.hasOffsetPerToken())
+    launch.host.require(
+        op.getOffset(), "the offset",
+        launch.host.getOuterSizes(op.getSource(), "the source"));
+  Value offset = op.hasOffsetPerToken()
+                     ? launch.addInput(op.getOffset())
+                     : addPerHead(op.getOffset(), "the offset");
   Size sizes[] = {outer[0], outer[2], outer[1]};
   Value result = launch.addOutput(op.getType(), "the result",
                                   ArrayRef(sizes).drop_front(isPacked));
@@ -157,7 +163,7 @@ LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
           at[AttentionOp::kHeadAxis] =
               runs.splat(b.div(runs.group[1], sharing));
           at.back() = runs.splat(i);
-          if (view != source)
+          if (type.getRank() < op.getSource().getType().getRank())
             at.erase(at.begin() + AttentionOp::kTokenAxis);
           return runs.gatherValues(anchor, view, columns, at);
         };
@@ -177,6 +183,35 @@ LogicalResult fa4::tileProject(ProjectOp op, SymbolTable &kernels) {
                         ArrayRef(start).drop_front(isPacked),
                         /*axis=*/op.getType().getRank() - 1);
   op->replaceAllUsesWith(runs.finish());
+  op.erase();
+  return success();
+}
+
+LogicalResult fa4::tileShift(ShiftOp op, SymbolTable &kernels) {
+  Launch launch(op, "shift", kernels);
+  SmallVector<Size> outer =
+      launch.host.getOuterSizes(op.getSource(), "the source");
+  if (op.getOffset().getType().getRank() == 3)
+    launch.host.require(op.getOffset(), "the offset",
+                        outer[AttentionOp::kBatchAxis]);
+  Value source = launch.addInput(op.getSource());
+  Value offset = launch.addInput(op.getOffset());
+  Value result = launch.addOutput(op.getType(), "the result", outer);
+
+  ScalarBuilder &b = launch.b;
+  int64_t count = op.getType().getShape().back() / tile::kColumnGroup;
+  Runs runs(launch, {outer, count, /*perHead=*/false},
+            Runs::getOuterExtents(b, source), Runs::kThreads);
+  SmallVector<Value> at = runs.indices;
+  Value values = runs.gatherValues("source", source, tile::kColumnGroup, at);
+  at.erase(at.begin() + AttentionOp::kTokenAxis);
+  values = arith::AddFOp::create(
+      b, values, runs.gatherValues("offset", offset, tile::kColumnGroup, at));
+  if (RankedTensorType type = runs.getRunType(result, count);
+      type != values.getType())
+    values = tile::ConvertOp::create(b, type, nullptr, values);
+  runs.scatter("result", values, result, runs.indices);
+  op->replaceAllUsesWith(runs.finish({}, /*registers=*/64));
   op.erase();
   return success();
 }

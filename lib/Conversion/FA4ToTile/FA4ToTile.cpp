@@ -60,6 +60,7 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
       .Case([&](DequantizeOp op) { return tileDequantize(op, kernels); })
       .Case([&](MeanOp op) { return tileMean(op, kernels); })
       .Case([&](ProjectOp op) { return tileProject(op, kernels); })
+      .Case([&](ShiftOp op) { return tileShift(op, kernels); })
       .Default([](Operation *op) -> LogicalResult {
         return op->emitOpError("has no kernel");
       });

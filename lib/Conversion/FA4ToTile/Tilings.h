@@ -27,6 +27,7 @@ LogicalResult tileQuantize(QuantizeOp op, SymbolTable &kernels);
 LogicalResult tileDequantize(DequantizeOp op, SymbolTable &kernels);
 LogicalResult tileMean(MeanOp op, SymbolTable &kernels);
 LogicalResult tileProject(ProjectOp op, SymbolTable &kernels);
+LogicalResult tileShift(ShiftOp op, SymbolTable &kernels);
 
 } // namespace mlir::fa4
 

@@ -91,3 +91,45 @@ func.func @f(%x: !x, %dout: !x, %lse: !lse) {
   }
   return
 }
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+func.func @f(%x: !x) {
+  %o = fa4.attention %x, %x, %x : (!x, !x, !x) -> !x
+      score_mod(%s: f32, %b: i32, %h: i32, %i: i32, %j: i32) {
+    // expected-error @below {{expected a slope only in the score_mod of 'fa4.attention_backward'}}
+    fa4.yield %s slope(%s) : f32
+  }
+  return
+}
+
+// -----
+
+!x = tensor<8x4x64xbf16>
+!lse = tensor<4x8xf32>
+func.func @f(%x: !x, %lse: !lse, %cu: tensor<2xi32>) {
+  // expected-error @below {{expected no query_term with cu_seqlens_q}}
+  %g:3 = fa4.attention_backward %x, %x, %x, %x, %x, %lse cu_seqlens_q(%cu) cu_seqlens_k(%cu) query_term(%lse)
+      : (!x, !x, !x, !x, !x, !lse, tensor<2xi32>, tensor<2xi32>, !lse) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x40xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %lse: !lse) {
+  // expected-error @below {{expected dim of query to be a multiple of 32 when quantized, but got 40}}
+  %g:3 = fa4.attention_backward %x, %x, %x, %x, %x, %lse {qk_format = "fp8"} : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
+  return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+func.func @f(%x: !x, %offset: tensor<2x64xf32>) {
+  // expected-error @below {{expected heads of offset}}
+  %y = fa4.shift %x, %offset : (!x, tensor<2x64xf32>) -> !x
+  return
+}

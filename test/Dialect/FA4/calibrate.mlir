@@ -10,12 +10,12 @@
 // CHECK-SAME:    %[[Q:[a-z0-9]+]]: {{[^,]*}}, %[[K:[a-z0-9]+]]: {{[^,]*}}, %[[V:[a-z0-9]+]]:
 // CHECK-NEXT:  %[[QM:.*]] = fa4.mean %[[Q]] : {{.*}} -> tensor<?x4x64xf32>
 // CHECK-NEXT:  %[[KM:.*]] = fa4.mean %[[K]] : {{.*}} -> tensor<?x2x64xf32>
-// CHECK-NEXT:  %[[QT:.*]] = fa4.project %[[Q]], %[[KM]] : {{.*}} -> tensor<?x4x?xf32>
-// CHECK-NEXT:  %[[KT:.*]] = fa4.project %[[K]], %[[QM]] offset(%[[KM]]) : {{.*}} -> tensor<?x4x?xf32>
 // CHECK-NEXT:  fa4.quantize %[[K]] offset(%[[KM]]) {{.*}} -> (tensor<?x?x2x64xf4E2M1FN>, tensor<?x?x2x4xf8E4M3FN>, tensor<?x2xf32>)
 // CHECK-NEXT:  %[[KD:.*]] = fa4.dequantize
 // CHECK-NEXT:  fa4.quantize %[[Q]] offset(%[[QM]])
 // CHECK-NEXT:  %[[QD:.*]] = fa4.dequantize
+// CHECK-NEXT:  %[[QT:.*]] = fa4.project %[[Q]], %[[KM]] : {{.*}} -> tensor<?x4x?xf32>
+// CHECK-NEXT:  %[[KT:.*]] = fa4.project %[[K]], %[[QM]] offset(%[[KM]]) : {{.*}} -> tensor<?x4x?xf32>
 // CHECK-NEXT:  fa4.attention %[[QD]], %[[KD]], %[[V]] query_term(%[[QT]]) key_term(%[[KT]]) {causal, scale = 2.500000e-01 : f32, wide_p}
 func.func @calibrated(%q: !q, %k: !kv, %v: !kv) -> !q {
   %o = fa4.attention %q, %k, %v {causal, qk_format = "nvfp4", scale = 0.25 : f32, wide_p} : (!q, !kv, !kv) -> !q
@@ -55,4 +55,23 @@ func.func @packed_keys(%q: !q, %k: tensor<?x2x64xbf16>, %cu: !ints) -> !q {
   %o = fa4.attention %q, %k, %k cu_seqlens_k(%cu) {qk_format = "fp8"}
       : (!q, tensor<?x2x64xbf16>, tensor<?x2x64xbf16>, !ints) -> !q
   return %o : !q
+}
+
+!lse = tensor<?x4x?xf32>
+
+// CHECK-LABEL: func @gradients(
+// CHECK-SAME:    %[[Q:[a-z0-9]+]]: {{[^,]*}}, %[[K:[a-z0-9]+]]:
+// CHECK-NEXT:  %[[QM:.*]] = fa4.mean %[[Q]]
+// CHECK-NEXT:  %[[KM:.*]] = fa4.mean %[[K]]
+// CHECK:       %[[KD:.*]] = fa4.dequantize {{.*}}xbf16>
+// CHECK:       %[[QD:.*]] = fa4.dequantize {{.*}}x64xf32>
+// CHECK-NEXT:  %[[QS:.*]] = fa4.shift %[[QD]], %[[QM]]
+// CHECK-NEXT:  %[[KS:.*]] = fa4.shift %[[KD]], %[[KM]]
+// CHECK-NEXT:  %[[QT:.*]] = fa4.project %[[Q]], %[[KM]] :
+// CHECK-NEXT:  %[[KT:.*]] = fa4.project %[[K]], %[[QM]] offset(%[[KS]])
+// CHECK-NEXT:  fa4.attention_backward %{{.*}}, %[[QS]], %[[KD]], {{.*}} query_term(%[[QT]]) key_term(%[[KT]]) :
+func.func @gradients(%q: !q, %k: !kv, %v: !kv, %o: !q, %lse: !lse) -> !q {
+  %g:3 = fa4.attention_backward %o, %q, %k, %v, %o, %lse {qk_format = "nvfp4"}
+      : (!q, !q, !kv, !kv, !q, !lse) -> (!q, !kv, !kv)
+  return %g#0 : !q
 }

@@ -10,29 +10,33 @@ using namespace mlir::fa4;
 static constexpr int64_t kMinPageSize = 16;
 static constexpr int64_t kMaxSplits = 1024;
 
-static LogicalResult verifyQuantization(AttentionOp op) {
+template <typename Op>
+static LogicalResult verifyQuantization(Op op) {
+  Value queryValues = op.getQuery(), keyValues = op.getKey();
   std::optional<StringRef> name = op.getQkFormat();
   const FormatInfo *format = name ? lookupFormat(*name) : nullptr;
   if (name && !format)
     return op.emitOpError() << "expected qk_format to be " << kFormatNames
                             << ", but got " << op.getQkFormatAttr();
-  if (format && op.getQuery().getDefiningOp<DequantizeOp>())
+  if (format && queryValues.getDefiningOp<DequantizeOp>())
     return op.emitOpError("expected no qk_format for a quantized query");
-  auto key = op.getKey().getDefiningOp<DequantizeOp>();
+  auto key = keyValues.getDefiningOp<DequantizeOp>();
   // The producer may not have been verified yet.
   const FormatInfo *stored = key ? lookupFormatOf(key) : nullptr;
   if (format && stored && stored != format)
     return op.emitOpError() << "expected qk_format to be the key's format, "
                             << stored->name << ", but got " << format->name;
-  if (format && !key && (op.getQueryTerm() || op.getKeyTerm()))
+  if (format && !key &&
+      (op.getKeyword("query_term") || op.getKeyword("key_term")))
     return op.emitOpError("expected no query_term or key_term where qk_format "
                           "calibrates the key");
 
-  for (auto [index, operand] :
-       llvm::enumerate(op->getOperands().take_front(3))) {
+  Value operands[] = {queryValues, keyValues, op.getValue()};
+  for (auto [index, operand] : llvm::enumerate(operands)) {
     bool isValue = index == 2;
-    int64_t dim = isValue ? op.getDimV() : op.getDim();
-    if ((operand.getDefiningOp<DequantizeOp>() || (format && !isValue)) &&
+    int64_t dim = cast<ShapedType>(operand.getType()).getShape().back();
+    if ((operand.template getDefiningOp<DequantizeOp>() ||
+         (format && !isValue)) &&
         dim % kQuantizedDimMultiple != 0)
       return op.emitOpError()
              << "expected " << (isValue ? "dim_v" : "dim") << " of "
@@ -53,12 +57,11 @@ static LogicalResult verifySequences(Op op) {
   return success();
 }
 
-static LogicalResult verifyCombination(AttentionOp op) {
-  if (failed(verifySequences(op)))
-    return failure();
-  if (op.getKeyTerm() && (op.getPageTable() || op.getCuSeqlensK()))
-    return op.emitOpError("expected no key_term with ")
-           << (op.getPageTable() ? "page_table" : "cu_seqlens_k");
+template <typename Op>
+static LogicalResult verifyKeyTerm(Op op) {
+  for (StringRef index : {"page_table", "cu_seqlens_k"})
+    if (op.getKeyword("key_term") && op.getKeyword(index))
+      return op.emitOpError("expected no key_term with ") << index;
   return success();
 }
 
@@ -275,16 +278,19 @@ LogicalResult AttentionOp::verify() {
                              {"mask", Keyword::Any},
                              {"sinks"},
                              {"tile_map", Keyword::Any}})) ||
-      failed(verifyCombination(*this)) || failed(verifyAxes(*this)) ||
-      failed(verifyPages(*this)) || failed(verifyHints(*this)) ||
-      failed(verifyQuantization(*this)) || failed(verifyVariants(*this)))
+      failed(verifySequences(*this)) || failed(verifyKeyTerm(*this)) ||
+      failed(verifyAxes(*this)) || failed(verifyPages(*this)) ||
+      failed(verifyHints(*this)) || failed(verifyQuantization(*this)) ||
+      failed(verifyVariants(*this)))
     return failure();
 
   return verifyOperands(*this);
 }
 
 LogicalResult fa4::verifyAsForward(AttentionBackwardOp op) {
-  return success(succeeded(verifyAxes(op)) && succeeded(verifyVariants(op)) &&
+  return success(succeeded(verifyKeyTerm(op)) && succeeded(verifyAxes(op)) &&
+                 succeeded(verifyQuantization(op)) &&
+                 succeeded(verifyVariants(op)) &&
                  succeeded(verifyOperands(op)));
 }
 

@@ -37,11 +37,11 @@ static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
     if (op.getKeyword(keyword))
       return op.emitOpError("has no gradient through ")
              << keyword << "; pack the keys and give cu_seqlens_k";
+  if (op.getKeyword("query_term") && op.getKeyword("cu_seqlens_q"))
+    return op.emitOpError("expected no query_term with cu_seqlens_q");
   for (auto [name, operand] : {std::pair("query", op.getQuery()),
                                {"key", op.getKey()},
                                {"value", op.getValue()}}) {
-    if (operand.getDefiningOp<DequantizeOp>())
-      return op.emitOpError("has no gradient for a quantized ") << name;
     ArrayRef<int64_t> shape = operand.getType().getShape();
     if (!shape.empty() && shape.back() > AttentionBackwardOp::kMaxDim)
       return op.emitOpError("expected the dim of ")
@@ -62,7 +62,9 @@ static LogicalResult verifyType(Operation *op, const Twine &name, Value value,
 LogicalResult AttentionBackwardOp::verify() {
   if (failed(verifyDifferentiable(*this)) ||
       failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {{"cu_seqlens_q", Keyword::I32},
+                            {{"query_term"},
+                             {"key_term"},
+                             {"cu_seqlens_q", Keyword::I32},
                              {"cu_seqlens_k", Keyword::I32},
                              {"scale"},
                              {"bias", Keyword::Any},

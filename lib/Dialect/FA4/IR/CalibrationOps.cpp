@@ -1,4 +1,4 @@
-// Verifies `fa4.mean` and `fa4.project`.
+// Verifies `fa4.mean`, `fa4.project` and `fa4.shift`.
 
 #include "Verifiers.h"
 
@@ -17,12 +17,20 @@ LogicalResult MeanOp::verify() {
 
 LogicalResult ProjectOp::verify() {
   if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {Keyword{"offset"}})))
+                            {Keyword{"offset", Keyword::Any}})))
     return failure();
+  Type element = getOffset() ? getElementTypeOrSelf(getOffset()) : nullptr;
+  if (element && !element.isF32() &&
+      !(hasOffsetPerToken() && isa<BFloat16Type, Float16Type>(element)))
+    return emitOpError("expected offset to hold 'f32', but got ") << element;
+  NamedTensor source{
+      "source", getSource(), {"batch", "tokens", "source_heads", "dim"}};
   NamedTensor tensors[] = {
-      {"source", getSource(), {"batch", "tokens", "source_heads", "dim"}},
+      source,
       NamedTensor::perHead("vectors", getVectors(), "vector_heads"),
-      NamedTensor::perHead("offset", getOffset(), "source_heads"),
+      hasOffsetPerToken()
+          ? NamedTensor{"offset", getOffset(), source.axes}
+          : NamedTensor::perHead("offset", getOffset(), "source_heads"),
       {"result", getResult(), {"batch", "heads", "tokens"}}};
   for (NamedTensor &tensor : tensors)
     tensor = tensor.packedIf(getSource().getType().getRank() == 3);
@@ -34,4 +42,11 @@ LogicalResult ProjectOp::verify() {
       return emitOpError("expected the result's heads to be a multiple of ")
              << own << ", but got " << heads;
   return success();
+}
+
+LogicalResult ShiftOp::verify() {
+  return verifyShapes(
+      *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
+              NamedTensor::perHead("offset", getOffset(), "heads"),
+              {"result", getResult(), {"batch", "tokens", "heads", "dim"}}});
 }

@@ -87,6 +87,10 @@ static LogicalResult verifyFunction(Operation *op, ScalarFunction function) {
   if (!isa<YieldOp>(body.back()) || function.getResult().getType() != result)
     return body.back().emitError("expected ")
            << function.getName() << " to end in an 'fa4.yield' of " << result;
+  if (cast<YieldOp>(body.back()).getSlope() &&
+      !(function.isScore() && isa<AttentionBackwardOp>(op)))
+    return body.back().emitError("expected a slope only in the score_mod of "
+                                 "'fa4.attention_backward'");
 
   for (Operation &inner : body) {
     if (failed(verifyScalarOp(&inner, function.getName())))

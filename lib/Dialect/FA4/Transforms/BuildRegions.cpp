@@ -2,6 +2,7 @@
 
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
+#include "Decompositions.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -47,16 +48,25 @@ static Value readBroadcast(ScalarBuilder &b, Value tensor,
   return tensor::ExtractOp::create(b, tensor, indices);
 }
 
-static AttentionOp buildScore(AttentionOp op) {
-  if (!op.getRuntimeScale() && !op.getSoftcap() && !op.getBias())
-    return op;
+using ScoreChange = Value(ScalarBuilder &, AttentionOp, ScalarFunction);
+
+/// Makes the op's `score_mod` start from what `change` makes of the score.
+static AttentionOp prepend(AttentionOp op, ScoreChange change) {
   if (!op.getScoreMod())
     op = addFunction(op, /*isScore=*/true);
   ScalarFunction function = op.getScoreMod();
   ScalarBuilder b(op.getLoc(), &function.getBody().front());
-  Value score = function.getScore();
-  auto uses = llvm::to_vector(llvm::make_pointer_range(score.getUses()));
+  auto uses =
+      llvm::to_vector(llvm::make_pointer_range(function.getScore().getUses()));
+  Value score = change(b, op, function);
+  for (OpOperand *use : uses)
+    use->set(score);
+  return op;
+}
 
+static Value applyBuiltIns(ScalarBuilder &b, AttentionOp op,
+                           ScalarFunction function) {
+  Value score = function.getScore();
   if (Value scale = op.takeKeyword("scale")) {
     op.setScaleAttr(b.getF32FloatAttr(1));
     score = arith::MulFOp::create(b, score, readBroadcast(b, scale, function));
@@ -72,9 +82,36 @@ static AttentionOp buildScore(AttentionOp op) {
       bias = arith::ExtFOp::create(b, b.getF32Type(), bias);
     score = arith::AddFOp::create(b, score, bias);
   }
-  for (OpOperand *use : uses)
-    use->set(score);
-  return op;
+  return score;
+}
+
+static AttentionOp buildScore(AttentionOp op) {
+  bool hasAny = op.getRuntimeScale() || op.getSoftcap() || op.getBias();
+  return hasAny ? prepend(op, applyBuiltIns) : op;
+}
+
+static Value applyTerms(ScalarBuilder &b, AttentionOp op,
+                        ScalarFunction function) {
+  Value score = function.getScore(), scale = b.f32(op.getSoftmaxScale());
+  for (auto [name, token] : {std::pair("query_term", function.getQuery()),
+                             {"key_term", function.getKey()}}) {
+    Value terms = op.takeKeyword(name);
+    if (!terms)
+      continue;
+    auto indices = llvm::map_to_vector(
+        std::array{function.getBatch(), function.getHead(), token},
+        [&](Value index) -> Value {
+          return arith::IndexCastOp::create(b, b.getIndexType(), index);
+        });
+    Value term = tensor::ExtractOp::create(b, terms, indices);
+    score =
+        arith::AddFOp::create(b, score, arith::MulFOp::create(b, term, scale));
+  }
+  return score;
+}
+
+AttentionOp fa4::buildTerms(AttentionOp op) {
+  return op.getQueryTerm() || op.getKeyTerm() ? prepend(op, applyTerms) : op;
 }
 
 /// Makes the op's mask keep only what `build` also does.

@@ -33,19 +33,23 @@ static Value buildMean(ImplicitLocOpBuilder &b, Tokens x, Value lengths) {
   return mean;
 }
 
-static ProjectOp buildTerm(ImplicitLocOpBuilder &b, Tokens x, Value vectors,
-                           int64_t heads) {
+/// `offset` may be null.
+static Value buildTerm(ImplicitLocOpBuilder &b, Tokens x, Value offset,
+                       Value vectors, int64_t heads) {
   ArrayRef<int64_t> shape = x.getType().getShape();
   auto type = RankedTensorType::get(
       {shape[AttentionOp::kBatchAxis], heads, shape[AttentionOp::kTokenAxis]},
       b.getF32Type());
-  return ProjectOp::create(b, type, x, vectors, ValueRange(), nullptr);
+  auto term = ProjectOp::create(b, type, x, vectors, ValueRange(), nullptr);
+  if (offset)
+    term.addKeyword("offset", offset);
+  return term;
 }
 
 /// `x - offset`, quantized and dequantized. Any of the values may be null.
-static Value buildRounded(ImplicitLocOpBuilder &b, Tokens x, Value offset,
-                          Value lengths, Value cuSeqlens,
-                          const FormatInfo &format) {
+static DequantizeOp buildRounded(ImplicitLocOpBuilder &b, Tokens x,
+                                 Value offset, Value lengths, Value cuSeqlens,
+                                 const FormatInfo &format) {
   Type scales;
   if (format.block) {
     SmallVector<int64_t> shape(x.getType().getShape());
@@ -67,36 +71,99 @@ static Value buildRounded(ImplicitLocOpBuilder &b, Tokens x, Value offset,
   return DequantizeOp::create(b, x.getType(), quantize.getResults());
 }
 
-void fa4::calibrate(AttentionOp op) {
-  std::optional<StringRef> name = op.getQkFormat();
-  if (!name)
-    return;
-  const FormatInfo &format = *lookupFormat(*name);
-  op.removeQkFormatAttr();
+namespace {
+/// A query or a key, and what calibration makes of it. The last two may be
+/// null.
+struct Calibrated {
+  Tokens exact;
+  Value mean;
+  DequantizeOp rounded;
+};
+} // namespace
 
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  Tokens query = op.getQuery(), key = op.getKey();
-  bool roundsKey = !key.getDefiningOp<DequantizeOp>();
-  Value queryMean, keyMean;
-  if (roundsKey && !op.getCuSeqlensQ() && !op.getCuSeqlensK()) {
-    queryMean = buildMean(b, query, nullptr);
-    keyMean = buildMean(b, key, op.getKvLengths());
-    op.addKeyword("query_term", buildTerm(b, query, keyMean, op.getHeads()));
-    ProjectOp keyTerm = buildTerm(b, key, queryMean, op.getHeads());
-    keyTerm.addKeyword("offset", keyMean);
-    op.addKeyword("key_term", keyTerm);
+/// Replaces the query and the key by their quantized values, less any means.
+template <typename Op>
+static std::array<Calibrated, 2> quantizeOperands(ImplicitLocOpBuilder &b,
+                                                  Op op) {
+  const FormatInfo &format = *lookupFormat(*op.getQkFormat());
+  op.removeQkFormatAttr();
+  Calibrated query{op.getQuery(), {}, {}}, key{op.getKey(), {}, {}};
+  Value lengths = op.getKeyword("kv_lengths");
+  Value queryOffsets = op.getKeyword("cu_seqlens_q");
+  Value keyOffsets = op.getKeyword("cu_seqlens_k");
+  bool roundsKey = !key.exact.getDefiningOp<DequantizeOp>();
+  if (roundsKey && !queryOffsets && !keyOffsets) {
+    query.mean = buildMean(b, query.exact, nullptr);
+    key.mean = buildMean(b, key.exact, lengths);
   }
-  if (roundsKey)
-    op.getKeyMutable().assign(buildRounded(b, key, keyMean, op.getKvLengths(),
-                                           op.getCuSeqlensK(), format));
-  op.getQueryMutable().assign(
-      buildRounded(b, query, queryMean, nullptr, op.getCuSeqlensQ(), format));
+  if (roundsKey) {
+    key.rounded =
+        buildRounded(b, key.exact, key.mean, lengths, keyOffsets, format);
+    op.getKeyMutable().assign(key.rounded);
+  }
+  query.rounded =
+      buildRounded(b, query.exact, query.mean, nullptr, queryOffsets, format);
+  op.getQueryMutable().assign(query.rounded);
+  return {query, key};
+}
+
+/// Each side's term is what it has beyond its offset, times the other's mean.
+template <typename Op>
+static void addTerms(ImplicitLocOpBuilder &b, Op op, const Calibrated &query,
+                     Value queryOffset, const Calibrated &key,
+                     Value keyOffset) {
+  int64_t heads = query.exact.getType().getDimSize(AttentionOp::kHeadAxis);
+  op.addKeyword("query_term",
+                buildTerm(b, query.exact, queryOffset, key.mean, heads));
+  op.addKeyword("key_term",
+                buildTerm(b, key.exact, keyOffset, query.mean, heads));
+}
+
+void fa4::calibrate(AttentionOp op) {
+  if (!op.getQkFormat())
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto [query, key] = quantizeOperands(b, op);
+  if (query.mean)
+    addTerms(b, op, query, nullptr, key, key.mean);
+}
+
+static Value restoreMean(ImplicitLocOpBuilder &b, Calibrated x) {
+  x.rounded.getResult().setType(x.exact.getType().clone(b.getF32Type()));
+  return ShiftOp::create(b, x.exact.getType(), x.rounded, x.mean);
+}
+
+/// Whether the loss would notice if all of a query's scores rose alike.
+static bool dependsOnLevel(AttentionBackwardOp op) {
+  return op.getSoftcap() || op.getScoreMod() || op.getKeyword("sinks") ||
+         op.getDlse();
+}
+
+void fa4::calibrate(AttentionBackwardOp op) {
+  if (!op.getQkFormat())
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto [query, key] = quantizeOperands(b, op);
+  if (!query.mean)
+    return;
+  op.getQueryMutable().assign(restoreMean(b, query));
+  if (dependsOnLevel(op)) {
+    op.getKeyMutable().assign(restoreMean(b, key));
+    return addTerms(b, op, query, op.getQuery(), key, op.getKey());
+  }
+  // The key's mean would add nothing to dQ but rounding errors.
+  Value restored = ShiftOp::create(b, key.exact.getType().clone(b.getF32Type()),
+                                   key.rounded, key.mean);
+  addTerms(b, op, query, nullptr, key, restored);
 }
 
 namespace {
 
 struct Calibrate : fa4::impl::CalibratePassBase<Calibrate> {
-  void runOnOperation() override { getOperation()->walk(calibrate); }
+  void runOnOperation() override {
+    getOperation()->walk([](AttentionOp op) { calibrate(op); });
+    getOperation()->walk([](AttentionBackwardOp op) { calibrate(op); });
+  }
 };
 
 } // namespace

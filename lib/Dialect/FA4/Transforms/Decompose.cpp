@@ -31,6 +31,7 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     getOperation()->walk([&](AttentionBackwardOp op) {
+      calibrate(op);
       FailureOr<SmallVector<Value>> gradients = decomposeBackward(op);
       if (failed(gradients))
         return signalPassFailure();
@@ -60,6 +61,8 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
         [&](QuantizeOp op) { rewriter.replaceOp(op, decomposeQuantize(op)); });
     getOperation()->walk(
         [&](ProjectOp op) { rewriter.replaceOp(op, decomposeProject(op)); });
+    getOperation()->walk(
+        [&](ShiftOp op) { rewriter.replaceOp(op, decomposeShift(op)); });
     getOperation()->walk(
         [&](MeanOp op) { rewriter.replaceOp(op, decomposeMean(op)); });
   }

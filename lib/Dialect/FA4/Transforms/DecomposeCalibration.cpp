@@ -42,23 +42,44 @@ Value fa4::decomposeProject(ProjectOp op) {
     auto type = cast<ShapedType>(tensor.getType());
     return h.floorDiv(heads / type.getDimSize(type.getRank() - 2));
   };
-  SmallVector<Indexed> inputs = {
-      Indexed::byLast(op.getSource(), {n, t, headOf(op.getSource()), k})};
-  for (Value vectors : {Value(op.getVectors()), op.getOffset()})
-    if (vectors)
-      inputs.push_back(Indexed::byLast(vectors, {n, headOf(vectors), k}));
+  auto perToken = [&](Value x) {
+    return Indexed::byLast(x, {n, t, headOf(x), k});
+  };
+  auto perHead = [&](Value x) { return Indexed::byLast(x, {n, headOf(x), k}); };
+  SmallVector<Indexed> inputs = {perToken(op.getSource()),
+                                 perHead(op.getVectors())};
+  if (Value offset = op.getOffset())
+    inputs.push_back(op.hasOffsetPerToken() ? perToken(offset)
+                                            : perHead(offset));
 
   SmallVector<OpFoldResult> shape = b.getSizes(op.getSource());
   shape.pop_back_n(2);
   shape.insert(shape.end() - 1, b.getIndexAttr(heads));
-  Value sums =
-      b.generic(Indexed::byLast(b.filled(shape, 0), {n, h, t}), inputs,
-                [&](ValueRange x) {
-                  Value value = b.convert(x[0], b.getF32Type());
-                  if (op.getOffset())
-                    value = arith::SubFOp::create(b, value, x[2]);
-                  return arith::AddFOp::create(
-                      b, x.back(), arith::MulFOp::create(b, value, x[1]));
-                });
+  Value sums = b.generic(
+      Indexed::byLast(b.filled(shape, 0), {n, h, t}), inputs,
+      [&](ValueRange x) {
+        Value value = b.convert(x[0], b.getF32Type());
+        if (op.getOffset())
+          value =
+              arith::SubFOp::create(b, value, b.convert(x[2], b.getF32Type()));
+        return arith::AddFOp::create(b, x.back(),
+                                     arith::MulFOp::create(b, value, x[1]));
+      });
+  return b.castShape(sums, op.getType());
+}
+
+Value fa4::decomposeShift(ShiftOp op) {
+  ReferenceBuilder b(op);
+  AffineExpr n, t, h, k;
+  bindDims(b.getContext(), n, t, h, k);
+  Type element = op.getType().getElementType();
+  Value sums = b.generic(
+      {b.empty(b.getSizes(op.getSource()), element), {n, t, h, k}},
+      {{op.getSource(), {n, t, h, k}},
+       Indexed::byLast(op.getOffset(), {n, h, k})},
+      [&](ValueRange x) {
+        Value value = b.convert(x[0], b.getF32Type());
+        return b.convert(arith::AddFOp::create(b, value, x[1]), element);
+      });
   return b.castShape(sums, op.getType());
 }

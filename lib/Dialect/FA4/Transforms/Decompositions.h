@@ -9,6 +9,10 @@ namespace mlir::fa4 {
 
 /// Replaces the `qk_format` of `op`, if it has one, by other fa4 ops.
 void calibrate(AttentionOp op);
+void calibrate(AttentionBackwardOp op);
+
+/// Moves the terms of `op`, whose regions are built, into its `score_mod`.
+AttentionOp buildTerms(AttentionOp op);
 
 /// Builds, before `op`, values equal to its results. The operands are given
 /// apart because they may be wider than the op's own.
@@ -26,6 +30,7 @@ SmallVector<Value> decomposeMerge(MergeOp op);
 Value decomposeClassify(ClassifyOp op);
 Value decomposeMean(MeanOp op);
 Value decomposeProject(ProjectOp op);
+Value decomposeShift(ShiftOp op);
 /// The same, except that it may build an `fa4.quantize`.
 SmallVector<Value> decomposeAppend(AppendOp op);
 

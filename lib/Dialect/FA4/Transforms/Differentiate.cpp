@@ -2,11 +2,17 @@
 
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
+#include "Decompositions.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::fa4 {
+#define GEN_PASS_DEF_DIFFERENTIATEPASS
+#include "fa4/Dialect/FA4/Transforms/Passes.h.inc"
+} // namespace mlir::fa4
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -14,12 +20,12 @@ using namespace mlir::fa4;
 namespace {
 class Differentiator {
 public:
-  explicit Differentiator(ScalarFunction function)
-      : function(function),
-        b(function.getResult().getLoc(), &function.getBody().back()) {}
+  Differentiator(ScalarFunction function, Value wanted)
+      : function(function), wanted(wanted),
+        b(wanted.getLoc(), &function.getBody().back()) {}
 
-  /// Null stands for 1.
-  FailureOr<Value> run() {
+  /// The derivative of `wanted`, or null after a diagnostic.
+  Value run() {
     tangents[function.getScore()] = b.f32(1);
     for (Operation *op : findContributors()) {
       if (llvm::none_of(op->getOperands(),
@@ -27,21 +33,22 @@ public:
         continue;
       b.setLoc(op->getLoc());
       Value tangent = derive(op);
-      if (!tangent)
-        return op->emitOpError("has no derivative, so the score cannot go "
-                               "through it in the backward pass");
+      if (!tangent) {
+        op->emitOpError("has no derivative, so the score cannot go through it "
+                        "in the backward pass");
+        return nullptr;
+      }
       tangents[op->getResult(0)] = tangent;
     }
-    Value result = getTangent(function.getResult());
-    return matchPattern(result, m_OneFloat()) ? Value() : result;
+    return getTangent(wanted);
   }
 
 private:
   using Predicate = arith::CmpFPredicate;
 
-  /// The ops that the result comes from, other than by way of a comparison.
+  /// The ops that `wanted` comes from, other than by way of a comparison.
   SmallVector<Operation *> findContributors() {
-    DenseSet<Value> needed = {function.getResult()};
+    DenseSet<Value> needed = {wanted};
     SmallVector<Operation *> ops;
     for (Operation &op :
          llvm::reverse(function.getBody().without_terminator())) {
@@ -161,6 +168,7 @@ private:
   }
 
   ScalarFunction function;
+  Value wanted;
   ScalarBuilder b;
   /// Of the values that depend on the score.
   DenseMap<Value, Value> tangents;
@@ -179,25 +187,63 @@ static AttentionOp buildForward(AttentionBackwardOp op) {
   return cast<AttentionOp>(b.create(state));
 }
 
+static YieldOp getYield(ScalarFunction function) {
+  return cast<YieldOp>(function.getBody().back());
+}
+
+/// `function` may be null.
+static LogicalResult addSlope(ScalarFunction function) {
+  if (!function || getYield(function).getSlope())
+    return success();
+  Value slope = Differentiator(function, function.getResult()).run();
+  if (slope)
+    getYield(function).getSlopeMutable().assign(slope);
+  return success(slope != nullptr);
+}
+
+static Value nullIfOne(Value x) {
+  return !x || matchPattern(x, m_OneFloat()) ? Value() : x;
+}
+
 FailureOr<Differentiated>
 fa4::differentiate(AttentionBackwardOp op,
                    function_ref<void(AttentionOp)> check) {
-  AttentionOp forward = buildForward(op);
-  auto derive = [&]() -> FailureOr<Value> {
-    ScalarFunction function = forward.getScoreMod();
-    return function ? Differentiator(function).run() : Value();
-  };
-  // The bias is the last thing to be added ahead of the user's function.
-  FailureOr<Value> byBias = derive();
-  if (failed(byBias)) {
-    forward.erase();
+  if (failed(addSlope(op.getScoreMod())))
     return failure();
-  }
+  AttentionOp forward = buildForward(op);
   if (check)
     check(forward);
-  forward = buildRegions(forward);
-  FailureOr<Value> byScore = derive();
-  if (failed(byScore))
-    return failure();
-  return Differentiated{forward, *byScore, *byBias};
+  // For now the user's function yields its argument first. That becomes what
+  // the built-in variants make of the score, which is left to differentiate.
+  ScalarFunction own = forward.getScoreMod();
+  if (own)
+    getYield(own)->insertOperands(0, own.getScore());
+  forward = buildTerms(buildRegions(forward));
+  ScalarFunction function = forward.getScoreMod();
+  if (!function)
+    return Differentiated{forward, {}, {}};
+
+  YieldOp yield = getYield(function);
+  Value byScore = Differentiator(function, function.getResult()).run();
+  Value slope;
+  if (own) {
+    Value result = yield->getOperand(1);
+    slope = yield->getOperand(2);
+    yield->setOperands(result);
+    byScore = ScalarBuilder(yield.getLoc(), yield)
+                  .createOrFold<arith::MulFOp>(slope, byScore);
+  }
+  // The bias is the last thing to be added ahead of the user's function.
+  return Differentiated{forward, nullIfOne(byScore), nullIfOne(slope)};
 }
+
+namespace {
+struct Differentiate : fa4::impl::DifferentiatePassBase<Differentiate> {
+  void runOnOperation() override {
+    getOperation()->walk([&](AttentionBackwardOp op) {
+      if (failed(addSlope(op.getScoreMod())))
+        signalPassFailure();
+    });
+  }
+};
+} // namespace

@@ -238,9 +238,13 @@ def FA4_AttentionBackwardOp : FA4_Op<"attention_backward", [Pure,
     of `sinks` if the op has those. One that is not used is not computed. Rows in
     no sequence get zeros. With `deterministic`, every run gives the same bits.
 
-    `dim` and `dim_v` are at most 128, and no operand is quantized, paged or cut
-    short by `kv_lengths`. Each op that the score goes through in `score_mod`
-    needs a derivative. Captured tensors get no gradient.
+    `dim` and `dim_v` are at most 128, and no operand is paged or cut short by
+    `kv_lengths`. Each op that the score goes through in `score_mod` needs a
+    derivative. Captured tensors and terms get no gradient.
+
+    With `qk_format`, the query and key are quantized as in the forward op, and
+    their gradients are those of the quantized values. These, like the result of
+    any `fa4.dequantize`, are first rounded to the query's element type.
 
     ```mlir
     %dq, %dk, %dv = fa4.attention_backward %dout, %q, %k, %v, %o, %lse {causal}
@@ -260,6 +264,7 @@ def FA4_AttentionBackwardOp : FA4_Op<"attention_backward", [Pure,
     OptionalAttr<F32Attr>:$softcap,
     OptionalAttr<DenseI64ArrayAttr>:$window,
     OptionalAttr<StrAttr>:$align,
+    OptionalAttr<StrAttr>:$qk_format,
     UnitAttr:$deterministic));
   let results = (outs Variadic<AnyRankedTensor>:$gradients);
   let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
@@ -355,8 +360,22 @@ def FA4_QueryOffsetOp : FA4_Op<"query_offset", [Pure,
 def FA4_YieldOp : FA4_Op<"yield", [Pure, Terminator,
     ParentOneOf<["AttentionOp", "AttentionBackwardOp", "ClassifyOp"]>]> {
   let summary = "Gives the result of a `score_mod` or a `mask_mod`";
-  let arguments = (ins AnyType:$value);
-  let assemblyFormat = "$value attr-dict `:` type($value)";
+  let description = [{
+    In `fa4.attention_backward`, a `score_mod` may also give its `slope`: the
+    derivative of the result by the score. Otherwise `--fa4-differentiate` does.
+
+    ```mlir
+    %low = math.floor %score : f32
+    fa4.yield %low slope(%one) : f32
+    ```
+  }];
+  let arguments = (ins AnyType:$value, Optional<F32>:$slope);
+  let builders = [OpBuilder<(ins "Value":$value), [{
+    build($_builder, $_state, value, Value());
+  }]>];
+  let assemblyFormat = [{
+    $value (`slope` `(` $slope^ `)`)? attr-dict `:` type($value)
+  }];
 }
 
 def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
@@ -622,6 +641,7 @@ def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {
     fewer heads than the result, which then shares them as attention shares keys.
     The result is a `query_term` or a `key_term` of `fa4.attention`. With a packed
     `source` of `[tokens, heads, dim]`, no operand or result has a batch axis.
+    `offset` may also have the shape of `source`, and so differ by token.
 
     ```mlir
     %term = fa4.project %q, %key_offset
@@ -642,7 +662,36 @@ def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {
 
   let extraClassDeclaration = [{
     Value getOffset() { return getKeyword("offset"); }
+    bool hasOffsetPerToken() {
+      return getOffset() && cast<ShapedType>(getOffset().getType()).getRank() ==
+                                getSource().getType().getRank();
+    }
   }];
+}
+
+def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
+  let summary = "Adds its head's vector to each token";
+  let description = [{
+    ```
+    result[b, t, h] = source[b, t, h] + offset[b, h]
+    ```
+
+    The sum is formed in f32 and rounded once. It restores what `fa4.quantize`
+    subtracted. `source` is `[batch, tokens, heads, dim]`, and `offset` is
+    `[batch, heads, dim]` or `[heads, dim]`.
+
+    ```mlir
+    %k = fa4.shift %centred, %mean
+        : (tensor<?x?x8x128xf32>, tensor<?x8x128xf32>) -> tensor<?x?x8x128xbf16>
+    ```
+  }];
+
+  let arguments = (ins RankedTensorOf<[BF16, F16, F32]>:$source,
+                       RankedTensorOf<[F32]>:$offset);
+  let results = (outs RankedTensorOf<[BF16, F16, F32]>:$result);
+
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
 }
 
 #endif // FA4_DIALECT_FA4_IR_FA4OPS_TD

@@ -23,7 +23,42 @@ def CalibratePass : Pass<"fa4-calibrate"> {
     `key_term` would take a pass over the whole cache. Nothing is centred where
     either side is packed, and a packed side has one global scale. Only tokens
     that belong to a sequence count towards a mean or a scale.
+
+    Gradients are products with the whole quantized values, so a backward op gets
+    `q'` and `k'`, which have their means back, and terms that give the same scores:
+
+    ```
+    q' . k' + q_mean . (k - k') + (q - q') . k_mean
+    ```
+
+    Where only the differences of a query's scores count, `k'` stays centred.
   }];
+}
+
+def DifferentiatePass : Pass<"fa4-differentiate"> {
+  let summary = "Give each backward op's score_mod its derivative";
+  let description = [{
+    Differentiates by the score, in forward mode, unless the region yields a slope
+    already. `--fa4-tile` and `--fa4-decompose` add the built-in variants' by the
+    same rules.
+
+    ```mlir
+    %wave = math.sin %score : f32
+    fa4.yield %wave : f32
+    ```
+
+    becomes
+
+    ```mlir
+    %wave = math.sin %score : f32
+    %slope = math.cos %score : f32
+    fa4.yield %wave slope(%slope) : f32
+    ```
+  }];
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::math::MathDialect",
+  ];
 }
 
 def BuildRegionsPass : Pass<"fa4-build-regions"> {

@@ -1,0 +1,82 @@
+"""Gradients with `qk_format`: those of the quantized values, in float64."""
+
+import numpy as np
+import pytest
+
+import gradients
+import reference
+from reference import BF16, F16, gaussian, random_qkv, relative_error
+from serving import int32
+from test_backward import differentiate
+from test_calibration import offset_qkv
+
+
+def through_fa4(device, dout, q, k, v, **options):
+    out, lse = device.attention(q, k, v, out_dtype=q.dtype, **options)
+    return differentiate(device, dout, q, k, v, out, lse, **options)
+
+
+def calibrated_gradients(dout, q, k, v, format, **options):
+    """Means are constants, so a quantized value stands for its token."""
+    wide = reference.calibrated_operands(q, k, v, format)
+    dq, dk, dv, *others = gradients.backward(dout, *wide, scale=q.shape[-1] ** -0.5, **options)
+    (by_rounded_q, _, by_q), (by_rounded_k, by_centred_k, _) = (
+        np.split(x, 3, axis=-1) for x in (dq, dk)
+    )
+    dk, dv = (
+        x.reshape(*k.shape[:3], -1, x.shape[-1]).sum(axis=3)
+        for x in (by_rounded_k + by_centred_k, dv)
+    )
+    return gradients.Gradients(by_rounded_q + by_q, dk, dv, *others)
+
+
+@pytest.mark.parametrize(
+    ("format", "dim", "dtype", "options"),
+    [
+        ("nvfp4", 128, BF16, {"causal": True}),
+        ("mxfp4", 64, F16, {"softcap": 3.0, "bias": gaussian((4, 128, 256), np.float32, seed=5)}),
+    ],
+)
+def test_calibrated(device, format, dim, dtype, options):
+    # With lengths that are powers of two, means in float32 are exact, or nearly so.
+    qkv = offset_qkv(0.5, 0.5, 2, 128, 256, heads=4, kv_heads=2, dim=dim, dtype=dtype)
+    dout = gaussian(qkv[0].shape, dtype, seed=3)
+    actual = through_fa4(device, dout, *qkv, qk_format=format, **options)
+    expected = calibrated_gradients(dout, *qkv, format, **options)
+    gradients.assert_close(actual, expected, gradients.BOUNDS[dtype])
+    # These are not the gradients of the unquantized scores.
+    assert relative_error(gradients.backward(dout, *qkv, **options).dv, expected.dv) > 0.03
+
+
+def test_large_means_do_not_spoil_the_weights(device):
+    """Scores are in the hundreds, and would move by 0.25 if they came from rounded sums."""
+    q, k, v = offset_qkv(0, 0, 2, 128, 256, heads=4, kv_heads=2)
+    for x in q, k:
+        x[..., 0] += 40
+    dout = gaussian(q.shape, seed=3)
+    actual = through_fa4(device, dout, q, k, v, qk_format="nvfp4", causal=True)
+    expected = calibrated_gradients(dout, q, k, v, "nvfp4", causal=True)
+    # A query's channel near 40 is rounded by up to 1/8, evenly. The keys that it then
+    # attends to are the largest in that channel, about 3 above the mean.
+    moved_by_rounding = (1 / 8) / 3**0.5 * 3 * q.shape[-1] ** -0.5
+    for got, wanted in zip(actual[:3], expected[:3], strict=True):
+        assert relative_error(got, wanted) < gradients.BOUNDS[BF16] + moved_by_rounding
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("nvfp4", {"calibrate": False}),
+        ("fp8", {"cu_seqlens_q": int32([0, 70, 200]), "cu_seqlens_k": int32([0, 130, 200])}),
+    ],
+)
+def test_with_one_scale_and_no_means(device, format, options):
+    q, k, v = random_qkv(1, 200, 200, dim=64)
+    sequences = {name: x for name, x in options.items() if name != "calibrate"}
+    if sequences:
+        q, k, v = q[0], k[0], v[0]
+    dout = gaussian(q.shape, seed=3)
+    actual = through_fa4(device, dout, q, k, v, qk_format=format, **options)
+    rounded = (reference.quantize(x, format) for x in (q, k))
+    expected = gradients.backward(dout, *rounded, v, **sequences)
+    gradients.assert_close(actual, expected, gradients.BOUNDS[BF16])
