@@ -33,6 +33,13 @@ struct Backward {
   /// From `launchPrePass`. The first two are negated, and `sinkTerms` sum to
   /// the sinks' gradient. The last two may be null.
   Value lses, deltas, sinkTerms, sums;
+
+  /// What `lses` are multiplied by. Plain scores go to powers of two with their
+  /// scale, but a modified one may be as large as any f32.
+  double getLseFactor() const {
+    return AttentionOp(function.forward).getScoreMod() ? 1
+                                                       : llvm::numbers::log2e;
+  }
 };
 
 void launchPrePass(Backward &backward);

@@ -266,19 +266,25 @@ private:
   }
 
   Value weigh(Value dots, Value keep, Value pending) {
-    Value gaps;
-    if (ScalarFunction function = forward.getScoreMod())
-      gaps = addStatistic(
-          0,
-          mapScores({dots}, function.getResult(),
-                    [](ArrayRef<Value>, Value score) { return score; }),
-          1);
+    ScalarFunction function = forward.getScoreMod();
+    double factor = backward.getLseFactor();
+    Value scores = dots;
+    if (function)
+      scores = mapScores({dots}, function.getResult(),
+                         [](ArrayRef<Value>, Value score) { return score; });
     else
-      gaps = addStatistic(0, dots, forward.getSoftmaxScale());
-    gaps = MaskOp::create(b, gaps, keep, pending);
-    return math::Exp2Op::create(
-        b, arith::MulFOp::create(b, gaps,
-                                 splat(llvm::numbers::log2e, gaps.getType())));
+      factor *= forward.getSoftmaxScale();
+    // Masking first takes fewer registers, if the factor keeps minus infinity.
+    bool masksFirst = static_cast<float>(factor) > 0;
+    if (masksFirst)
+      scores = MaskOp::create(b, scores, keep, pending);
+    Value gaps = addStatistic(0, scores, factor);
+    if (!masksFirst)
+      gaps = MaskOp::create(b, gaps, keep, pending);
+    if (function)
+      gaps = arith::MulFOp::create(b, gaps,
+                                   splat(llvm::numbers::log2e, gaps.getType()));
+    return math::Exp2Op::create(b, gaps);
   }
 
   /// `slope` may be null. It need not be finite where a score is hidden.

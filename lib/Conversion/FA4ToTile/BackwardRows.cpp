@@ -152,7 +152,10 @@ void fa4::launchPrePass(Backward &backward) {
                     /*axis=*/2,
                     /*evict=*/nullptr);
   };
-  store(0, [](Value lse, Value) { return lse; }, -INFINITY);
+  auto rebase = [&](Value lse, Value) {
+    return b.createOrFold<arith::MulFOp>(lse, b.f32(backward.getLseFactor()));
+  };
+  store(0, rebase, -INFINITY);
   store(1, [](Value, Value delta) { return delta; }, 0);
   auto weighBySink = [&](Value lse, Value delta) -> Value {
     Value sink = LoadScalarOp::create(b, sinks, own.head);
@@ -188,15 +191,20 @@ Value fa4::launchPostPass(const Backward &backward) {
     int64_t shape[] = {kPaddedRows,
                        std::min(kChunk, type.getShape().back() - first)};
     std::string suffix = std::to_string(first);
-    auto read = [&](ArrayRef<Value> x, Value column) -> Value {
+    auto readAcross = [&](ArrayRef<Value> x, Value column) -> Value {
       Value indices[] = {at[0], at[1], b.add(column, first), x[0]};
-      if (backward.dqSums == DqSums::ByQuery)
-        std::swap(indices[2], indices[3]);
       return LoadScalarOp::create(b, sums, indices, b.f32(0));
     };
-    Value chunk =
-        ConvertOp::create(b, type.clone(shape), nullptr,
-                          buildMap(b, shape, rows, read, "load" + suffix));
+    Value chunk;
+    if (backward.dqSums == DqSums::ByChannel)
+      chunk = buildMap(b, shape, rows, readAcross, "load" + suffix);
+    else
+      chunk =
+          LoadOp::create(b, type.clone(shape, b.getF32Type()), "load" + suffix,
+                         sums, ValueRange{at[0], at[1], at[2], b.i32(first)},
+                         /*pieces=*/{}, /*valid=*/nullptr, /*axis=*/2,
+                         /*evict=*/nullptr, /*aligned=*/true);
+    chunk = ConvertOp::create(b, type.clone(shape), nullptr, chunk);
     TokenRows where = kernel.locate(first);
     StoreOp::create(b, "store" + suffix, chunk, dq, where.indices,
                     /*pieces=*/{}, kernel.valid, where.axis, /*evict=*/nullptr,

@@ -158,8 +158,21 @@ static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
 /// A thread has two adjacent words of each group of columns.
 static void storePairs(Emitter &e, WriteOp op, const Fragment &fragment) {
   Registers registers = e.get(op.getValue());
-  SwizzledRow chunks(e, op.getSlot(), e.getFirstRow(fragment),
-                     e.div(e.rem(e.lane, 4), 2));
+  Value tileRow = e.getFirstRow(fragment), skew = e.div(e.rem(e.lane, 4), 2);
+  // The swizzle puts a group of rows 2i and 2i + 1 in the same banks, so odd
+  // rows store the halves of each panel in the other order.
+  constexpr int64_t kPanelColumns = 32, kOwnInHalf = 4, kChunksInHalf = 4;
+  if (Panels(Channel::ofSlot(op.getSlot()).getTile()).width ==
+          4 * kPanelColumns &&
+      op.getColumn() % kPanelColumns == 0 &&
+      fragment.type.getDimSize(1) % kPanelColumns == 0) {
+    Value swaps = e.equal(e.rem(tileRow, 2), 1);
+    skew = e.add(skew, e.mul(e.rem(tileRow, 2), kChunksInHalf));
+    Registers own = registers;
+    for (auto [i, word] : llvm::enumerate(registers))
+      word = e.select(swaps, own[i ^ kOwnInHalf], own[i]);
+  }
+  SwizzledRow chunks(e, op.getSlot(), tileRow, skew);
   Value inChunk = e.mul(e.rem(e.lane, 2), 8);
   for (int64_t row : llvm::seq(fragment.rows)) {
     for (int64_t column = 0; column < fragment.columns; column += 2) {

@@ -10,8 +10,7 @@ namespace mlir::fa4::pipe {
 /// Addresses the 16-byte chunks of one row of a slot.
 class SwizzledRow {
 public:
-  /// `skew` is a number of chunks that is added to each one asked for. The two
-  /// must have no bit in common, and stay within a panel.
+  /// `skew` flips bits in the number of each chunk asked for, within its panel.
   SwizzledRow(Emitter &e, Value slot, Value row, ScalarBuilder::Int skew = 0)
       : e(e), panels(Channel::ofSlot(slot).getTile()),
         base(e.getSlotOffset(slot)) {
