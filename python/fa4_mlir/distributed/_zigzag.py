@@ -1,0 +1,62 @@
+"""Which tokens a rank holds: of `2 * ranks` equal chunks, one from each end."""
+
+from typing import NamedTuple
+
+import torch
+import torch.distributed as dist
+
+from ._ring import Ring
+
+
+class Block(NamedTuple):
+    """The part of one rank's queries by another's keys that the mask leaves."""
+
+    queries: slice
+    keys: slice
+    causal: bool
+
+
+def visible_block(ring: Ring, step: int, tokens: int, causal: bool) -> Block:
+    """For the keys that have been passed on `step` times."""
+    whole, early, late = slice(None), slice(tokens // 2), slice(tokens // 2, None)
+    if not causal or step == 0:
+        return Block(whole, whole, causal)
+    # A lower rank's two chunks lie on either side of ours, and a higher rank's between them.
+    owner = (ring.rank - step) % ring.size
+    return Block(whole, early, False) if owner < ring.rank else Block(late, whole, False)
+
+
+def shard(x: torch.Tensor, dim: int = 1, *, group: dist.ProcessGroup | None = None) -> torch.Tensor:
+    """This rank's tokens of a whole sequence, which lies along `dim`. Nothing is communicated."""
+    ring = Ring(group)
+    chunks = _split(x, dim, 2 * ring.size)
+    return torch.cat([chunks[ring.rank], chunks[-1 - ring.rank]], dim)
+
+
+def unshard(
+    x: torch.Tensor, dim: int = 1, *, group: dist.ProcessGroup | None = None
+) -> torch.Tensor:
+    """The whole sequence on every rank, from each one's shard. It has no gradient."""
+    ring = Ring(group)
+    _split(x, dim, 2)
+    if x.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            "x must not require grad, got one that does; detach it, or take the loss on the shard"
+        )
+    x = x.contiguous()
+    shards = [torch.empty_like(x) for _ in range(ring.size)]
+    dist.all_gather(shards, x, group)
+    early, late = zip(*(_split(part, dim, 2) for part in shards), strict=True)
+    return torch.cat([*early, *reversed(late)], dim)
+
+
+def _split(x: torch.Tensor, dim: int, count: int) -> tuple[torch.Tensor, ...]:
+    if not isinstance(x, torch.Tensor):
+        raise TypeError(f"x must be a torch tensor, got {type(x).__name__}")
+    if not -x.ndim <= dim < x.ndim:
+        raise ValueError(f"dim must be an axis of x's shape {tuple(x.shape)}, got {dim}")
+    if x.shape[dim] % count:
+        raise ValueError(
+            f"x must have a multiple of {count} tokens along dim {dim}, got shape {tuple(x.shape)}"
+        )
+    return x.tensor_split(count, dim)
