@@ -1,0 +1,168 @@
+"""The function that transformers' attention layers call."""
+
+from typing import Any
+
+import torch
+from transformers.utils import output_capturing
+
+import fa4_mlir as fa4
+
+from ._mask import Mask
+from ._nvfp4_layer import CachedStates
+
+NAME = "fa4"
+# Models pass on any keyword that they were given, so only those known to change attention
+# can be refused: head masks, sparse attention's choices, and continuous batching's cache.
+_UNSUPPORTED = "head_mask", "indices", "block_indices", "cache", "block_table"
+
+
+@torch.compiler.disable  # type: ignore[misc, untyped-decorator, unused-ignore]
+def attention_forward(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor | CachedStates,
+    value: torch.Tensor | CachedStates,
+    attention_mask: Mask | torch.Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    is_causal: bool | None = None,
+    *,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    s_aux: torch.Tensor | None = None,
+    position_bias: torch.Tensor | None = None,
+    cu_seq_lens_q: torch.Tensor | None = None,
+    cu_seq_lens_k: torch.Tensor | None = None,
+    **others: Any,
+) -> tuple[torch.Tensor, None]:
+    """Takes `[batch, heads, tokens, dim]` and returns `[batch, tokens, heads, dim]`.
+
+    As in transformers' eager attention, a mask already holds `is_causal` and `sliding_window`.
+    """
+    _refuse_unsupported(dropout, others)
+    q, k, v = _operand(query, "query"), _operand(key, "key"), _operand(value, "value")
+    kv_lengths = key.lengths if isinstance(key, CachedStates) else None
+    sinks = None if s_aux is None else s_aux.float().flatten()
+    scores: dict[str, Any] = {
+        "scale": scaling,
+        "softcap": softcap,
+        "sinks": sinks,
+        "bias": position_bias,
+    }
+
+    mask = attention_mask
+    if mask is None:
+        causal = bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
+        side = None if sliding_window is None else sliding_window - 1
+        shape = len(q), 1, q.shape[1], key.shape[2]
+        mask = Mask(shape, causal, window=(side, None if causal else side))
+
+    if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
+        if kv_lengths is not None or position_bias is not None:
+            raise ValueError(
+                "cu_seq_lens_q must be None with an Nvfp4Cache or a position_bias, got one"
+            )
+        return _attend_packed(q, k, v, mask, cu_seq_lens_q, cu_seq_lens_k, scores), None
+
+    if isinstance(mask, Mask):
+        _check_fits(mask, key.shape[2])
+        if mask.used_keys is not None and kv_lengths is None:
+            k, v = k[:, : mask.used_keys], v[:, : mask.used_keys]
+            if position_bias is not None:
+                scores["bias"] = position_bias[..., : mask.used_keys]
+        scores |= mask.keywords(q, k, kv_lengths)
+    elif not isinstance(mask, torch.Tensor) or mask.ndim != 4:
+        came = f"shape {tuple(mask.shape)}" if torch.is_tensor(mask) else type(mask).__name__
+        raise ValueError(f"attention_mask must be [batch, heads, queries, keys], got {came}")
+    elif mask.dtype == torch.bool:
+        scores["mask"] = mask
+    else:
+        scores["bias"] = mask if position_bias is None else mask + position_bias
+
+    if kv_lengths is not None:
+        for name in "mask", "bias":
+            scores[name] = _pad_keys(scores.get(name), k.shape[1])
+    return fa4.attention(q, k, v, kv_lengths=kv_lengths, **scores), None
+
+
+def _refuse_unsupported(dropout: float, others: dict[str, Any]) -> None:
+    if dropout:
+        raise ValueError(
+            f"dropout must be 0 for fa4, got {dropout}; "
+            "set the config's attention dropout to 0, or call model.eval()"
+        )
+    if others.get("output_attentions") or _is_recording_attentions():
+        raise ValueError(
+            "output_attentions must be False for fa4, which never stores the probabilities, "
+            'got True; use attn_implementation="eager"'
+        )
+    if others.get("deterministic") and not torch.are_deterministic_algorithms_enabled():
+        raise ValueError(
+            "deterministic must be False for fa4 unless "
+            "torch.use_deterministic_algorithms(True) is on, got True"
+        )
+    for name in _UNSUPPORTED:
+        if others.get(name) is not None:
+            raise ValueError(f"{name} must be None for fa4, got {type(others[name]).__name__}")
+
+
+def _is_recording_attentions() -> bool:
+    """Some models, such as GPT-2, do not pass `output_attentions` on."""
+    collector = getattr(output_capturing, "_active_collector", None)
+    return collector is not None and "attentions" in (collector.get() or ())
+
+
+def _operand(states: torch.Tensor | CachedStates, name: str) -> Any:
+    if isinstance(states, CachedStates):
+        return states.quantized
+    # Norms and rotary embeddings give float32 under autocast, which SDPA too would round.
+    if torch.is_autocast_enabled(states.device.type):
+        states = states.to(torch.get_autocast_dtype(states.device.type))
+    if states.dtype not in (torch.bfloat16, torch.float16):
+        raise TypeError(
+            f"{name} must be bfloat16 or float16 for fa4, got {states.dtype}; "
+            "load the model with dtype=torch.bfloat16, or run it under torch.autocast"
+        )
+    return states.transpose(1, 2)
+
+
+def _check_fits(mask: Mask, keys: int) -> None:
+    """`causal` and `window` fit any lengths, but what else a mask holds goes by position."""
+    if (mask.mask_mod or mask.used_keys is not None) and mask.shape[3] != keys:
+        raise ValueError(
+            f"attention_mask must cover the layer's {keys} keys, got one for {mask.shape[3]}"
+        )
+
+
+def _pad_keys(x: Any, capacity: int) -> Any:
+    """A cache has more rows than tokens, and a dense mask or bias must span them all."""
+    if not isinstance(x, torch.Tensor) or x.shape[-1] == 1:
+        return x
+    return torch.nn.functional.pad(x, (0, capacity - x.shape[-1]))
+
+
+def _attend_packed(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    mask: Mask | torch.Tensor,
+    cu_seq_lens_q: torch.Tensor | None,
+    cu_seq_lens_k: torch.Tensor | None,
+    scores: dict[str, Any],
+) -> torch.Tensor:
+    if cu_seq_lens_q is None or cu_seq_lens_k is None:
+        raise ValueError("cu_seq_lens_q and cu_seq_lens_k must be given together, got only one")
+    if not isinstance(mask, Mask) or (mask.mask_mod and not mask.only_separates_documents):
+        raise ValueError(
+            "attention_mask must be causal or a window with cu_seq_lens_q, "
+            "got one with padding or another pattern"
+        )
+    out: torch.Tensor = fa4.attention(
+        *(x.flatten(0, 1) for x in (q, k, v)),
+        causal=mask.causal,
+        window=mask.window,
+        cu_seqlens_q=cu_seq_lens_q.to(q.device, torch.int32),
+        cu_seqlens_k=cu_seq_lens_k.to(q.device, torch.int32),
+        **scores,
+    )
+    return out.view(*q.shape[:3], v.shape[3])

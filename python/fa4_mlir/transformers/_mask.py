@@ -1,0 +1,165 @@
+"""Turns transformers' mask functions and padding into keywords of `fa4.attention`."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from transformers import masking_utils
+
+import fa4_mlir as fa4
+
+from ._opaque import Opaque
+
+MaskFunction = Callable[..., Any]
+
+# transformers makes its masks as closures, which their code identifies. One that is not
+# recognized is traced instead, to the same effect.
+_AND = masking_utils.and_masks().__code__
+_CAUSAL_WINDOW = masking_utils.sliding_window_overlay(1).__code__
+_TWO_SIDED_WINDOW = masking_utils.sliding_window_bidirectional_overlay(1).__code__
+_SAME_DOCUMENT = masking_utils.packed_sequence_mask_function(torch.empty(0)).__code__
+
+
+@dataclasses.dataclass(eq=False)
+class Mask(Opaque):
+    """One forward pass's mask for one kind of layer. It holds nothing of queries by keys."""
+
+    refusal = (
+        'attn_implementation="fa4" needs a model that hands its mask to the attention '
+        "interface untouched, got one that computes with it"
+    )
+
+    # transformers reads this when `generate` hands a prepared mask back to the model.
+    shape: tuple[int, int, int, int]
+    causal: bool = False
+    window: tuple[int | None, int | None] = (None, None)
+    # Set if later keys, such as the free rows of a static cache, must be cut off.
+    used_keys: int | None = None
+    mask_mod: MaskFunction | None = None
+    # Whether `mask_mod` is only bounds on the key, which fa4 solves with no tile map.
+    solved: bool = False
+    only_separates_documents: bool = False
+    _tile_maps: dict[Any, fa4.TileMap] = dataclasses.field(default_factory=dict)
+
+    def keywords(self, q: torch.Tensor, k: Any, kv_lengths: torch.Tensor | None) -> dict[str, Any]:
+        keywords = {"causal": self.causal, "window": self.window}
+        if self.mask_mod is None or self.solved:
+            return keywords | {"mask_mod": self.mask_mod}
+        geometry = q.shape[:3], k.shape[1], kv_lengths is None
+        if geometry not in self._tile_maps:
+            self._tile_maps[geometry] = fa4.tile_map(
+                q, k, mask_mod=self.mask_mod, kv_lengths=kv_lengths
+            )
+        return keywords | {"mask": self._tile_maps[geometry]}
+
+
+@torch.compiler.disable  # type: ignore[misc, untyped-decorator, unused-ignore]
+def describe_mask(
+    batch_size: int,
+    q_length: int,
+    kv_length: int,
+    q_offset: int | torch.Tensor = 0,
+    kv_offset: int = 0,
+    mask_function: MaskFunction = masking_utils.causal_mask_function,
+    attention_mask: torch.Tensor | Mask | None = None,
+    device: torch.device | str = "cpu",
+    **hints: Any,
+) -> Mask:
+    """For AttentionMaskInterface. The offsets are the places of the first query and key."""
+    if isinstance(attention_mask, Mask):
+        return attention_mask
+    mask = Mask((batch_size, 1, q_length, kv_length))
+    q_offset = int(q_offset)
+    terms = list(_terms(mask_function))
+
+    # fa4's `causal` and `window` put the last query at the last key.
+    keys = q_offset + q_length - kv_offset
+    if keys < kv_length and masking_utils.causal_mask_function in terms:
+        mask.used_keys = kv_length = keys
+    if keys == kv_length:
+        terms = [term for term in terms if not _absorb(mask, term)]
+
+    padding = _padding(attention_mask, batch_size, kv_offset, kv_length)
+    if padding is not None and not terms and (within_bounds := _as_bounds(padding)):
+        mask.mask_mod, mask.solved = within_bounds, True
+    elif padding is not None or terms:
+        # In a tensor, since numbers would compile a kernel for every step.
+        offsets = torch.tensor([q_offset, kv_offset], dtype=torch.int32, device=device)
+        mask.mask_mod = _combine(terms, offsets, padding)
+        mask.only_separates_documents = padding is None and all(
+            _code(term) is _SAME_DOCUMENT for term in terms
+        )
+    return mask
+
+
+def _code(function: MaskFunction) -> object:
+    return getattr(function, "__code__", None)
+
+
+def _captured(function: MaskFunction, name: str) -> Any:
+    return inspect.getclosurevars(function).nonlocals[name]
+
+
+def _terms(function: MaskFunction) -> Iterator[MaskFunction]:
+    """The functions whose AND it is."""
+    if _code(function) is _AND:
+        for part in _captured(function, "mask_functions"):
+            yield from _terms(part)
+    elif function is not masking_utils.bidirectional_mask_function:
+        yield function
+
+
+def _absorb(mask: Mask, term: MaskFunction) -> bool:
+    """Returns whether `causal` or `window` could take the term's place."""
+    if term is masking_utils.causal_mask_function:
+        mask.causal = True
+    elif mask.window != (None, None):
+        return False
+    elif _code(term) is _CAUSAL_WINDOW:
+        mask.window = _captured(term, "sliding_window") - 1, None
+    elif _code(term) is _TWO_SIDED_WINDOW:
+        side = _captured(term, "sliding_window")
+        mask.window = side, side
+    else:
+        return False
+    return True
+
+
+def _padding(
+    attention_mask: torch.Tensor | None, batch: int, first_key: int, keys: int
+) -> torch.Tensor | None:
+    """`[batch, keys]` with True for real tokens, or None if all are."""
+    if attention_mask is None:
+        return None
+    if attention_mask.ndim != 2 or len(attention_mask) not in (1, batch):
+        raise ValueError(
+            f"attention_mask must be [{batch}, keys] or have rank 4, "
+            f"got shape {tuple(attention_mask.shape)}"
+        )
+    real = attention_mask[:, first_key : first_key + keys].bool()
+    real = torch.nn.functional.pad(real, (0, keys - real.shape[1])).expand(batch, keys)
+    return None if real.all() else real.contiguous()
+
+
+def _as_bounds(real: torch.Tensor) -> MaskFunction | None:
+    """None unless each sequence is padded only at its ends."""
+    starts = (real.cumsum(1) == 0).sum(1, dtype=torch.int32)
+    ends = starts + real.sum(1, dtype=torch.int32)
+    places = torch.arange(real.shape[1], device=real.device)
+    if not torch.equal(real, (starts[:, None] <= places) & (places < ends[:, None])):
+        return None
+    return lambda b, h, query, key: (starts[b] <= key) & (key < ends[b])
+
+
+def _combine(
+    terms: list[MaskFunction], offsets: torch.Tensor, real: torch.Tensor | None
+) -> MaskFunction:
+    def mask_mod(b: Any, h: Any, query: Any, key: Any) -> Any:
+        keep = True if real is None else real[b, key]
+        for term in terms:
+            keep = term(b, h, query + offsets[0], key + offsets[1]) & keep
+        return keep
+
+    return mask_mod
