@@ -4,6 +4,7 @@ fa4_add_library(FA4Pipelines
   FA4HostDialect
   FA4HostToLLVM
   FA4PipeToNVGPU
+  FA4Raise
   FA4Target
   FA4TileToPipe
   FA4ToTile

@@ -4,6 +4,7 @@
 
 #include "Upstream.h"
 #include "fa4/Conversion/HostToLLVM/Passes.h"
+#include "fa4/Conversion/LinalgToFA4/Passes.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Host/IR/Host.h"
@@ -21,6 +22,7 @@ void fa4::registerAllDialects(DialectRegistry &registry) {
 }
 
 void fa4::registerAllPasses() {
+  registerLinalgToFA4Passes();
   registerFA4Passes();
   registerKernelPasses();
   registerHostToLLVMPasses();

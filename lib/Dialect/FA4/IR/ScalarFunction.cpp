@@ -5,11 +5,12 @@
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
 
-static bool isScalar(Type type) {
+bool fa4::isRegionScalar(Type type) {
   return isa<IndexType, BFloat16Type, Float16Type, Float32Type, Float64Type>(
              type) ||
          (type.isSignlessInteger() &&
@@ -30,45 +31,52 @@ static bool isArithmetic(Operation *op) {
          !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op);
 }
 
-LogicalResult fa4::verifyScalarOp(Operation *op, StringRef function) {
-  auto refuse = [&] { return op->emitOpError("cannot be in a ") << function; };
+std::optional<std::string> fa4::findScalarObstacle(Operation *op) {
   if (op->getNumRegions() > 0 || op->getNumSuccessors() > 0)
-    return refuse() << ", which has no control flow; compute both values and "
-                       "choose with 'arith.select'";
+    return ", which has no control flow; compute both values and "
+           "choose with 'arith.select'";
   if (!isMemoryEffectFree(op))
-    return refuse() << ", which has no side effects; capture a tensor and read "
-                       "it with 'tensor.extract'";
+    return ", which has no side effects; capture a tensor and read "
+           "it with 'tensor.extract'";
 
   ValueRange scalars = op->getOperands();
   if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     auto type = dyn_cast<RankedTensorType>(dim.getSource().getType());
     int64_t axis = dim.getConstantIndex().value_or(-1);
     if (!type || axis < 0 || axis >= type.getRank())
-      return refuse() << " unless its axis is a constant below the rank";
+      return " unless its axis is a constant below the rank";
     scalars = {};
   } else if (isa<tensor::ExtractOp>(op)) {
     if (op->getResult(0).getType().isIndex())
-      return refuse() << " for a tensor of 'index'; store 'i32' or 'i64'";
+      return " for a tensor of 'index'; store 'i32' or 'i64'";
     scalars = scalars.drop_front();
   } else if (isa_and_nonnull<math::MathDialect>(op->getDialect()) &&
              !isa<math::AbsIOp>(op)) {
     if (!llvm::is_contained(kMathFunctions, op->getName().stripDialect()))
-      return refuse() << "; write it with 'arith' and these of 'math': absi, "
-                      << llvm::join(ArrayRef(kMathFunctions), ", ");
+      return "; write it with 'arith' and these of 'math': absi, " +
+             llvm::join(ArrayRef(kMathFunctions), ", ");
     if (!op->getResult(0).getType().isF32())
-      return refuse() << " for " << op->getResult(0).getType()
-                      << "; convert its operands to 'f32'";
+      return llvm::formatv(" for '{0}'; convert its operands to 'f32'",
+                           op->getResult(0).getType());
   } else if (!isArithmetic(op) &&
              !isa<math::AbsIOp, QueryOffsetOp, YieldOp>(op)) {
-    return refuse() << "; write it with scalar 'arith' and 'math', "
-                       "'tensor.extract' and 'fa4.query_offset'";
+    return "; write it with scalar 'arith' and 'math', "
+           "'tensor.extract' and 'fa4.query_offset'";
   }
 
   SmallVector<Type> types(scalars.getTypes());
   llvm::append_range(types, op->getResultTypes());
-  if (auto *other = llvm::find_if_not(types, isScalar); other != types.end())
-    return refuse() << " for " << *other << "; compute on single integers of "
-                    << "up to 64 bits, or floats of 16 to 64";
+  if (auto *other = llvm::find_if_not(types, isRegionScalar);
+      other != types.end())
+    return llvm::formatv(" for '{0}'; compute on single integers of up to 64 "
+                         "bits, or floats of 16 to 64",
+                         *other);
+  return std::nullopt;
+}
+
+LogicalResult fa4::verifyScalarOp(Operation *op, StringRef function) {
+  if (std::optional<std::string> obstacle = findScalarObstacle(op))
+    return op->emitOpError("cannot be in a ") << function << *obstacle;
   return success();
 }
 

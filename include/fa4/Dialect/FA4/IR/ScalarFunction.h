@@ -34,6 +34,11 @@ private:
   Block *block;
 };
 
+bool isRegionScalar(Type type);
+
+/// If no region may hold `op`, the end of a sentence that says so.
+std::optional<std::string> findScalarObstacle(Operation *op);
+
 /// Checks that a region may hold `op`, and otherwise says what to write.
 LogicalResult verifyScalarOp(Operation *op, StringRef function);
 

@@ -1,0 +1,2 @@
+fa4_add_library(FA4Raise
+  LINK_LIBS FA4Dialect MLIRLinalgDialect MLIRMathDialect MLIRPass)

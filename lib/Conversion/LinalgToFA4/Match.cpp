@@ -1,0 +1,345 @@
+#include "Match.h"
+
+#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::raising;
+
+constexpr int64_t kMaxDim = 256, kDimMultiple = 8;
+
+static bool isHalf(Type type) { return isa<BFloat16Type, Float16Type>(type); }
+
+/// Regions have `math` only in f32, to which 16 bits can be widened.
+static bool fitsRegion(Operation *op) {
+  if (op->getNumResults() != 1 || op->getNumRegions() > 0)
+    return false;
+  OwningOpRef<Operation *> copy = op->clone();
+  if (isa_and_nonnull<math::MathDialect>(op->getDialect()) &&
+      isHalf(op->getResult(0).getType()))
+    copy->getResult(0).setType(Float32Type::get(op->getContext()));
+  return !findScalarObstacle(*copy);
+}
+
+namespace {
+class Matcher {
+public:
+  explicit Matcher(Reader &reader) : reader(reader) {}
+
+  bool match(Value output) {
+    auto at = llvm::map_to_vector(
+        cast<ShapedType>(output.getType()).getShape(),
+        [&](int64_t size) { return reader.digits.count(size); });
+    found.output = {output, at};
+    std::optional<Product> product = getProduct(reader.read(output, at));
+    if (!product)
+      return refuse(
+          "the product with the softmax is not a sum of products from zero");
+    found.column = product->over;
+    for (size_t own : {0, 1})
+      if (std::optional<Element> score = matchWeights(product->factors[own]))
+        return matchValue(product->factors[1 - own], product->loops) &&
+               matchScore(*score);
+    return refuse(
+        "the softmax is changed before the product, as by dropout, or is not "
+        "the usual exp(s - max) / sum");
+  }
+
+  Attention found;
+  /// The first obstacle.
+  std::string reason;
+
+private:
+  struct Product {
+    Element factors[2];
+    Index over;
+    SmallVector<Index> loops;
+  };
+
+  template <typename... Args>
+  bool refuse(const char *format, Args &&...args) {
+    if (reason.empty())
+      reason = llvm::formatv(format, std::forward<Args>(args)...);
+    return false;
+  }
+
+  std::optional<Product> getProduct(Element x) {
+    x = reader.skipCasts(x);
+    std::optional<Reduction> sum = reader.getSum(x);
+    Element term = sum ? reader.skipCasts(sum->term) : Element();
+    if (!term.is<arith::MulFOp>())
+      return std::nullopt;
+    return Product{{reader.getOperand(term, 0), reader.getOperand(term, 1)},
+                   sum->over,
+                   x.at};
+  }
+
+  Element getOperand(const Element &x, unsigned number) {
+    return reader.skipCasts(reader.getOperand(x, number));
+  }
+
+  bool requireOverKeys(bool isOverKeys) {
+    return isOverKeys ||
+           refuse("the softmax is not over the axis that the product sums");
+  }
+
+  /// The score, if `x` is its softmax over the keys.
+  std::optional<Element> matchWeights(Element x) {
+    x = reader.skipCasts(x);
+    if (x.is<arith::SelectOp>() && reader.getFloat(getOperand(x, 1)) == 0) {
+      std::optional<Element> score = matchSoftmax(getOperand(x, 2));
+      return score && saysAllHidden(getOperand(x, 0), *score) ? score
+                                                              : std::nullopt;
+    }
+    return matchSoftmax(x);
+  }
+
+  /// PyTorch gives zeros for such a row, as fa4 does.
+  bool saysAllHidden(const Element &flag, const Element &score) {
+    if (reader.dependsOn(flag, found.column))
+      return false;
+    std::optional<Reduction> all = reader.getReduction(flag, &found.column);
+    if (!all || !isa<arith::AndIOp>(all->combiner) ||
+        reader.getConstant(all->start) !=
+            BoolAttr::get(flag.getType().getContext(), true))
+      return false;
+    auto compare = dyn_cast_if_present<arith::CmpFOp>(all->term.getOp());
+    return compare && compare.getPredicate() == arith::CmpFPredicate::OEQ &&
+           reader.getFloat(getOperand(all->term, 1)) == -INFINITY &&
+           reader.isEqual(getOperand(all->term, 0), reader.skipCasts(score));
+  }
+
+  std::optional<Element> matchSoftmax(const Element &x) {
+    if (auto softmax =
+            x.scalar ? nullptr : x.tensor.getDefiningOp<linalg::SoftmaxOp>()) {
+      if (!requireOverKeys(isSame(x.at[softmax.getDimension()], found.column)))
+        return std::nullopt;
+      return reader.read(softmax.getInput(), x.at);
+    }
+    if (x.is<arith::DivFOp>())
+      return matchQuotient(getOperand(x, 0), getOperand(x, 1));
+    if (!x.is<arith::MulFOp>())
+      return std::nullopt;
+    for (unsigned own : {0, 1})
+      if (Element inverse = getOperand(x, 1 - own);
+          inverse.is<arith::DivFOp>() &&
+          reader.getFloat(getOperand(inverse, 0)) == 1)
+        return matchQuotient(getOperand(x, own), getOperand(inverse, 1));
+    return std::nullopt;
+  }
+
+  std::optional<Element> matchQuotient(const Element &power,
+                                       const Element &total) {
+    if (!power.is<math::ExpOp>() ||
+        !requireOverKeys(!reader.dependsOn(total, found.column)))
+      return std::nullopt;
+    std::optional<Reduction> sum = reader.getSum(total, &found.column);
+    if (!sum || !reader.isEqual(power, reader.skipCasts(sum->term)))
+      return std::nullopt;
+    // What is subtracted from a whole row only keeps the powers in range.
+    Element gap = getOperand(power, 0);
+    if (gap.is<arith::SubFOp>() &&
+        !reader.dependsOn(getOperand(gap, 1), found.column))
+      return reader.getOperand(gap, 0);
+    return gap;
+  }
+
+  /// The earliest 16-bit tensor that `x` is, or with `scale` is a multiple of.
+  std::optional<Captured> getStored(Element x, StringRef name, double *scale) {
+    std::optional<Captured> stored;
+    for (double factor = scale ? *scale : 1;
+         std::isnormal(static_cast<float>(factor));) {
+      if (x.tensor && isHalf(x.getType())) {
+        stored = {x.tensor, x.at};
+        if (scale)
+          *scale = factor;
+      }
+      unsigned own = 0;
+      if (scale && x.is<arith::MulFOp, arith::DivFOp>()) {
+        own = x.is<arith::MulFOp>() && reader.getFloat(reader.getOperand(x, 0))
+                  ? 1
+                  : 0;
+        double constant =
+            reader.getFloat(reader.getOperand(x, 1 - own)).value_or(NAN);
+        factor *= x.is<arith::MulFOp>() ? constant : 1 / constant;
+      } else if (!x.is<arith::ExtFOp>()) {
+        break;
+      }
+      x = reader.getOperand(x, own);
+    }
+    if (!stored)
+      refuse(
+          "expected the {0} to be a tensor of 'bf16' or 'f16', but got '{1}'",
+          name, x.getType());
+    return stored;
+  }
+
+  bool matchValue(const Element &x, ArrayRef<Index> loops) {
+    std::optional<Captured> value = getStored(x, "value", nullptr);
+    if (value)
+      found.value = *value;
+    productLoops.assign(loops.begin(), loops.end());
+    return value.has_value();
+  }
+
+  bool matchProduct(const Element &x) {
+    std::optional<Product> product = getProduct(x);
+    if (!product)
+      return false;
+    size_t keyed = reader.dependsOn(product->factors[0], found.column) ? 0 : 1;
+    double scale = 1;
+    std::optional<Captured> query =
+        getStored(product->factors[1 - keyed], "query", &scale);
+    std::optional<Captured> key =
+        getStored(product->factors[keyed], "key", &scale);
+    // Any other product is a bias.
+    if (!query || !key || !intersect(join(query->at), found.column).empty() ||
+        intersect(join(key->at), found.column).empty())
+      return false;
+    found.query = *query, found.key = *key;
+    found.channel = product->over;
+    found.operandScale = scale;
+    found.product = x.tensor.getDefiningOp();
+    dot = x;
+    return true;
+  }
+
+  /// Captures the tensors whose elements a region could not compute.
+  std::optional<Formula> describe(const Element &x) {
+    Operation *op = x.getOp();
+    if (TypedAttr constant = op ? nullptr : reader.getConstant(x))
+      return Formula{constant, x.getType(), {}};
+    if (!x.scalar && (found.product ? reader.isEqual(x, dot) : matchProduct(x)))
+      return Formula{Dot{1}, x.getType(), {}};
+    if (auto index = dyn_cast_if_present<linalg::IndexOp>(op); index && x.frame)
+      return Formula{x.frame->loops[index.getDim()], x.getType(), {}};
+    if (op && !reader.isExhausted() && fitsRegion(op)) {
+      std::vector<Formula> operands;
+      for (unsigned number : llvm::seq(op->getNumOperands()))
+        if (std::optional<Formula> operand =
+                describe(reader.getOperand(x, number)))
+          operands.push_back(std::move(*operand));
+      if (operands.size() == op->getNumOperands())
+        return Formula::apply(op, std::move(operands));
+    } else if (op) {
+      unfit = op;
+    }
+    Type type = x.getType();
+    if (x.scalar && !x.frame && isa<RankedTensorType>(x.scalar.getType()))
+      return Formula{x.scalar, x.scalar.getType(), {}};
+    if (type.isIndex() || !isRegionScalar(type))
+      return std::nullopt;
+    if (x.tensor)
+      return Formula{Captured{x.tensor, x.at}, type, {}};
+    return x.frame ? std::nullopt : std::optional(Formula{x.scalar, type, {}});
+  }
+
+  bool matchScore(const Element &x) {
+    std::optional<Formula> score = describe(x);
+    if (!score || !score->find<Dot>())
+      return unfit ? refuse("'{0}' cannot be in a score_mod", unfit->getName())
+                   : refuse("the scores do not come from a product of queries "
+                            "and keys");
+    if (!assignAxes() || !checkIndices(*score))
+      return false;
+    found.scores = separateMasks(*score, found.row, found.column);
+    return found.scores.score.find<Dot>() ||
+           refuse("no score depends on the queries");
+  }
+
+  /// Of the digits that the keys lack, the longest loop's count the queries.
+  /// The others tell apart heads that share their keys.
+  Index chooseRow(const Index &unshared) const {
+    Index row;
+    auto getLength = [](const Index &x) {
+      return static_cast<uint64_t>(getSize(x));
+    };
+    for (const Index &loop : productLoops)
+      if (subtract(loop, unshared).empty() && getLength(loop) >= getLength(row))
+        row = loop;
+    return row;
+  }
+
+  bool assignAxes() {
+    Index all = join(found.output.at), ofQuery = join(found.query.at);
+    Index shared = intersect(ofQuery, join(found.key.at));
+    shared = subtract(shared, found.channel);
+    found.valueChannel = subtract(all, ofQuery);
+    Index unshared = subtract(intersect(ofQuery, all), shared);
+    found.row = chooseRow(unshared);
+    found.member = subtract(unshared, found.row);
+    bool hasBatch = shared.size() > 1 || ShapedType::isDynamic(getSize(shared));
+    found.batch.assign(shared.begin(), shared.begin() + (hasBatch ? 1 : 0));
+    found.kvHead = subtract(shared, found.batch);
+
+    auto consistsOf = [](const Captured &x, ArrayRef<Index> axes) {
+      Index own = join(x.at), wanted = join(axes);
+      return std::is_permutation(own.begin(), own.end(), wanted.begin(),
+                                 wanted.end());
+    };
+    if (!consistsOf(found.query, {shared, unshared, found.channel}) ||
+        !consistsOf(found.key, {shared, found.column, found.channel}) ||
+        !consistsOf(found.value, {shared, found.column, found.valueChannel}))
+      return refuse("the key and the value are not shared by the same queries");
+    if (ShapedType::isDynamic(getSize(found.getHead())))
+      return refuse("expected a static number of heads");
+    for (int64_t dim : {getSize(found.channel), getSize(found.valueChannel)})
+      if (dim <= 0 || dim > kMaxDim || dim % kDimMultiple != 0)
+        return refuse("expected each dim to be a static multiple of {0} up to "
+                      "{1}, but got {2}",
+                      kDimMultiple, kMaxDim,
+                      dim < 0 ? "?" : std::to_string(dim));
+    Type type = getElementTypeOrSelf(found.query.tensor);
+    if (type != getElementTypeOrSelf(found.key.tensor) ||
+        type != getElementTypeOrSelf(found.value.tensor))
+      return refuse(
+          "expected the query, the key and the value to have one element type");
+    Type result = getElementTypeOrSelf(found.output.tensor);
+    if (!isHalf(result) && !result.isF32())
+      return refuse(
+          "expected a result of 'bf16', 'f16' or 'f32', but got '{0}'", result);
+    return requireStaticWeights({found.row, found.column}) &&
+           requireStaticWeights(found.query.at) &&
+           requireStaticWeights(found.key.at) &&
+           requireStaticWeights(found.value.at);
+  }
+
+  bool requireStaticWeights(ArrayRef<Index> indices) {
+    return llvm::all_of(indices, hasStaticWeights) ||
+           refuse("a reshape puts a dynamic axis inside another");
+  }
+
+  bool checkIndices(const Formula &x) {
+    ArrayRef<Index> indices;
+    if (const auto *index = x.get<Index>())
+      indices = *index;
+    if (const auto *captured = x.get<Captured>())
+      indices = captured->at;
+    if (!intersect(join(indices), found.valueChannel).empty())
+      return refuse("the scores differ between the channels of the value");
+    return requireStaticWeights(indices) &&
+           llvm::all_of(x.operands,
+                        [&](const Formula &y) { return checkIndices(y); });
+  }
+
+  Reader &reader;
+  /// The axes of the last product's result.
+  SmallVector<Index> productLoops;
+  Element dot;
+  /// The last op that had to be left out of a region.
+  Operation *unfit = nullptr;
+};
+} // namespace
+
+llvm::Expected<Attention> raising::matchAttention(Reader &reader,
+                                                  Value output) {
+  Matcher matcher(reader);
+  if (matcher.match(output))
+    return std::move(matcher.found);
+  return llvm::createStringError(reader.isExhausted()
+                                     ? "the scores take too many ops to follow"
+                                     : matcher.reason);
+}
