@@ -1,5 +1,9 @@
 """FlashAttention-4-class attention, compiled by MLIR. See docs/python.md."""
 
+import importlib
+from types import ModuleType
+
+from . import _uncompiled
 from ._append import append
 from ._attention import attention
 from ._backward import Gradients, attention_backward
@@ -31,3 +35,12 @@ __all__ = [
     "simulator",
     "tile_map",
 ]
+
+_uncompiled.mark(append, attention_backward, merge, quantize, tile_map, QuantizedTensor.__init__)
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These modules import torch, so they are loaded on first use."""
+    if name in ("flash_attn", "torch"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,6 @@
 """Forward attention: checks the arguments, picks their variant, and calls it."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,11 +8,11 @@ from . import _arguments, _index_checks, _modifiers, _plan_cache, _settings
 from ._arguments import Operand, flag, optional_flag, optional_integer
 from ._formats import lookup_format
 from ._geometry import Geometry
-from ._kinds import NeedsGradientError, needs_gradient, view_of
+from ._kinds import NeedsGradientError, is_symbolic, needs_gradient, specialized, view_of
 from ._modifiers import DEFAULT_ALIGN, NO_WINDOW
 from ._module import compile_for
 from ._quantize import quantize
-from ._quantized import QuantizedTensor, unpack
+from ._quantized import QuantizedTensor, storage_of, unpack
 from ._sequences import Sequences, check_shapes, view_sequences
 from ._variant import Modifiers, Variant, write_mlir
 from ._view import View
@@ -68,12 +69,14 @@ def attention(
     out: Any = None,
     out_dtype: Any = None,
     return_lse: bool = False,
+    deterministic: bool = False,
 ) -> Any:
     """`softmax(scale * q @ k.T) @ v` for each sequence and head.
 
     A score goes through `scale`, `softcap`, `bias` and `score_mod` in that order. A key is
     seen if `causal`, `window`, `mask` and `mask_mod` all keep it. PyTorch's autograd reaches
-    q, k, v, `bias` and `sinks`, within the limits of `attention_backward`.
+    q, k, v, `bias` and `sinks`, within the limits of `attention_backward`. The call also works
+    under `torch.compile` and `torch.autocast`.
 
     Args:
         q: `[batch, queries, heads, dim]`, bfloat16, float16 or a QuantizedTensor.
@@ -114,14 +117,66 @@ def attention(
             bfloat16 if q is quantized.
         return_lse: Also return the float32 log-sum-exp: `[batch, heads, queries]`, or
             `[heads, tokens]` for a packed q.
+        deterministic: Have autograd sum the gradients in a fixed order.
 
     Returns:
         An array of q's kind and shape but with `dim_v`, or that and the log-sum-exp.
     """
+    # Modules that import torch are imported only once it is in use.
+    watched = False
+    if (torch := sys.modules.get("torch")) is not None:
+        if torch.compiler.is_dynamo_compiling():
+            from . import _dynamo
+
+            return _dynamo.attention(
+                q,
+                k,
+                v,
+                causal=causal,
+                scale=scale,
+                window=window,
+                align=align,
+                softcap=softcap,
+                sinks=sinks,
+                bias=bias,
+                mask=mask,
+                score_mod=score_mod,
+                mask_mod=mask_mod,
+                kv_lengths=kv_lengths,
+                page_table=page_table,
+                cu_seqlens_q=cu_seqlens_q,
+                cu_seqlens_k=cu_seqlens_k,
+                max_seqlen_q=max_seqlen_q,
+                max_seqlen_k=max_seqlen_k,
+                num_splits=num_splits,
+                qk_format=qk_format,
+                calibrate=calibrate,
+                wide_p=wide_p,
+                l2_order=l2_order,
+                l2_hints=l2_hints,
+                out=out,
+                out_dtype=out_dtype,
+                return_lse=return_lse,
+                deterministic=deterministic,
+            )
+        if torch._C._is_any_autocast_enabled():
+            from . import _autocast
+
+            q, k, v = _autocast.cast(q, k, v, paged=page_table is not None)
+        # A dispatch mode, such as that of fake tensors, sees only ops.
+        if torch._C._len_torch_dispatch_stack() and isinstance(storage_of(q), torch.Tensor):
+            watched = True
+            scale, window, softcap = map(specialized, (scale, window, softcap))
+
     indices = kv_lengths, page_table, cu_seqlens_q, cu_seqlens_k
     # It grows with every step, so it is checked here and kept out of the plan's key.
-    if max_seqlen_k is not None and (type(max_seqlen_k) is not int or max_seqlen_k < 0):
+    if (
+        max_seqlen_k is not None
+        and (type(max_seqlen_k) is not int or max_seqlen_k < 0)
+        and not is_symbolic(max_seqlen_k)
+    ):
         max_seqlen_k = _arguments.integer(max_seqlen_k, "max_seqlen_k", 0)
+    deterministic = deterministic is not False and flag(deterministic, "deterministic")
     lse = return_lse is not False and flag(return_lse, "return_lse")
     request = None
     if (
@@ -160,16 +215,27 @@ def attention(
         lse,
         reads_offset,
     )
-    # Asking first would add a microsecond to every decode step.
-    try:
-        return run(q, k, v, indices, out, options, request, max_seqlen_k)
-    except NeedsGradientError:
-        if not needs_gradient(q, k, v, bias, sinks):
-            raise
-    # Only now, since it imports torch.
-    from . import _autograd
+    if not watched:
+        # Asking first would add a microsecond to every decode step.
+        try:
+            return run(q, k, v, indices, out, options, request, max_seqlen_k)
+        except NeedsGradientError:
+            if not needs_gradient(q, k, v, bias, sinks):
+                raise
+    from . import _torch_op
 
-    return _autograd.attention(q, k, v, indices, out, options, request, max_seqlen_k)
+    return _torch_op.attention(
+        q,
+        k,
+        v,
+        indices,
+        out,
+        options,
+        request,
+        max_seqlen_k,
+        deterministic=deterministic,
+        watched=watched,
+    )
 
 
 def run(

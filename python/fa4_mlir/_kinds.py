@@ -4,13 +4,13 @@ import functools
 import math
 import sys
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import ml_dtypes  # noqa: F401  Teaches NumPy the names of the narrow floats.
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack
+from . import _dlpack, _uncompiled
 from ._placeholder import Placeholder, PlaceholderKind
 from ._view import TILE_ALIGNMENT, Kind, View
 
@@ -86,10 +86,13 @@ class _Torch(Kind):
                 "detach it, or call under torch.no_grad()"
             )
         device = array.get_device() if array.is_cuda else None
-        dtype = dtype_name(array.dtype)
+        address, strides = self._memory(array)
         return View(
-            self, array, dtype, tuple(array.shape), array.data_ptr(), array.stride(), device
+            self, array, dtype_name(array.dtype), tuple(array.shape), address, strides, device
         )
+
+    def _memory(self, array: Any) -> tuple[int, tuple[int, ...] | None]:
+        return array.data_ptr(), array.stride()
 
     def identify(self, array: Any) -> tuple[int, Hashable]:
         address = array.data_ptr()
@@ -107,7 +110,9 @@ class _Torch(Kind):
         return address
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
-        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=like.device)
+        # PyTorch parses separate extents a microsecond faster than a tuple of them.
+        torch = self._torch
+        return torch.empty(*shape or ((),), dtype=getattr(torch, dtype), device=like.device)
 
     def scalar(self, value: float, like: Any) -> Any:
         # Unlike torch.tensor, this neither synchronizes nor breaks a graph capture.
@@ -138,6 +143,19 @@ class _Torch(Kind):
         # As Triton does: torch.cuda.current_stream takes microseconds to build an object.
         stream: int = self._torch._C._cuda_getCurrentRawStream(device)
         return stream
+
+
+class _FakeTorch(_Torch):
+    """The tensors that PyTorch traces with. They can be described, but have no memory."""
+
+    def _memory(self, array: Any) -> tuple[int, None]:
+        # The address only tells captured tensors apart. No kernel takes a view without strides.
+        return id(array), None
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise TypeError(f"a tensor must have memory, got a fake one; {_uncompiled.REASON}")
+
+    identify = address = empty = copy = _refuse
 
 
 class _DLPack(Kind):
@@ -218,7 +236,8 @@ def _kind_of(array_type: type) -> Kind:
     # Whoever holds a torch tensor has imported torch, so we never need to.
     torch = sys.modules.get("torch")
     if torch and issubclass(array_type, torch.Tensor):
-        return _Torch(torch)
+        fakes = torch._subclasses.FakeTensor, torch._subclasses.functional_tensor.FunctionalTensor
+        return _FakeTorch(torch) if issubclass(array_type, fakes) else _Torch(torch)
     if hasattr(array_type, "__dlpack__") and hasattr(array_type, "__dlpack_device__"):
         return _DLPack()
     if array_type is Placeholder:
@@ -230,6 +249,19 @@ def _kind_of(array_type: type) -> Kind:
 
 def is_array(x: object) -> bool:
     return hasattr(type(x), "__dlpack__") and not isinstance(x, np.generic)
+
+
+def is_symbolic(x: object) -> bool:
+    """Whether it is a number that PyTorch traces."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.SymInt | torch.SymFloat)
+
+
+def specialized(x: Any) -> Any:
+    """With the present value of each symbolic number, on which PyTorch then guards."""
+    if type(x) is tuple or isinstance(x, list):
+        return tuple(map(specialized, x)) if any(map(is_symbolic, x)) else x
+    return (int(x) if x.node.is_int() else float(x)) if is_symbolic(x) else x
 
 
 def needs_gradient(*arrays: object) -> bool:

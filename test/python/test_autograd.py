@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 
 import fa4_mlir as fa4
 import gradients
 from fa4_mlir import _backward
 from reference import BF16, gaussian, random_qkv
 from serving import int32
-
-torch = pytest.importorskip("torch", reason="needs PyTorch")
 
 F32 = np.float32
 
@@ -117,6 +116,20 @@ def test_backward_repeats_the_forward_call(variants):
     )
     assert_gradients(leaves, expected._replace(dbias=None))
     assert [variant.wanted for variant in variants] == [("q", "k", "v")]
+
+
+def test_numpy_arrays_beside_a_tensor_that_requires_grad():
+    qkv, dout = random_qkv(1, 40, 50, dim=64), gaussian((1, 40, 2, 64), seed=3)
+    gains = F32([1, 2])
+    options = {
+        "bias": gaussian((40, 50), F32, seed=4),
+        "score_mod": lambda s, b, h, i, j: s * 0.5 * gains[h],
+    }
+    q = leaf(qkv[0])
+    with fa4.simulator("sm_90a"):
+        fa4.attention(q, *qkv[1:], **options).backward(constant(dout))
+    dq = gradients.backward(dout, *qkv, **options).dq
+    assert_gradients([q], gradients.Gradients(dq, None, None, None, None))
 
 
 def test_deterministic_algorithms(variants):

@@ -3,12 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
 import fa4_mlir as fa4
+import gradients
 import reference
-from reference import BF16, BOUNDS, random_qkv
-
-torch = pytest.importorskip("torch", reason="needs PyTorch")
+from guides import run_guide
+from reference import BF16, BOUNDS, gaussian, random_qkv
+from tensors import array, assert_gradients, assert_output, leaves
 
 
 def assert_matches(gpu, out, qkv):
@@ -27,6 +29,17 @@ def test_gradients_are_not_dropped_silently():
     x = torch.zeros(1, 1, 1, 64, dtype=torch.bfloat16, requires_grad=True)
     with fa4.simulator("sm_90a"), pytest.raises(ValueError, match="q must not require grad"):
         fa4.attention_backward(x.detach(), x, x, x, x.detach(), torch.zeros(1, 1, 1))
+
+
+def test_the_guide():
+    with fa4.simulator("sm_90a"):
+        guide = run_guide("pytorch.md")
+    qkv = [array(guide[name]) for name in "qkv"]
+    expected = reference.attention(*qkv, causal=True)[0]
+    for name in "out", "compiled_out", "autocast_out", "flash_out":
+        assert_output(guide[name], expected)
+    assert_output(guide["sdpa_out"].transpose(1, 2), expected)
+    assert_output(guide["step_out"], expected[:, -1:])
 
 
 def test_runs_on_the_current_stream(gpu):
@@ -50,10 +63,45 @@ def test_graph_replay_reads_new_inputs(gpu):
     with torch.cuda.graph(graph):
         out = fa4.attention(*tensors)
     qkv = random_qkv(1, 200, 300, seed=1)
-    for tensor, array in zip(tensors, qkv, strict=True):
-        tensor.copy_(gpu.put(array))
+    for tensor, values in zip(tensors, qkv, strict=True):
+        tensor.copy_(gpu.put(values))
     graph.replay()
     assert_matches(gpu, out, qkv)
+
+
+@pytest.mark.parametrize("attend", ["attention", "sdpa", "flash_attn"])
+def test_graph_of_a_training_step_on_a_side_stream(gpu, attend):
+    def sdpa(*qkv):
+        heads_first = (x.transpose(1, 2) for x in qkv)
+        out = fa4.torch.scaled_dot_product_attention(*heads_first, enable_gqa=True)
+        return out.transpose(1, 2)
+
+    function = {
+        "attention": fa4.attention,
+        "sdpa": sdpa,
+        "flash_attn": fa4.flash_attn.flash_attn_func,
+    }[attend]
+    inputs, dout = leaves(random_qkv(1, 200, 220), gpu), gaussian((1, 200, 2, 128), seed=3)
+    outer = gpu.put(dout)
+
+    def step():
+        out = function(*inputs)
+        return out.detach(), torch.autograd.grad(out, inputs, outer)
+
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step()
+    with torch.cuda.graph(graph, stream=side):
+        out, actual = step()
+
+    qkv = random_qkv(1, 200, 220, seed=1)
+    for tensor, values in zip(inputs, qkv, strict=True):
+        tensor.detach().copy_(gpu.put(values))
+    graph.replay()
+    assert torch.equal(out, step()[0])
+    assert_output(out, reference.attention(*qkv)[0])
+    assert_gradients(actual, gradients.backward(dout, *qkv))
 
 
 def test_graph_replay_finds_new_scales(gpu):

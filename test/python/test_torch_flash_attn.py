@@ -1,0 +1,225 @@
+"""fa4_mlir.flash_attn, against the reference."""
+
+import inspect
+
+import numpy as np
+import pytest
+import torch
+
+import fa4_mlir as fa4
+import gradients
+import reference
+from fa4_mlir import _backward
+from fa4_mlir.flash_attn import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
+from reference import gaussian, random_qkv
+from serving import int32
+from tensors import array, assert_gradients, assert_output, leaves, one_chip, tensor
+
+SLOPES = np.float32([[0.02, 0.05], [0.1, 0.01]])
+
+
+def call(function, device, *arrays, **options):
+    given = {n: tensor(x, device) if isinstance(x, np.ndarray) else x for n, x in options.items()}
+    return function(*(tensor(x, device) for x in arrays), **given)
+
+
+def alibi(slopes, queries, keys):
+    distance = np.abs(np.arange(queries)[:, None] + keys - queries - np.arange(keys))
+    return -slopes[..., None, None] * distance
+
+
+def test_argument_order():
+    shared = "dropout_p softmax_scale causal window_size softcap alibi_slopes deterministic"
+    for function, names in (
+        (flash_attn_func, f"q k v {shared} return_attn_probs"),
+        (
+            flash_attn_varlen_func,
+            f"q k v cu_seqlens_q cu_seqlens_k max_seqlen_q max_seqlen_k {shared} "
+            "return_attn_probs block_table",
+        ),
+        (
+            flash_attn_with_kvcache,
+            "q k_cache v_cache k v rotary_cos rotary_sin cache_seqlens cache_batch_idx "
+            "cache_leftpad block_table softmax_scale causal window_size softcap "
+            "rotary_interleaved alibi_slopes num_splits return_softmax_lse",
+        ),
+    ):
+        assert list(inspect.signature(function).parameters) == names.split()
+
+
+def test_causal_with_an_open_window_is_plain_causal(device):
+    qkv = random_qkv(1, 40, 50, dim=64)
+    out = call(flash_attn_func, device, *qkv, causal=True, window_size=(-1, 0))
+    assert_output(out, reference.attention(*qkv, causal=True)[0])
+    assert torch.equal(out, call(fa4.attention, device, *qkv, causal=True))
+
+
+@one_chip
+@pytest.mark.parametrize(
+    ("options", "window"),
+    [
+        ({}, (None, None)),
+        ({"window_size": (-1, 0)}, (None, 0)),
+        ({"window_size": (-1, 3)}, (None, 3)),
+        ({"window_size": [0, 5], "causal": True}, (0, 0)),
+    ],
+    ids=str,
+)
+def test_windows(device, options, window):
+    qkv = random_qkv(1, 40, 50, dim=64)
+    out = call(flash_attn_func, device, *qkv, **options)
+    assert_output(out, reference.attention(*qkv, window=window)[0])
+
+
+@one_chip
+@pytest.mark.parametrize(("slopes", "compile"), [(SLOPES, True), (SLOPES[0], False)])
+def test_every_option_with_gradients(device, slopes, compile, monkeypatch):
+    orders, run = [], _backward.run
+    monkeypatch.setattr(
+        _backward, "run", lambda *x, **y: orders.append(y["deterministic"]) or run(*x, **y)
+    )
+    qkv, dout = random_qkv(2, 40, 50, dim=60), gaussian((2, 40, 2, 60), seed=3)
+    function = flash_attn_func
+    if compile:
+        function = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    inputs = leaves(qkv, device)
+    out, lse, pattern = function(
+        *inputs, 0.0, 0.1, False, (25, -1), 3.0, tensor(slopes, device), True, True
+    )
+    meaning = {"scale": 0.1, "window": (25, None), "softcap": 3.0, "bias": alibi(slopes, 40, 50)}
+    reference.assert_close((array(out), array(lse)), reference.attention(*qkv, **meaning))
+    assert pattern.shape == (0,)
+    assert_gradients(
+        torch.autograd.grad(out, inputs, tensor(dout, device)),
+        gradients.backward(dout, *qkv, **meaning)._replace(dbias=None),
+    )
+    assert orders == [True]
+
+
+@one_chip
+def test_varlen_with_gradients(device):
+    qkv, dout = [x[0] for x in random_qkv(1, 45, 70, dim=64)], gaussian((45, 2, 64), seed=3)
+    offsets = {"cu_seqlens_q": int32([0, 20, 45]), "cu_seqlens_k": int32([0, 40, 70])}
+    inputs, starts = leaves(qkv, device), [tensor(x, device) for x in offsets.values()]
+    out, lse, _ = flash_attn_varlen_func(
+        *inputs, *starts, 25, starts[1].diff().max(), causal=True, return_attn_probs=True
+    )
+    expected = reference.attention(*qkv, causal=True, **offsets)
+    reference.assert_close((array(out), array(lse)), expected)
+    assert_gradients(
+        torch.autograd.grad(out, inputs, tensor(dout, device)),
+        gradients.backward(dout, *qkv, causal=True, **offsets),
+    )
+
+
+@one_chip
+def test_varlen_over_blocks(device):
+    q, (_, k, v) = gaussian((3, 2, 64), seed=3), random_qkv(4, 1, 48, dim=64)
+    table, starts = int32([[3, 0], [1, 2]]), int32([0, 2, 3])
+    out = call(
+        flash_attn_varlen_func,
+        device,
+        *(q, k, v, starts, int32([0, 60, 67])),
+        max_seqlen_q=2,
+        max_seqlen_k=60,
+        causal=True,
+        block_table=table,
+    )
+    indices = {"cu_seqlens_q": starts, "page_table": table, "kv_lengths": [60, 7]}
+    assert_output(out, reference.attention(q, k, v, causal=True, **indices)[0])
+
+
+@one_chip
+@pytest.mark.parametrize(
+    ("size", "keyword", "table", "compile"),
+    [
+        (40, None, [[0], [1]], False),
+        (40, "cache_batch_idx", [[3], [1]], False),
+        (48, "cache_batch_idx", [[3], [1]], False),
+        (16, "block_table", [[4, 0, 2], [1, 3, 5]], False),
+        (16, "block_table", [[4, 0, 2], [1, 3, 5]], True),
+    ],
+    ids=str,
+)
+def test_append_then_attend(device, size, keyword, table, compile):
+    (q, k, v), (_, *caches) = random_qkv(2, 2, 2, dim=64), random_qkv(6, 1, size, dim=64, seed=1)
+    table, lengths = int32(table), int32([31, 4])
+    given = {"cache_batch_idx": table[:, 0], "block_table": table}
+    options = {keyword: tensor(given[keyword], device)} if keyword else {}
+    function = flash_attn_with_kvcache
+    if compile:
+        function = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    inputs = [tensor(x, device) for x in (q, *caches, k, v, lengths)]
+    out, lse = function(
+        *inputs[:5], cache_seqlens=inputs[5], causal=True, return_softmax_lse=True, **options
+    )
+
+    for cache, new, actual in zip(caches, (k, v), inputs[1:], strict=False):
+        for b, token in np.ndindex(2, 2):
+            column, row = divmod(lengths[b] + token, size)
+            cache[table[b, column], row] = new[b, token]
+        np.testing.assert_array_equal(array(actual), cache)
+    np.testing.assert_array_equal(array(inputs[5]), lengths)
+    expected = reference.attention(
+        q, *caches, causal=True, page_table=table, kv_lengths=lengths + 2
+    )
+    reference.assert_close((array(out), array(lse)), expected)
+
+
+@one_chip
+def test_a_full_row_does_not_spill_into_the_next(device):
+    (q, k, v), (_, *caches) = random_qkv(2, 2, 2, dim=64), random_qkv(2, 1, 40, dim=64, seed=1)
+    inputs = [tensor(x, device) for x in (q, *caches, k, v)]
+    flash_attn_with_kvcache(*inputs, cache_seqlens=39, causal=True, return_softmax_lse=True)
+    caches[0][:, 39] = k[:, 0]
+    np.testing.assert_array_equal(array(inputs[1]), caches[0])
+
+
+@one_chip
+def test_left_padding_alibi_and_splits(device):
+    q, k, v = random_qkv(2, 2, 40, dim=64)
+    starts, ends = int32([5, 0]), int32([40, 9])
+    options = {"cache_seqlens": ends, "cache_leftpad": starts, "alibi_slopes": SLOPES}
+    out = call(flash_attn_with_kvcache, device, q, k, v, num_splits=2, **options)
+    for b, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        keys = (x[b : b + 1, start:end] for x in (k, v))
+        expected = reference.attention(q[b : b + 1], *keys, bias=alibi(SLOPES[b], 2, end - start))
+        assert_output(out[b : b + 1], expected[0])
+
+
+def test_refusals():
+    q, k, v = map(tensor, random_qkv(2, 2, 24, dim=64))
+    index, before = torch.zeros(2, dtype=torch.int32), k.clone()
+    dense, cached = flash_attn_func, flash_attn_with_kvcache
+    new = {"k": q[:, :, :1], "v": q[:, :, :1], "cache_seqlens": 0}
+    for function, options, error, message in (
+        (dense, {"dropout_p": 0.1}, ValueError, "dropout_p must be 0"),
+        (dense, {"window_size": (None, 0)}, TypeError, "window_size must be a pair of ints"),
+        (dense, {"softcap": -1.0}, ValueError, "softcap must be positive"),
+        (dense, {"deterministic": 1}, TypeError, "deterministic must be a bool"),
+        (
+            dense,
+            {"alibi_slopes": torch.ones(3)},
+            ValueError,
+            r"alibi_slopes must have shape \(2,\)",
+        ),
+        (dense, {"alibi_slopes": index}, TypeError, "alibi_slopes must be a float32 tensor"),
+        (cached, {"rotary_cos": q}, ValueError, "rotary_cos must be None"),
+        (cached, {"rotary_sin": q}, ValueError, "rotary_sin must be None"),
+        (cached, {**new, "v": None}, ValueError, "v must be given"),
+        (cached, {**new, "cache_seqlens": None}, ValueError, "cache_seqlens must be given"),
+        (cached, {**new, "k": new["k"].clone().requires_grad_()}, ValueError, "k must not require"),
+        (
+            cached,
+            {**new, "cache_seqlens": index.long()},
+            TypeError,
+            "cache_seqlens must be an int32",
+        ),
+        (cached, {**new, "block_table": index[:, None]}, ValueError, "a multiple of 16 tokens"),
+        (cached, {"block_table": index, "cache_batch_idx": index}, ValueError, "got both"),
+    ):
+        with fa4.simulator("sm_90a"), pytest.raises(error, match=message):
+            function(q, k, v, **options)
+    assert torch.equal(k, before)
+    with pytest.raises(ValueError, match="dropout_p must be 0"):
+        flash_attn_varlen_func(q[0], k[0], v[0], index, index, 2, 24, 0.5)
