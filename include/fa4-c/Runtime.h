@@ -166,6 +166,19 @@ FA4RT_EXPORT int fa4rt_copy(const DLTensor *target, const char *targetName,
 FA4RT_EXPORT int fa4rt_launch(const FA4RtLaunch *launch, void *stream,
                               int64_t items, const DLTensor *const *tensors);
 
+/// Gives a memref in host memory a dense copy on device 0. `layout` holds its
+/// address, offset, sizes and strides.
+FA4RT_EXPORT int fa4rt_stage(DLTensor **tensor, int64_t element, int64_t rank,
+                             const int64_t *layout, int64_t isOutput);
+
+FA4RT_EXPORT int fa4rt_stage_workspace(void **workspace, const size_t *bytes);
+
+/// Waits, copies back the outputs, and frees all that this thread has staged.
+FA4RT_EXPORT int fa4rt_unstage(void);
+
+/// After a failure, prints it and ends the process.
+FA4RT_EXPORT int fa4rt_exit_on_error(int status, const char *place);
+
 #ifdef __cplusplus
 }
 #endif

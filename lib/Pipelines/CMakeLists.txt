@@ -10,19 +10,26 @@ fa4_add_library(FA4Pipelines
   FA4ToTile
   FA4Transforms
   MLIRArithToLLVM
+  MLIRArithTransforms
+  MLIRArithValueBoundsOpInterfaceImpl
+  MLIRBufferizationTransforms
   MLIRControlFlowToLLVM
+  MLIRControlFlowTransforms
   MLIRConvertToLLVMPass
   MLIRFuncInlinerExtension
   MLIRFuncToLLVM
-  MLIRLinalgDialect
+  MLIRLinalgTransforms
   MLIRMathToLLVM
   MLIRMemRefToLLVM
+  MLIRMemRefTransforms
   MLIRNVGPUToNVVM
   MLIRNVVMTarget
   MLIRNVVMToLLVM
   MLIRReconcileUnrealizedCasts
   MLIRSCFToControlFlow
+  MLIRSCFTransforms
   MLIRTensorInferTypeOpInterfaceImpl
+  MLIRTensorTransforms
   MLIRTransforms
   MLIRUBToLLVM
 )

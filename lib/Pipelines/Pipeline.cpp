@@ -2,6 +2,7 @@
 
 #include "fa4/Pipelines/Pipeline.h"
 
+#include "fa4/Conversion/HostToLLVM/Passes.h"
 #include "fa4/Pipelines/KernelPipeline.h"
 #include "fa4/Target/Chip.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -10,6 +11,8 @@ using namespace mlir;
 
 void fa4::buildPipeline(OpPassManager &pm, StringRef chip,
                         HostOptions options) {
+  if (!options.standalone)
+    pm.addPass(createOutlinePass());
   buildKernelPipeline(pm, chip);
   buildHostPipeline(pm, options);
 }

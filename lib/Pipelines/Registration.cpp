@@ -6,6 +6,7 @@
 #include "fa4/Conversion/HostToLLVM/Passes.h"
 #include "fa4/Conversion/LinalgToFA4/Passes.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/FA4/Transforms/Interfaces.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Pipe/IR/Pipe.h"
@@ -17,6 +18,8 @@ using namespace mlir;
 void fa4::registerAllDialects(DialectRegistry &registry) {
   registerUpstreamDialects(registry);
   registry.insert<FA4Dialect>();
+  registerShapeModels(registry);
+  registerBufferizationModels(registry);
   registry.insert<host::HostDialect>();
   registry.insert<tile::TileDialect, pipe::PipeDialect>();
 }

@@ -50,6 +50,10 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   REQUIRE(cuLaunchKernel);
   BIND(fa4sim_last_report);
   OPTIONAL(cuMemcpyDtoDAsync_v2);
+  OPTIONAL(cuMemAlloc_v2);
+  OPTIONAL(cuMemFree_v2);
+  OPTIONAL(cuMemcpyHtoD_v2);
+  OPTIONAL(cuMemcpyDtoH_v2);
   OPTIONAL(cuCtxGetLimit);
   OPTIONAL(cuCtxSetLimit);
   OPTIONAL(cuCtxResetPersistingL2Cache);

@@ -103,6 +103,10 @@ struct Driver {
   const char *(*fa4sim_last_report)();
 
   Optional<uintptr_t, uintptr_t, size_t, void *> cuMemcpyDtoDAsync_v2;
+  Optional<uintptr_t *, size_t> cuMemAlloc_v2;
+  Optional<uintptr_t> cuMemFree_v2;
+  Optional<uintptr_t, const void *, size_t> cuMemcpyHtoD_v2;
+  Optional<void *, uintptr_t, size_t> cuMemcpyDtoH_v2;
   Optional<size_t *, Limit> cuCtxGetLimit;
   Optional<Limit, size_t> cuCtxSetLimit;
   Optional<> cuCtxResetPersistingL2Cache;

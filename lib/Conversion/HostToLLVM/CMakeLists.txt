@@ -2,6 +2,7 @@ fa4_add_library(FA4HostToLLVM
   LINK_LIBS
   FA4HostDialect
   FA4Target
+  FA4Transforms
   MLIRArithToLLVM
   MLIRArithTransforms
   MLIRFuncDialect

@@ -4,11 +4,13 @@
 
 #include "EntryEmitter.h"
 #include "Legality.h"
+#include "Staging.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace mlir::fa4 {
 #define GEN_PASS_DEF_CONVERTHOSTTOLLVMPASS
@@ -62,7 +64,8 @@ struct ConvertHostToLLVM
         });
     SmallVector<DetachedFunc> functions;
     for (func::FuncOp source : sources)
-      if (failed(emitEntryPoint(source, runtime, functions)))
+      if (failed(emitEntryPoint(source, runtime, functions)) ||
+          failed(emitStaging(source, symbols, runtime)))
         return signalPassFailure();
 
     for (func::FuncOp source : sources)

@@ -2,6 +2,7 @@
 
 #include "Legality.h"
 
+#include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -37,6 +38,13 @@ Value fa4::stripCasts(Value tensor) {
   while (auto cast = tensor.getDefiningOp<tensor::CastOp>())
     tensor = cast.getSource();
   return tensor;
+}
+
+/// Whether `op`, which may be null, launches kernels or will once it is tiled.
+static bool runsOnDevice(Operation *op) {
+  return op && (isa<host::LaunchOp>(op) ||
+                (isa_and_nonnull<FA4Dialect>(op->getDialect()) &&
+                 !isa<OnBuffersOp>(op)));
 }
 
 bool fa4::launchesKernels(Operation *op) {
@@ -97,7 +105,7 @@ static std::optional<Obstacle> checkReturn(func::ReturnOp op) {
     if (auto found = checkTensor(result))
       return found;
     Value tensor = stripCasts(result);
-    if (!tensor.getDefiningOp<host::LaunchOp>())
+    if (!runsOnDevice(tensor.getDefiningOp()))
       return obstacle(op.getLoc(),
                       "result {0} must be computed by a kernel, got {1}", index,
                       isa<BlockArgument>(tensor) ? "an argument"
@@ -120,7 +128,17 @@ static std::optional<Obstacle> checkDim(tensor::DimOp op) {
                   rank);
 }
 
+/// Whether only the regions of fa4 ops use the scalar that `op` computes.
+static bool servesRegions(Operation *op) {
+  return !op->use_empty() && !findScalarObstacle(op) &&
+         llvm::all_of(op->getUsers(), [&](Operation *user) {
+           return runsOnDevice(user->getParentOp()) || servesRegions(user);
+         });
+}
+
 static std::optional<Obstacle> checkForeignOp(Operation *op) {
+  if (runsOnDevice(op) || servesRegions(op))
+    return std::nullopt;
   auto hasType = [&](auto predicate) {
     return llvm::any_of(op->getOperandTypes(), predicate) ||
            llvm::any_of(op->getResultTypes(), predicate);

@@ -89,7 +89,7 @@ std::optional<Index> Digits::take(Index &rest, int64_t size, End end) {
 
 std::optional<SmallVector<Index>> Digits::split(ArrayRef<Digit *> index,
                                                 ArrayRef<int64_t> sizes) {
-  if (llvm::count_if(sizes, ShapedType::isDynamic) > 1)
+  if (sizes.empty() || llvm::count_if(sizes, ShapedType::isDynamic) > 1)
     return std::nullopt;
   // This axis gets the digits that the others leave.
   const int64_t *open = llvm::find_if(sizes, ShapedType::isDynamic);
@@ -112,36 +112,30 @@ std::optional<SmallVector<Index>> Digits::split(ArrayRef<Digit *> index,
   return parts;
 }
 
+/// Whether `digit` comes straight after `previous` in one of `axes`.
+static bool follows(ArrayRef<Index> axes, Digit *previous, Digit *digit) {
+  return llvm::any_of(axes, [&](const Index &axis) {
+    const auto *place = llvm::find(axis, digit);
+    return place != axis.end() && place != axis.begin() &&
+           place[-1] == previous;
+  });
+}
+
 namespace {
-/// Two arrangements of the same digits, with none for an axis left empty.
-struct Arrangements {
-  Arrangements(ArrayRef<Index> source, ArrayRef<Index> target)
-      : from(llvm::map_to_vector(source, flatten)),
-        to(llvm::map_to_vector(target, flatten)) {
-    for (auto [own, other] : {std::pair(&from, &to), {&to, &from}}) {
-      for (Index &axis : *own) {
-        if (!axis.empty())
-          continue;
-        axis.push_back(&units.emplace_back(Digit{1}));
-        Index *partner =
-            llvm::find_if(*other, [](const Index &x) { return x.empty(); });
-        partner = partner == other->end() ? other->begin() : partner;
-        partner->insert(partner->begin(), axis.front());
-      }
+/// The axes that have digits, each in a group with its neighbours of size 1.
+struct Squeezed {
+  explicit Squeezed(ArrayRef<Index> all) {
+    for (auto [number, axis] : llvm::enumerate(all)) {
+      if (groups.empty() || (!axis.empty() && !axes.empty()))
+        groups.emplace_back();
+      groups.back().push_back(static_cast<int64_t>(number));
+      if (!axis.empty())
+        axes.push_back(flatten(axis));
     }
   }
 
-  /// Whether `digit` comes straight after `previous` in an axis of the target.
-  bool follows(Digit *previous, Digit *digit) const {
-    return llvm::any_of(to, [&](const Index &axis) {
-      const auto *place = llvm::find(axis, digit);
-      return place != axis.end() && place != axis.begin() &&
-             place[-1] == previous;
-    });
-  }
-
-  SmallVector<Index> from, to;
-  std::deque<Digit> units;
+  SmallVector<Index> axes;
+  SmallVector<ReassociationIndices> groups;
 };
 } // namespace
 
@@ -160,7 +154,7 @@ static Value transpose(ImplicitLocOpBuilder &b, Value tensor,
 
 Value raising::rearrange(ImplicitLocOpBuilder &b, Value tensor,
                          ArrayRef<Index> from, ArrayRef<Index> to) {
-  Arrangements arrangements(from, to);
+  Squeezed source(from), target(to);
   auto shaped = [&](ArrayRef<Index> axes) {
     return RankedTensorType::get(llvm::map_to_vector(axes, getSize),
                                  getElementTypeOrSelf(tensor));
@@ -168,11 +162,11 @@ Value raising::rearrange(ImplicitLocOpBuilder &b, Value tensor,
   // Digits that stay together move as one run.
   SmallVector<Index> runs;
   SmallVector<ReassociationIndices> expanded, collapsed;
-  for (const Index &axis : arrangements.from) {
+  for (const Index &axis : source.axes) {
     expanded.emplace_back();
     for (Digit *digit : axis) {
       if (digit == axis.front() ||
-          !arrangements.follows(runs.back().back(), digit)) {
+          !follows(target.axes, runs.back().back(), digit)) {
         expanded.back().push_back(static_cast<int64_t>(runs.size()));
         runs.emplace_back();
       }
@@ -180,7 +174,7 @@ Value raising::rearrange(ImplicitLocOpBuilder &b, Value tensor,
     }
   }
   SmallVector<int64_t> permutation;
-  for (const Index &axis : arrangements.to) {
+  for (const Index &axis : target.axes) {
     collapsed.emplace_back();
     for (Digit *digit : axis) {
       Index *run =
@@ -192,11 +186,24 @@ Value raising::rearrange(ImplicitLocOpBuilder &b, Value tensor,
     }
   }
 
+  auto expand = [&](ArrayRef<Index> axes,
+                    ArrayRef<ReassociationIndices> groups) {
+    if (axes.size() > groups.size())
+      tensor =
+          b.createOrFold<tensor::ExpandShapeOp>(shaped(axes), tensor, groups);
+  };
+  auto collapse = [&](ArrayRef<Index> axes,
+                      ArrayRef<ReassociationIndices> groups) {
+    if (axes.size() > groups.size())
+      tensor = b.createOrFold<tensor::CollapseShapeOp>(tensor, groups);
+  };
   tensor = b.createOrFold<tensor::CastOp>(shaped(from), tensor);
-  if (runs.size() > from.size())
-    tensor = tensor::ExpandShapeOp::create(b, shaped(runs), tensor, expanded);
+  if (isSame(from, to))
+    return tensor;
+  collapse(from, source.groups);
+  expand(runs, expanded);
   tensor = transpose(b, tensor, permutation);
-  if (runs.size() > to.size())
-    tensor = tensor::CollapseShapeOp::create(b, tensor, collapsed);
+  collapse(runs, collapsed);
+  expand(to, target.groups);
   return tensor;
 }

@@ -76,6 +76,12 @@ Element Reader::read(Value tensor, SmallVector<Index> at) {
 
   if (auto cast = dyn_cast<tensor::CastOp>(op))
     return isOrdinary(cast.getSource()) ? read(cast.getSource(), at) : stored;
+  if (auto reshape = dyn_cast<tensor::ReshapeOp>(op)) {
+    Value source = reshape.getSource();
+    auto parts = isOrdinary(source) ? digits.split(join(at), getShape(source))
+                                    : std::nullopt;
+    return parts ? read(source, *parts) : stored;
+  }
   SmallVector<Index> earlier;
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
     for (const ReassociationIndices &group : expand.getReassociationIndices())

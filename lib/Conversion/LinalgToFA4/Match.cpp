@@ -271,7 +271,9 @@ private:
     Index unshared = subtract(intersect(ofQuery, all), shared);
     found.row = chooseRow(unshared);
     found.member = subtract(unshared, found.row);
-    bool hasBatch = shared.size() > 1 || ShapedType::isDynamic(getSize(shared));
+    bool hasBatch =
+        shared.size() > 1 || ShapedType::isDynamic(getSize(shared)) ||
+        (!shared.empty() && !intersect(shared, found.query.at.front()).empty());
     found.batch.assign(shared.begin(), shared.begin() + (hasBatch ? 1 : 0));
     found.kvHead = subtract(shared, found.batch);
 

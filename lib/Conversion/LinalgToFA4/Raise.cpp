@@ -38,11 +38,13 @@ static SetVector<Operation *> getProducers(Operation *op) {
   SetVector<Operation *> producers;
   producers.insert(op);
   for (size_t next = 0; next < producers.size(); ++next)
-    for (Value operand : producers[next]->getOperands())
-      if (Operation *producer = operand.getDefiningOp();
-          producer && isa<TensorType>(operand.getType()) &&
-          !isProduct(producer) && !isa<AttentionOp>(producer))
-        producers.insert(producer);
+    producers[next]->walk([&](Operation *user) {
+      for (Value operand : user->getOperands())
+        if (Operation *producer = operand.getDefiningOp();
+            producer && isa<TensorType>(operand.getType()) &&
+            !isProduct(producer) && !isa<AttentionOp>(producer))
+          producers.insert(producer);
+    });
   return producers;
 }
 
@@ -58,7 +60,8 @@ static bool followsSoftmax(Operation *product) {
 static bool onlyMovesOrRounds(Operation *op) {
   auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
   if (!linalgOp)
-    return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
+    return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+               tensor::ReshapeOp>(op);
   Block *body = linalgOp.getBlock();
   Value result =
       body->back().getOperands().empty() ? nullptr : body->back().getOperand(0);
@@ -80,7 +83,8 @@ static SmallVector<Value> getOutputs(Operation *product) {
         [](OpOperand *use) { return !isa<tensor::DimOp>(use->getOwner()); });
     if (uses.size() != 1 || uses[0]->getOperandNumber() != 0 ||
         uses[0]->getOwner()->getBlock() != product->getBlock() ||
-        !onlyMovesOrRounds(uses[0]->getOwner()))
+        !onlyMovesOrRounds(uses[0]->getOwner()) ||
+        !isa<RankedTensorType>(uses[0]->getOwner()->getResult(0).getType()))
       return outputs;
     outputs.push_back(uses[0]->getOwner()->getResult(0));
   }
@@ -115,11 +119,18 @@ static bool areScoresNeeded(const Attention &found) {
          });
 }
 
+static bool isReshapedAtRunTime(Value x) {
+  auto reshape = x.getDefiningOp<tensor::ReshapeOp>();
+  return reshape &&
+         !cast<ShapedType>(reshape.getSource().getType()).hasStaticShape();
+}
+
 /// Gives the op whose result was replaced, or null.
 static Operation *raiseProduct(Operation *product) {
   std::string reason;
   // A later form may be reshaped in a way that cannot be followed.
-  for (Value output : llvm::reverse(getOutputs(product))) {
+  SmallVector<Value> outputs = getOutputs(product);
+  for (Value output : llvm::reverse(outputs)) {
     Reader reader;
     llvm::Expected<Attention> found = matchAttention(reader, output);
     if (!found) {
@@ -132,6 +143,10 @@ static Operation *raiseProduct(Operation *product) {
       return output.getDefiningOp();
     }
   }
+  if (llvm::any_of(product->getOperands(), isReshapedAtRunTime))
+    reason = "a 'tensor.reshape' hides which dynamic axis is which; use static "
+             "shapes, or "
+             "'tensor.collapse_shape' and 'tensor.expand_shape'";
   emitRemark(product->getLoc(), "not raised to 'fa4.attention': ") << reason;
   return nullptr;
 }

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from decompose_on_cpu import BF16, E2M1, E4M3, Program, attention, tensor_type
 
 import reference
+from programs import BF16, E2M1, E4M3, Program, attention, tensor_type
 
 HEADS, KV_HEADS, DIM, PAGE = 4, 2, 32, 16
 

@@ -5,6 +5,24 @@
 
 include "mlir/Pass/PassBase.td"
 
+def OutlinePass : Pass<"fa4-outline", "ModuleOp"> {
+  let summary = "Give the fa4 ops among foreign ones functions of their own";
+  let description = [{
+    A function that holds foreign ops, or that is called, cannot become an entry
+    point. Each of its fa4 ops moves to one that can, and is replaced by a call on
+    memrefs, whose callee `--fa4-convert-host-to-llvm` will define.
+
+    ```mlir
+    %buffer = bufferization.to_buffer %x read_only
+    %result = func.call @f_attention_on_host(%buffer)
+    %o = bufferization.to_tensor %result restrict writable
+    ```
+  }];
+  let dependentDialects = ["arith::ArithDialect", "func::FuncDialect",
+                           "bufferization::BufferizationDialect",
+                           "memref::MemRefDialect", "tensor::TensorDialect"];
+}
+
 def IsolateEntryPointsPass : Pass<"fa4-isolate-entry-points", "ModuleOp"> {
   let summary = "Keep only what an object file can hold";
   let description = [{
@@ -53,9 +71,10 @@ def ConvertHostToLLVMPass : Pass<"fa4-convert-host-to-llvm", "ModuleOp"> {
     `fa4_host.launch` describes.
 
     A function that holds foreign ops, or that is called, keeps its launches.
+    One from `--fa4-outline` also gets its twin on memrefs in host memory.
   }];
   let dependentDialects = ["arith::ArithDialect", "host::HostDialect",
-                           "LLVM::LLVMDialect"];
+                           "LLVM::LLVMDialect", "memref::MemRefDialect"];
 }
 
 #endif // FA4_CONVERSION_HOSTTOLLVM_PASSES_TD

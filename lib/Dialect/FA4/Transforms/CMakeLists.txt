@@ -1,3 +1,3 @@
 fa4_add_library(FA4Transforms
-  LINK_LIBS FA4Dialect MLIRLinalgDialect MLIRMathDialect MLIRPass
-  MLIRSCFDialect)
+  LINK_LIBS FA4Dialect MLIRBufferizationDialect MLIRLinalgDialect MLIRMathDialect
+  MLIRPass MLIRSCFDialect MLIRTransformUtils)

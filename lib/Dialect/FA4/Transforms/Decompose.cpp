@@ -4,8 +4,10 @@
 
 #include "Decompositions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -25,11 +27,34 @@ static Value getUnrounded(Value operand) {
   return operand;
 }
 
+static void inlineBody(IRRewriter &rewriter, OnBuffersOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Block &body = op.getBody().front();
+  SmallVector<Value> tensors, buffers;
+  for (auto [buffer, type] :
+       llvm::zip(op.getInputs(), body.getArgumentTypes())) {
+    // The operands may be aliases of one another, and `restrict` forbids that.
+    Value copy = memref::AllocOp::create(
+        b, memref::getMixedSizes(b, op.getLoc(), buffer),
+        getElementTypeOrSelf(type));
+    memref::CopyOp::create(b, buffer, copy);
+    tensors.push_back(
+        bufferization::ToTensorOp::create(b, type, copy, /*restrict=*/true));
+  }
+  Operation *end = body.getTerminator();
+  rewriter.inlineBlockBefore(&body, op, tensors);
+  for (auto [tensor, type] : llvm::zip(end->getOperands(), op.getResultTypes()))
+    buffers.push_back(bufferization::ToBufferOp::create(b, type, tensor));
+  rewriter.eraseOp(end);
+  rewriter.replaceOp(op, buffers);
+}
+
 namespace {
 
 struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
+    getOperation()->walk([&](OnBuffersOp op) { inlineBody(rewriter, op); });
     getOperation()->walk([&](AttentionBackwardOp op) {
       calibrate(op);
       FailureOr<SmallVector<Value>> gradients = decomposeBackward(op);

@@ -194,6 +194,7 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
   let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
+  let hasCanonicalizer = 1;
 
   let extraClassDeclaration = [{
     /// The axes of `query`, `key`, `value` and `output`, unless they are packed.
@@ -692,6 +693,35 @@ def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
 
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
+}
+
+def FA4_OnBuffersOp : FA4_Op<"on_buffers", [IsolatedFromAbove]> {
+  let summary = "Runs fa4 ops on the contents of buffers";
+  let description = [{
+    What `--one-shot-bufferize` makes of the other ops. The body gets each
+    operand as a tensor, and each tensor that it returns is put in a new buffer.
+
+    ```mlir
+    %o = fa4.on_buffers %x : (memref<1x9x4x64xf16>) -> memref<1x9x4x64xf16> {
+    ^bb0(%t: tensor<1x9x4x64xf16>):
+      %out = fa4.attention %t, %t, %t : (!t, !t, !t) -> !t
+      fa4.return %out : tensor<1x9x4x64xf16>
+    }
+    ```
+  }];
+  let arguments = (ins Arg<Variadic<AnyStridedMemRef>, "", [MemRead]>:$inputs);
+  let results = (outs Res<Variadic<AnyMemRef>, "", [MemAlloc]>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $inputs attr-dict `:` functional-type($inputs, $results) $body
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def FA4_ReturnOp : FA4_Op<"return", [Pure, Terminator, HasParent<"OnBuffersOp">]> {
+  let summary = "Gives the results of `fa4.on_buffers`";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
 #endif // FA4_DIALECT_FA4_IR_FA4OPS_TD
