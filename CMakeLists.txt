@@ -31,7 +31,8 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include)
 
 fa4_add_subdirectories(include lib)
 include(CompilerLibrary)
-fa4_add_subdirectories(tools python)
+fa4_add_subdirectories(tools)
+include(Install)
 
 if(FA4_BUILD_TESTS)
   enable_testing()

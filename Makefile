@@ -6,7 +6,7 @@ BUILD_PACKAGES = ca-certificates clang-22 cmake libdlpack-dev libgtest-dev libml
 LINT_PACKAGES = clang-format-22 clang-tidy-22 git
 JOBS ?= $(shell nproc)
 
-.PHONY: build run test test-gpu test-mutants flash-attention-4 fuzz lint format clean setup lint-tools
+.PHONY: build run wheel reference test test-gpu test-install test-mutants flash-attention-4 fuzz lint format clean setup lint-tools
 
 build: setup
 	test -f build/build.ninja || cmake -S . -B build -G Ninja
@@ -16,16 +16,28 @@ run: build
 	build/bin/fa4-opt examples/fp4_kv.mlir --emit=ptx -o build/fp4_kv.ptx
 	build/bin/fa4-run examples/fp4_kv.mlir --chip=sm_100a --check
 
+WHEEL_FOLDER ?= build/dist
+
+wheel: build
+	.venv/bin/python -m pip wheel . -q --no-deps -w $(WHEEL_FOLDER) \
+		--config-settings=cmake.source-dir=cmake/prebuilt --config-settings=build.targets=all \
+		--config-settings=cmake.define.FA4_BUILD=$(CURDIR)/build
+
+reference: setup
+	.venv/bin/python scripts/write_reference.py docs/reference
+
 test: build
 	cmake --build build --target check-fa4
 	ctest --test-dir build --output-on-failure --no-tests=error -j $(JOBS)
-	.venv/bin/python -m pytest -rs
+	.venv/bin/python -m pytest -rs -n $(JOBS) --dist=loadfile
 
 # The numeric suite on this machine's GPU. Fails, rather than skips, without one.
 test-gpu: build
-	.venv/bin/python -c 'import torch' 2>/dev/null || .venv/bin/python -m pip install torch
 	.venv/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("no GPU was found")'
 	.venv/bin/python -m pytest test/python test/foreign -rs -k 'gpu or torch or stress'
+
+test-install: build
+	.venv/bin/python -m pytest test/install --from-git
 
 test-mutants: build
 	.venv/bin/python -m pytest test/mutation --all-mutants -k test_all

@@ -72,11 +72,11 @@ target_compile_options(FA4Precompiled PRIVATE ${FA4_COMPONENT_OPTIONS})
 target_precompile_headers(FA4Precompiled PRIVATE
   ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
 
-# fa4_add_library(Name [sources...] [DEPENDS targets...] [LINK_LIBS libs...])
-# adds a component of the compiler: a static library that also becomes part of
-# libFA4.so. Without sources it takes every .cpp file in the folder.
+# fa4_add_library(Name [sources...] [SEPARATE] [DEPENDS targets...] [LINK_LIBS libs...])
+# adds a component of the compiler: a static library that, unless SEPARATE, also
+# becomes part of libFA4.so. Without sources it takes every .cpp file in the folder.
 function(fa4_add_library name)
-  cmake_parse_arguments(ARG "" "" "DEPENDS;LINK_LIBS" ${ARGN})
+  cmake_parse_arguments(ARG SEPARATE "" "DEPENDS;LINK_LIBS" ${ARGN})
   set(sources ${ARG_UNPARSED_ARGUMENTS})
   if(NOT sources)
     file(GLOB sources CONFIGURE_DEPENDS *.cpp)
@@ -86,7 +86,10 @@ function(fa4_add_library name)
   target_compile_options(${name} PRIVATE ${FA4_COMPONENT_OPTIONS})
   target_precompile_headers(${name} REUSE_FROM FA4Precompiled)
   target_link_libraries(${name} PUBLIC ${ARG_LINK_LIBS})
-  set_property(GLOBAL APPEND PROPERTY FA4_COMPONENTS ${name})
+  set_property(GLOBAL APPEND PROPERTY FA4_ARCHIVES ${name})
+  if(NOT ARG_SEPARATE)
+    set_property(GLOBAL APPEND PROPERTY FA4_COMPONENTS ${name})
+  endif()
 endfunction()
 
 # fa4_add_tool(name sources...) adds a thin main over libFA4.so.

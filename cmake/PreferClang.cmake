@@ -1,6 +1,7 @@
 # Selects clang 22 unless the user chose a compiler. Include before project().
 
-if(NOT CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+# scikit-build sets CXX to whatever built Python.
+if(NOT CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   find_program(FA4_CLANG clang-22)
   find_program(FA4_CLANGXX clang++-22)
   if(FA4_CLANG AND FA4_CLANGXX)

@@ -1,6 +1,10 @@
 # Finds MLIR 22 and arranges for it, and LLVM, to be linked statically.
 
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_package(MLIR CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "fa4 needs MLIR 22. Set MLIR_DIR to your own, or on Debian 12 "
+    "install the BUILD_PACKAGES of the Makefile, as `make setup` does.")
+endif()
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR
     "fa4 needs MLIR 22, but ${MLIR_DIR} holds ${LLVM_PACKAGE_VERSION}")
@@ -39,4 +43,13 @@ if(TARGET LLVM AND TARGET MLIR)
   set_property(TARGET LLVM PROPERTY INTERFACE_LINK_LIBRARIES ${FA4_LLVM_LIBS})
   set_property(TARGET MLIRExecutionEngine PROPERTY INTERFACE_LINK_LIBRARIES
     MLIRExecutionEngineUtils MLIRTargetLLVMIRExport)
+  # Where fa4 is installed, that name is the shared library again, as MLIR expects.
+  set(FA4_LLVM_LIBS LLVM)
+endif()
+
+# Not every system that the wheel goes to has zstd.
+if(TARGET zstd::libzstd_shared AND TARGET zstd::libzstd_static)
+  get_target_property(libraries LLVMSupport INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM libraries REPLACE libzstd_shared libzstd_static)
+  set_property(TARGET LLVMSupport PROPERTY INTERFACE_LINK_LIBRARIES ${libraries})
 endif()

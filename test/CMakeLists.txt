@@ -14,3 +14,8 @@ endforeach()
 find_package(GTest REQUIRED)
 include(GoogleTest)
 fa4_add_subdirectories(unit)
+
+# Compiled here too, so that clang-tidy knows how.
+file(GLOB embedding ${PROJECT_SOURCE_DIR}/examples/embed/*.c ${PROJECT_SOURCE_DIR}/examples/embed/*.cpp)
+add_library(FA4EmbeddingExample OBJECT ${embedding})
+add_dependencies(FA4EmbeddingExample fa4-headers)

@@ -35,7 +35,7 @@ def find_ptxas() -> str | None:
 config.name = "fa4"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs", "python", "unit"]
+config.excludes = ["Inputs", "install", "python", "unit"]
 config.test_source_root = str(source / "test")
 config.test_exec_root = str(build / "test")
 

@@ -73,22 +73,29 @@ static std::optional<std::string> getSetting(StringRef name) {
   return value && !value->empty() ? value : std::nullopt;
 }
 
+/// The folder of the library or program that this code is in.
+static std::string getOwnFolder() {
+  Dl_info library;
+  return dladdr(reinterpret_cast<void *>(&getOwnFolder), &library)
+             ? sys::path::parent_path(library.dli_fname).str()
+             : "";
+}
+
 /// The virtual environments that may hold PyPI's ptxas.
 static SmallVector<std::string> getEnvironments() {
   SmallVector<std::string> environments;
   if (std::optional<std::string> active = getSetting("VIRTUAL_ENV"))
     environments.push_back(*active);
   // In a checkout this code is in a library in build/lib.
-  Dl_info library;
-  if (dladdr(reinterpret_cast<void *>(&getEnvironments), &library))
-    environments.push_back(
-        (sys::path::parent_path(library.dli_fname) + "/../../.venv").str());
+  environments.push_back(getOwnFolder() + "/../../.venv");
   return environments;
 }
 
 /// Every ptxas that is installed, the preferred one first.
 static SmallVector<std::string> getCandidates() {
-  SmallVector<std::string> paths;
+  // From a wheel this code is in site-packages/fa4_mlir/lib.
+  SmallVector<std::string> paths = {getOwnFolder() +
+                                    "/../../nvidia/cu13/bin/ptxas"};
   for (const std::string &environment : getEnvironments()) {
     std::error_code code;
     for (sys::fs::directory_iterator python(environment + "/lib", code), end;

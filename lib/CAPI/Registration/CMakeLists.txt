@@ -1,0 +1,1 @@
+fa4_add_library(FA4CAPIRegistration SEPARATE LINK_LIBS FA4Pipelines MLIRCAPIIR)

@@ -1,0 +1,20 @@
+"""The commands that the wheel installs. Each becomes the program of its name."""
+
+import os
+import sys
+from typing import NoReturn
+
+from ._native import library_path
+
+
+def _become(name: str) -> NoReturn:
+    program = library_path("libFA4.so").parents[1] / "bin" / name
+    os.execv(program, [str(program), *sys.argv[1:]])
+
+
+def opt() -> NoReturn:
+    _become("fa4-opt")
+
+
+def run() -> NoReturn:
+    _become("fa4-run")
