@@ -235,3 +235,19 @@ func.func @f(%t: tensor<8x32xf32>) {
   %s = fa4_tile.slice %t column 24 : tensor<8x32xf32> -> tensor<8x16xf32>
   return
 }
+
+// -----
+
+func.func @f(%a: tensor<32x64xf8E4M3FN>, %b: tensor<32x16xf8E4M3FN>) {
+  // expected-error @below {{expected a transposed lhs to hold 16-bit floats}}
+  %c = fa4_tile.dot "c" %a transposed, %b : tensor<32x64xf8E4M3FN>, tensor<32x16xf8E4M3FN> -> tensor<64x16xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<64x16xf16>, %view: !fa4_tile.view<?x?xf16>, %i: i32) {
+  // expected-error @below {{can accumulate only f32}}
+  fa4_tile.store "x" %x, %view[%i, %i] axis 0 accumulates : tensor<64x16xf16> -> !fa4_tile.view<?x?xf16>
+  return
+}
