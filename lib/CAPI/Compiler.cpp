@@ -6,6 +6,7 @@
 #include "fa4/Execution/Jit.h"
 #include "fa4/Execution/KernelCache.h"
 #include "fa4/InitAll.h"
+#include "fa4/Schedules/TuningTable.h"
 #include "fa4/Support/ArgumentNames.h"
 #include "fa4/Support/Source.h"
 #include "fa4/Target/Ptxas.h"
@@ -57,7 +58,11 @@ static int compileOrReadCache(FA4Module &result, StringRef source,
   if (failed(ptxas))
     return FA4_ERROR_UNAVAILABLE;
 
-  CacheEntry entry({source, name, chip, ptxas->version});
+  FailureOr<TuningTable> tuning = TuningTable::load(loc);
+  if (failed(tuning))
+    return FA4_ERROR_INVALID_ARGUMENT;
+
+  CacheEntry entry({source, name, chip, ptxas->version, tuning->getText()});
   if (std::optional<CompiledModule> cached = entry.read()) {
     result.compiled = std::move(*cached);
     result.diagnostics = result.compiled.warnings;

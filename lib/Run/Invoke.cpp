@@ -5,7 +5,9 @@
 #include "fa4-c/Runtime.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <chrono>
 #include <deque>
+#include <thread>
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -130,10 +132,35 @@ static Expected<void *> allocateWorkspace(const LoadedObject &code,
   return device.upload(contents->getBytes());
 }
 
-Expected<std::vector<HostTensor>> fa4::invoke(const LoadedObject &code,
-                                              const EntryPoint &entry,
-                                              Device &device,
-                                              ArrayRef<HostTensor> inputs) {
+/// The median of a few short bursts, with pauses so that the GPU keeps its
+/// clock.
+static Expected<double> measure(Device &device, function_ref<Error()> launch) {
+  using namespace std::chrono;
+  constexpr duration<double> kBurst = 30ms, kPause = 100ms;
+  constexpr double kMostCalls = 1000;
+  std::array<double, 6> times;
+  int calls = 1;
+  for (double &time : times) {
+    std::this_thread::sleep_for(kPause);
+    auto start = steady_clock::now();
+    for (int i = 0; i < calls; ++i)
+      if (Error error = launch())
+        return error;
+    if (Error error = device.synchronize())
+      return error;
+    time = duration<double>(steady_clock::now() - start).count() / calls;
+    calls =
+        static_cast<int>(std::clamp(kBurst.count() / time, 1.0, kMostCalls));
+  }
+  // The first only finds the length of a burst.
+  MutableArrayRef<double> bursts = MutableArrayRef(times).drop_front();
+  llvm::sort(bursts);
+  return bursts[bursts.size() / 2];
+}
+
+Expected<std::vector<HostTensor>>
+fa4::invoke(const LoadedObject &code, const EntryPoint &entry, Device &device,
+            ArrayRef<HostTensor> inputs, double *seconds) {
   Uploads uploads(device);
   if (Error error = uploads.add(inputs))
     return error;
@@ -149,10 +176,16 @@ Expected<std::vector<HostTensor>> fa4::invoke(const LoadedObject &code,
 
   SmallVector<void *> arguments = {/*stream=*/nullptr};
   llvm::append_range(arguments, uploads.getPointers());
-  if (Error error = call(code, entry.getSymbol(), arguments, *workspace))
+  auto launch = [&] {
+    return call(code, entry.getSymbol(), arguments, *workspace);
+  };
+  if (Error error = launch())
     return error;
   if (Error error = device.synchronize())
     return error;
+  if (seconds)
+    if (Error error = measure(device, launch).moveInto(*seconds))
+      return error;
   for (auto [index, output] : llvm::enumerate(*outputs))
     if (Error error = device.download(uploads.getData(inputs.size() + index),
                                       output.getBytes()))

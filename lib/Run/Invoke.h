@@ -10,10 +10,10 @@
 namespace mlir::fa4 {
 
 /// Copies `inputs` to `device`, runs `entry` there and fetches its results.
-llvm::Expected<std::vector<HostTensor>> invoke(const LoadedObject &code,
-                                               const EntryPoint &entry,
-                                               Device &device,
-                                               ArrayRef<HostTensor> inputs);
+/// With `seconds`, it runs many times, and that is set to what one call takes.
+llvm::Expected<std::vector<HostTensor>>
+invoke(const LoadedObject &code, const EntryPoint &entry, Device &device,
+       ArrayRef<HostTensor> inputs, double *seconds = nullptr);
 
 } // namespace mlir::fa4
 

@@ -47,6 +47,8 @@ struct Flags {
   cl::opt<bool> report{
       "report", ours,
       cl::desc("Simulate, and print resources and estimated busy shares")};
+  cl::opt<bool> time{"time", ours,
+                     cl::desc("Measure the time of a call on a GPU")};
   cl::opt<std::string> trace{
       "trace", ours, cl::value_desc("file.json"),
       cl::desc("Simulate, and write an estimated timeline for Perfetto")};
@@ -165,7 +167,9 @@ static Error execute(ModuleOp program, ModuleOp lowered, StringRef object,
   if (flags.estimatesTime())
     if (Error error = device.startTiming(/*runsWholeGrid=*/usesResults))
       return error;
-  auto outputs = invoke(**code, *entry, device, *inputs);
+  double seconds = 0;
+  auto outputs =
+      invoke(**code, *entry, device, *inputs, flags.time ? &seconds : nullptr);
   if (!outputs)
     return outputs.takeError();
 
@@ -181,6 +185,9 @@ static Error execute(ModuleOp program, ModuleOp lowered, StringRef object,
   for (auto [path, output] : llvm::zip(flags.outputs, *outputs))
     if (Error error = writeNpy(path, output))
       return error;
+  if (flags.time)
+    llvm::outs() << llvm::formatv(
+        "a call takes a measured {0:F1} microseconds\n", seconds * 1e6);
   return writeEstimate(device, flags);
 }
 
@@ -201,6 +208,9 @@ static int compileAndExecute(ModuleOp program, const Flags &flags) {
       Device::open(chip->name, flags.simulate || flags.estimatesTime());
   if (!device)
     return fail(toString(device.takeError()));
+  if (flags.time && device->isSimulator())
+    return fail("--time needs a GPU, got " + device->getDescription() +
+                "; --report gives an estimate");
 
   OwningOpRef<ModuleOp> lowered = program.clone();
   FailureOr<CompiledModule> compiled =

@@ -8,5 +8,5 @@ foreach(name blackwell decode dkv-blackwell dkv-hopper dq-blackwell dq-hopper ho
 endforeach()
 file(CONFIGURE OUTPUT AttentionTables.inc CONTENT "@tables@" @ONLY)
 
-fa4_add_library(FA4Schedules LINK_LIBS FA4Target FA4TileDialect MLIRParser)
+fa4_add_library(FA4Schedules LINK_LIBS FA4Support FA4Target FA4TileDialect MLIRParser)
 target_include_directories(FA4Schedules PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -2,13 +2,18 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from ._native import library_path
 
 
+def tool_path(name: str) -> Path:
+    return library_path("libFA4.so").parents[1] / "bin" / name
+
+
 def _become(name: str) -> NoReturn:
-    program = library_path("libFA4.so").parents[1] / "bin" / name
+    program = tool_path(name)
     os.execv(program, [str(program), *sys.argv[1:]])
 
 

@@ -5,7 +5,7 @@
 #include "TileMap.h"
 #include "Tilings.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
-#include "fa4/Schedules/ScheduleTable.h"
+#include "fa4/Schedules/TuningTable.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -23,10 +23,10 @@ namespace {
 class AttentionTiler {
 public:
   AttentionTiler(AttentionOp op, AttentionOperands &operands, const Chip &chip,
-                 SymbolTable &kernels)
-      : op(op), chip(chip), kernels(kernels), host(op), operands(operands),
-        sequences(operands.sequences), mask(op.getMaskMod()),
-        isPacked(op.getCuSeqlensQ()),
+                 const TuningTable &tuning, SymbolTable &kernels)
+      : op(op), chip(chip), tuning(tuning), kernels(kernels), host(op),
+        operands(operands), sequences(operands.sequences),
+        mask(op.getMaskMod()), isPacked(op.getCuSeqlensQ()),
         needsLse(op.getLse() && !op.getLse().use_empty()),
         group(op.getHeads() / op.getKvHeads()) {}
 
@@ -173,9 +173,11 @@ private:
 
   host::LaunchOp launchPrefill(bool splitsKeys) {
     Widening widening = chooseWidening();
+    AttentionProblem problem = describe(widening);
     tile::Schedule schedule =
-        lookupAttentionSchedule(op.getContext(), chip, describe(widening));
-    if (failed(amendSchedule(op, schedule)))
+        lookupAttentionSchedule(op.getContext(), chip, problem);
+    if (failed(tuning.amend(op, "forward", chip, problem, schedule)) ||
+        failed(amendSchedule(op, schedule)))
       return nullptr;
     if (op.getL2HintsAttr())
       schedule.l2Hints = op.getL2HintsAttr();
@@ -242,7 +244,8 @@ private:
     problem.rows = usualQueries * group;
     tile::Schedule schedule =
         lookupDecodeSchedule(op.getContext(), chip, problem);
-    if (failed(amendSchedule(op, schedule, tile::kDecodeScheduleAttrName)))
+    if (failed(tuning.amend(op, "decode", chip, problem, schedule)) ||
+        failed(amendSchedule(op, schedule, tile::kDecodeScheduleAttrName)))
       return nullptr;
     Tiling tiling = takeTiling(schedule);
     tiling.packsHeads = tiling.splitsKeys = true;
@@ -299,6 +302,7 @@ private:
 
   AttentionOp op;
   const Chip &chip;
+  const TuningTable &tuning;
   SymbolTable &kernels;
   HostBuilder host;
   AttentionOperands &operands;
@@ -315,6 +319,7 @@ private:
 } // namespace
 
 LogicalResult fa4::tileAttention(AttentionOp op, const Chip &chip,
+                                 const TuningTable &tuning,
                                  SymbolTable &kernels) {
   if (op.getQkFormat())
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
@@ -322,7 +327,8 @@ LogicalResult fa4::tileAttention(AttentionOp op, const Chip &chip,
     return failure();
   AttentionOperands operands(op);
   op = buildRegions(op);
-  host::LaunchOp last = AttentionTiler(op, operands, chip, kernels).run();
+  host::LaunchOp last =
+      AttentionTiler(op, operands, chip, tuning, kernels).run();
   if (!last)
     return failure();
   for (auto [from, to] : llvm::zip(op.getResults(), last.getResults()))

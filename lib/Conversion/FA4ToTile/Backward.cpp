@@ -3,7 +3,7 @@
 #include "Backward.h"
 
 #include "Tilings.h"
-#include "fa4/Schedules/ScheduleTable.h"
+#include "fa4/Schedules/TuningTable.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -80,7 +80,9 @@ static SmallVector<Size> getScoreSizes(HostBuilder &host, Value bias,
 }
 
 static FailureOr<Schedule> findSchedule(const Backward &backward,
-                                        const Chip &chip, Owner owner) {
+                                        const Chip &chip,
+                                        const TuningTable &tuning,
+                                        Owner owner) {
   AttentionOp forward = backward.function.forward;
   AttentionProblem problem{};
   problem.dim = forward.getDim();
@@ -91,7 +93,9 @@ static FailureOr<Schedule> findSchedule(const Backward &backward,
   Schedule schedule =
       lookupBackwardSchedule(forward.getContext(), chip, problem,
                              /*ownsKeys=*/isKeys);
-  if (failed(amendSchedule(backward.op, schedule,
+  if (failed(tuning.amend(backward.op, isKeys ? "dkv" : "dq", chip, problem,
+                          schedule)) ||
+      failed(amendSchedule(backward.op, schedule,
                            isKeys ? kScheduleAttrName : kDqScheduleAttrName)))
     return failure();
   if (schedule.rows != kPaddedRows || kPaddedRows % *schedule.keys != 0)
@@ -100,12 +104,15 @@ static FailureOr<Schedule> findSchedule(const Backward &backward,
   return schedule;
 }
 
-static LogicalResult launchAll(Backward &backward, const Chip &chip) {
+static LogicalResult launchAll(Backward &backward, const Chip &chip,
+                               const TuningTable &tuning) {
   AttentionBackwardOp op = backward.op;
   HostBuilder host(op);
   requireShapes(host, op, backward.operands);
-  FailureOr<Schedule> byKeys = findSchedule(backward, chip, Owner::Keys);
-  FailureOr<Schedule> byQueries = findSchedule(backward, chip, Owner::Queries);
+  FailureOr<Schedule> byKeys =
+      findSchedule(backward, chip, tuning, Owner::Keys);
+  FailureOr<Schedule> byQueries =
+      findSchedule(backward, chip, tuning, Owner::Queries);
   if (failed(byKeys) || failed(byQueries))
     return failure();
 
@@ -152,6 +159,7 @@ static LogicalResult launchAll(Backward &backward, const Chip &chip) {
 }
 
 LogicalResult fa4::tileBackward(AttentionBackwardOp op, const Chip &chip,
+                                const TuningTable &tuning,
                                 SymbolTable &kernels) {
   if (op.getQkFormat())
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
@@ -164,7 +172,7 @@ LogicalResult fa4::tileBackward(AttentionBackwardOp op, const Chip &chip,
     return failure();
   Backward backward{op, *function, *operands, kernels, DqSums::None,
                     {}, {},        {},        {}};
-  if (failed(launchAll(backward, chip)))
+  if (failed(launchAll(backward, chip, tuning)))
     return failure();
   function->forward.erase();
   op.erase();

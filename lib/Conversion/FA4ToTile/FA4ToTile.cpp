@@ -6,6 +6,7 @@
 #include "Tilings.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Tile/IR/Tile.h"
+#include "fa4/Schedules/TuningTable.h"
 #include "fa4/Target/KernelModule.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -38,7 +39,7 @@ static gpu::GPUModuleOp getKernelModule(ModuleOp module, const Chip &chip) {
 
 /// `partner`, which may be null, is an append that shares the kernel of `op`.
 static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
-                            const Chip &chip) {
+                            const Chip &chip, const TuningTable &tuning) {
   if (op->getParentOfType<ModuleOp>() != module)
     return op->emitOpError("is in a nested module; run the pipeline on that");
   gpu::GPUModuleOp kernelModule = getKernelModule(module, chip);
@@ -46,9 +47,11 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
     return failure();
   SymbolTable kernels(kernelModule);
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](AttentionOp op) { return tileAttention(op, chip, kernels); })
+      .Case([&](AttentionOp op) {
+        return tileAttention(op, chip, tuning, kernels);
+      })
       .Case([&](AttentionBackwardOp op) {
-        return tileBackward(op, chip, kernels);
+        return tileBackward(op, chip, tuning, kernels);
       })
       .Case([&](ClassifyOp op) { return tileClassify(op, kernels); })
       .Case([&](MergeOp op) { return tileMerge(op, kernels); })
@@ -85,6 +88,10 @@ struct Tile : impl::TilePassBase<Tile> {
     const Chip *target = lookupChip(chip, [&] { return module.emitError(); });
     if (!target)
       return failure();
+    FailureOr<TuningTable> tuning = TuningTable::load(module.getLoc());
+    if (failed(tuning))
+      return failure();
+    tuning->listsChoices = listChoices;
     module.walk(pairAppends);
     SmallVector<Operation *> attentions, others;
     module.walk([&](Operation *op) {
@@ -93,14 +100,15 @@ struct Tile : impl::TilePassBase<Tile> {
         (isa<AttentionOp>(op) ? attentions : others).push_back(op);
     });
     for (Operation *op : attentions)
-      if (failed(tileOp(op, nullptr, module, *target)))
+      if (failed(tileOp(op, nullptr, module, *target, *tuning)))
         return failure();
     // Users go first, so that what attention has fused is seen to be dead.
     while (!others.empty()) {
       Operation *op = others.pop_back_val();
       if (op->use_empty())
         op->erase();
-      else if (failed(tileOp(op, takePartner(op, others), module, *target)))
+      else if (failed(tileOp(op, takePartner(op, others), module, *target,
+                             *tuning)))
         return failure();
     }
     return success();

@@ -9,12 +9,14 @@
 
 namespace mlir::fa4 {
 
+class TuningTable;
+
 /// Fuses the `fa4.dequantize` ops that feed `op`, and leaves them in place.
 LogicalResult tileAttention(AttentionOp op, const Chip &chip,
-                            SymbolTable &kernels);
+                            const TuningTable &tuning, SymbolTable &kernels);
 
 LogicalResult tileBackward(AttentionBackwardOp op, const Chip &chip,
-                           SymbolTable &kernels);
+                           const TuningTable &tuning, SymbolTable &kernels);
 LogicalResult tileClassify(ClassifyOp op, SymbolTable &kernels);
 
 /// Makes neighbours of the appends that could then share a kernel.

@@ -1,0 +1,35 @@
+// A user's amendments to the built-in schedules. docs/tuning.md gives the
+// format.
+
+#ifndef FA4_SCHEDULES_TUNINGTABLE_H
+#define FA4_SCHEDULES_TUNINGTABLE_H
+
+#include "fa4/Schedules/ScheduleTable.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::fa4 {
+
+class TuningTable {
+public:
+  /// The one that FA4_TUNING_TABLE names, or else an empty one.
+  static FailureOr<TuningTable> load(Location loc);
+
+  /// All that its entries say, to tell compiled kernels apart by.
+  std::string getText() const;
+
+  /// Makes the choices of each entry for this kernel of `op`.
+  LogicalResult amend(Operation *op, StringRef kernel, const Chip &chip,
+                      const AttentionProblem &problem,
+                      tile::Schedule &schedule) const;
+
+  /// Whether `amend` then gives, in a remark, an entry with every choice.
+  bool listsChoices = false;
+
+private:
+  std::string path;
+  llvm::json::Array entries;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_SCHEDULES_TUNINGTABLE_H

@@ -1,0 +1,255 @@
+#include "fa4/Schedules/TuningTable.h"
+
+#include "fa4/Support/Source.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Process.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+namespace json = llvm::json;
+
+/// Users store tables, so keys and names keep their meaning within a version.
+constexpr int64_t kVersion = 1;
+
+constexpr StringLiteral kKernels[] = {"forward", "decode", "dkv", "dq"};
+
+constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
+    {"fp8_pv", &AttentionProblem::fp8Pv},
+    {"fp8_qk", &AttentionProblem::fp8Qk},
+    {"key_term", &AttentionProblem::keyTerm},
+    {"masked", &AttentionProblem::causal},
+    {"ragged", &AttentionProblem::ragged},
+    {"scaled_qk", &AttentionProblem::scaledQk},
+    {"widens", &AttentionProblem::widens},
+    {"widens_fp8", &AttentionProblem::widensFp8},
+    {"widens_mx", &AttentionProblem::widensMx}};
+
+constexpr std::pair<StringLiteral, int64_t AttentionProblem::*> kSizes[] = {
+    {"dim", &AttentionProblem::dim},
+    {"dim_v", &AttentionProblem::dimV},
+    {"key_bytes", &AttentionProblem::keyBytes},
+    {"rows", &AttentionProblem::rows}};
+
+constexpr std::pair<StringLiteral, std::optional<int64_t> Schedule::*>
+    kNumbers[] = {{"rows", &Schedule::rows},
+                  {"keys", &Schedule::keys},
+                  {"rescale_slack", &Schedule::rescaleSlack},
+                  {"polynomial", &Schedule::polynomial}};
+
+constexpr std::pair<StringLiteral, BoolAttr Schedule::*> kSwitches[] = {
+    {"persistent", &Schedule::persistent},
+    {"l2_order", &Schedule::l2Order},
+    {"l2_hints", &Schedule::l2Hints}};
+
+constexpr StringLiteral kByName[] = {"depths", "registers", "warps"};
+
+template <typename Fields>
+static bool hasField(const Fields &fields, StringRef name) {
+  return llvm::is_contained(llvm::make_first_range(fields), name);
+}
+
+using Test = function_ref<bool(StringRef key, const json::Value &)>;
+
+/// Whether `value` is an object, all of whose members pass.
+static bool verifyObject(const json::Value *value, json::Path path, Test test) {
+  const json::Object *object = value ? value->getAsObject() : nullptr;
+  if (!object)
+    return path.report("expected an object"), false;
+  for (const auto &[key, member] : *object)
+    if (!test(key, member))
+      return path.field(key).report("unknown key, or a bad value"), false;
+  return true;
+}
+
+static bool isInteger(StringRef, const json::Value &x) {
+  return x.getAsInteger().has_value();
+}
+
+static bool isCondition(StringRef key, const json::Value &x) {
+  return hasField(kSizes, key) ? isInteger(key, x)
+                               : hasField(kTraits, key) && x.getAsBoolean();
+}
+
+static bool isChoice(StringRef key, const json::Value &x) {
+  if (llvm::is_contained(kByName, key))
+    return x.getAsObject() &&
+           llvm::all_of(*x.getAsObject(), [](const auto &member) {
+             return isInteger(member.first, member.second);
+           });
+  return hasField(kNumbers, key) ? isInteger(key, x)
+                                 : hasField(kSwitches, key) && x.getAsBoolean();
+}
+
+static bool verifyEntry(const json::Value &entry, json::Path path) {
+  auto isPart = [](StringRef key, const json::Value &x) {
+    StringRef text = x.getAsString().value_or("");
+    return key == "chip" ? !text.empty()
+           : key == "kernel"
+               ? llvm::is_contained(kKernels, text)
+               : key == "problem" || key == "choices" || key == "note";
+  };
+  if (!verifyObject(&entry, path, isPart))
+    return false;
+  const json::Object &parts = *entry.getAsObject();
+  if (!parts.get("chip") || !parts.get("kernel"))
+    return path.report("expected a chip and a kernel"), false;
+  return verifyObject(parts.get("problem"), path.field("problem"),
+                      isCondition) &&
+         verifyObject(parts.get("choices"), path.field("choices"), isChoice);
+}
+
+static llvm::Expected<json::Array> parseEntries(StringRef text) {
+  llvm::Expected<json::Value> table = json::parse(text);
+  if (!table)
+    return table.takeError();
+  const json::Object *object = table->getAsObject();
+  if (!object || object->getInteger("version") != kVersion ||
+      !object->getArray("entries"))
+    return llvm::createStringError(llvm::formatv(
+        R"(expected an object with "version": {0} and a list of "entries")",
+        kVersion));
+  json::Path::Root root("entries");
+  for (auto [index, entry] : llvm::enumerate(*object->getArray("entries")))
+    if (!verifyEntry(entry, json::Path(root).index(index)))
+      return root.getError();
+  return *object->getArray("entries");
+}
+
+FailureOr<TuningTable> TuningTable::load(Location loc) {
+  TuningTable table;
+  table.path = llvm::sys::Process::GetEnv("FA4_TUNING_TABLE").value_or("");
+  if (table.path.empty())
+    return table;
+  auto fail = [&] { return emitError(loc, "FA4_TUNING_TABLE: "); };
+  auto file = readSourceFile(table.path);
+  if (!file)
+    return fail() << toString(file.takeError());
+  if (llvm::Error error =
+          parseEntries((*file)->getBuffer()).moveInto(table.entries))
+    return fail() << table.path << ": " << toString(std::move(error));
+  for (const json::Value &entry : table.entries)
+    if (!lookupChip(*entry.getAsObject()->getString("chip"), fail))
+      return failure();
+  return table;
+}
+
+std::string TuningTable::getText() const {
+  return llvm::formatv("{0}", json::Value(json::Array(entries)));
+}
+
+static json::Object describe(const AttentionProblem &problem) {
+  json::Object object;
+  for (auto [name, size] : kSizes)
+    object[name] = problem.*size;
+  for (auto [name, trait] : kTraits)
+    object[name] = problem.*trait;
+  return object;
+}
+
+static StringRef getName(RingAttr ring) {
+  return cast<StringAttr>(ring.getMembers()[0]).getValue();
+}
+
+static json::Object describe(const Schedule &schedule) {
+  json::Object choices, depths, registers, warps;
+  for (auto [name, number] : kNumbers)
+    choices[name] = (schedule.*number).value_or(0);
+  for (auto [name, flag] : kSwitches)
+    choices[name] = schedule.*flag && (schedule.*flag).getValue();
+  if (schedule.rings)
+    for (auto ring : schedule.rings.getAsRange<RingAttr>())
+      depths[getName(ring)] = ring.getDepth();
+  for (auto role : schedule.roles.getAsRange<RoleAttr>()) {
+    registers[role.getName().getValue()] = role.getRegisters();
+    warps[role.getName().getValue()] = role.getWarps();
+  }
+  choices["depths"] = std::move(depths);
+  choices["registers"] = std::move(registers);
+  choices["warps"] = std::move(warps);
+  return choices;
+}
+
+using ErrorFn = function_ref<InFlightDiagnostic()>;
+
+static LogicalResult verifyNames(const json::Object &choices,
+                                 const Schedule &schedule, ErrorFn emitError) {
+  json::Object known = describe(schedule);
+  for (StringRef field : kByName)
+    if (const json::Object *named = choices.getObject(field))
+      for (const auto &member : *named)
+        if (!known.getObject(field)->get(member.first))
+          return emitError()
+                 << "expected a name of "
+                 << llvm::formatv("{0}", known[field]).str() << " in '" << field
+                 << "', got '" << member.first.str() << "'";
+  return success();
+}
+
+static LogicalResult choose(const json::Object &choices, Schedule &schedule,
+                            ErrorFn emitError) {
+  if (failed(verifyNames(choices, schedule, emitError)))
+    return failure();
+  Builder b(schedule.roles.getContext());
+  for (auto [name, number] : kNumbers)
+    if (std::optional<int64_t> chosen = choices.getInteger(name))
+      schedule.*number = chosen;
+  for (auto [name, flag] : kSwitches)
+    if (std::optional<bool> chosen = choices.getBoolean(name))
+      schedule.*flag = b.getBoolAttr(*chosen);
+
+  auto get = [&](StringRef field, StringRef name, int64_t otherwise) {
+    const json::Object *named = choices.getObject(field);
+    return named ? named->getInteger(name).value_or(otherwise) : otherwise;
+  };
+  SmallVector<Attribute> roles, rings;
+  for (auto x : schedule.roles.getAsRange<RoleAttr>())
+    roles.push_back(RoleAttr::getChecked(
+        emitError, b.getContext(), x.getName(),
+        get("warps", x.getName(), x.getWarps()),
+        get("registers", x.getName(), x.getRegisters()), x.getSteps(),
+        x.getLagging(), x.getPingPong(), x.getComputes(), x.getTurn()));
+  if (schedule.rings)
+    for (auto x : schedule.rings.getAsRange<RingAttr>())
+      rings.push_back(RingAttr::getChecked(
+          emitError, b.getContext(), x.getMembers(),
+          get("depths", getName(x), x.getDepth()), x.getInPlace()));
+  if (llvm::is_contained(llvm::concat<Attribute>(roles, rings), Attribute()))
+    return failure();
+  schedule.roles = b.getArrayAttr(roles);
+  schedule.rings = b.getArrayAttr(rings);
+  return ScheduleAttr::verify(
+      emitError, schedule.rows, schedule.keys, schedule.parts,
+      schedule.persistent, schedule.rescaleSlack, schedule.polynomial,
+      schedule.l2Order, schedule.l2Hints, schedule.roles, schedule.rings);
+}
+
+LogicalResult TuningTable::amend(Operation *op, StringRef kernel,
+                                 const Chip &chip,
+                                 const AttentionProblem &problem,
+                                 Schedule &schedule) const {
+  json::Object facts = describe(problem);
+  auto holds = [&](const auto &condition) {
+    return *facts.get(condition.first) == condition.second;
+  };
+  for (size_t index : llvm::seq(entries.size())) {
+    const json::Object &entry = *entries[index].getAsObject();
+    if (entry.getString("chip") != StringRef(chip.name) ||
+        entry.getString("kernel") != kernel ||
+        !llvm::all_of(*entry.getObject("problem"), holds))
+      continue;
+    auto emitError = [&] {
+      return op->emitError() << path << ": entries[" << index << "]: ";
+    };
+    if (failed(choose(*entry.getObject("choices"), schedule, emitError)))
+      return failure();
+  }
+  if (listsChoices) {
+    json::Value entry = json::Object{{"chip", chip.name},
+                                     {"kernel", kernel},
+                                     {"problem", std::move(facts)},
+                                     {"choices", describe(schedule)}};
+    emitRemark(op->getLoc(), llvm::formatv("{0}", entry).str());
+  }
+  return success();
+}
