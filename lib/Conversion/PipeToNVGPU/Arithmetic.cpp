@@ -117,11 +117,9 @@ static void lowerBitwise(Emitter &e, Op op) {
         }));
 }
 
-/// Both chips reduce with max.f32, which ignores NaN. A NaN score still
-/// reaches the output, through its exponential.
 static void lowerRunningMax(Emitter &e, tile::RunningMaxOp op) {
   e.set(op, mapElements(getOperands(e, op), [&](ArrayRef<Value> x) -> Value {
-          return arith::MaxNumFOp::create(e, x[0], x[1]);
+          return arith::MaximumFOp::create(e, x[0], x[1]);
         }));
 }
 
@@ -175,8 +173,8 @@ static void lowerExp2Polynomial(Emitter &e, tile::Exp2PolynomialOp op) {
     return arith::MaximumFOp::create(e, v[0], v[1]);
   });
 
-  // Adding 1.5 * 2^23 leaves floor(x) in the low bits, here with f32's bias.
-  Registers magic = all(0x1.8p23 + 127);
+  // Adding 1.5 * 2^23 leaves floor(x) in the low bits.
+  Registers magic = all(0x1.8p23);
   Registers shifted = mapPairs(
       e, {x, magic}, [&](ArrayRef<Value> v) { return addRoundingDown(e, v); });
   Registers fraction = applyPacked<arith::SubFOp>(
@@ -188,15 +186,15 @@ static void lowerExp2Polynomial(Emitter &e, tile::Exp2PolynomialOp op) {
     power = applyPacked<LLVM::FMAOp>(e, {power, fraction, all(coefficient)});
   power = applyPacked<LLVM::FMAOp>(e, {power, fraction, all(1.0)});
 
-  // Adding to the exponent bits would save an instruction, but lose a NaN.
-  Registers whole = mapElements(shifted, [&](ArrayRef<Value> v) {
-    // LLVM would shift the pair as 64 bits and then mask it.
-    return e
-        .inlineAsm("shl.b32 $0, $1, 23;", "=f,f", e.getF32Type(), v[0],
-                   /*pinned=*/false)
-        .front();
-  });
-  e.set(op, applyPacked<arith::MulFOp>(e, {power, whole}));
+  e.set(op, mapElements({shifted, power}, [&](ArrayRef<Value> v) {
+          // This adds to the exponent. LLVM would shift a pair as 64 bits, and
+          // mask it.
+          return e
+              .inlineAsm("mad.lo.s32 $0, $1, 0x800000, $2;", "=f,f,f",
+                         e.getF32Type(), v,
+                         /*pinned=*/false)
+              .front();
+        }));
 }
 
 static Registers combine(Emitter &e, tile::ReduceKind kind,
@@ -204,6 +202,8 @@ static Registers combine(Emitter &e, tile::ReduceKind kind,
   if (kind == tile::ReduceKind::Add)
     return applyPacked<arith::AddFOp>(e, {lhs, rhs});
   return mapElements({lhs, rhs}, [&](ArrayRef<Value> x) -> Value {
+    if (kind == tile::ReduceKind::MaxOrNan)
+      return arith::MaximumFOp::create(e, x[0], x[1]);
     return arith::MaxNumFOp::create(e, x[0], x[1]);
   });
 }

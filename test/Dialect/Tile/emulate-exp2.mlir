@@ -8,9 +8,11 @@ fa4_tile.kernel @quarter() schedule #fa4_tile.schedule<polynomial = 32> {
   // CHECK-NEXT: %[[POLY:.+]] = fa4_tile.exp2_polynomial %[[X]]
   // CHECK-NEXT: %[[P:.+]] = fa4_tile.blend %[[FAST]], %[[POLY]] [2, 6]
   // CHECK-NEXT: arith.negf %[[P]]
+  // CHECK-NEXT: fa4_tile.reduce kind max_or_nan
   %x = arith.constant dense<1.0> : tensor<128x64xf32>
   %p = math.exp2 %x : tensor<128x64xf32>
   %n = arith.negf %p : tensor<128x64xf32>
+  %max = fa4_tile.reduce kind max %x : tensor<128x64xf32> -> tensor<128xf32>
 }
 
 // CHECK-LABEL: @left_alone

@@ -14,7 +14,7 @@ fa4_tile.kernel @lags(%v: !fa4_tile.view<?xf32>) schedule #fa4_tile.schedule<par
   // CHECK-DAG: %[[RISE:.+]] = arith.subf %[[X]], %[[OLD]]
   // CHECK-DAG: %[[SLACK:.+]] = arith.constant 5.0{{.*}} : f32
   // CHECK-DAG: %[[LIMIT:.+]] = fa4_tile.broadcast %[[SLACK]]
-  // CHECK:     %[[FAR:.+]] = arith.cmpf ogt, %[[RISE]], %[[LIMIT]]
+  // CHECK:     %[[FAR:.+]] = arith.cmpf ugt, %[[RISE]], %[[LIMIT]]
   // CHECK:     %[[NEW:.+]] = arith.select %[[FAR]], %[[X]], %[[OLD]]
   // CHECK:     arith.subf %[[OLD]], %[[NEW]]
   %new = fa4_tile.running_max %old, %x : !rows

@@ -25,8 +25,12 @@ struct EmulateExp2 : impl::EmulateExp2PassBase<EmulateExp2> {
   void runOnOperation() override {
     std::optional<int64_t> share =
         takeFromSchedule(getOperation(), &Schedule::polynomial);
-    if (!share)
+    if (share.value_or(0) == 0)
       return;
+    getOperation().walk([](ReduceOp reduce) {
+      if (reduce.getKind() == ReduceKind::Max)
+        reduce.setKind(ReduceKind::MaxOrNan);
+    });
     getOperation().walk([&](math::Exp2Op exp) {
       auto type = dyn_cast<RankedTensorType>(exp.getType());
       if (!type || type.getRank() != 2 || !type.getElementType().isF32())

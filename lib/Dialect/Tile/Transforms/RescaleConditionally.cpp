@@ -28,7 +28,7 @@ static void letLag(RunningMaxOp max, int64_t slack) {
     lag = std::min(lag, headroom.getValueAsDouble());
   Value limit = BroadcastOp::create(b, max.getType(), b.f32(lag));
   Value tooFar =
-      arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, rise, limit);
+      arith::CmpFOp::create(b, arith::CmpFPredicate::UGT, rise, limit);
   Value lagging =
       arith::SelectOp::create(b, tooFar, max.getCandidate(), max.getPrevious());
   max.replaceAllUsesWith(lagging);

@@ -6,7 +6,8 @@
 include "mlir/IR/EnumAttr.td"
 
 def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "row reduction", [
-    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">]> {
+    I32EnumAttrCase<"Add", 0, "add">, I32EnumAttrCase<"Max", 1, "max">,
+    I32EnumAttrCase<"MaxOrNan", 2, "max_or_nan">]> {
   let cppNamespace = "::mlir::fa4::tile";
 }
 

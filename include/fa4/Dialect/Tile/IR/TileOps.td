@@ -298,7 +298,7 @@ def Tile_ReduceOp : Tile_AnchorOp<"reduce", [Pure]> {
   let description = [{
     A result of rank 2 holds partial results: with W columns, column `c`
     combines the source's columns `c`, `c + W`, and so on. Those need no
-    exchange between threads.
+    exchange between threads. `max` ignores NaN.
   }];
   let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_ReduceKind:$kind,
                        Tile_F32:$source);
@@ -449,7 +449,7 @@ def Tile_RunningMaxOp : Tile_Op<"running_max", [Pure,
   let description = [{
     `max(previous, candidate)`, of exponents. The reference only prevents
     overflow, so a rewrite may let it fall somewhat short of the maximum: by
-    at most `headroom`, if that is given.
+    at most `headroom`, if that is given. A NaN candidate is taken.
   }];
   let arguments = (ins Tile_F32Rows:$previous, Tile_F32Rows:$candidate,
                        OptionalAttr<F32Attr>:$headroom);
@@ -462,7 +462,8 @@ def Tile_Exp2PolynomialOp : Tile_Op<"exp2_polynomial", [Pure,
   let summary = "2^x without the special-function unit, for x below 128";
   let description = [{
     With `f = x - floor(x)`, the result is
-    `2^floor(x) * (1 + c[0] f + c[1] f^2 + ...)`. It is 0 from -127 down.
+    `2^floor(x) * (1 + c[0] f + c[1] f^2 + ...)`. It is 0 from -127 down, and the
+    largest f32 for a NaN.
   }];
   let arguments = (ins Tile_F32:$source,
                        ConfinedAttr<DenseF32ArrayAttr,

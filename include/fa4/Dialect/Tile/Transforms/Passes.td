@@ -47,7 +47,8 @@ def EmulateExp2Pass : TilePass<"emulate-exp2"> {
     %p = fa4_tile.blend %fast, %poly [4, 12]
     ```
 
-    so that the FMA pipe takes load off the special-function unit.
+    so that the FMA pipe takes load off the special-function unit. The polynomial
+    loses a NaN, so maxima become `max_or_nan`, and carry it to the whole row.
   }];
 }
 
