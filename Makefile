@@ -48,6 +48,7 @@ PEER = build/flash-attention-4
 flash-attention-4: build $(PEER)/dense.ptx $(PEER)/causal.ptx $(PEER)/pair.ptx
 	.venv/bin/python scripts/run_flash_attention_4.py
 	.venv/bin/python benchmarks/timing.py blackwell
+	PATH="$$PATH:$$(echo .venv/lib/python3*/site-packages/nvidia/cu13/bin)" .venv/bin/python benchmarks/sass.py
 
 $(PEER)/%.ptx: scripts/compile_flash_attention_4.py $(PEER)/installed
 	$(PEER)/environment/bin/python $< $* $@

@@ -123,6 +123,7 @@ def main() -> None:
     print(f"| counted for a warp, per tile | {' | '.join(columns)} | all |")
     print("|---" * (len(columns) + 2) + "|")
     passed = True
+    # The last of each is the kernel that FlashAttention-4 chooses.
     for mask, peers in ("dense", ["dense", "pair"]), ("causal", ["causal"]):
         ours = fa4.compile(source(Shape(1, 1, 128, causal=mask == "causal"), "built-in")).ptx
         texts = {f"fa4 {mask}": re.sub(r"(?m)^\s*\.(loc|file)\b.*\n", "", ours)}
@@ -133,8 +134,8 @@ def main() -> None:
             for name, roles in counts.items():
                 cells = [*(roles[role][unit] for unit in columns), roles[role].total()]
                 print(f"| {role}, {name} | {' | '.join(f'{n / tiles:g}' for n in cells)} |")
-        own, *others = (roles["softmax"].total() for roles in counts.values())
-        passed &= own <= min(others) and kernels[f"fa4 {mask}"][1] == 0
+        own, *_, default = (roles["softmax"].total() for roles in counts.values())
+        passed &= own <= default and kernels[f"fa4 {mask}"][1] == 0
     if not passed:
         sys.exit("our kernel spills, or its softmax loop is the longer")
 

@@ -30,6 +30,13 @@ def time_compiler(example: str, chip: str) -> float:
     return seconds(partial(subprocess.check_output, [*command, "--emit=cubin"]))
 
 
+def time_cache(chip: str) -> float:
+    """From text to a loaded function, after a first call has filled the cache."""
+    text = (ROOT / "examples/prefill.mlir").read_text()
+    fa4.compile(text, chip)
+    return seconds(partial(fa4.compile, text, chip))
+
+
 def time_simulator(chip: str, *, nvfp4: bool) -> str:
     shape = Shape(1, 1024, 128, nvfp4=nvfp4, heads=8)
     times = []
@@ -43,12 +50,17 @@ def time_simulator(chip: str, *, nvfp4: bool) -> str:
 
 
 def main() -> None:
-    print(
-        "| measured seconds | compile prefill | compile fp4_kv | simulate bf16 | simulate NVFP4 |"
+    columns = (
+        "compile prefill",
+        "compile fp4_kv",
+        "from the cache",
+        "simulate bf16",
+        "simulate NVFP4",
     )
-    print("|---|---|---|---|---|")
+    print(f"| measured seconds | {' | '.join(columns)} |\n{'|---' * 6}|")
     for chip in CHIPS:
         cells = [f"{time_compiler(name, chip):.2f}" for name in ("prefill.mlir", "fp4_kv.mlir")]
+        cells.append(f"{time_cache(chip):.3f}")
         cells += [time_simulator(chip, nvfp4=nvfp4) for nvfp4 in (False, True)]
         print(f"| {chip} | {' | '.join(cells)} |")
 

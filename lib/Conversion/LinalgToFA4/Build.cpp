@@ -2,6 +2,8 @@
 
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Support/ScalarBuilder.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -81,6 +83,10 @@ private:
   Value capture(Value x) {
     if (isa<TensorType>(x.getType()))
       return x;
+    if (x.getType().isIndex())
+      return arith::IndexCastOp::create(
+          b, x.getType(),
+          capture(arith::IndexCastOp::create(outside, b.getI64Type(), x)));
     Value tensor = tensor::FromElementsOp::create(
         outside, RankedTensorType::get({}, x.getType()), x);
     return tensor::ExtractOp::create(b, tensor, ValueRange());
@@ -112,6 +118,13 @@ private:
           Value value = build(operand);
           return widens ? convert(value, b.getF32Type()) : value;
         });
+    if (auto apply = dyn_cast<affine::AffineApplyOp>(x.getOp())) {
+      AffineMap map = apply.getAffineMap();
+      return affine::expandAffineExpr(
+          b, b.getLoc(), map.getResult(0),
+          ArrayRef(operands).take_front(map.getNumDims()),
+          ArrayRef(operands).drop_front(map.getNumDims()));
+    }
     Operation *copy = b.clone(*x.getOp());
     copy->setOperands(operands);
     if (widens)

@@ -38,12 +38,25 @@ static bool hasPlainMaps(linalg::LinalgOp op) {
   });
 }
 
+const Index *Element::getCounter() const {
+  if (auto index = dyn_cast_if_present<linalg::IndexOp>(getOp());
+      index && frame)
+    return &frame->loops[index.getDim()];
+  auto argument = dyn_cast_if_present<BlockArgument>(scalar);
+  return argument && frame && !frame->op
+             ? &frame->loops[argument.getArgNumber()]
+             : nullptr;
+}
+
 Frame *Reader::enter(OpResult result, ArrayRef<Index> at) {
+  if (auto generate = dyn_cast<tensor::GenerateOp>(result.getOwner()))
+    return &frames.emplace_back(
+        Frame{nullptr, &generate.getBody().front(), llvm::to_vector(at)});
   auto op = dyn_cast<linalg::LinalgOp>(result.getOwner());
   if (!op || !hasPlainMaps(op))
     return nullptr;
-  Frame &frame =
-      frames.emplace_back(Frame{op, SmallVector<Index>(op.getNumLoops())});
+  Frame &frame = frames.emplace_back(
+      Frame{op, op.getBlock(), SmallVector<Index>(op.getNumLoops())});
   // A parallel loop that the result lacked would overwrite it, and a reduction
   // that it had would reduce nothing.
   SmallVector<utils::IteratorType> kinds(op.getNumLoops(),
@@ -58,8 +71,12 @@ Frame *Reader::enter(OpResult result, ArrayRef<Index> at) {
   return kinds == op.getIteratorTypesArray() ? &frame : nullptr;
 }
 
+static bool reduces(Frame *frame) {
+  return frame->op && frame->op.getNumReductionLoops() > 0;
+}
+
 static Value getYielded(Frame *frame, Value result) {
-  return frame->op.getBlock()->getTerminator()->getOperand(
+  return frame->body->getTerminator()->getOperand(
       cast<OpResult>(result).getResultNumber());
 }
 
@@ -106,7 +123,7 @@ Element Reader::read(Value tensor, SmallVector<Index> at) {
   }
 
   Frame *frame = enter(cast<OpResult>(tensor), at);
-  if (!frame || frame->op.getNumReductionLoops() > 0)
+  if (!frame || reduces(frame))
     return stored;
   Element source = follow(getYielded(frame, tensor), frame);
   return source.tensor ? source
@@ -115,13 +132,13 @@ Element Reader::read(Value tensor, SmallVector<Index> at) {
 
 Element Reader::follow(Value scalar, Frame *frame) {
   ++steps;
-  if (!frame || scalar.getParentBlock() != frame->op.getBlock())
+  if (!frame || scalar.getParentBlock() != frame->body)
     return {nullptr, {}, scalar, nullptr};
   auto argument = dyn_cast<BlockArgument>(scalar);
-  OpOperand *operand =
-      argument ? frame->op.getMatchingOpOperand(argument) : nullptr;
-  if (!operand ||
-      (frame->op.isDpsInit(operand) && frame->op.getNumReductionLoops() > 0))
+  OpOperand *operand = argument && frame->op
+                           ? frame->op.getMatchingOpOperand(argument)
+                           : nullptr;
+  if (!operand || (frame->op.isDpsInit(operand) && reduces(frame)))
     return {nullptr, {}, scalar, frame};
   if (!isa<ShapedType>(operand->get().getType()))
     return follow(operand->get(), nullptr);
@@ -149,7 +166,7 @@ std::optional<Reduction> Reader::getReduction(const Element &x,
                                               const Index *over) {
   auto result = x.scalar ? nullptr : dyn_cast<OpResult>(x.tensor);
   Frame *frame = result ? enter(result, x.at) : nullptr;
-  if (!frame || frame->op.getNumReductionLoops() == 0)
+  if (!frame || !reduces(frame))
     return std::nullopt;
   OpOperand *init = frame->op.getDpsInitOperand(result.getResultNumber());
   Value running = frame->op.getMatchingBlockArgument(init);
@@ -243,10 +260,8 @@ bool Reader::isEqual(const Element &x, const Element &y) {
       a->getNumOperands() != b->getNumOperands() || a->getNumResults() != 1 ||
       a->getNumRegions() > 0 || !isMemoryEffectFree(a))
     return false;
-  if (auto index = dyn_cast<linalg::IndexOp>(a))
-    return x.frame && y.frame &&
-           isSame(x.frame->loops[index.getDim()],
-                  y.frame->loops[index.getDim()]);
+  if (isa<linalg::IndexOp>(a))
+    return x.frame && y.frame && isSame(*x.getCounter(), *y.getCounter());
   return llvm::all_of(llvm::seq(a->getNumOperands()), [&](unsigned number) {
     return isEqual(getOperand(x, number), getOperand(y, number));
   });

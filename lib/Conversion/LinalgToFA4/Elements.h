@@ -8,9 +8,10 @@
 
 namespace mlir::fa4::raising {
 
-/// One iteration of a linalg op.
+/// One iteration of a linalg op or, if that is null, of a `tensor.generate`.
 struct Frame {
   linalg::LinalgOp op;
+  Block *body;
   SmallVector<Index> loops;
 };
 
@@ -27,6 +28,8 @@ struct Element {
     return getElementTypeOrSelf(tensor ? tensor : scalar);
   }
   Operation *getOp() const { return scalar ? scalar.getDefiningOp() : nullptr; }
+  /// Null unless it is a counter of `frame`.
+  const Index *getCounter() const;
   template <typename... Ops>
   bool is() const {
     return isa_and_nonnull<Ops...>(getOp());

@@ -1,6 +1,7 @@
 #include "Match.h"
 
 #include "fa4/Dialect/FA4/IR/FA4.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -13,8 +14,11 @@ constexpr int64_t kMaxDim = 256, kDimMultiple = 8;
 
 static bool isHalf(Type type) { return isa<BFloat16Type, Float16Type>(type); }
 
-/// Regions have `math` only in f32, to which 16 bits can be widened.
+/// Regions have `math` only in f32, to which 16 bits can be widened, and take
+/// affine maps as arithmetic.
 static bool fitsRegion(Operation *op) {
+  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
+    return apply.getAffineMap().getResult(0).isPureAffine();
   if (op->getNumResults() != 1 || op->getNumRegions() > 0)
     return false;
   OwningOpRef<Operation *> copy = op->clone();
@@ -34,15 +38,25 @@ public:
         cast<ShapedType>(output.getType()).getShape(),
         [&](int64_t size) { return reader.digits.count(size); });
     found.output = {output, at};
-    std::optional<Product> product = getProduct(reader.read(output, at));
-    if (!product)
+    // The division of the softmax may come after the product.
+    Element result = reader.skipCasts(reader.read(output, at));
+    bool dividesLate = result.is<arith::DivFOp>();
+    std::optional<Product> product =
+        getProduct(dividesLate ? getOperand(result, 0) : result);
+    if (!product || !product->startsFromZero)
       return refuse(
           "the product with the softmax is not a sum of products from zero");
     found.column = product->over;
-    for (size_t own : {0, 1})
-      if (std::optional<Element> score = matchWeights(product->factors[own]))
+    if (found.column.empty())
+      return refuse("there is only one key");
+    for (size_t own : {0, 1}) {
+      Element weight = reader.skipCasts(product->factors[own]);
+      if (std::optional<Element> score =
+              dividesLate ? matchQuotient(weight, getOperand(result, 1))
+                          : matchWeights(weight))
         return matchValue(product->factors[1 - own], product->loops) &&
                matchScore(*score);
+    }
     return refuse(
         "the softmax is changed before the product, as by dropout, or is not "
         "the usual exp(s - max) / sum");
@@ -57,6 +71,7 @@ private:
     Element factors[2];
     Index over;
     SmallVector<Index> loops;
+    bool startsFromZero;
   };
 
   template <typename... Args>
@@ -68,13 +83,14 @@ private:
 
   std::optional<Product> getProduct(Element x) {
     x = reader.skipCasts(x);
-    std::optional<Reduction> sum = reader.getSum(x);
+    std::optional<Reduction> sum = reader.getReduction(x);
     Element term = sum ? reader.skipCasts(sum->term) : Element();
-    if (!term.is<arith::MulFOp>())
+    if (!term.is<arith::MulFOp>() || !isa<arith::AddFOp>(sum->combiner))
       return std::nullopt;
     return Product{{reader.getOperand(term, 0), reader.getOperand(term, 1)},
                    sum->over,
-                   x.at};
+                   x.at,
+                   reader.getFloat(sum->start) == 0};
   }
 
   Element getOperand(const Element &x, unsigned number) {
@@ -87,8 +103,7 @@ private:
   }
 
   /// The score, if `x` is its softmax over the keys.
-  std::optional<Element> matchWeights(Element x) {
-    x = reader.skipCasts(x);
+  std::optional<Element> matchWeights(const Element &x) {
     if (x.is<arith::SelectOp>() && reader.getFloat(getOperand(x, 1)) == 0) {
       std::optional<Element> score = matchSoftmax(getOperand(x, 2));
       return score && saysAllHidden(getOperand(x, 0), *score) ? score
@@ -170,7 +185,11 @@ private:
       }
       x = reader.getOperand(x, own);
     }
-    if (!stored)
+    if (!stored && isHalf(x.getType()))
+      refuse("the {0} is computed inside the product; raise before fusing "
+             "elementwise ops",
+             name);
+    else if (!stored)
       refuse(
           "expected the {0} to be a tensor of 'bf16' or 'f16', but got '{1}'",
           name, x.getType());
@@ -207,15 +226,26 @@ private:
     return true;
   }
 
+  /// What the product starts from is a bias.
+  std::optional<Formula> describeProduct(const Element &x) {
+    Formula product{Dot{1}, x.getType(), {}};
+    std::optional<Reduction> sum = reader.getReduction(x);
+    if (sum && reader.getFloat(sum->start) == 0)
+      return product;
+    std::optional<Formula> bias = sum ? describe(sum->start) : std::nullopt;
+    return bias ? std::optional(Formula::apply(sum->combiner, {product, *bias}))
+                : std::nullopt;
+  }
+
   /// Captures the tensors whose elements a region could not compute.
   std::optional<Formula> describe(const Element &x) {
     Operation *op = x.getOp();
     if (TypedAttr constant = op ? nullptr : reader.getConstant(x))
       return Formula{constant, x.getType(), {}};
     if (!x.scalar && (found.product ? reader.isEqual(x, dot) : matchProduct(x)))
-      return Formula{Dot{1}, x.getType(), {}};
-    if (auto index = dyn_cast_if_present<linalg::IndexOp>(op); index && x.frame)
-      return Formula{x.frame->loops[index.getDim()], x.getType(), {}};
+      return describeProduct(x);
+    if (const Index *counter = x.getCounter())
+      return Formula{*counter, x.getType(), {}};
     if (op && !reader.isExhausted() && fitsRegion(op)) {
       std::vector<Formula> operands;
       for (unsigned number : llvm::seq(op->getNumOperands()))
@@ -230,8 +260,9 @@ private:
     Type type = x.getType();
     if (x.scalar && !x.frame && isa<RankedTensorType>(x.scalar.getType()))
       return Formula{x.scalar, x.scalar.getType(), {}};
-    if (type.isIndex() || !isRegionScalar(type))
-      return std::nullopt;
+    if ((x.tensor && type.isIndex()) || !isRegionScalar(type))
+      return refuse("a score_mod cannot read a tensor of '{0}'", type),
+             std::nullopt;
     if (x.tensor)
       return Formula{Captured{x.tensor, x.at}, type, {}};
     return x.frame ? std::nullopt : std::optional(Formula{x.scalar, type, {}});

@@ -50,10 +50,13 @@ static SetVector<Operation *> getProducers(Operation *op) {
 
 /// Whether a product is worth a remark if it turns out not to be attention.
 static bool followsSoftmax(Operation *product) {
+  auto isTotal = [](Operation *op) {
+    return reduces(op) && !isProduct(op) &&
+           llvm::any_of(getProducers(op), computes<math::ExpOp>);
+  };
   return llvm::any_of(getProducers(product), [&](Operation *op) {
-    if (op == product || !reduces(op))
-      return isa<linalg::SoftmaxOp>(op);
-    return llvm::any_of(getProducers(op), computes<math::ExpOp>);
+    return isa<linalg::SoftmaxOp>(op) || isTotal(op) ||
+           (computes<math::ExpOp>(op) && llvm::any_of(op->getUsers(), isTotal));
   });
 }
 
@@ -74,6 +77,11 @@ static bool onlyMovesOrRounds(Operation *op) {
                       [](AffineMap map) { return map.isPermutation(); });
 }
 
+static bool divides(Operation *op) {
+  return computes<arith::DivFOp>(op) && !reduces(op) &&
+         op->getNumResults() == 1;
+}
+
 /// The product's result, and each later form of it that is its only use.
 static SmallVector<Value> getOutputs(Operation *product) {
   SmallVector<Value> outputs = {product->getResult(0)};
@@ -83,7 +91,8 @@ static SmallVector<Value> getOutputs(Operation *product) {
         [](OpOperand *use) { return !isa<tensor::DimOp>(use->getOwner()); });
     if (uses.size() != 1 || uses[0]->getOperandNumber() != 0 ||
         uses[0]->getOwner()->getBlock() != product->getBlock() ||
-        !onlyMovesOrRounds(uses[0]->getOwner()) ||
+        !(onlyMovesOrRounds(uses[0]->getOwner()) ||
+          divides(uses[0]->getOwner())) ||
         !isa<RankedTensorType>(uses[0]->getOwner()->getResult(0).getType()))
       return outputs;
     outputs.push_back(uses[0]->getOwner()->getResult(0));

@@ -158,3 +158,42 @@ func.func @shifted(%q: tensor<16x24xf16>, %k: tensor<40x16xf16>, %v: tensor<8x40
   %o = linalg.matmul ins(%v, %p : tensor<8x40xf16>, !s) outs(%none : tensor<8x24xf32>) -> tensor<8x24xf32>
   return %o : tensor<8x24xf32>
 }
+
+// -----
+
+// The product starts from a bias, a generated mask has an offset, and the division comes last.
+!s = tensor<24x40xf32>
+!o = tensor<24x8xf32>
+
+// CHECK-LABEL: @late
+// CHECK-NOT:   tensor.generate
+// CHECK:       fa4.attention
+// CHECK-SAME:    score_mod
+// CHECK:       tensor.extract %arg3
+// CHECK:       mask_mod
+// CHECK:       arith.cmpi sle
+func.func @late(%q: tensor<24x16xf16>, %k: tensor<16x40xf16>, %v: tensor<40x8xf16>, %bias: !s) -> !o {
+  %past = scf.execute_region -> index {
+    %count = arith.constant 5 : index
+    scf.yield %count : index
+  }
+  %mask = tensor.generate {
+  ^bb0(%i: index, %j: index):
+    %zero = arith.constant 0.0 : f32
+    %hidden = arith.constant 0xFF800000 : f32
+    %position = affine.apply affine_map<(i, past) -> (i + past)>(%i, %past)
+    %keep = arith.cmpi sle, %j, %position : index
+    %term = arith.select %keep, %zero, %hidden : f32
+    tensor.yield %term : f32
+  } : !s
+  %dots = linalg.matmul ins(%q, %k : tensor<24x16xf16>, tensor<16x40xf16>) outs(%bias : !s) -> !s
+  %s = linalg.add ins(%dots, %mask : !s, !s) outs(%mask : !s) -> !s
+  %powers = linalg.exp ins(%s : !s) outs(%s : !s) -> !s
+  %nothing = arith.constant dense<0.0> : tensor<24xf32>
+  %sums = linalg.reduce { arith.addf } ins(%powers : !s) outs(%nothing : tensor<24xf32>) dimensions = [1]
+  %none = arith.constant dense<0.0> : !o
+  %weighted = linalg.matmul ins(%powers, %v : !s, tensor<40x8xf16>) outs(%none : !o) -> !o
+  %spread = linalg.broadcast ins(%sums : tensor<24xf32>) outs(%none : !o) dimensions = [1]
+  %o = linalg.div ins(%weighted, %spread : !o, !o) outs(%none : !o) -> !o
+  return %o : !o
+}

@@ -38,3 +38,16 @@ func.func @fused(%q: !x, %codes: !codes, %global: tensor<f32>, %code: f8E4M3FN) 
   %o = fa4.attention %q, %kv, %kv : (!x, !x, !x) -> !x
   return %o, %changed : !x, !codes
 }
+
+// The values are changed in place, so the codes no longer stand for them.
+// CHECK-LABEL: @changed
+// CHECK:       %[[KV:.*]] = fa4.on_buffers %arg1, %arg2
+// CHECK:       memref.store %arg3, %[[KV]]
+// CHECK-NEXT:  fa4.on_buffers %arg0, %[[KV]] :
+func.func @changed(%q: !x, %codes: !codes, %global: tensor<f32>, %value: bf16) -> !x {
+  %c0 = arith.constant 0 : index
+  %old = fa4.dequantize %codes, %global : (!codes, tensor<f32>) -> !x
+  %kv = tensor.insert %value into %old[%c0, %c0, %c0, %c0] : !x
+  %o = fa4.attention %q, %kv, %kv : (!x, !x, !x) -> !x
+  return %o : !x
+}

@@ -30,12 +30,13 @@ func.func @needed(%x: !x) -> !lse {
   return %lse : !lse
 }
 
+// The key's batch is not the query's, so this is never run, but it must stay valid.
 // CHECK-LABEL: @casts
-// CHECK-NEXT:  %[[BIAS:.*]] = tensor.cast %arg2
-// CHECK-NEXT:  fa4.attention %arg0, %arg1, %arg1 bias(%[[BIAS]])
-func.func @casts(%q: tensor<?x1x4x64xbf16>, %kv: !x, %bias: tensor<1xf32>) -> !x {
-  %any = tensor.cast %q : tensor<?x1x4x64xbf16> to !x
-  %keyed = tensor.cast %bias : tensor<1xf32> to tensor<?xf32>
-  %o = fa4.attention %any, %kv, %kv bias(%keyed) : (!x, !x, !x, tensor<?xf32>) -> !x
+// CHECK-NEXT:  %[[KEY:.*]] = tensor.cast %arg1
+// CHECK-NEXT:  fa4.attention %arg0, %[[KEY]], %arg2
+func.func @casts(%q: tensor<1x1x4x64xbf16>, %k: tensor<2x?x4x64xbf16>, %v: !x) -> !x {
+  %query = tensor.cast %q : tensor<1x1x4x64xbf16> to !x
+  %key = tensor.cast %k : tensor<2x?x4x64xbf16> to !x
+  %o = fa4.attention %query, %key, %v : (!x, !x, !x) -> !x
   return %o : !x
 }

@@ -46,7 +46,7 @@ def check(module, arrays):
     return raised
 
 
-@pytest.mark.parametrize("number", range(5))
+@pytest.mark.parametrize("number", range(6))
 def test_hand_written(number):
     module = pipe(["fa4-opt"], HAND_WRITTEN.read_text().split("// -----")[number])
     rng, arrays = np.random.default_rng(number), []

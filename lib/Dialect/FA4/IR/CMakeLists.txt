@@ -1,3 +1,3 @@
 fa4_add_library(FA4Dialect
-  LINK_LIBS MLIRArithDialect MLIRIR MLIRMathDialect MLIRSideEffectInterfaces
-  MLIRTensorDialect)
+  LINK_LIBS MLIRArithDialect MLIRControlFlowInterfaces MLIRIR MLIRMathDialect
+  MLIRSideEffectInterfaces MLIRTensorDialect)

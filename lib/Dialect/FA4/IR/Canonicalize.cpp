@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -37,15 +38,40 @@ static LogicalResult dropUnneeded(AttentionOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-/// Takes the query, key and value from before casts that forget extents. In a
-/// bias or a mask, a static 1 would start to broadcast.
+/// Whether the op would verify with `type` for `operand`. It may be in a branch
+/// that only other shapes take.
+static bool agrees(AttentionOp op, OpOperand &operand, Type type) {
+  SmallVector<Type> types(op->getOperandTypes());
+  types[operand.getOperandNumber()] = type;
+  SmallVector<int64_t> batches, queries, keys;
+  for (auto [index, own] : llvm::enumerate(types)) {
+    ArrayRef<int64_t> shape = cast<ShapedType>(own).getShape();
+    batches.push_back(shape[AttentionOp::kBatchAxis]);
+    (index == 0 ? queries : keys).push_back(shape[AttentionOp::kTokenAxis]);
+  }
+  for (Value result : op->getResults()) {
+    ArrayRef<int64_t> shape = cast<ShapedType>(result.getType()).getShape();
+    batches.push_back(shape.front());
+    queries.push_back(result == op.getLse() ? shape.back()
+                                            : shape[AttentionOp::kTokenAxis]);
+  }
+  return succeeded(verifyCompatibleDims(batches)) &&
+         succeeded(verifyCompatibleDims(queries)) &&
+         succeeded(verifyCompatibleDims(keys));
+}
+
+/// Takes the operands from before casts that forget extents.
 static LogicalResult foldCasts(AttentionOp op, PatternRewriter &rewriter) {
+  // These have other axes, and in a bias a static 1 would start to broadcast.
+  if (!op.getExtras().empty())
+    return failure();
   bool changed = false;
-  for (OpOperand &operand : op->getOpOperands().take_front(3)) {
+  for (OpOperand &operand : op->getOpOperands()) {
     auto cast = operand.get().getDefiningOp<tensor::CastOp>();
     // Fusing would change what a dequantized operand means.
     if (!tensor::canFoldIntoConsumerOp(cast) ||
-        cast.getSource().getDefiningOp<DequantizeOp>())
+        cast.getSource().getDefiningOp<DequantizeOp>() ||
+        !agrees(op, operand, cast.getSource().getType()))
       continue;
     rewriter.modifyOpInPlace(op, [&] { operand.set(cast.getSource()); });
     changed = true;

@@ -1,4 +1,4 @@
-// Verifies `fa4.on_buffers`.
+// The verifier and the control flow of `fa4.on_buffers`.
 
 #include "fa4/Dialect/FA4/IR/FA4.h"
 
@@ -33,4 +33,18 @@ LogicalResult OnBuffersOp::verifyRegions() {
                                        body.getArgumentTypes())) &&
                  succeeded(verifyPairs(*this, "result", getResultTypes(),
                                        body.back().getOperandTypes())));
+}
+
+/// The body runs once. No value enters or leaves it as it is.
+void OnBuffersOp::getSuccessorRegions(
+    RegionBranchPoint point, SmallVectorImpl<RegionSuccessor> &regions) {
+  if (point.isParent())
+    regions.emplace_back(&getBody());
+  else
+    regions.emplace_back(getOperation(), getResults().take_front(0));
+}
+
+MutableOperandRange
+fa4::ReturnOp::getMutableSuccessorOperands(RegionSuccessor) {
+  return {*this, /*start=*/0, /*length=*/0};
 }

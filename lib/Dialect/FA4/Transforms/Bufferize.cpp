@@ -2,6 +2,8 @@
 
 #include "fa4/Dialect/FA4/Transforms/Interfaces.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Bufferization/IR/BufferDeallocationOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -73,6 +75,21 @@ struct Model : BufferizableOpInterface::ExternalModel<Model<Op>, Op> {
     return success();
   }
 };
+
+struct OwnsResults
+    : BufferDeallocationOpInterface::ExternalModel<OwnsResults, OnBuffersOp> {
+  FailureOr<Operation *> process(Operation *op, DeallocationState &state,
+                                 const DeallocationOptions &) const {
+    OpBuilder b(op);
+    Value owned =
+        arith::ConstantOp::create(b, op->getLoc(), b.getBoolAttr(true));
+    for (Value result : op->getResults()) {
+      state.updateOwnership(result, owned);
+      state.addMemrefToDeallocate(result, op->getBlock());
+    }
+    return op;
+  }
+};
 } // namespace
 
 template <typename... Ops>
@@ -87,5 +104,6 @@ void fa4::registerBufferizationModels(DialectRegistry &registry) {
         attach<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp,
                QuantizeOp, DequantizeOp, AppendOp, MeanOp, ProjectOp, ShiftOp,
                OnBuffersOp, fa4::ReturnOp>(context);
+        OnBuffersOp::attachInterface<OwnsResults>(*context);
       });
 }

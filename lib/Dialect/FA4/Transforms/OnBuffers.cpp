@@ -75,6 +75,9 @@ private:
     Value buffer = isa<TensorType>(value.getType()) ? getBuffer(value) : value;
     auto earlier =
         buffer && fuses ? buffer.getDefiningOp<OnBuffersOp>() : nullptr;
+    // Any later tensor in that buffer has been changed in place.
+    if (earlier && earlier->getNextNode() != value.getDefiningOp())
+      earlier = nullptr;
     auto op = earlier
                   ? dyn_cast<DequantizeOp>(earlier.getBody().front().front())
                   : nullptr;

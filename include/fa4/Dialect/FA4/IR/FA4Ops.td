@@ -4,6 +4,7 @@
 #define FA4_DIALECT_FA4_IR_FA4OPS_TD
 
 include "fa4/Dialect/FA4/IR/FA4Dialect.td"
+include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
@@ -695,7 +696,8 @@ def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
   let hasVerifier = 1;
 }
 
-def FA4_OnBuffersOp : FA4_Op<"on_buffers", [IsolatedFromAbove]> {
+def FA4_OnBuffersOp : FA4_Op<"on_buffers", [IsolatedFromAbove,
+    DeclareOpInterfaceMethods<RegionBranchOpInterface>]> {
   let summary = "Runs fa4 ops on the contents of buffers";
   let description = [{
     What `--one-shot-bufferize` makes of the other ops. The body gets each
@@ -718,7 +720,8 @@ def FA4_OnBuffersOp : FA4_Op<"on_buffers", [IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
-def FA4_ReturnOp : FA4_Op<"return", [Pure, Terminator, HasParent<"OnBuffersOp">]> {
+def FA4_ReturnOp : FA4_Op<"return", [Pure, Terminator, HasParent<"OnBuffersOp">,
+    DeclareOpInterfaceMethods<RegionBranchTerminatorOpInterface>]> {
   let summary = "Gives the results of `fa4.on_buffers`";
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
