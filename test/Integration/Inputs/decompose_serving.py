@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import reference
-from programs import BF16, E2M1, E4M3, Program, attention, tensor_type
+from decompose_on_cpu import attention
+from programs import BF16, E2M1, E4M3, Program, tensor_type
 
 HEADS, KV_HEADS, DIM, PAGE = 4, 2, 32, 16
 
