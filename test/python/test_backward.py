@@ -95,6 +95,11 @@ def test_dims_and_options(device, dim, dim_v, dtype, options):
     check(device, *qkv, **options)
 
 
+@pytest.mark.parametrize("dim", [16, 24, 32, 48, 56, 80, 88, 96, 104, 112, 120])
+def test_the_other_dims(device, dim):
+    check(device, *random_qkv(1, 140, 150, dim=dim))
+
+
 def test_data_mask_with_rows_that_see_no_key(device):
     qkv = random_qkv(2, 192, 270, dim=64)
     mask = np.random.default_rng(0).random((2, 1, 192, 270)) < 0.6
