@@ -12,7 +12,7 @@ import torch
 
 import fa4_mlir as fa4
 from caches import describe_gpu
-from forward import TOKENS, WIDTH, cudnn, milliseconds
+from forward import TOKENS, WIDTH, cudnn, extra_bytes, milliseconds
 
 DIMS = 128, 64
 
@@ -29,19 +29,6 @@ def deterministically(call: Callable[[], Tensors]) -> Tensors:
         return call()
     finally:
         torch.use_deterministic_algorithms(False)
-
-
-def extra_bytes(call: Callable[[], Tensors]) -> int:
-    """Device memory that a warmed call takes beyond its results, from PyTorch or the driver."""
-
-    def outside_pytorch() -> int:
-        free, total = torch.cuda.mem_get_info()
-        return int(total - free - torch.cuda.memory_reserved())
-
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated() + outside_pytorch()
-    results = sum(x.nbytes for x in call())
-    return int(torch.cuda.max_memory_allocated() + outside_pytorch() - before - results)
 
 
 def run_case(dim: int, length: int, *, causal: bool) -> float:

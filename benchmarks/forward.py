@@ -39,8 +39,8 @@ def milliseconds(*calls: Callable[[], object]) -> list[float]:
     return [statistics.median(times) for times in rounds]
 
 
-def extra_bytes(call: Callable[[], torch.Tensor]) -> int:
-    """Device memory that a warmed call takes beyond its output, from PyTorch or the driver."""
+def extra_bytes(call: Callable[[], torch.Tensor | tuple[torch.Tensor, ...]]) -> int:
+    """Device memory that a warmed call takes beyond its results, from PyTorch or the driver."""
 
     def outside_pytorch() -> int:
         free, total = torch.cuda.mem_get_info()
@@ -49,7 +49,8 @@ def extra_bytes(call: Callable[[], torch.Tensor]) -> int:
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated() + outside_pytorch()
     out = call()
-    return torch.cuda.max_memory_allocated() + outside_pytorch() - before - out.nbytes
+    results = sum(x.nbytes for x in out) if isinstance(out, tuple) else out.nbytes
+    return torch.cuda.max_memory_allocated() + outside_pytorch() - before - results
 
 
 def random_nvfp4(like: torch.Tensor) -> fa4.QuantizedTensor:

@@ -10,6 +10,7 @@ import fa4_mlir as fa4
 
 from .._arguments import flag
 from .._backward import check_differentiable
+from .._kinds import needs_gradient
 from ._ring import Ring
 from ._zigzag import visible_block
 
@@ -51,7 +52,7 @@ def attention(
             "q and k must have the same even number of tokens if causal, as `shard` gives, "
             f"got {q.shape[1]} and {k.shape[1]}"
         )
-    if torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v)):
+    if needs_gradient(q, k, v):
         check_differentiable(q, k, v, (None,) * 4)
     scores = {"scale": scale, "softcap": softcap}
     out: torch.Tensor = _RingAttention.apply(q, k, v, Ring(group), causal, scores)  # type: ignore[no-untyped-call, unused-ignore]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 
+from .._kinds import needs_gradient
 from ._ring import Ring
 
 
@@ -39,7 +40,7 @@ def unshard(
     """The whole sequence on every rank, from each one's shard. It has no gradient."""
     ring = Ring(group)
     _split(x, dim, 2)
-    if x.requires_grad and torch.is_grad_enabled():
+    if needs_gradient(x):
         raise ValueError(
             "x must not require grad, got one that does; detach it, or take the loss on the shard"
         )

@@ -10,6 +10,7 @@ from transformers.cache_utils import CacheLayerMixin
 
 import fa4_mlir as fa4
 
+from .._kinds import needs_gradient
 from ._opaque import Opaque
 
 _BLOCK = 16
@@ -99,7 +100,7 @@ class Nvfp4Layer(CacheLayerMixin):  # type: ignore[misc, no-untyped-call, unused
 
     def _check(self, key_states: torch.Tensor, value_states: torch.Tensor) -> None:
         for name, x in ("key_states", key_states), ("value_states", value_states):
-            if x.requires_grad and torch.is_grad_enabled():
+            if needs_gradient(x):
                 raise ValueError(
                     f"{name} must not require grad for an Nvfp4Cache, got one that does; "
                     "call the model under torch.no_grad()"
