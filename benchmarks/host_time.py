@@ -26,26 +26,39 @@ def microseconds(call: Callable[[], torch.Tensor]) -> float:
     return (time.perf_counter() - start) / BURST * 1e6
 
 
+def compare(
+    *, causal: bool = False, mask: torch.Tensor | None = None, requires_grad: bool = False
+) -> list[float]:
+    """The times of PyTorch's SDPA, of ours, and of `fa4.attention`."""
+    q, k, v = torch.randn(3, *SHAPE, dtype=torch.bfloat16, device="cuda")
+    q.requires_grad_(requires_grad)
+    heads_first = [x.transpose(1, 2) for x in (q, k, v)]
+    theirs = torch.nn.functional.scaled_dot_product_attention
+    calls = [
+        lambda: theirs(*heads_first, mask, is_causal=causal),
+        lambda: scaled_dot_product_attention(*heads_first, mask, is_causal=causal),
+        lambda: fa4.attention(q, k, v, causal=causal, mask=mask),
+    ]
+    expected, sdpa, plain = (call() for call in calls)
+    for actual in sdpa, plain.transpose(1, 2):
+        torch.testing.assert_close(actual, expected, rtol=2e-2, atol=2e-2)
+    rounds = [[microseconds(call) for call in calls] for _ in range(ROUNDS)]
+    return [median(column) for column in zip(*rounds, strict=True)]
+
+
 def main() -> None:
     if not torch.cuda.is_available():
         raise SystemExit("this benchmark needs a GPU")
-    q, k, v = (torch.randn(SHAPE, dtype=torch.bfloat16, device="cuda") for _ in range(3))
-    heads_first = [x.transpose(1, 2) for x in (q, k, v)]
-    theirs = torch.nn.functional.scaled_dot_product_attention
-    calls = {
-        "PyTorch's SDPA": lambda: theirs(*heads_first, is_causal=True),
-        "fa4's SDPA": lambda: scaled_dot_product_attention(*heads_first, is_causal=True),
-        "fa4.attention": lambda: fa4.attention(q, k, v, causal=True),
+    cases = {
+        "dense": {},
+        "causal": {"causal": True},
+        "a boolean mask": {"mask": torch.rand(SHAPE[1], SHAPE[1], device="cuda") > 0.3},
+        "causal, for autograd": {"causal": True, "requires_grad": True},
     }
-    expected, sdpa, plain = (call() for call in calls.values())
-    for actual in sdpa, plain.transpose(1, 2):
-        torch.testing.assert_close(actual, expected, rtol=2e-2, atol=2e-2)
-
-    rounds = [[microseconds(call) for call in calls.values()] for _ in range(ROUNDS)]
-    times = [median(column) for column in zip(*rounds, strict=True)]
-    print(f"{describe_gpu()}\n\n| Call | Host µs | Over PyTorch's |\n|---|---|---|")
-    for name, spent in zip(calls, times, strict=True):
-        print(f"| {name} | {spent:.1f} | {spent / times[0]:.2f} |")
+    print(f"{describe_gpu()}\n")
+    print("| measured host µs | PyTorch's SDPA | fa4's SDPA | `fa4.attention` |\n|---|---|---|---|")
+    for name, options in cases.items():
+        print(f"| {name} |", *(f"{spent:.1f} |" for spent in compare(**options)))
 
 
 if __name__ == "__main__":

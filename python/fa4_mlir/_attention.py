@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _arguments, _index_checks, _modifiers, _plan_cache, _settings
+from . import _arguments, _index_checks, _modifiers, _plan_cache, _replay, _settings
 from ._arguments import Operand, flag, optional_flag, optional_integer
 from ._formats import lookup_format
 from ._geometry import Geometry
@@ -216,8 +216,17 @@ def attention(
         reads_offset,
     )
     if not watched:
+        replayable = (
+            torch is not None
+            and type(k) is torch.Tensor
+            and kv_lengths is page_table is cu_seqlens_q is cu_seqlens_k is max_seqlen_k is None
+            and request is out is None
+            and not lse
+        )
         # Asking first would add a microsecond to every decode step.
         try:
+            if replayable:
+                return _replay.call(_run_dense, (q, k, v), options)
             return run(q, k, v, indices, out, options, request, max_seqlen_k)
         except NeedsGradientError:
             if not needs_gradient(q, k, v, bias, sinks):
@@ -236,6 +245,10 @@ def attention(
         deterministic=deterministic,
         watched=watched,
     )
+
+
+def _run_dense(q: Any, k: Any, v: Any, *options: Any) -> Any:
+    return run(q, k, v, (None, None, None, None), None, Options(*options), None, None)
 
 
 def run(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 
-from . import _attention, _dynamo_functions, _uncompiled
+from . import _attention, _dynamo_functions, _replay, _uncompiled
 from ._geometry import Geometry
 from ._kinds import view_of
 from ._quantized import storage_of
@@ -18,7 +18,7 @@ from ._torch_operands import join, split
 from ._tracing import TracedMask
 from ._tracing._region import BOOL, Value
 
-for _function in (*_uncompiled.functions, _attention.run):
+for _function in (*_uncompiled.functions, _attention.run, _replay.call):
     set_code_exec_strategy(
         _function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
     )

@@ -118,10 +118,20 @@ class EntryPoint:
         # The workspace depends on the device's number of multiprocessors.
         with _simulator.driver_for(device, self.inputs[0].label):
             _native.check(self._workspace_bytes(*pointers, ctypes.byref(size)))
-        tensors = _dlpack.Tensors([*layouts, *outputs], device or 0)
-        return Plan(self._launch, self, kind, device, layouts, outputs, tensors, size.value)
+        workspace = Layout("uint8", (size.value,), (1,))
+        made = [index for index in range(-len(given), 0) if not given[index]]
+        return Plan(
+            launch=self._launch,
+            owner=self,
+            kind=kind,
+            device=device,
+            layouts=[*layouts, *outputs, workspace],
+            tensors=_dlpack.Tensors([*layouts, *outputs], device or 0),
+            allocators=[(index, kind.allocator(outputs[index], device)) for index in made],
+            workspace=kind.allocator(workspace, device) if size.value else None,
+        )
 
     @staticmethod
     def run(plan: Plan, inputs: Sequence[View], given: Sequence[View | None]) -> list[Any]:
-        addresses = [view.address for view in (*inputs, *given) if view]
+        addresses = [view.address if view else 0 for view in (*inputs, *given)]
         return plan.run(inputs[0].array, addresses, [view and view.array for view in given])

@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
 import ml_dtypes  # noqa: F401  Teaches NumPy the names of the narrow floats.
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from . import _dlpack, _uncompiled
 from ._placeholder import Placeholder, PlaceholderKind
-from ._view import TILE_ALIGNMENT, Kind, View
+from ._view import TILE_ALIGNMENT, Allocator, Kind, Layout, View
 
 _LEGACY_DEFAULT_STREAM = 1
 
@@ -110,9 +110,19 @@ class _Torch(Kind):
         return address
 
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
-        # PyTorch parses separate extents a microsecond faster than a tuple of them.
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=like.device)
+
+    def allocator(self, layout: Layout, device: int | None) -> Allocator:
         torch = self._torch
-        return torch.empty(*shape or ((),), dtype=getattr(torch, dtype), device=like.device)
+        empty, dtype = torch.empty_strided, getattr(torch, layout.dtype)
+        place = torch.device("cpu") if device is None else torch.device("cuda", device)
+        shape, strides = layout.shape, layout.strides
+
+        def allocate(like: Any) -> tuple[Any, int]:
+            array = empty(shape, strides, dtype=dtype, device=place)
+            return array, array.data_ptr()
+
+        return allocate
 
     def scalar(self, value: float, like: Any) -> Any:
         # Unlike torch.tensor, this neither synchronizes nor breaks a graph capture.
@@ -155,7 +165,7 @@ class _FakeTorch(_Torch):
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError(f"a tensor must have memory, got a fake one; {_uncompiled.REASON}")
 
-    identify = address = empty = copy = _refuse
+    identify = address = empty = allocator = copy = _refuse
 
 
 class _DLPack(Kind):
@@ -279,9 +289,9 @@ def detached(array: Any) -> Any:
     return array.detach() if needs_gradient(array) else array
 
 
-def identify(array: object) -> tuple[int, Hashable]:
-    array_type: type = type(array)
-    return _kind_of(array_type).identify(array)
+@functools.cache
+def identifier(array_type: type) -> Callable[[Any], tuple[int, Hashable]]:
+    return _kind_of(array_type).identify
 
 
 class Bundle:

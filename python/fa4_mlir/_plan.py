@@ -1,10 +1,17 @@
 """A call that is ready but for its tensors' addresses."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from . import _dlpack, _native, _simulator
-from ._view import Kind, Layout
+from ._view import Allocator, Kind, Layout
+
+# A plan that ran, and its addresses.
+Launch = tuple["Plan", list[int]]
+
+_record: ContextVar[list[Launch] | None] = ContextVar("fa4_launches", default=None)
 
 
 class Plan(NamedTuple):
@@ -15,39 +22,48 @@ class Plan(NamedTuple):
     owner: object
     kind: Kind
     device: int | None
-    inputs: list[Layout]
-    outputs: list[Layout]
+    # Of the inputs, the outputs and the workspace.
+    layouts: list[Layout]
     tensors: _dlpack.Tensors
-    workspace_bytes: int
+    # For each output that is to be made, its index from the end.
+    allocators: list[tuple[int, Allocator]]
+    workspace: Allocator | None
 
     def run(self, like: Any, addresses: list[int], given: Sequence[Any]) -> list[Any]:
         """Launches, and returns the outputs. Those not `given` are made beside `like`.
 
-        `addresses` are those of the inputs, and then of any given outputs.
+        `addresses` has a place for each input and output, and gets those of the new outputs.
         """
-        kind, outputs, known = self.kind, list(given), iter(addresses[len(self.inputs) :])
-        addresses = addresses[: len(self.inputs)]
-        for index, (dtype, shape, _) in enumerate(self.outputs):
-            if outputs[index] is None:
-                outputs[index] = kind.empty(shape, dtype, like)
-                addresses.append(kind.address(outputs[index]))
-            else:
-                addresses.append(next(known))
-        scratch = 0
-        if self.workspace_bytes:
-            # Freed on return, in the order of the stream.
-            workspace = kind.empty((self.workspace_bytes,), "uint8", like)
-            scratch = kind.address(workspace)
+        kind, outputs = self.kind, [*given]
+        # Outputs come last, so counting from the end finds one in both lists.
+        for index, allocate in self.allocators:
+            outputs[index], addresses[index] = allocate(like)
+        # Freed on return, in the order of the stream.
+        _workspace, scratch = self.workspace(like) if self.workspace else (None, 0)
+        if (record := _record.get()) is not None:
+            record.append((self, addresses))
 
         _headers, pointers = self.tensors.at(addresses)
         if self.device is None:
             with _simulator.driver_for(None, "the input", self._memory(addresses, scratch)):
                 _native.check(self.launch(None, *pointers, scratch))
-        else:
-            _native.check(self.launch(kind.stream(self.device), *pointers, scratch))
+        elif status := self.launch(kind.stream(self.device), *pointers, scratch):
+            _native.check(status)
         return outputs
 
     def _memory(self, addresses: list[int], scratch: int) -> list[tuple[int, int]]:
-        layouts = *self.inputs, *self.outputs, Layout("uint8", (self.workspace_bytes,), (1,))
-        placed = zip(layouts, (*addresses, scratch), strict=True)
+        placed = zip(self.layouts, (*addresses, scratch), strict=True)
         return [layout.byte_range(address) for layout, address in placed if address]
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Launch]]:
+    """Lists this thread's launches, which any enclosing block then gets too."""
+    launches: list[Launch] = []
+    outer, token = _record.get(), _record.set(launches)
+    try:
+        yield launches
+    finally:
+        _record.reset(token)
+        if outer is not None:
+            outer += launches

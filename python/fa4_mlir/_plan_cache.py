@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _settings, _simulator
 from ._function import EntryPoint
-from ._kinds import Bundle, identify
+from ._kinds import Bundle, identifier
 from ._plan import Plan
 from ._view import View
 
@@ -51,11 +51,19 @@ def call(
     plan = entry.plan(readable, given)
     results = entry.run(plan, readable, given)
     if key is not None and all(a is b for a, b in zip(views, readable, strict=True)):
-        with _insertion:
-            if len(_plans) >= _CAPACITY:
-                del _plans[next(iter(_plans))]
-            _plans[key] = plan
+        remember(key, plan)
     return results
+
+
+def find(key: Hashable) -> Plan | None:
+    return _plans.get(key)
+
+
+def remember(key: Hashable, plan: Plan) -> None:
+    with _insertion:
+        if len(_plans) >= _CAPACITY:
+            del _plans[next(iter(_plans))]
+        _plans[key] = plan
 
 
 def _make_key(
@@ -65,18 +73,21 @@ def _make_key(
     key: list[Hashable] = [_simulator.current(), options, *map(type, options)]
     addresses: list[int] = []
     for array in inputs:
-        if type(array) is Bundle:
+        array_type: type = type(array)
+        if array_type is Bundle:
             several, traits = array.identify()
             addresses += several
         else:
-            address, traits = identify(array)
+            address, traits = identifier(array_type)(array)
             addresses.append(address)
         key.append(traits)
     for array in outputs:
         if array is None:
             key.append(None)
+            addresses.append(0)
         else:
-            address, traits = identify(array)
+            array_type = type(array)
+            address, traits = identifier(array_type)(array)
             key.append((traits, address in addresses))
             addresses.append(address)
     return tuple(key), addresses

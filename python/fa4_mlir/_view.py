@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from . import _dlpack
 
 # What TMA needs of addresses and outer strides, in bytes.
 TILE_ALIGNMENT = 16
+
+# Makes an array beside the given one, and returns it with its address.
+Allocator = Callable[[Any], tuple[Any, int]]
 
 
 class Layout(NamedTuple):
@@ -94,6 +97,15 @@ class Kind(ABC):
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: str, like: Any) -> Any:
         """A dense array."""
+
+    def allocator(self, layout: Layout, device: int | None) -> Allocator:
+        """`empty`, for many arrays of one layout. Only PyTorch's may have permuted strides."""
+
+        def allocate(like: Any) -> tuple[Any, int]:
+            array = self.empty(layout.shape, layout.dtype, like)
+            return array, self.address(array)
+
+        return allocate
 
     @abstractmethod
     def scalar(self, value: float, like: Any) -> Any:

@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _torch_op  # noqa: F401  Registers the ops.
+from . import (
+    _replay,
+    _torch_op,  # noqa: F401  Registers the ops.
+)
 from ._attention import attention
 from ._modifiers import DEFAULT_ALIGN
 from ._padding import padded_attention
@@ -42,6 +45,20 @@ def scaled_dot_product_attention(
     """
     if dropout_p != 0:
         raise ValueError(f"dropout_p must be 0, since fa4 has no dropout, got {dropout_p}")
+    tensors = query, key, value, attn_mask
+    out: Tensor = _replay.call(_attend, tensors, (is_causal, scale, enable_gqa))
+    return out
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
     if type(is_causal) is not bool or type(enable_gqa) is not bool:
         name, given = (
             ("enable_gqa", enable_gqa) if type(is_causal) is bool else ("is_causal", is_causal)
