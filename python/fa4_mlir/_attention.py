@@ -215,7 +215,7 @@ def attention(
         lse,
         reads_offset,
     )
-    if not watched:
+    if not (watched or (getattr(q, "requires_grad", False) and needs_gradient(q))):
         replayable = (
             torch is not None
             and type(k) is torch.Tensor
@@ -223,7 +223,7 @@ def attention(
             and request is out is None
             and not lse
         )
-        # Asking first would add a microsecond to every decode step.
+        # Asking of every tensor first would add a microsecond to every decode step.
         try:
             if replayable:
                 return _replay.call(_run_dense, (q, k, v), options)

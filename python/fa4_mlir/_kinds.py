@@ -3,7 +3,7 @@
 import functools
 import math
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
 import ml_dtypes  # noqa: F401  Teaches NumPy the names of the narrow floats.
@@ -289,9 +289,9 @@ def detached(array: Any) -> Any:
     return array.detach() if needs_gradient(array) else array
 
 
-@functools.cache
-def identifier(array_type: type) -> Callable[[Any], tuple[int, Hashable]]:
-    return _kind_of(array_type).identify
+def identify(array: object) -> tuple[int, Hashable]:
+    array_type: type = type(array)
+    return _kind_of(array_type).identify(array)
 
 
 class Bundle:

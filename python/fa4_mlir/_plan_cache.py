@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from . import _settings, _simulator
 from ._function import EntryPoint
-from ._kinds import Bundle, identifier
+from ._kinds import Bundle, identify
 from ._plan import Plan
 from ._view import View
 
@@ -73,12 +73,11 @@ def _make_key(
     key: list[Hashable] = [_simulator.current(), options, *map(type, options)]
     addresses: list[int] = []
     for array in inputs:
-        array_type: type = type(array)
-        if array_type is Bundle:
+        if type(array) is Bundle:
             several, traits = array.identify()
             addresses += several
         else:
-            address, traits = identifier(array_type)(array)
+            address, traits = identify(array)
             addresses.append(address)
         key.append(traits)
     for array in outputs:
@@ -86,8 +85,7 @@ def _make_key(
             key.append(None)
             addresses.append(0)
         else:
-            array_type = type(array)
-            address, traits = identifier(array_type)(array)
+            address, traits = identify(array)
             key.append((traits, address in addresses))
             addresses.append(address)
     return tuple(key), addresses
