@@ -5,7 +5,6 @@ median of three interleaved rounds. Cards differ and throttle, so compare only w
 """
 
 import argparse
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from triton.testing import do_bench
 
 import fa4_mlir as fa4
+from caches import describe_gpu
 
 TOKENS = 32768
 WIDTH = 2048
@@ -93,14 +93,11 @@ def main() -> None:
     if not cases:
         parser.error(f"no such case; the (dim, length) pairs are {SUITE}")
 
-    print(
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, "
-        f"cuDNN {torch.backends.cudnn.version()}; measured TFLOP/s\n"
-    )
+    print(f"{describe_gpu()} TFLOP/s\n")
     print("| dim | length | mask | fa4 | cuDNN | ratio | fa4, NVFP4 K and V | extra bytes |")
     print("|---|---|---|---|---|---|---|---|")
     ratios = [run_case(*case, causal=causal) for case in cases for causal in (False, True)]
-    print(f"\ngeometric mean of the ratios: {math.prod(ratios) ** (1 / len(ratios)):.2f}")
+    print(f"\ngeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -90,6 +90,11 @@ def indices(array: Any, name: str, first: View, first_name: str) -> View:
     return view
 
 
+def refuse_dropout(dropout_p: float) -> None:
+    if dropout_p != 0:
+        raise ValueError(f"dropout_p must be 0, since fa4 has no dropout, got {dropout_p}")
+
+
 def flag(value: object, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be a bool, got {type(value).__name__}")

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from . import _append
-
-_MIN_PAGE_SIZE = 16
+from ._sequences import MIN_PAGE_SIZE
 
 
 def as_pages(k: Tensor, v: Tensor, table: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -13,7 +12,7 @@ def as_pages(k: Tensor, v: Tensor, table: Tensor) -> tuple[Tensor, Tensor, Tenso
     size, page = k.shape[1], 1
     while page < size and size % (2 * page) == 0:
         page *= 2
-    if page < _MIN_PAGE_SIZE:
+    if page < MIN_PAGE_SIZE:
         return None
     if page == size:
         return k, v, table

@@ -54,6 +54,7 @@ def _make_key(
         elif type(x) is not torch.Tensor or (x.requires_grad and torch.is_grad_enabled()):
             return None, []
         else:
+            # What `identify` gives, without its two calls for each tensor.
             addresses.append(address := x.data_ptr())
             key += x.dtype, x.shape, x.stride(), x.device, address % TILE_ALIGNMENT
     if torch._C._is_any_autocast_enabled():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ._arguments import Operand, check_aligned, check_dim, indices
 from ._view import View
 
-_MIN_PAGE_SIZE = 16
+MIN_PAGE_SIZE = 16
 
 
 class Sequences(NamedTuple):
@@ -99,9 +99,9 @@ def _check_batch(query: Operand, sequences: Sequences) -> int:
 
 def _check_pages(key: Operand, value: Operand) -> None:
     page_size = key.shape[1]
-    if page_size < _MIN_PAGE_SIZE or page_size.bit_count() != 1:
+    if page_size < MIN_PAGE_SIZE or page_size.bit_count() != 1:
         raise ValueError(
-            f"k's page size must be a power of two from {_MIN_PAGE_SIZE}, got {page_size} "
+            f"k's page size must be a power of two from {MIN_PAGE_SIZE}, got {page_size} "
             f"in shape {key.shape}"
         )
     check_aligned(key.views[0], "a paged k")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from . import _blocks
+from ._arguments import refuse_dropout
 from ._attention import attention
 from ._padding import padded_attention
 from ._tracing import query_offset
@@ -41,7 +42,7 @@ def flash_attn_func(
         return_attn_probs: Return the output, its log-sum-exp, and an empty tensor in place
             of the dropout pattern.
     """
-    _refuse_dropout(dropout_p)
+    refuse_dropout(dropout_p)
     _check_ranks(4, q=q, k=k, v=v)
     options = _options(q, q.shape[0], causal, window_size, softcap, alibi_slopes)
     return _attend(q, k, v, softmax_scale, deterministic, return_attn_probs, options)
@@ -73,7 +74,7 @@ def flash_attn_varlen_func(
         block_table: int32 `[batch, max_blocks]`. Then k and v are
             `[blocks, block_size, kv_heads, dim]`, and there are no gradients.
     """
-    _refuse_dropout(dropout_p)
+    refuse_dropout(dropout_p)
     _check_ranks(3, q=q)
     _check_ranks(3 if block_table is None else 4, k=k, v=v)
     _check_ranks(1, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k)
@@ -253,11 +254,6 @@ def _paged(k: Tensor, v: Tensor, table: Tensor, batch: int) -> tuple[Tensor, Ten
             f"{k.stride()}"
         )
     return pages
-
-
-def _refuse_dropout(dropout_p: float) -> None:
-    if dropout_p != 0:
-        raise ValueError(f"dropout_p must be 0, since fa4 has no dropout, got {dropout_p}")
 
 
 def _refuse_gradients(when: str, **tensors: Any) -> None:

@@ -10,6 +10,7 @@ from . import (
     _replay,
     _torch_op,  # noqa: F401  Registers the ops.
 )
+from ._arguments import refuse_dropout
 from ._attention import attention
 from ._modifiers import DEFAULT_ALIGN
 from ._padding import padded_attention
@@ -43,8 +44,7 @@ def scaled_dot_product_attention(
         scale: By default `1 / sqrt(dim)`.
         enable_gqa: Let `kv_heads` be any divisor of `heads`.
     """
-    if dropout_p != 0:
-        raise ValueError(f"dropout_p must be 0, since fa4 has no dropout, got {dropout_p}")
+    refuse_dropout(dropout_p)
     tensors = query, key, value, attn_mask
     out: Tensor = _replay.call(_attend, tensors, (is_causal, scale, enable_gqa))
     return out

@@ -10,8 +10,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::raising;
 
-constexpr int64_t kMaxDim = 256, kDimMultiple = 8;
-
 static bool isHalf(Type type) { return isa<BFloat16Type, Float16Type>(type); }
 
 /// Regions have `math` only in f32, to which 16 bits can be widened, and take
@@ -320,10 +318,10 @@ private:
     if (ShapedType::isDynamic(getSize(found.getHead())))
       return refuse("expected a static number of heads");
     for (int64_t dim : {getSize(found.channel), getSize(found.valueChannel)})
-      if (dim <= 0 || dim > kMaxDim || dim % kDimMultiple != 0)
+      if (dim <= 0 || dim > kMaxHeadDim || dim % kHeadDimMultiple != 0)
         return refuse("expected each dim to be a static multiple of {0} up to "
                       "{1}, but got {2}",
-                      kDimMultiple, kMaxDim,
+                      kHeadDimMultiple, kMaxHeadDim,
                       dim < 0 ? "?" : std::to_string(dim));
     Type type = getElementTypeOrSelf(found.query.tensor);
     if (type != getElementTypeOrSelf(found.key.tensor) ||

@@ -10,10 +10,12 @@ from transformers.cache_utils import CacheLayerMixin
 
 import fa4_mlir as fa4
 
+from .._attention import MAX_DECODE_QUERIES
+from .._formats import DIM_MULTIPLE, FORMATS
 from .._kinds import needs_gradient
 from ._opaque import Opaque
 
-_BLOCK = 16
+_FORMAT = FORMATS["nvfp4"]
 # The largest code times the largest block scale.
 _FULL_RANGE = 6 * 448
 # Block scales span a factor of 28672 at full precision, so this much of it is cheap to give up.
@@ -21,7 +23,6 @@ _HEADROOM = 32
 _SMALLEST_GLOBAL_SCALE = 2.0**-40
 # A model's first few tokens are unlike the rest, so their magnitudes predict little.
 _SETTLING_TOKENS = 32
-_LONGEST_DECODE_STEP = 16
 # Doubling would give back half of the memory that four bits save.
 _GROWTH = 1.25
 _CAPACITY_MULTIPLE = 64
@@ -78,7 +79,7 @@ class Nvfp4Layer(CacheLayerMixin):  # type: ignore[misc, no-untyped-call, unused
         if end > self.keys.shape[1]:
             self._grow(end)
         # That takes a pass over the block scales, which is too slow for every decode step.
-        if start < _SETTLING_TOKENS or end - start > _LONGEST_DECODE_STEP:
+        if start < _SETTLING_TOKENS or end - start > MAX_DECODE_QUERIES:
             _fit_global_scale(self.keys, k, start)
             _fit_global_scale(self.values, v, start)
 
@@ -105,9 +106,9 @@ class Nvfp4Layer(CacheLayerMixin):  # type: ignore[misc, no-untyped-call, unused
                     f"{name} must not require grad for an Nvfp4Cache, got one that does; "
                     "call the model under torch.no_grad()"
                 )
-            if x.shape[-1] % (2 * _BLOCK):
+            if x.shape[-1] % DIM_MULTIPLE:
                 raise ValueError(
-                    f"{name} must have a head dim that is a multiple of {2 * _BLOCK} for an "
+                    f"{name} must have a head dim that is a multiple of {DIM_MULTIPLE} for an "
                     f"Nvfp4Cache, got {x.shape[-1]}"
                 )
             if self._length and len(x) != self.keys.shape[0]:
@@ -162,7 +163,7 @@ def _no_tokens(states: torch.Tensor, offset: torch.Tensor | None) -> fa4.Quantiz
     batch, heads, _, dim = states.shape
     codes, scales = (
         states.new_empty(batch, 0, heads, dim // values, dtype=torch.uint8)
-        for values in (2, _BLOCK)
+        for values in (_FORMAT.codes_per_byte, _FORMAT.block)
     )
     global_scale = states.new_full((), _SMALLEST_GLOBAL_SCALE, dtype=torch.float32)
     return fa4.QuantizedTensor(codes, scales, global_scale, "nvfp4", offset=offset)

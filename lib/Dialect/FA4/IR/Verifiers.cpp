@@ -6,9 +6,6 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static constexpr int64_t kMaxDim = 256;
-static constexpr int64_t kDimMultiple = 8;
-
 NamedTensor NamedTensor::perHead(StringRef name, Value value, StringRef heads) {
   NamedTensor tensor{name, value, {"batch", heads, "dim"}};
   if (value && tensor.getShape().size() == 2)
@@ -45,9 +42,9 @@ static LogicalResult verifyAxis(Operation *op, const NamedTensor &tensor,
     return expected() << "static, but got ?";
   if (size == 0)
     return expected() << "positive, but got 0";
-  if (isDim && (size % kDimMultiple != 0 || size > kMaxDim))
-    return expected() << "a multiple of " << kDimMultiple << " up to "
-                      << kMaxDim << ", but got " << size;
+  if (isDim && (size % kHeadDimMultiple != 0 || size > kMaxHeadDim))
+    return expected() << "a multiple of " << kHeadDimMultiple << " up to "
+                      << kMaxHeadDim << ", but got " << size;
   return success();
 }
 

@@ -18,6 +18,9 @@ enum class QuantFormat {
   FP8,
 };
 
+/// The limits of a head's dim, in any format.
+constexpr int64_t kMaxHeadDim = 256, kHeadDimMultiple = 8;
+
 /// Kernels need a quantized axis to be a multiple of this.
 constexpr int64_t kQuantizedDimMultiple = 32;
 
