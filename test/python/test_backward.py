@@ -100,6 +100,19 @@ def test_the_other_dims(device, dim):
     check(device, *random_qkv(1, 140, 150, dim=dim))
 
 
+@pytest.mark.parametrize("device", ["sm_103a"], indirect=True)
+@pytest.mark.parametrize(
+    ("dim", "options"),
+    [
+        (128, {}),
+        (128, {"causal": True, "deterministic": True}),
+        (64, {"bias": gaussian((140, 300), F32, seed=5), "sinks": gaussian(2, F32, seed=6)}),
+    ],
+)
+def test_sm_103a(device, dim, options):
+    check(device, *random_qkv(1, 140, 300, dim=dim), **options)
+
+
 def test_data_mask_with_rows_that_see_no_key(device):
     qkv = random_qkv(2, 192, 270, dim=64)
     mask = np.random.default_rng(0).random((2, 1, 192, 270)) < 0.6
@@ -194,17 +207,22 @@ def test_packed(device):
 
 def test_packed_rows_past_the_last_offset_get_zeros(device, monkeypatch):
     library = getattr(device, "torch", np)
-    empty = library.empty
+    name = "empty" if library is np else "empty_strided"
+    empty, poisoned_shapes = getattr(library, name), []
 
     def poisoned(*shape, **keywords):
         array = empty(*shape, **keywords)
         if "float" in str(array.dtype):
             array[...] = np.nan
+            poisoned_shapes.append(array.shape)
         return array
 
-    monkeypatch.setattr(library, "empty", poisoned)
+    monkeypatch.setattr(library, name, poisoned)
+    # A plan keeps the function that it allocates with.
+    monkeypatch.setattr("fa4_mlir._plan_cache._plans", {})
     queries, keys = (packed([256], name, after=4) for name in ("cu_seqlens_q", "cu_seqlens_k"))
-    check_rows(device, queries, keys, causal=True)
+    actual = check_rows(device, queries, keys, causal=True)
+    assert poisoned_shapes[:3] == [gradient.shape for gradient in actual[:3]]
 
 
 def test_only_queries_are_packed(device):

@@ -37,6 +37,7 @@ def calibrated_gradients(dout, q, k, v, format, **options):
         ("mxfp4", 64, F16, {"softcap": 3.0, "bias": gaussian((4, 128, 256), np.float32, seed=5)}),
     ],
 )
+@pytest.mark.parametrize("device", ["sm_100a", "sm_103a", "sm_90a", "gpu"], indirect=True)
 def test_calibrated(device, format, dim, dtype, options):
     # With lengths that are powers of two, means in float32 are exact, or nearly so.
     qkv = offset_qkv(0.5, 0.5, 2, 128, 256, heads=4, kv_heads=2, dim=dim, dtype=dtype)

@@ -124,7 +124,7 @@ def test_float_mask_and_gradients(device, compile):
 @pytest.mark.parametrize("shapes", [[Q, KV, KV], [Q, (30, 64), (30, 64)], [Q[1:]] * 3], ids=str)
 def test_inputs_are_read_in_place(shapes, monkeypatch):
     inputs, seen, plan = [*map(tensor, random(*shapes))], [], fa4._plan.Plan.run
-    monkeypatch.setattr(fa4._plan.Plan, "run", lambda *x: seen.extend(x[2][:3]) or plan(*x))
+    monkeypatch.setattr(fa4._plan.Plan, "run", lambda *x: seen.extend(x[2][:-1]) or plan(*x))
     with fa4.simulator("sm_90a"):
         sdpa(*inputs)
     assert seen == [x.data_ptr() for x in inputs]
