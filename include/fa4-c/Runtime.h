@@ -90,6 +90,7 @@ typedef enum {
   FA4RT_ROWS,
   FA4RT_L2_BYTES,
   FA4RT_RAGGED_MAP,
+  FA4RT_COUNTER,
 } FA4RtParamKind;
 
 enum { FA4RT_MAX_BOX_RANK = 5, FA4RT_MAX_PARAMS = 128 };

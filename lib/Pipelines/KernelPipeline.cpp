@@ -29,11 +29,14 @@ void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip) {
   kernel.addPass(tile::createCheckSchedulePass());
 
   kernel.addPass(createSpecializePass());
+  kernel.addPass(pipe::createShareInClusterPass());
   kernel.addPass(pipe::createPipelineLoopsPass());
   kernel.addPass(pipe::createOverlapMmasPass());
   kernel.addPass(pipe::createStreamColumnsPass());
+  kernel.addPass(pipe::createClaimItemsPass());
   kernel.addPass(pipe::createCheckProtocolPass());
   kernel.addPass(pipe::createElideWaitsPass());
+  kernel.addPass(pipe::createCommitEarlyPass());
   kernel.addPass(pipe::createSplitMaskedLoopsPass());
   kernel.addPass(pipe::createAssignLayoutsPass());
   kernel.addPass(pipe::createAllocatePass());

@@ -2,7 +2,7 @@
 find_package(Threads REQUIRED)
 
 add_library(fa4rt SHARED
-  Arguments.cpp Context.cpp Driver.cpp Error.cpp Launch.cpp LoadOnly.cpp
+  Arguments.cpp Context.cpp Counters.cpp Driver.cpp Error.cpp Launch.cpp LoadOnly.cpp
   Memory.cpp Persistence.cpp Staging.cpp Tensor.cpp TensorMap.cpp)
 set_target_properties(fa4rt PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(fa4rt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

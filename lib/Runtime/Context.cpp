@@ -4,6 +4,7 @@
 
 #include "Error.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <shared_mutex>
@@ -14,7 +15,7 @@ using namespace fa4rt;
 
 namespace {
 struct LoadedFunction {
-  CUfunction handle = nullptr;
+  Function function;
   /// The dynamic shared memory that the driver has agreed to.
   int64_t sharedBytes = -1;
 };
@@ -30,21 +31,22 @@ struct ModuleCache {
   using Key =
       std::tuple<const Driver *, unsigned long long, uint64_t, uint64_t>;
 
-  CUfunction lookup(const Key &key, const FA4RtLaunch &launch) {
+  Function lookup(const Key &key, const FA4RtLaunch &launch) {
     std::shared_lock lock(mutex);
     auto module = modules.find(key);
     if (module == modules.end())
-      return nullptr;
+      return {};
     auto &functions = module->second.functions;
     auto function = functions.find(std::string_view(launch.kernel));
     if (function == functions.end() ||
         function->second.sharedBytes < launch.sharedBytes)
-      return nullptr;
-    return function->second.handle;
+      return {};
+    return function->second.function;
   }
 
   std::shared_mutex mutex;
   std::map<Key, LoadedModule> modules;
+  std::map<std::pair<const Driver *, unsigned long long>, Counters> counters;
 };
 } // namespace
 
@@ -97,7 +99,26 @@ int ScopedContext::loadModule(const FA4RtImage &image, CUmodule &module) {
   return FA4_SUCCESS;
 }
 
-int ScopedContext::getFunction(const FA4RtLaunch &launch, CUfunction &result) {
+static int findFunction(const Driver &driver, CUmodule module,
+                        const FA4RtLaunch &launch, Function &result) {
+  if (int status = driver.check(
+          driver.cuModuleGetFunction(&result.handle, module, launch.kernel),
+          "cuModuleGetFunction"))
+    return status;
+  constexpr int kRequiredClusterWidth = 11;
+  int status = driver.call(driver.cuFuncGetAttribute, &result.clusterCtas,
+                           kRequiredClusterWidth, result.handle);
+  result.clusterCtas = std::max(result.clusterCtas, 1);
+  return status;
+}
+
+static bool takesCounter(const FA4RtLaunch &launch) {
+  return std::any_of(
+      launch.params, launch.params + launch.numParams,
+      [](const FA4RtParam &param) { return param.kind == FA4RT_COUNTER; });
+}
+
+int ScopedContext::getFunction(const FA4RtLaunch &launch, Function &result) {
   // Never destroyed: other threads may still launch while the process exits.
   static auto &cache = *new ModuleCache;
 
@@ -106,7 +127,8 @@ int ScopedContext::getFunction(const FA4RtLaunch &launch, CUfunction &result) {
     return status;
   const FA4RtImage &image = *launch.image;
   ModuleCache::Key key = {&driver, id, image.digest[0], image.digest[1]};
-  if ((result = cache.lookup(key, launch)))
+  result = cache.lookup(key, launch);
+  if (result.handle)
     return FA4_SUCCESS;
 
   std::unique_lock lock(cache.mutex);
@@ -117,20 +139,24 @@ int ScopedContext::getFunction(const FA4RtLaunch &launch, CUfunction &result) {
       return status;
     module.handle = handle;
   }
-  if (int status = driver.check(
-          driver.cuModuleGetFunction(&result, module.handle, launch.kernel),
-          "cuModuleGetFunction"))
+  if (int status = findFunction(driver, module.handle, launch, result))
     return status;
+  if (takesCounter(launch)) {
+    result.counters =
+        &cache.counters.try_emplace({&driver, id}, driver).first->second;
+    if (int status = result.counters->reserve())
+      return status;
+  }
 
-  LoadedFunction &function = module.functions[launch.kernel];
-  if (function.sharedBytes >= launch.sharedBytes)
+  LoadedFunction &loaded = module.functions[launch.kernel];
+  if (loaded.sharedBytes >= launch.sharedBytes)
     return FA4_SUCCESS;
   constexpr int kMaxDynamicSharedBytes = 8;
   if (int status = driver.check(
-          driver.cuFuncSetAttribute(result, kMaxDynamicSharedBytes,
+          driver.cuFuncSetAttribute(result.handle, kMaxDynamicSharedBytes,
                                     static_cast<int>(launch.sharedBytes)),
           "cuFuncSetAttribute"))
     return status;
-  function = {result, launch.sharedBytes};
+  loaded = {result, launch.sharedBytes};
   return FA4_SUCCESS;
 }

@@ -3,10 +3,18 @@
 #ifndef FA4_LIB_RUNTIME_CONTEXT_H
 #define FA4_LIB_RUNTIME_CONTEXT_H
 
-#include "Driver.h"
+#include "Counters.h"
 #include "fa4-c/Runtime.h"
 
 namespace fa4rt {
+
+struct Function {
+  CUfunction handle = nullptr;
+  /// The grid must be a multiple of this.
+  int clusterCtas = 1;
+  /// Null unless the kernel takes a counter.
+  Counters *counters = nullptr;
+};
 
 /// Keeps a context of one device current, and restores the caller's after.
 class ScopedContext {
@@ -23,7 +31,7 @@ public:
   CUdevice getDevice() const { return device; }
 
   /// Finds the kernel of `launch`, loading it on its first use in this context.
-  int getFunction(const FA4RtLaunch &launch, CUfunction &function);
+  int getFunction(const FA4RtLaunch &launch, Function &function);
 
 private:
   int loadModule(const FA4RtImage &image, CUmodule &module);

@@ -60,6 +60,9 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   OPTIONAL(cuStreamGetAttribute);
   OPTIONAL(cuStreamSetAttribute);
   OPTIONAL(cuStreamIsCapturing);
+  OPTIONAL(cuStreamGetId);
+  OPTIONAL(cuThreadExchangeStreamCaptureMode);
+  OPTIONAL(cuFuncGetAttribute);
 #undef OPTIONAL
 #undef REQUIRE
 #undef BIND

@@ -114,6 +114,9 @@ struct Driver {
   Optional<void *, StreamAttribute, const CUstreamAttrValue *>
       cuStreamSetAttribute;
   Optional<void *, int *> cuStreamIsCapturing;
+  Optional<void *, unsigned long long *> cuStreamGetId;
+  Optional<int *> cuThreadExchangeStreamCaptureMode;
+  Optional<int *, int, CUfunction> cuFuncGetAttribute;
 };
 
 } // namespace fa4rt

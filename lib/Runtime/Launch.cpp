@@ -39,7 +39,8 @@ static int checkLaunch(const FA4RtLaunch &launch, int64_t items,
   const char *const *names = launch.names;
   for (int64_t i = 0; i < launch.numParams; ++i) {
     const FA4RtParam &param = launch.params[i];
-    if (param.kind == FA4RT_ITEMS || param.kind == FA4RT_L2_BYTES)
+    if (param.kind == FA4RT_ITEMS || param.kind == FA4RT_L2_BYTES ||
+        param.kind == FA4RT_COUNTER)
       continue;
     if (int status =
             checkParam(param, *tensors[param.operand], names[param.operand]))
@@ -70,7 +71,8 @@ static uintptr_t findStandIn(const FA4RtLaunch &launch,
 
 static int computeParam(const Driver &driver, CUdevice device,
                         const FA4RtParam &param, const DLTensor *const *tensors,
-                        int64_t items, uintptr_t standIn, ParamValue &value) {
+                        int64_t items, uintptr_t standIn, uintptr_t counter,
+                        ParamValue &value) {
   switch (param.kind) {
   case FA4RT_TENSOR_MAP:
     return encodeTensorMap(driver, *tensors[param.operand], param, standIn,
@@ -93,7 +95,24 @@ static int computeParam(const Driver &driver, CUdevice device,
   case FA4RT_ITEMS:
     value.i32 = static_cast<int32_t>(items);
     break;
+  case FA4RT_COUNTER:
+    value.i64 = static_cast<int64_t>(counter);
+    break;
   }
+  return FA4_SUCCESS;
+}
+
+static int countCtas(const Driver &driver, CUdevice device, bool isPersistent,
+                     int64_t items, int cluster, unsigned &ctas) {
+  int64_t clusters = (items + cluster - 1) / cluster;
+  if (isPersistent) {
+    int sms;
+    if (int status = driver.getAttribute(
+            device, DeviceAttribute::MultiprocessorCount, sms))
+      return status;
+    clusters = std::min<int64_t>(clusters, std::max(sms / cluster, 1));
+  }
+  ctas = static_cast<unsigned>(clusters * cluster);
   return FA4_SUCCESS;
 }
 
@@ -109,11 +128,20 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
   ScopedContext context(*driver);
   if (int status = context.enter(tensors[0]->device.device_id))
     return status;
-  CUfunction function;
+  Function function;
   if (int status = context.getFunction(*launch, function))
     return status;
   if (items == 0 || isLoadOnly())
     return FA4_SUCCESS;
+
+  unsigned grid;
+  if (int status = countCtas(*driver, context.getDevice(), launch->persistent,
+                             items, function.clusterCtas, grid))
+    return status;
+  uintptr_t counter = 0;
+  if (function.counters && grid < items)
+    if (int status = function.counters->get(stream, counter))
+      return status;
 
   ParamValue values[FA4RT_MAX_PARAMS];
   void *params[FA4RT_MAX_PARAMS];
@@ -122,21 +150,16 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
     params[i] = &values[i];
     if (int status =
             computeParam(*driver, context.getDevice(), launch->params[i],
-                         tensors, items, standIn, values[i]))
+                         tensors, items, standIn, counter, values[i]))
       return status;
   }
 
-  int grid = static_cast<int>(items);
-  if (launch->persistent) {
-    int sms;
-    if (int status = driver->getAttribute(
-            context.getDevice(), DeviceAttribute::MultiprocessorCount, sms))
-      return status;
-    grid = std::min(grid, sms);
-  }
-  return driver->check(driver->cuLaunchKernel(function, grid, 1, 1,
-                                              launch->threads, 1, 1,
-                                              launch->sharedBytes, stream,
-                                              params, /*extra=*/nullptr),
-                       "cuLaunchKernel");
+  int status = driver->check(driver->cuLaunchKernel(function.handle, grid, 1, 1,
+                                                    launch->threads, 1, 1,
+                                                    launch->sharedBytes, stream,
+                                                    params, /*extra=*/nullptr),
+                             "cuLaunchKernel");
+  if (status && counter)
+    function.counters->discard(counter);
+  return status;
 }

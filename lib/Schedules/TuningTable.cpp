@@ -34,11 +34,14 @@ constexpr std::pair<StringLiteral, int64_t AttentionProblem::*> kSizes[] = {
 constexpr std::pair<StringLiteral, std::optional<int64_t> Schedule::*>
     kNumbers[] = {{"rows", &Schedule::rows},
                   {"keys", &Schedule::keys},
+                  {"cluster", &Schedule::cluster},
+                  {"early_columns", &Schedule::earlyColumns},
                   {"rescale_slack", &Schedule::rescaleSlack},
                   {"polynomial", &Schedule::polynomial}};
 
 constexpr std::pair<StringLiteral, BoolAttr Schedule::*> kSwitches[] = {
     {"persistent", &Schedule::persistent},
+    {"dynamic", &Schedule::dynamic},
     {"l2_order", &Schedule::l2Order},
     {"l2_hints", &Schedule::l2Hints}};
 
@@ -155,6 +158,7 @@ static json::Object describe(const Schedule &schedule) {
   json::Object choices, depths, registers, warps;
   for (auto [name, number] : kNumbers)
     choices[name] = (schedule.*number).value_or(0);
+  choices["cluster"] = schedule.cluster.value_or(1);
   for (auto [name, flag] : kSwitches)
     choices[name] = schedule.*flag && (schedule.*flag).getValue();
   if (schedule.rings)
@@ -204,11 +208,12 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
   };
   SmallVector<Attribute> roles, rings;
   for (auto x : schedule.roles.getAsRange<RoleAttr>())
-    roles.push_back(RoleAttr::getChecked(
-        emitError, b.getContext(), x.getName(),
-        get("warps", x.getName(), x.getWarps()),
-        get("registers", x.getName(), x.getRegisters()), x.getSteps(),
-        x.getLagging(), x.getPingPong(), x.getComputes(), x.getTurn()));
+    roles.push_back(
+        RoleAttr::getChecked(emitError, b.getContext(), x.getName(),
+                             get("warps", x.getName(), x.getWarps()),
+                             get("registers", x.getName(), x.getRegisters()),
+                             x.getSteps(), x.getLagging(), x.getPingPong(),
+                             x.getComputes(), x.getTurn(), x.getHolds()));
   if (schedule.rings)
     for (auto x : schedule.rings.getAsRange<RingAttr>())
       rings.push_back(RingAttr::getChecked(
@@ -218,10 +223,7 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
     return failure();
   schedule.roles = b.getArrayAttr(roles);
   schedule.rings = b.getArrayAttr(rings);
-  return ScheduleAttr::verify(
-      emitError, schedule.rows, schedule.keys, schedule.parts,
-      schedule.persistent, schedule.rescaleSlack, schedule.polynomial,
-      schedule.l2Order, schedule.l2Hints, schedule.roles, schedule.rings);
+  return schedule.verify(emitError);
 }
 
 LogicalResult TuningTable::amend(Operation *op, StringRef kernel,

@@ -6,7 +6,7 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static constexpr Chip blackwell(StringRef name) {
+static constexpr Chip blackwell(StringRef name, bool reducesOnLoad) {
   return {name,
           "blackwell",
           "+ptx88",
@@ -17,16 +17,18 @@ static constexpr Chip blackwell(StringRef name) {
           /*hasFp4Convert=*/true,
           /*hasScaledMma=*/true,
           /*transposesFp8=*/true,
-          /*sumsFp8InF32=*/true};
+          /*sumsFp8InF32=*/true,
+          /*hasPairedMma=*/true,
+          reducesOnLoad};
 }
 
 static constexpr Chip kChips[] = {
-    blackwell("sm_100a"),
-    blackwell("sm_103a"),
+    blackwell("sm_100a", /*reducesOnLoad=*/false),
+    blackwell("sm_103a", /*reducesOnLoad=*/true),
     {"sm_90a", "hopper", "+ptx86", /*sharedBytes=*/232448, /*registers=*/65536,
      /*tensorMemoryColumns=*/0, /*hasPackedF32=*/false,
      /*hasFp4Convert=*/false, /*hasScaledMma=*/false, /*transposesFp8=*/false,
-     /*sumsFp8InF32=*/false},
+     /*sumsFp8InF32=*/false, /*hasPairedMma=*/false, /*reducesOnLoad=*/false},
 };
 
 ArrayRef<Chip> fa4::getChips() { return kChips; }

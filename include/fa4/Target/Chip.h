@@ -34,6 +34,10 @@ struct Chip {
   bool transposesFp8;
   /// Whether an FP8 MMA keeps all the bits of its f32 accumulator.
   bool sumsFp8InF32;
+  /// Whether one MMA can span a pair of CTAs.
+  bool hasPairedMma;
+  /// Whether a load from tensor memory can also give its maximum.
+  bool reducesOnLoad;
 
   bool hasTensorMemory() const { return tensorMemoryColumns > 0; }
 };

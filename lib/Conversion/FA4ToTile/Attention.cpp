@@ -183,9 +183,15 @@ private:
       schedule.l2Hints = op.getL2HintsAttr();
     Tiling tiling = takeTiling(schedule);
     tiling.splitsKeys = splitsKeys;
+    // Otherwise the CTAs of a cluster can take any two items, and none idles.
+    if (!isPacked &&
+        (chip.hasPairedMma || problem.causal || problem.ragged || splitsKeys))
+      tiling.together = schedule.cluster.value_or(1);
 
     Value queries = operands.tokens.back().value, batch = sequences.batch.value;
-    Value tiles = sequences.countRowTiles(host, tiling.rows);
+    Value tiles =
+        times(sequences.countRowTiles(host, tiling.rows * tiling.together),
+              tiling.together);
     if (!isPacked)
       tiles = apply<arith::MulIOp>(batch, tiles);
     Value items = times(tiles, op.getHeads());

@@ -51,6 +51,8 @@ struct Tiling {
   /// Packed sequences of at most so many queries belong to the kernel that
   /// packs heads, and longer ones to the other.
   int64_t fewQueries = 0;
+  /// So many adjacent items have adjacent rows, and visit the same keys.
+  int64_t together = 1;
 };
 
 /// Whether the kernel computes true scores. Otherwise it leaves out the scale
@@ -63,7 +65,7 @@ inline bool modifiesScores(AttentionOp op) {
 inline RowTiling getRowTiling(AttentionOp op, const Tiling &tiling) {
   if (tiling.packsHeads)
     return {ClassifyOp::kBlock, op.getHeads() / op.getKvHeads()};
-  return {tiling.rows, /*heads=*/1};
+  return {tiling.rows * tiling.together, /*heads=*/1};
 }
 
 /// Builds the program for one work item.

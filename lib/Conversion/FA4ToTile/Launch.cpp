@@ -94,7 +94,8 @@ ArrayAttr Launch::makeSoleRole(StringRef name, int64_t threads,
   return b.getArrayAttr(tile::RoleAttr::get(
       b.getContext(), b.getStringAttr(name), threads / kWarpThreads, registers,
       b.getArrayAttr(names), /*lagging=*/nullptr, /*ping_pong=*/false,
-      /*computes=*/threads == kWarpThreads, /*turn=*/nullptr));
+      /*computes=*/threads == kWarpThreads, /*turn=*/nullptr,
+      /*holds=*/nullptr));
 }
 
 host::LaunchOp Launch::finish(Value items, const tile::Schedule &schedule) {

@@ -22,8 +22,9 @@ Scores::Scores(ScalarBuilder &b, AttentionOp op, const AttentionViews &views,
 
 Rows Scores::findRows() {
   int64_t heads = getRowTiling(op, tiling).heads;
-  Value first = b.div(item.firstRow, heads);
-  Value last = b.div(b.add(item.firstRow, tiling.rows - 1), heads);
+  Value first = b.div(item.firstOfAll, heads);
+  Value last =
+      b.div(b.add(item.firstOfAll, tiling.rows * tiling.together - 1), heads);
   last = b.min(last, b.sub(item.queries.count, 1));
   return {item.batch, item.head,          heads,          first,
           last,       item.queries.count, item.keys.count};

@@ -26,6 +26,8 @@ public:
       orderPackedQueries();
     else
       orderDense();
+    if (!item.firstOfAll)
+      item.firstOfAll = item.firstRow;
     item.keys = findKeys(b, views.index, views.key.data, item.batch);
     if (hasWork)
       item.keys.count = b.select(hasWork, item.keys.count, 0);
@@ -114,11 +116,13 @@ private:
   }
 
   void orderDense() {
+    Value rank = peel(tiling.together);
+    int64_t rows = tiling.rows * tiling.together;
     if (tiling.splitsKeys) {
       item.splits = extent(views.lse, kSplitAxis);
       item.split = item.place[0] = peel(item.splits);
     }
-    Value tiles = b.ceilDiv(item.queries.count, tiling.rows);
+    Value tiles = b.ceilDiv(item.queries.count, rows);
     Value tile;
     if (!op.getMaskMod()) {
       tile = peel(tiles);
@@ -137,7 +141,8 @@ private:
     item.head = peel(op.getHeads());
     item.batch = item.place[1] = rest;
     item.kvHead = b.div(item.head, group);
-    item.firstRow = b.mul(tile, tiling.rows);
+    item.firstOfAll = b.mul(tile, rows);
+    item.firstRow = b.add(item.firstOfAll, b.mul(rank, tiling.rows));
   }
 
   ScalarBuilder &b;

@@ -12,7 +12,8 @@ struct WorkItem {
   Value batch;
   /// With packed heads, `head` is the first of them.
   Value head, kvHead;
-  Value firstRow;
+  /// Its own, and that of the items which go together.
+  Value firstRow, firstOfAll;
   /// Null unless keys are split: which of how many shares the item takes, and
   /// the first two indices of its partial result.
   Value split, splits;
@@ -24,7 +25,8 @@ struct WorkItem {
 /// There are `splits * batch * heads * ceil(rows of a head / tiling.rows)`
 /// items or, for packed queries whose heads are not packed, one for each head
 /// and each tile that `findPackedTile` numbers. With packed heads, each warp
-/// has its own, and there may be a few too many.
+/// has its own, and there may be a few too many. Items that go together are all
+/// there, even if some have no rows.
 WorkItem findWorkItem(ScalarBuilder &b, AttentionOp op,
                       const AttentionViews &views, const Tiling &tiling);
 

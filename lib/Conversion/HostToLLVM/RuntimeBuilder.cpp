@@ -132,6 +132,8 @@ static FA4RtParamKind getRuntimeKind(host::ParamKind kind) {
     return FA4RT_L2_BYTES;
   case host::ParamKind::RaggedMap:
     return FA4RT_RAGGED_MAP;
+  case host::ParamKind::Counter:
+    return FA4RT_COUNTER;
   }
   llvm_unreachable("unknown parameter kind");
 }

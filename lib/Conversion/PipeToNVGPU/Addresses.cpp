@@ -76,6 +76,19 @@ Registers Window::getStart(Emitter &e, ScalarBuilder::Int piece) const {
   return start;
 }
 
+Window Window::getHalf(Emitter &e, int64_t piece,
+                       ScalarBuilder::Int half) const {
+  Window part = *this;
+  part.pieceRows /= 2;
+  part.pieces.clear();
+  part.indices = getStart(e, piece);
+  Value skipped = e.mul(half, part.pieceRows);
+  part.indices[axis] = e.add(part.indices[axis], skipped);
+  if (valid)
+    part.valid = e.sub(e.sub(valid, piece * pieceRows), skipped);
+  return part;
+}
+
 Value Window::countRows(Emitter &e, int64_t piece) const {
   Registers start = getStart(e, piece);
   Value rows = e.min(e.sub(e.getExtent(view, axis), start[axis]), pieceRows);

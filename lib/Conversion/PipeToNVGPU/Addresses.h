@@ -40,6 +40,9 @@ struct Window {
         axis(static_cast<int64_t>(op.getAxis())),
         pieceRows(tile.getDimSize(0) / tile::countPieces(op)) {}
 
+  /// The first or second half of the rows of one piece, as a tile of its own.
+  Window getHalf(Emitter &e, int64_t piece, ScalarBuilder::Int half) const;
+
   int64_t countPieces() const {
     return 1 + static_cast<int64_t>(pieces.size()) / 2;
   }

@@ -208,9 +208,8 @@ static Registers combine(Emitter &e, tile::ReduceKind kind,
   });
 }
 
-/// Reduces `values` to `width` of them, in as many independent chains.
-static Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
-                      int64_t width) {
+Registers pipe::fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
+                     int64_t width) {
   Registers partial(values.take_front(width));
   for (size_t i = width; i < values.size(); i += width)
     partial = combine(e, kind, partial, Registers(values.slice(i, width)));
@@ -235,6 +234,9 @@ static void lowerReduceRows(Emitter &e, tile::ReduceRowsOp op) {
 }
 
 static void lowerReduce(Emitter &e, tile::ReduceOp op) {
+  // A load may have given it.
+  if (e.isLowered(op))
+    return;
   Fragment source(op.getSource());
   Registers registers = e.get(op.getSource()), results;
   bool isPartial = op.getType().getRank() == 2;

@@ -1,4 +1,4 @@
-// Channels as mbarriers and fences, and ping-pong as named barriers.
+// Channels as mbarriers and fences.
 //
 // Ticket t of a channel uses its full and empty barriers number t % depth, in
 // their phase t / depth. Only channels in tensor memory order accesses to it,
@@ -7,13 +7,16 @@
 #include "Emitter.h"
 
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
 namespace {
-enum class Side : uint8_t { Full, Empty };
+enum class Side : uint8_t { Full, Empty, Early };
+/// Which CTAs of a cluster a signal goes to.
+enum class Reach : uint8_t { Own, First, Both };
 } // namespace
 
 static int64_t getDepth(Channel channel) {
@@ -34,14 +37,61 @@ getBarrier(Emitter &e, Channel channel, Side side, ScalarBuilder::Int ticket) {
   auto type = nvgpu::MBarrierGroupType::get(
       e.getContext(), cast<MemRefType>(buffer.getType()).getMemorySpace(),
       ring.getBarrierCount());
-  int64_t first =
-      (2 * channel.getIndex() + (side == Side::Empty)) * getDepth(channel);
+  int64_t group = side == Side::Early
+                      ? int64_t{2} * ring.getNumResults() + channel.getIndex()
+                      : 2 * channel.getIndex() + (side == Side::Empty);
+  int64_t first = group * getDepth(channel);
   return {UnrealizedConversionCastOp::create(e, type, buffer).getResult(0),
           toIndex(e, e.add(e.rem(ticket, getDepth(channel)), first))};
 }
 
 std::pair<Value, Value> pipe::getFullBarrier(Emitter &e, Value slot) {
   return getBarrier(e, Channel::ofSlot(slot), Side::Full, e.scalar(slot));
+}
+
+Value pipe::getBarrierPointer(Emitter &e, std::pair<Value, Value> barrier) {
+  Value address = nvgpu::MBarrierGetOp::create(e, e.getI32Type(), barrier.first,
+                                               barrier.second);
+  return LLVM::IntToPtrOp::create(
+      e, LLVM::LLVMPointerType::get(e.getContext(), kSharedSpace), address);
+}
+
+/// A CTA that loads a tile of its own still signals the other, which could
+/// otherwise free a slot twice before this one has seen the first.
+static bool mayDiffer(CopyInOp copy) {
+  return !copy.getMulticast() || !matchPattern(copy.getMulticast(), m_One());
+}
+
+static bool isInPairedRole(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  return role.isIssuer() && hasPairedMma(role);
+}
+
+static SmallVector<Operation *> findWaits(Channel channel, Side side) {
+  if (side != Side::Empty)
+    return llvm::to_vector_of<Operation *>(channel.getOps<WaitOp>());
+  SmallVector<Operation *> acquires;
+  for (Value next : channel.getRing().getChannels())
+    if (Channel(next).getPredecessor().first == channel)
+      llvm::append_range(acquires, Channel(next).getOps<AcquireOp>());
+  return acquires;
+}
+
+/// For a signal that both CTAs give.
+static Reach findReach(Channel channel, Side side) {
+  if (isMulticast(channel.getRing()))
+    return side == Side::Empty ||
+                   llvm::any_of(channel.getOps<CopyInOp>(), mayDiffer)
+               ? Reach::Both
+               : Reach::Own;
+  SmallVector<Operation *> waits = findWaits(channel, side);
+  return llvm::none_of(waits, isInPairedRole)  ? Reach::Own
+         : llvm::all_of(waits, isInPairedRole) ? Reach::First
+                                               : Reach::Both;
+}
+
+bool pipe::isCopiedForPair(Channel channel) {
+  return findReach(channel, Side::Full) == Reach::First;
 }
 
 /// How many arrivals one signal of `role` makes.
@@ -58,6 +108,8 @@ static LogicalResult initializeSide(Emitter &e, Channel channel, Side side) {
   for (SignalOp signal : channel.getOps<SignalOp>()) {
     auto role = signal->template getParentOfType<RoleOp>();
     int64_t count = countArrivals(role, signal.getAfter());
+    if (findReach(channel, side) != Reach::Own && !isInPairedRole(signal))
+      count *= kClusterCtas;
     if (arrivals.try_emplace(role, count).first->second != count)
       return signal.emitOpError("must wait for the same agent as the role's "
                                 "other signals of '")
@@ -76,7 +128,9 @@ LogicalResult pipe::initializeBarriers(Emitter &e, tile::KernelOp kernel) {
     e.setLoc(ring.getLoc());
     for (Value channel : ring.getChannels())
       if (failed(initializeSide<CommitOp>(e, Channel(channel), Side::Full)) ||
-          failed(initializeSide<ReleaseOp>(e, Channel(channel), Side::Empty)))
+          failed(initializeSide<ReleaseOp>(e, Channel(channel), Side::Empty)) ||
+          (!Channel(channel).getOps<CommitEarlyOp>().empty() &&
+           failed(initializeSide<CommitOp>(e, Channel(channel), Side::Early))))
         return failure();
   }
   e.setLoc(kernel.getLoc());
@@ -103,7 +157,7 @@ static void waitFor(Emitter &e, Channel channel, Side side, Value ticket,
 /// Whether `op` waits for something that tcgen05 instructions go on to use:
 /// tensor memory, or the operand of an MMA.
 static bool waitsForTcgen05(Emitter &e, Operation &op) {
-  return isa<WaitOp, AcquireOp>(op) &&
+  return isa<WaitOp, WaitEarlyOp, AcquireOp>(op) &&
          (Channel::ofSlot(op.getOperand(0)).getSpace() == Space::Tensor ||
           contains<MmaOp>(e.role));
 }
@@ -118,6 +172,12 @@ static void fenceAfterWait(Emitter &e, Operation *op) {
 
 static void lowerWait(Emitter &e, WaitOp op) {
   waitFor(e, Channel::ofSlot(op.getSlot()), Side::Full, e.scalar(op.getSlot()),
+          0);
+  fenceAfterWait(e, op);
+}
+
+static void lowerWaitEarly(Emitter &e, WaitEarlyOp op) {
+  waitFor(e, Channel::ofSlot(op.getSlot()), Side::Early, e.scalar(op.getSlot()),
           0);
   fenceAfterWait(e, op);
 }
@@ -162,38 +222,97 @@ static void finishThreadAccesses(Emitter &e, Operation *op, Channel channel) {
   }
 }
 
-static LogicalResult signal(Emitter &e, Operation *op, Side side, Agent after) {
-  Value slot = op->getOperand(0);
-  Channel channel = Channel::ofSlot(slot);
-  auto [group, index] = getBarrier(e, channel, side, e.scalar(slot));
-  auto arrive = [&, group = group, index = index] {
-    nvgpu::MBarrierArriveOp::create(e, group, index);
-  };
+namespace {
+/// One signal on its way to one barrier, in each CTA that it must reach.
+class Signal {
+public:
+  Signal(Emitter &e, Operation *op, Side side)
+      : e(e), channel(Channel::ofSlot(op->getOperand(0))),
+        barrier(getBarrier(e, channel, side, e.scalar(op->getOperand(0)))),
+        reach(isInPairedRole(op) ? Reach::Both : findReach(channel, side)) {}
 
+  void arrive() {
+    if (reach == Reach::Own)
+      nvgpu::MBarrierArriveOp::create(e, barrier.first, barrier.second);
+    else
+      for (int64_t rank : llvm::seq(countCtas()))
+        arriveAt(e.i32(rank));
+  }
+
+  void arriveForWarp() {
+    if (reach == Reach::Own)
+      e.buildIf(e.equal(e.lane, 0), [&] { arrive(); });
+    else
+      e.buildIf(e.less(e.lane, countCtas()), [&] { arriveAt(e.lane); });
+  }
+
+  void arriveAfterMmas() {
+    NVVM::Tcgen05CommitOp::create(
+        e, getBarrierPointer(e, barrier),
+        reach == Reach::Own ? nullptr : getClusterMask(e), e.ctaGroup);
+  }
+
+  void expectBytes() {
+    Value bytes = e.i32(getTileBytes(channel.getTile()));
+    if (reach == Reach::First) {
+      NVVM::MBarrierArriveExpectTxOp::create(
+          e, Type(), e.mapToCta(getBarrierPointer(e, barrier), 0), bytes,
+          NVVM::MemScopeKind::CTA, /*relaxed=*/false, /*predicate=*/nullptr);
+      return;
+    }
+    nvgpu::MBarrierArriveExpectTxOp::create(e, barrier.first, toIndex(e, bytes),
+                                            barrier.second, nullptr);
+    if (reach == Reach::Both)
+      arriveAt(e.bitXor(e.getRank(), 1));
+  }
+
+private:
+  int64_t countCtas() const { return reach == Reach::Both ? kClusterCtas : 1; }
+
+  /// Nothing that threads wrote to shared memory crosses CTAs, so this does
+  /// without the cluster's scope and its fence.
+  void arriveAt(Value rank) {
+    NVVM::MBarrierArriveOp::create(
+        e, Type(), e.mapToCta(getBarrierPointer(e, barrier), rank),
+        /*count=*/nullptr, NVVM::MemScopeKind::CTA, /*relaxed=*/false);
+  }
+
+  Emitter &e;
+  Channel channel;
+  std::pair<Value, Value> barrier;
+  Reach reach;
+};
+} // namespace
+
+static LogicalResult signal(Emitter &e, Operation *op, Side side, Agent after) {
+  Signal signal(e, op, side);
   if (after == Agent::Threads) {
-    finishThreadAccesses(e, op, channel);
-    arrive();
+    finishThreadAccesses(e, op, Channel::ofSlot(op->getOperand(0)));
+    signal.arrive();
   } else if (after == Agent::Mma && !e.role.isIssuer()) {
     // The warp has awaited its MMAs already.
-    e.buildIf(e.equal(e.lane, 0), arrive);
+    signal.arriveForWarp();
   } else if (after == Agent::Mma && e.chip.hasTensorMemory()) {
-    auto pointer = LLVM::LLVMPointerType::get(e.getContext(), 3);
-    Value address =
-        nvgpu::MBarrierGetOp::create(e, e.getI32Type(), group, index);
-    NVVM::Tcgen05CommitOp::create(e,
-                                  LLVM::IntToPtrOp::create(e, pointer, address),
-                                  /*multicastMask=*/nullptr);
+    signal.arriveAfterMmas();
   } else if (after == Agent::Mma || !e.role.isIssuer()) {
     return op->emitOpError("waits for an agent that role ")
            << e.role.getNameAttr() << " cannot start";
   } else if (side == Side::Full) {
-    nvgpu::MBarrierArriveExpectTxOp::create(
-        e, group, toIndex(e, getTileBytes(channel.getTile())), index, nullptr);
+    signal.expectBytes();
   } else {
     NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/e.getUnitAttr());
-    arrive();
+    signal.arrive();
   }
   return success();
+}
+
+static LogicalResult lowerCommitEarly(Emitter &e, CommitEarlyOp op) {
+  if (e.role.isIssuer() || op.getSlot().getType().getSpace() != Space::Tensor)
+    return op.emitOpError("needs a role whose threads write tensor memory");
+  LogicalResult status = signal(e, op, Side::Early, Agent::Threads);
+  e.fenceScheduler();
+  e.deferUnusedWork();
+  return status;
 }
 
 static LogicalResult lowerCommit(Emitter &e, CommitOp op) {
@@ -209,54 +328,11 @@ static LogicalResult lowerRelease(Emitter &e, ReleaseOp op) {
   return signal(e, op, Side::Empty, op.getAfter());
 }
 
-/// The named barrier of the role's warpgroup `steps` after this one. Barrier 0
-/// belongs to the whole CTA.
-static Value getTurnBarrier(Emitter &e, int64_t steps) {
-  auto groups = static_cast<int64_t>(e.role.getWarps()) / kWarpsPerGroup;
-  Value group = e.div(e.warpInRole, kWarpsPerGroup);
-  if (steps != 0)
-    group = e.rem(e.add(group, steps), groups);
-  return e.add(group, 1 + e.role.getFirstWarp() / kWarpsPerGroup);
-}
-
-static void passTurn(Emitter &e) {
-  Value barrier = getTurnBarrier(e, 1);
-  NVVM::BarrierArriveOp::create(e, barrier,
-                                e.i32(int64_t{2} * kWarpGroupThreads));
-}
-
-static void lowerPassTurn(Emitter &e, PassTurnOp op) {
-  if (op.getFenced())
-    e.fenceScheduler();
-  passTurn(e);
-  if (op.getFenced())
-    e.fenceScheduler();
-}
-
-static void lowerTakeTurn(Emitter &e, TakeTurnOp op) {
-  Value barrier = getTurnBarrier(e, 0);
-  if (op.getFenced())
-    e.fenceScheduler();
-  NVVM::BarrierOp::create(
-      e, Type(), barrier, e.i32(int64_t{2} * kWarpGroupThreads),
-      /*reductionOp=*/nullptr, /*reductionPredicate=*/nullptr);
-  if (op.getFenced())
-    e.fenceScheduler();
-}
-
-void pipe::initializeTurns(Emitter &e) {
-  if (!contains<TakeTurnOp>(e.role))
-    return;
-  auto lastGroup = static_cast<int64_t>(e.role.getWarps()) / kWarpsPerGroup - 1;
-  e.buildIf(e.equal(e.div(e.warpInRole, kWarpsPerGroup), lastGroup),
-            [&] { passTurn(e); });
-}
-
 void pipe::populateBarrierPatterns(Patterns &patterns) {
   patterns.add(lowerAcquire);
   patterns.add(lowerCommit);
   patterns.add(lowerWait);
   patterns.add(lowerRelease);
-  patterns.add(lowerTakeTurn);
-  patterns.add(lowerPassTurn);
+  patterns.add(lowerCommitEarly);
+  patterns.add(lowerWaitEarly);
 }

@@ -55,6 +55,30 @@ static LogicalResult lowerFor(Emitter &e, scf::ForOp op) {
   return success();
 }
 
+static LogicalResult lowerWhile(Emitter &e, scf::WhileOp op) {
+  Registers inits = flatten(e, op.getInits());
+  if (op.getInits().getTypes() != op.getResultTypes())
+    return op.emitOpError("must give the types that it carries");
+  auto loop = scf::WhileOp::create(e, ValueRange(inits).getTypes(), inits,
+                                   nullptr, nullptr);
+  unflatten(e, op.getResults(), loop.getResults());
+  unflatten(e, op.getBeforeArguments(), loop.getBeforeArguments());
+  unflatten(e, op.getAfterArguments(), loop.getAfterArguments());
+
+  OpBuilder::InsertionGuard guard(e);
+  e.setInsertionPointToStart(loop.getBeforeBody());
+  if (failed(e.lower(*op.getBeforeBody())))
+    return failure();
+  scf::ConditionOp test = op.getConditionOp();
+  scf::ConditionOp::create(e, e.scalar(test.getCondition()),
+                           flatten(e, test.getArgs()));
+  e.setInsertionPointToStart(loop.getAfterBody());
+  if (failed(e.lower(*op.getAfterBody())))
+    return failure();
+  scf::YieldOp::create(e, flatten(e, op.getYieldOp().getResults()));
+  return success();
+}
+
 static LogicalResult lowerIf(Emitter &e, scf::IfOp op) {
   LogicalResult status = success();
   auto lowerSide = [&](Region &side) {
@@ -84,27 +108,6 @@ static LogicalResult lowerSkip(Emitter &e, tile::SkipUnlessOp op) {
   return success();
 }
 
-static void lowerWorkItem(Emitter &e, tile::WorkItemOp op) {
-  e.set(op, {NVVM::BlockIdXOp::create(e, e.getI32Type())});
-}
-
-static void lowerWarpItem(Emitter &e, tile::WarpItemOp op) {
-  Value cta = NVVM::BlockIdXOp::create(e, e.getI32Type());
-  e.set(op, {e.add(e.mul(cta, kWarpsPerGroup), e.warp)});
-}
-
-static void lowerL2Bytes(Emitter &e, tile::L2BytesOp op) {
-  e.set(op, {e.getParam(host::ParamKind::L2Bytes, nullptr)});
-}
-
-static void lowerGridSize(Emitter &e, tile::GridSizeOp op) {
-  e.set(op, {NVVM::GridDimXOp::create(e, e.getI32Type())});
-}
-
-static void lowerWorkCount(Emitter &e, tile::WorkCountOp op) {
-  e.set(op, {e.getParam(host::ParamKind::Items, nullptr)});
-}
-
 static void lowerTripCount(Emitter &e, tile::TripCountOp op) {
   e.set(op, {e.max(e.scalar(op.getCount()), 1)});
 }
@@ -124,13 +127,9 @@ static void lowerAny(Emitter &e, AnyOp op) {
 
 void pipe::populateControlFlowPatterns(Patterns &patterns) {
   patterns.add(lowerFor);
+  patterns.add(lowerWhile);
   patterns.add(lowerIf);
   patterns.add(lowerSkip);
-  patterns.add(lowerWorkItem);
-  patterns.add(lowerWarpItem);
-  patterns.add(lowerL2Bytes);
-  patterns.add(lowerGridSize);
-  patterns.add(lowerWorkCount);
   patterns.add(lowerTripCount);
   patterns.add(lowerSplitPoint);
   patterns.add(lowerAny);

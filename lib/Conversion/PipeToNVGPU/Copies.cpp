@@ -56,17 +56,17 @@ static Registers locateRaggedly(Emitter &e, const Window &window,
   return {indices.back(), skipped, getField(kLowShift), getField(kHighShift)};
 }
 
-/// There is a box for each panel of each piece.
-template <typename CopyOp>
-static void forEachBox(Emitter &e, CopyOp op,
+/// There is a box for each panel of each piece. `window` starts at `firstRow`
+/// of the slot.
+static void forEachBox(Emitter &e, Value slot, const Window &window,
+                       ScalarBuilder::Int firstRow,
                        function_ref<void(const Box &)> copy) {
-  RankedTensorType tile = op.getSlot().getType().getTile();
-  Window window(e, op, tile);
+  RankedTensorType tile = Channel::ofSlot(slot).getTile();
   Panels panels(tile);
   int64_t panelColumns = panels.width * 8 / tile.getElementTypeBitWidth();
 
   Box box{{}, {}, {}, {}, tile.getElementType(), panels.getSwizzle()};
-  box.shape.assign(op.getIndices().size(), 1);
+  box.shape.assign(window.indices.size(), 1);
   box.shape[window.axis] = window.pieceRows;
   box.shape.back() = panelColumns;
   box.map = e.getParam(
@@ -75,13 +75,13 @@ static void forEachBox(Emitter &e, CopyOp op,
   if (window.valid)
     box.shape = {1, 1, window.pieceRows, panelColumns};
 
-  Value slot = e.getSlotOffset(op.getSlot());
+  Value start = e.add(e.getSlotOffset(slot), e.mul(firstRow, panels.width));
   for (int64_t piece : llvm::seq(window.countPieces())) {
     box.coordinates =
         (window.valid ? locateRaggedly : locatePlainly)(e, window, piece);
     for (int64_t panel : llvm::seq(panels.count)) {
-      box.offset = e.add(slot, panel * panels.getBytes() +
-                                   piece * window.pieceRows * panels.width);
+      box.offset = e.add(start, panel * panels.getBytes() +
+                                    piece * window.pieceRows * panels.width);
       copy(box);
       box.coordinates.front() = e.add(box.coordinates.front(), panelColumns);
     }
@@ -127,34 +127,66 @@ static Value getPolicy(Emitter &e, tile::Eviction eviction) {
       e, eviction == tile::Eviction::First ? kEvictFirst : kEvictLast, 64);
 }
 
-// The ops of `nvgpu` take no hint.
+// The ops of `nvgpu` take no hint, and know no pairs.
+
+static void loadBox(Emitter &e, CopyInOp op, const Box &box, bool multicasts) {
+  auto [barriers, index] = getFullBarrier(e, op.getSlot());
+  bool isForPair = isCopiedForPair(Channel::ofSlot(op.getSlot()));
+  if (!op.getEvict() && !multicasts && !isForPair) {
+    TypedBox typed(e, box);
+    nvgpu::TmaAsyncLoadOp::create(e, typed.buffer, barriers, typed.map,
+                                  typed.coordinates, index,
+                                  /*multicastMask=*/nullptr,
+                                  /*predicate=*/nullptr);
+    return;
+  }
+  Value buffer = e.getSharedPointer(box.offset);
+  Value barrier = getBarrierPointer(e, {barriers, index});
+  auto recast = [&](Value pointer, unsigned space) -> Value {
+    return LLVM::IntToPtrOp::create(
+        e, LLVM::LLVMPointerType::get(e.getContext(), space),
+        LLVM::PtrToIntOp::create(e, e.getI32Type(), pointer).getResult());
+  };
+  if (isForPair)
+    barrier = recast(e.mapToCta(barrier, 0), kSharedSpace);
+  bool isCtaOnly = !multicasts && !isForPair;
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      e, isCtaOnly ? buffer : recast(buffer, kClusterSpace), box.map,
+      box.coordinates, barrier, /*im2colOffsets=*/{},
+      multicasts ? getClusterMask(e) : nullptr,
+      op.getEvict() ? getPolicy(e, *op.getEvict()) : nullptr,
+      NVVM::TMALoadMode::TILE, isCtaOnly,
+      isForPair ? NVVM::CTAGroupKindAttr::get(e.getContext(), e.ctaGroup)
+                : nullptr,
+      /*predicate=*/nullptr);
+}
 
 static void lowerCopyIn(Emitter &e, CopyInOp op) {
-  Value barriers, index;
-  std::tie(barriers, index) = getFullBarrier(e, op.getSlot());
-  forEachBox(e, op, [&](const Box &box) {
-    if (!op.getEvict()) {
-      TypedBox typed(e, box);
-      nvgpu::TmaAsyncLoadOp::create(e, typed.buffer, barriers, typed.map,
-                                    typed.coordinates, index,
-                                    /*multicastMask=*/nullptr,
-                                    /*predicate=*/nullptr);
-      return;
-    }
-    Value buffer = e.getSharedPointer(box.offset);
-    Value address =
-        nvgpu::MBarrierGetOp::create(e, e.getI32Type(), barriers, index);
-    Value barrier = LLVM::IntToPtrOp::create(e, buffer.getType(), address);
-    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        e, buffer, box.map, box.coordinates, barrier, /*im2colOffsets=*/{},
-        /*multicastMask=*/nullptr, getPolicy(e, *op.getEvict()),
-        NVVM::TMALoadMode::TILE, /*isCTAOnly=*/true, /*group=*/nullptr,
-        /*predicate=*/nullptr);
-  });
+  Window window(e, op, op.getSlot().getType().getTile());
+  auto load = [&](const Window &part, ScalarBuilder::Int firstRow,
+                  bool multicasts) {
+    forEachBox(e, op.getSlot(), part, firstRow,
+               [&](const Box &box) { loadBox(e, op, box, multicasts); });
+  };
+  if (!op.getMulticast())
+    return load(window, 0, /*multicasts=*/false);
+
+  auto loadHalves = [&](ArrayRef<Value> halves) {
+    for (int64_t piece : llvm::seq(window.countPieces()))
+      for (Value half : halves)
+        load(window.getHalf(e, piece, half),
+             e.mul(e.add(half, 2 * piece), window.pieceRows / 2),
+             /*multicasts=*/halves.size() == 1);
+    return Registers();
+  };
+  e.buildIfElse(
+      e.scalar(op.getMulticast()), [&] { return loadHalves(e.getRank()); },
+      [&] { return loadHalves({e.i32(0), e.i32(1)}); });
 }
 
 static void lowerCopyOut(Emitter &e, CopyOutOp op) {
-  forEachBox(e, op, [&](const Box &box) {
+  Window window(e, op, op.getSlot().getType().getTile());
+  forEachBox(e, op.getSlot(), window, 0, [&](const Box &box) {
     if (op.getAccumulates()) {
       NVVM::CpAsyncBulkTensorReduceOp::create(
           e, box.map, e.getSharedPointer(box.offset), NVVM::TMAReduxKind::ADD,

@@ -8,7 +8,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3;
 constexpr int64_t kTensorMapBytes = 128, kTensorMapAlignment = 64;
 
 Emitter::Emitter(const Chip &chip, const Patterns &patterns,
@@ -68,7 +67,7 @@ LogicalResult Emitter::lower(Operation *op) {
   if (!pattern)
     return op->emitOpError("cannot be lowered for ") << chip.name;
   if (!role.isIssuer() ||
-      !isa<CopyInOp, CopyOutOp, MmaOp, CommitOp, ReleaseOp>(op))
+      !isa<CopyInOp, CopyOutOp, MmaOp, CommitOp, ReleaseOp, ClaimOp>(op))
     return (*pattern)(*this, op);
   LogicalResult status = success();
   buildElected([&] { status = (*pattern)(*this, op); });
@@ -100,7 +99,8 @@ Value Emitter::getParam(host::ParamKind kind, Value view, int64_t axis,
     attrs.set("llvm.align", getI64IntegerAttr(kTensorMapAlignment));
     attrs.set("nvvm.grid_constant", getUnitAttr());
   } else if (kind == host::ParamKind::Pointer ||
-             kind == host::ParamKind::Rows) {
+             kind == host::ParamKind::Rows ||
+             kind == host::ParamKind::Counter) {
     type = LLVM::LLVMPointerType::get(context, kGlobalSpace);
   } else if (kind == host::ParamKind::Stride) {
     type = getI64Type();
@@ -163,6 +163,16 @@ Value Emitter::getSlotOffset(Value slot) {
 Value Emitter::getSharedPointer(Int offset) {
   return LLVM::GEPOp::create(*this, sharedPointer.getType(), getI8Type(),
                              sharedPointer, ValueRange{i32(offset)});
+}
+
+Value Emitter::getRank() {
+  return NVVM::ClusterId::create(*this, getI32Type());
+}
+
+Value Emitter::mapToCta(Value pointer, Int rank) {
+  return NVVM::MapaOp::create(
+      *this, LLVM::LLVMPointerType::get(context, kClusterSpace), pointer,
+      i32(rank));
 }
 
 Value Emitter::getSharedView(Int offset, ArrayRef<int64_t> shape,
@@ -276,6 +286,20 @@ void Emitter::fenceScheduler() {
   // PTX has nothing for this, but ptxas treats a profiler event that way.
   NVVM::PMEventOp::create(*this, /*maskedEventId=*/nullptr,
                           getI32IntegerAttr(0));
+}
+
+void Emitter::deferUnusedWork() {
+  Block *block = getInsertionBlock();
+  auto earlier = llvm::to_vector(llvm::make_pointer_range(
+      llvm::make_range(block->begin(), getInsertionPoint())));
+  SetVector<Operation *> deferred;
+  for (Operation *op : llvm::reverse(earlier))
+    if (op->getNumRegions() == 0 && isMovable(op) &&
+        llvm::all_of(op->getUsers(),
+                     [&](Operation *user) { return deferred.contains(user); }))
+      deferred.insert(op);
+  for (Operation *op : llvm::reverse(deferred))
+    op->moveBefore(block, getInsertionPoint());
 }
 
 void Emitter::buildIf(Value condition, function_ref<void()> body) {

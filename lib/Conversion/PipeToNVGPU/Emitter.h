@@ -11,6 +11,9 @@
 
 namespace mlir::fa4::pipe {
 
+/// NVPTX's address spaces.
+constexpr unsigned kGlobalSpace = 1, kSharedSpace = 3, kClusterSpace = 7;
+
 class Emitter;
 
 /// The function that lowers each op. Ops on scalars alone need none.
@@ -51,6 +54,8 @@ void populateScalarAccessPatterns(Patterns &patterns);
 void populateWarpMmaPatterns(Patterns &patterns);
 void populateTransposePatterns(Patterns &patterns);
 void populateBarrierPatterns(Patterns &patterns);
+void populateTurnPatterns(Patterns &patterns);
+void populateWorkItemPatterns(Patterns &patterns);
 void populateWgmmaPatterns(Patterns &patterns);
 void populateTcgen05Patterns(Patterns &patterns);
 
@@ -80,6 +85,8 @@ public:
     lowered[value] = std::move(registers);
   }
 
+  bool isLowered(Value value) const { return lowered.contains(value); }
+
   /// The kernel parameter that describes `view` in this way, added on demand.
   Value getParam(host::ParamKind kind, Value view, int64_t axis = 0,
                  ArrayRef<int64_t> box = {}, int64_t swizzle = 0);
@@ -96,6 +103,9 @@ public:
   /// The slot's byte offset in shared memory, or its tensor-memory column.
   Value getSlotOffset(Value slot);
   Value getSharedPointer(Int offset);
+  /// This CTA's rank in its cluster, and the same place in the CTA of a rank.
+  Value getRank();
+  Value mapToCta(Value pointer, Int rank);
   Value getSharedView(Int offset, ArrayRef<int64_t> shape, Type element);
 
   /// `value` of the lane that `kind` makes of `other`.
@@ -117,6 +127,8 @@ public:
   Value pinWord(Value word);
   /// Keeps ptxas from moving instructions across this point.
   void fenceScheduler();
+  /// Moves here the block's arithmetic that no effect has needed yet.
+  void deferUnusedWork();
   void buildIf(Value condition, function_ref<void()> body);
   /// Runs `body` in one lane, always the same. The rest of an issuer runs in
   /// the whole warp, which lets ptxas keep its state in uniform registers.
@@ -128,6 +140,8 @@ public:
   Value thread, warp, lane;
   /// Null if the kernel uses no tensor memory.
   Value tensorMemory;
+  /// All tcgen05 instructions of a kernel name the same.
+  NVVM::CTAGroupKind ctaGroup = NVVM::CTAGroupKind::CTA_1;
   /// The role being lowered, and this warp's index in it.
   RoleOp role;
   Value warpInRole;
@@ -159,12 +173,21 @@ inline bool isMovable(Operation *op) {
 /// A `math` op of f32 that takes MUFU, or null for any other op.
 Value approximate(Emitter &e, Operation *op, ArrayRef<Value> operands);
 
+/// Names both CTAs of a cluster, to a multicast.
+inline Value getClusterMask(Emitter &e) {
+  return arith::ConstantIntOp::create(e, (1 << kClusterCtas) - 1, 16);
+}
+
 /// The ops that follow `op` in its block and have effects.
 inline auto getLaterEffects(Operation *op) {
   return llvm::make_filter_range(
       llvm::make_range(std::next(op->getIterator()), op->getBlock()->end()),
       [](Operation &later) { return !isMemoryEffectFree(&later); });
 }
+
+/// Reduces `values` to `width` of them, in as many independent chains.
+Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
+               int64_t width);
 
 /// Constraints for `count` f32 results that overwrite the first operands.
 std::string tieResults(size_t count);
@@ -190,6 +213,10 @@ void initializeTurns(Emitter &e);
 /// All barriers as one `nvgpu` group, and the index in it of the barrier that
 /// completes when `slot` is full.
 std::pair<Value, Value> getFullBarrier(Emitter &e, Value slot);
+
+Value getBarrierPointer(Emitter &e, std::pair<Value, Value> barrier);
+/// Whether the bytes of copies into `channel` count at the first CTA's barrier.
+bool isCopiedForPair(Channel channel);
 
 /// The allocation must be followed, and the release preceded, by a barrier of
 /// the whole CTA.

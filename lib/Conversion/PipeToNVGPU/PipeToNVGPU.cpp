@@ -32,6 +32,8 @@ static Patterns getPatterns(const Chip &chip) {
   populateWarpMmaPatterns(patterns);
   populateTransposePatterns(patterns);
   populateBarrierPatterns(patterns);
+  populateTurnPatterns(patterns);
+  populateWorkItemPatterns(patterns);
   if (chip.hasTensorMemory())
     populateTcgen05Patterns(patterns);
   else
@@ -61,6 +63,10 @@ static bool isUnawaitedCopyOut(Operation *op) {
 }
 
 static LogicalResult lowerRole(Emitter &e, RoleOp role) {
+  OpBuilder::InsertionGuard guard(e);
+  if (hasPairedMma(role))
+    e.setInsertionPoint(
+        scf::IfOp::create(e, e.equal(e.getRank(), 0)).thenYield());
   e.enterRole(role);
   initializeTurns(e);
   if (failed(e.lower(*role.getBody())))
@@ -107,6 +113,15 @@ static LogicalResult lowerRoles(Emitter &e, ArrayRef<RoleOp> roles,
   return success();
 }
 
+static void synchronize(Emitter &e, bool isCluster) {
+  if (!isCluster) {
+    NVVM::Barrier0Op::create(e);
+    return;
+  }
+  NVVM::ClusterArriveOp::create(e, /*aligned=*/nullptr);
+  NVVM::ClusterWaitOp::create(e, /*aligned=*/nullptr);
+}
+
 static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
                                const Resources &resources) {
   auto roles = llvm::to_vector(kernel.getOps<RoleOp>());
@@ -116,6 +131,12 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
     return status;
   }
 
+  bool isCluster = countClusterCtas(kernel) > 1;
+  if (hasPairedMma(kernel)) {
+    e.ctaGroup = NVVM::CTAGroupKind::CTA_2;
+    // A pair allocates together, so both must have started.
+    synchronize(e, isCluster);
+  }
   auto setUp = scf::IfOp::create(e, e.equal(e.thread, 0));
   e.setInsertionPoint(setUp.thenYield());
   if (failed(initializeBarriers(e, kernel)))
@@ -125,7 +146,7 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
     NVVM::SyncWarpOp::create(e, e.i32(-1));
     allocateTensorMemory(e, resources.tensorColumns);
   }
-  NVVM::Barrier0Op::create(e);
+  synchronize(e, isCluster);
   if (resources.tensorColumns > 0)
     loadTensorMemoryAddress(e, resources.tensorColumns);
 
@@ -136,9 +157,12 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   if (resources.tensorColumns > 0) {
     // Allocating and freeing are synchronous, so only the users need a fence.
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-    NVVM::Barrier0Op::create(e);
+    synchronize(e, isCluster);
     e.declareSharedMemory();
     freeTensorMemory(e, resources.tensorColumns);
+  } else if (isCluster) {
+    // A signal must not find the other CTA gone.
+    synchronize(e, isCluster);
   }
   LLVM::ReturnOp::create(e, ValueRange());
 
@@ -217,6 +241,9 @@ static LogicalResult lowerKernel(tile::KernelOp kernel, SymbolTable &symbols,
   function->setAttr("nvvm.maxnreg", b.getI32IntegerAttr(static_cast<int32_t>(
                                         resources.entryRegisters)));
 
+  if (auto ctas = static_cast<int32_t>(countClusterCtas(kernel)); ctas > 1)
+    function->setAttr("nvvm.cluster_dim", b.getDenseI32ArrayAttr({ctas, 1, 1}));
+
   Patterns patterns = getPatterns(*chip);
   Emitter e(*chip, patterns, function, symbols);
   if (failed(lowerBody(e, kernel, resources)))
@@ -228,7 +255,8 @@ static LogicalResult lowerKernel(tile::KernelOp kernel, SymbolTable &symbols,
       return failure();
     launch.setAbiAttr(host::AbiAttr::get(b.getContext(), resources.threads,
                                          resources.sharedBytes, e.getParams()));
-    launch.setPersistent(contains<tile::GridSizeOp>(kernel));
+    launch.setPersistent(contains<tile::GridSizeOp>(kernel) ||
+                         contains<ClaimOp>(kernel));
   }
   kernel.erase();
   return success();

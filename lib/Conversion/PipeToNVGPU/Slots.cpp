@@ -114,6 +114,48 @@ static void writeScales(Emitter &e, WriteOp op, const Fragment &fragment) {
   }
 }
 
+/// Each ldmatrix or stmatrix moves 16 x 16 elements. Lane l names row l % 16,
+/// and the left or right half of it. `move` gets the indices of four registers.
+template <typename Op>
+static void forEachMatrix(Emitter &e, Op op, const Fragment &fragment,
+                          function_ref<void(Value, ArrayRef<int64_t>)> move) {
+  Value warpRow = e.mul(e.warpInRole, 16);
+  Value row = e.add(warpRow, e.rem(e.lane, 16));
+  SwizzledRow chunks(e, op.getSlot(), row, e.div(e.lane, 16));
+  for (int64_t top = 0; top < fragment.registersPerRow; top += 2) {
+    int64_t byte = 2 * static_cast<int64_t>(op.getColumn()) + 16 * top;
+    int64_t bottom = top + fragment.registersPerRow;
+    move(chunks.getPointer(byte), {top, bottom, top + 1, bottom + 1});
+  }
+}
+
+static Registers loadMatrices(Emitter &e, ReadOp op, const Fragment &fragment) {
+  Registers results(fragment.size());
+  Type type = LLVM::LLVMStructType::getLiteral(
+      e.getContext(), SmallVector<Type>(4, e.getI32Type()));
+  forEachMatrix(e, op, fragment, [&](Value pointer, ArrayRef<int64_t> words) {
+    Value loaded = NVVM::LdMatrixOp::create(
+        e, type, pointer, 4, NVVM::MMALayout::row,
+        NVVM::LdStMatrixShapeAttr::get(e.getContext(), 8, 8),
+        NVVM::LdStMatrixEltType::B16);
+    for (int64_t i : llvm::seq<int64_t>(words.size()))
+      results[words[i]] = LLVM::ExtractValueOp::create(e, loaded, i);
+  });
+  return results;
+}
+
+static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
+  Registers registers = e.get(op.getValue());
+  forEachMatrix(e, op, fragment, [&](Value pointer, ArrayRef<int64_t> words) {
+    NVVM::StMatrixOp::create(
+        e, pointer,
+        llvm::map_to_vector(words, [&](int64_t i) { return registers[i]; }),
+        NVVM::MMALayout::row,
+        NVVM::LdStMatrixShapeAttr::get(e.getContext(), 8, 8),
+        NVVM::LdStMatrixEltType::B16);
+  });
+}
+
 static LogicalResult lowerRead(Emitter &e, ReadOp op) {
   Fragment fragment(op);
   if (failed(verifyWholeChunks(op, fragment)))
@@ -122,6 +164,8 @@ static LogicalResult lowerRead(Emitter &e, ReadOp op) {
     return op.emitOpError("cannot read block scales, which only an MMA can");
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return readTensorMemory(e, op), success();
+  if (fragment.isSpread() && fragment.type.getRank() == 2)
+    return e.set(op, loadMatrices(e, op, fragment)), success();
 
   Type word =
       fragment.isPacked ? e.getI32Type() : fragment.type.getElementType();
@@ -133,26 +177,6 @@ static LogicalResult lowerRead(Emitter &e, ReadOp op) {
   });
   e.set(op, results);
   return success();
-}
-
-/// Each stmatrix writes 16 x 16 elements. Lane l names row l % 16, and the
-/// left or right half of it.
-static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
-  Registers registers = e.get(op.getValue());
-  ArrayRef<Value> top = fragment.getRow(registers, 0),
-                  bottom = fragment.getRow(registers, 1);
-  Value warpRow = e.mul(e.warpInRole, 16);
-  Value row = e.add(warpRow, e.rem(e.lane, 16));
-  SwizzledRow chunks(e, op.getSlot(), row, e.div(e.lane, 16));
-  for (size_t word = 0; word < top.size(); word += 2) {
-    auto byte = static_cast<int64_t>(2 * op.getColumn() + 16 * word);
-    NVVM::StMatrixOp::create(
-        e, chunks.getPointer(byte),
-        ValueRange{top[word], bottom[word], top[word + 1], bottom[word + 1]},
-        NVVM::MMALayout::row,
-        NVVM::LdStMatrixShapeAttr::get(e.getContext(), 8, 8),
-        NVVM::LdStMatrixEltType::B16);
-  }
 }
 
 /// A thread has two adjacent words of each group of columns.

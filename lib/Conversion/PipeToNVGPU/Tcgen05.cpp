@@ -32,8 +32,9 @@ void pipe::fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind) {
 void pipe::allocateTensorMemory(Emitter &e, int64_t columns) {
   e.buildIf(e.equal(e.warp, 0), [&] {
     Value header = e.getSharedPointer(0);
-    NVVM::Tcgen05AllocOp::create(e, header, e.i32(roundAllocation(columns)));
-    NVVM::Tcgen05RelinquishAllocPermitOp::create(e);
+    NVVM::Tcgen05AllocOp::create(e, header, e.i32(roundAllocation(columns)),
+                                 e.ctaGroup);
+    NVVM::Tcgen05RelinquishAllocPermitOp::create(e, e.ctaGroup);
   });
 }
 
@@ -53,7 +54,8 @@ void pipe::freeTensorMemory(Emitter &e, int64_t columns) {
     // Loading the address again saves every role a register.
     loadTensorMemoryAddress(e, columns);
     Value base = getPointer(e, e.i32(0));
-    NVVM::Tcgen05DeallocOp::create(e, base, e.i32(roundAllocation(columns)));
+    NVVM::Tcgen05DeallocOp::create(e, base, e.i32(roundAllocation(columns)),
+                                   e.ctaGroup);
   });
 }
 
@@ -74,23 +76,44 @@ static void forEachTransfer(Emitter &e, Op op, const Fragment &fragment,
 }
 
 /// LLVM pairs up the results of upstream's op at once, and so reads them before
-/// the wait.
-static Registers startLoad(Emitter &e, int64_t count, Value address) {
-  std::string text =
-      llvm::formatv("tcgen05.ld.sync.aligned.32x32b.x{0}.b32 {1}, [${0}];",
-                    count, "{" + listOperands(0, count) + "}");
-  std::string outputs = llvm::join(SmallVector<StringRef>(count, "=f"), ",");
+/// the wait. With `max`, their maximum follows the values.
+static Registers startLoad(Emitter &e, int64_t count, Value address,
+                           tile::ReduceOp max) {
+  std::string values = "{" + listOperands(0, count) + "}";
+  std::string text = llvm::formatv(
+      "tcgen05.ld.sync.aligned.32x32b.x{0}.b32 {1}, [${0}];", count, values);
+  if (max)
+    text = llvm::formatv(
+        "tcgen05.ld.red.sync.aligned.32x32b.x{0}.max{1}.f32 {2}, ${0}, [${3}];",
+        count, max.getKind() == tile::ReduceKind::MaxOrNan ? ".NaN" : "",
+        values, count + 1);
+  int64_t results = count + (max ? 1 : 0);
+  std::string outputs = llvm::join(SmallVector<StringRef>(results, "=f"), ",");
   return e.inlineAsm(
-      text, outputs + ",r,~{memory}", SmallVector<Type>(count, e.getF32Type()),
+      text, outputs + ",r,~{memory}",
+      SmallVector<Type>(results, e.getF32Type()),
       LLVM::PtrToIntOp::create(e, e.getI32Type(), address).getResult(),
       /*pinned=*/true);
 }
 
+/// A row maximum of just what `op` reads, or null.
+static tile::ReduceOp findRowMax(ReadOp op) {
+  for (Operation *user : op->getUsers())
+    if (auto reduce = dyn_cast<tile::ReduceOp>(user);
+        reduce && reduce.getKind() != tile::ReduceKind::Add &&
+        reduce.getType().getRank() == 1)
+      return reduce;
+  return nullptr;
+}
+
 void pipe::readTensorMemory(Emitter &e, ReadOp op) {
   Fragment fragment(op);
-  Registers loaded, results;
+  tile::ReduceOp max = e.chip.reducesOnLoad ? findRowMax(op) : nullptr;
+  Registers loaded, maxima, results;
   forEachTransfer(e, op, fragment, [&](int64_t, int64_t count, Value address) {
-    llvm::append_range(loaded, startLoad(e, count, address));
+    llvm::append_range(loaded, startLoad(e, count, address, max));
+    if (max)
+      maxima.push_back(loaded.pop_back_val());
   });
   NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
   Type word =
@@ -98,6 +121,8 @@ void pipe::readTensorMemory(Emitter &e, ReadOp op) {
   for (Value value : e.pin(loaded))
     results.push_back(e.bitcast(value, word));
   e.set(op, results);
+  if (max)
+    e.set(max, fold(e, max.getKind(), e.pin(maxima), 1));
 }
 
 /// Whether the role's next effect, reads aside, is another store to tensor
@@ -142,7 +167,7 @@ static int64_t describeInstruction(MmaOp op) {
   int64_t lhsIsMnMajor = op.getLhsTransposed();
   return operandType << 7 | operandType << 10 | lhsIsMnMajor << 15 |
          rhsIsMnMajor << 16 | dest.getDimSize(1) / 8 << 17 |
-         dest.getDimSize(0) / 16 << 24;
+         dest.getDimSize(0) * (op.getPaired() ? kClusterCtas : 1) / 16 << 24;
 }
 
 namespace {
@@ -160,7 +185,7 @@ static void issuePlain(Emitter &e, MmaOp op, const MmaStep &step) {
       getElement(op.getRhs()).getIntOrFloatBitWidth() == 16
           ? NVVM::Tcgen05MMAKind::F16
           : NVVM::Tcgen05MMAKind::F8F6F4,
-      NVVM::CTAGroupKind::CTA_1, NVVM::Tcgen05MMACollectorOp::DISCARD,
+      e.ctaGroup, NVVM::Tcgen05MMACollectorOp::DISCARD,
       /*aShift=*/false, step.dest, step.lhs, step.rhs,
       e.i32(describeInstruction(op) | kF32Result), step.accumulate,
       /*scaleInputD=*/nullptr, /*disableOutputLane=*/nullptr);
@@ -217,6 +242,8 @@ static LogicalResult lowerMma(Emitter &e, MmaOp op) {
   if (isScaled && !op.getStaging())
     return op.emitOpError("has no place for its scales; run "
                           "fa4-pipe-allocate first");
+  if (op.getPaired() != (e.ctaGroup == NVVM::CTAGroupKind::CTA_2))
+    return op.emitOpError("must be paired, as another of the kernel's is");
   stageScales(e, op);
 
   MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed());
@@ -226,10 +253,16 @@ static LogicalResult lowerMma(Emitter &e, MmaOp op) {
   Value lhsSlot = e.getSlotOffset(op.getLhs());
   Value dest = getPointer(e, e.getSlotOffset(op.getDest()));
   RankedTensorType type = tile::orientLhs(op, op.getLhs().getType().getTile());
-  for (int64_t i : llvm::seq(countMmaSteps(type))) {
+  int64_t first = 0, count = countMmaSteps(type);
+  if (std::optional<ArrayRef<int64_t>> part = op.getContracts()) {
+    int64_t columns = type.getDimSize(1) / count;
+    first = part->front() / columns;
+    count = part->back() / columns;
+  }
+  for (int64_t i : llvm::seq(first, first + count)) {
     MmaStep step{
         i, dest, lhs ? lhs->get(i) : getPointer(e, lhsSlot, i * kMmaBytes / 4),
-        rhs.get(i), i == 0 ? e.scalar(op.getAccumulate()) : e.i1(true)};
+        rhs.get(i), i == first ? e.scalar(op.getAccumulate()) : e.i1(true)};
     (isScaled ? issueScaled : issuePlain)(e, op, step);
   }
   return success();

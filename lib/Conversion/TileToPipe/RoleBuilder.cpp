@@ -223,10 +223,16 @@ private:
     return SlotOp::create(b, edge.channel, index);
   }
 
+  bool isHeld(OpOperand &use) {
+    return role.getHolds() && !isIssuer(role) && !needsAllRows(use) &&
+           llvm::is_contained(role.getHolds(),
+                              b.getStringAttr(plan.lookup(use)->name));
+  }
+
   /// Whether `use` takes a slot rather than registers loaded from it.
   bool readsSlotItself(OpOperand &use) {
     auto dot = dyn_cast<DotOp>(use.getOwner());
-    if (dot && multipliesInWarp(role))
+    if (dot && (multipliesInWarp(role) || isHeld(use)))
       return false;
     return isIssuer(role) || needsAllRows(use) ||
            (dot && use.get() != dot.getAcc());
@@ -359,7 +365,8 @@ private:
     };
     if (auto load = dyn_cast<LoadOp>(op))
       return send(load, Agent::Copy, [&](Value slot) {
-        copy([](auto &&...x) { CopyInOp::create(x...); }, load, slot);
+        copy([](auto &&...x) { CopyInOp::create(x..., /*multicast=*/nullptr); },
+             load, slot);
       });
     if (auto store = dyn_cast<StoreOp>(op))
       return copy(
@@ -372,7 +379,8 @@ private:
       MmaOp::create(b, factors[0], factors[1], dot.getTransposed(), slot,
                     accumulator ? isLaterIteration : b.i1(false),
                     map(dot.getScales()), /*staging=*/nullptr,
-                    dot.getLhsTransposed());
+                    dot.getLhsTransposed(), /*paired=*/false,
+                    /*contracts=*/nullptr);
     };
     if (accumulator && !accumulator->update)
       return multiply(getSlot(*accumulator->edge));

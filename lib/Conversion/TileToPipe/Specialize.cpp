@@ -27,7 +27,11 @@ static LogicalResult specialize(tile::KernelOp kernel) {
 
   for (Operation *op : llvm::reverse(sequential))
     op->erase();
-  kernel.removeScheduleAttr();
+  tile::Schedule applied(kernel.getScheduleAttr()), later;
+  later.dynamic = applied.dynamic;
+  later.cluster = applied.cluster;
+  later.earlyColumns = applied.earlyColumns;
+  tile::setSchedule(kernel, later);
   tile::cleanUp(kernel);
   return success();
 }

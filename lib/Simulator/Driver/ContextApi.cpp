@@ -171,6 +171,19 @@ FA4SIM_EXPORT cuStreamIsCapturing(void * /*stream*/, int *status) {
   });
 }
 
+FA4SIM_EXPORT cuThreadExchangeStreamCaptureMode(int *mode) {
+  return enterDriver(__func__, Needs::Init, [&](Driver &) {
+    thread_local int current = 0;
+    std::swap(dereference(mode, "mode"), current);
+  });
+}
+
+FA4SIM_EXPORT cuStreamGetId(void *stream, unsigned long long *id) {
+  return enterDriver(__func__, Needs::Context, [&](Driver &) {
+    dereference(id, "streamId") = reinterpret_cast<uintptr_t>(stream);
+  });
+}
+
 FA4SIM_EXPORT cuStreamSynchronize(void * /*stream*/) {
   return enterDriver(__func__, Needs::Context, [](Driver &) {});
 }

@@ -128,6 +128,18 @@ FA4SIM_EXPORT cuFuncSetAttribute(const void *function, int attribute,
   });
 }
 
+FA4SIM_EXPORT cuFuncGetAttribute(int *value, int attribute,
+                                 const void *function) {
+  return enterDriver(__func__, Needs::Init, [&](Driver &driver) {
+    constexpr int requiredClusterWidth = 11;
+    const Kernel &kernel = driver.findKernel(function);
+    if (attribute != requiredClusterWidth)
+      fail(Status::InvalidValue, "attribute ", attribute, " is not simulated");
+    dereference(value, "pi") =
+        static_cast<int>(kernel.requiredCluster.value_or(Dim3{})[0]);
+  });
+}
+
 FA4SIM_EXPORT cuLaunchKernel(const void *function, unsigned gridX,
                              unsigned gridY, unsigned gridZ, unsigned blockX,
                              unsigned blockY, unsigned blockZ,

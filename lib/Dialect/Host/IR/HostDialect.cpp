@@ -27,7 +27,8 @@ void HostDialect::initialize() {
 }
 
 static bool hasTensor(ParamKind kind) {
-  return kind != ParamKind::Items && kind != ParamKind::L2Bytes;
+  return kind != ParamKind::Items && kind != ParamKind::L2Bytes &&
+         kind != ParamKind::Counter;
 }
 
 static bool hasAxis(ParamKind kind) {

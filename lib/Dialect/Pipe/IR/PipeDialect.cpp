@@ -137,6 +137,14 @@ int64_t RingOp::getSlotSize() {
   return llvm::alignToPowerOf2(size, getSlotAlignment());
 }
 
+int64_t RingOp::getBarrierCount() {
+  bool isEarly = llvm::any_of(getChannels(), [](Value channel) {
+    return !Channel(channel).getOps<CommitEarlyOp>().empty() ||
+           !Channel(channel).getOps<WaitEarlyOp>().empty();
+  });
+  return (isEarly ? 3 : 2) * static_cast<int64_t>(getDepth()) * getNumResults();
+}
+
 StringRef Channel::getName() const {
   return cast<StringAttr>(getRing().getNames()[getIndex()]);
 }
@@ -176,4 +184,32 @@ bool pipe::usesChannel(Operation *op, Channel channel) {
              Channel::ofSlot(operand) == channel;
     });
   });
+}
+
+bool pipe::hasPairedMma(Operation *root) {
+  return contains(root, [](Operation *op) {
+    auto mma = dyn_cast<MmaOp>(op);
+    return mma && mma.getPaired();
+  });
+}
+
+bool pipe::isMulticast(RingOp ring) {
+  return llvm::any_of(ring.getChannels(), [](Value channel) {
+    return llvm::any_of(Channel(channel).getOps<CopyInOp>(),
+                        [](CopyInOp copy) { return copy.getMulticast(); });
+  });
+}
+
+scf::ForOp pipe::getItemLoop(RoleOp role) {
+  for (auto loop : role.getOps<scf::ForOp>())
+    if (loop.getStep().getDefiningOp<tile::GridSizeOp>())
+      return loop;
+  return nullptr;
+}
+
+int64_t pipe::countClusterCtas(tile::KernelOp kernel) {
+  return hasPairedMma(kernel) ||
+                 llvm::any_of(kernel.getOps<RingOp>(), isMulticast)
+             ? kClusterCtas
+             : 1;
 }

@@ -45,7 +45,7 @@ LogicalResult RoleOp::verify() {
       return op->emitOpError("holds a tile in registers, which the one-warp "
                              "role ")
              << getNameAttr() << " cannot";
-    if (!isIssuer() && isa<CopyInOp, CopyOutOp, MmaOp>(op))
+    if (!isIssuer() && isa<CopyInOp, CopyOutOp, MmaOp, ClaimOp>(op))
       return op->emitOpError("must be issued by a role of one warp, but ")
              << getNameAttr() << " has " << getWarps();
     return success();
@@ -130,7 +130,14 @@ static LogicalResult verifyCopy(CopyOp op) {
   return tile::verifyWindow(op, slot.getTile());
 }
 
-LogicalResult CopyInOp::verify() { return verifyCopy(*this); }
+LogicalResult CopyInOp::verify() {
+  if (failed(verifyCopy(*this)))
+    return failure();
+  if (getMulticast() && getSlot().getType().getTile().getDimSize(0) % 16 != 0)
+    return emitOpError("expected a multiple of 16 rows to multicast");
+  return success();
+}
+
 LogicalResult CopyOutOp::verify() { return verifyCopy(*this); }
 
 LogicalResult ReadOp::verify() {
@@ -183,10 +190,26 @@ LogicalResult MmaOp::verify() {
       failed(verifySpace(*this, "a transposed lhs", getLhs().getType(),
                          Space::Shared)))
     return failure();
-  return tile::verifyProduct(
-      *this, tile::orientLhs(*this, getLhs().getType().getTile()),
-      getRhs().getType().getTile(), getTransposed(),
-      getDest().getType().getTile(), scales);
+  if ((getPaired() || getContracts()) && !scales.empty())
+    return emitOpError("has scales, so it must be whole and in one CTA");
+  RankedTensorType lhs = tile::orientLhs(*this, getLhs().getType().getTile());
+  RankedTensorType rhs = getRhs().getType().getTile();
+  if (unsigned axis = getTransposed() ? 0 : 1;
+      getPaired() && rhs.getRank() == 2)
+    rhs = tile::withExtent(rhs, axis, kClusterCtas * rhs.getDimSize(axis));
+  if (failed(tile::verifyProduct(*this, lhs, rhs, getTransposed(),
+                                 getDest().getType().getTile(), scales)))
+    return failure();
+  std::optional<ArrayRef<int64_t>> part = getContracts();
+  auto isStep = [&](int64_t n) {
+    return n >= 0 && n <= lhs.getDimSize(1) &&
+           n * lhs.getElementTypeBitWidth() % 256 == 0;
+  };
+  if (part && (!llvm::all_of(*part, isStep) || part->back() == 0 ||
+               !isStep(part->front() + part->back())))
+    return emitOpError("expected to contract multiples of 32 bytes within ")
+           << lhs;
+  return success();
 }
 
 LogicalResult WarpMmaOp::verify() {

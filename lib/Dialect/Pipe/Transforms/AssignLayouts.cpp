@@ -66,9 +66,11 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
     return success();
   }
   if (layout.getKind() == LayoutKind::Wgmma && type.getRank() == 2 &&
+      type.getElementTypeBitWidth() != 16 &&
       (isa<ReadOp>(op) || type.getElementTypeBitWidth() < 16))
-    return refuse(op, role, layout) << "exchanges tiles with shared memory "
-                                       "only by writing 16- or 32-bit ones";
+    return refuse(op, role, layout)
+           << "exchanges only 16-bit tiles with shared "
+              "memory, or writes 32-bit ones";
   return success();
 }
 

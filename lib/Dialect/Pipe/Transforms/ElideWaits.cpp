@@ -18,6 +18,9 @@ struct ElideWaits : impl::ElideWaitsPassBase<ElideWaits> {
     // ones.
     SmallVector<Channel> implied;
     for (RingOp ring : kernel.getOps<RingOp>()) {
+      // The check sees one CTA, and nothing else tells the other what is free.
+      if (isMulticast(ring))
+        continue;
       for (Value value : ring.getChannels()) {
         if (Channel(value).getOps<ReleaseOp>().empty())
           continue;

@@ -116,7 +116,7 @@ bool isWritten(OpOperand &slot) {
   return TypeSwitch<Operation *, bool>(slot.getOwner())
       .Case<MmaOp, TransposeOp>(
           [&](auto op) { return &slot == &op.getDestMutable(); })
-      .Default(llvm::IsaPred<CopyInOp, WriteOp>);
+      .Default(llvm::IsaPred<CopyInOp, WriteOp, ClaimOp>);
 }
 
 class Run {

@@ -66,6 +66,10 @@ private:
         .Case([&](arith::AddIOp) { return wrapping(std::plus<>()); })
         .Case([&](arith::SubIOp) { return wrapping(std::minus<>()); })
         .Case([&](arith::MulIOp) { return wrapping(std::multiplies<>()); })
+        .Case([&](arith::RemUIOp rem) -> Known {
+          Known lhs = get(rem.getLhs()), rhs = get(rem.getRhs());
+          return lhs >= 0 && rhs > 0 ? Known(*lhs % *rhs) : std::nullopt;
+        })
         .Case([&](arith::CmpIOp compare) {
           return binary([&](const APInt &x, const APInt &y) {
             return arith::applyCmpPredicate(compare.getPredicate(), x, y);
@@ -75,6 +79,7 @@ private:
         .Case([](tile::GridSizeOp) { return 1; })
         .Case([&](tile::WorkCountOp) { return trips.size(); })
         .Case([&](tile::TripCountOp) { return trips[item % trips.size()]; })
+        .Case([&](ReadItemOp) { return static_cast<int64_t>(item) + 1; })
         .Case([&](SlotOp slot) { return get(slot.getTicket()); })
         .Case([&](SplitPointOp split) -> Known {
           Known lower = get(split.getLower()), upper = get(split.getUpper());
@@ -86,6 +91,9 @@ private:
   LogicalResult run(Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(op))
       return runLoop(loop);
+    if (auto loop = dyn_cast<scf::WhileOp>(op);
+        loop && contains<ReadItemOp>(loop))
+      return runClaims(loop);
     if (auto branch = dyn_cast<scf::IfOp>(op))
       return runBranch(branch);
     if (auto step = dyn_cast<StepOp>(op))
@@ -93,6 +101,9 @@ private:
     if (op->getNumRegions() > 0 && contains(op, isEvent))
       return op->emitOpError("cannot use channels: only 'scf.for' and 'scf.if' "
                              "can be checked");
+    if (isa<CommitEarlyOp, WaitEarlyOp>(op))
+      return op->emitOpError("cannot be checked; run fa4-pipe-commit-early "
+                             "last");
     if (op->getNumResults() == 1)
       values[op->getResult(0)] = evaluate(op);
     if (!isEvent(op))
@@ -143,6 +154,26 @@ private:
       assign(loop.getRegionIterArgs(), loop.getYieldedValues());
     }
     assign(loop.getResults(), loop.getRegionIterArgs());
+    return success();
+  }
+
+  LogicalResult runClaims(scf::WhileOp loop) {
+    assign(loop.getBeforeArguments(), loop.getInits());
+    scf::ConditionOp test = loop.getConditionOp();
+    for (item = 0;; ++item) {
+      if (failed(run(*loop.getBeforeBody())))
+        return failure();
+      if (get(test.getCondition()) == 0)
+        break;
+      if (!get(test.getCondition()) || item > trips.size())
+        return loop.emitOpError("must end when a claimed item reaches "
+                                "'fa4_tile.work_count'");
+      assign(loop.getAfterArguments(), test.getArgs());
+      if (failed(run(*loop.getAfterBody())))
+        return failure();
+      assign(loop.getBeforeArguments(), loop.getYieldOp().getResults());
+    }
+    assign(loop.getResults(), test.getArgs());
     return success();
   }
 

@@ -48,10 +48,11 @@ static LogicalResult verifyRange(ErrorFn emitError, StringRef field,
 LogicalResult RoleAttr::verify(ErrorFn emitError, StringAttr, int64_t warps,
                                int64_t registers, ArrayAttr steps,
                                ArrayAttr lagging, bool pingPong, bool,
-                               ArrayAttr turn) {
+                               ArrayAttr turn, ArrayAttr holds) {
   if (failed(verifyRange(emitError, "warps", warps, 1, 16)) ||
       failed(verifyRange(emitError, "registers", registers, 24, 256, 8)) ||
-      failed(verifyList<StringAttr>(emitError, "steps", steps, "names")))
+      failed(verifyList<StringAttr>(emitError, "steps", steps, "names")) ||
+      failed(verifyList<StringAttr>(emitError, "holds", holds, "names")))
     return failure();
   for (Attribute step : lagging ? lagging.getValue() : ArrayRef<Attribute>())
     if (!llvm::is_contained(steps, step))
@@ -76,17 +77,19 @@ LogicalResult RingAttr::verify(ErrorFn emitError, ArrayAttr members,
   return verifyRange(emitError, "depth", depth, 1, 16);
 }
 
-LogicalResult ScheduleAttr::verify(ErrorFn emitError,
-                                   std::optional<int64_t> rows,
-                                   std::optional<int64_t> keys,
-                                   std::optional<int64_t> parts, BoolAttr,
-                                   std::optional<int64_t> rescaleSlack,
-                                   std::optional<int64_t> polynomial, BoolAttr,
-                                   BoolAttr, ArrayAttr roles, ArrayAttr rings) {
+LogicalResult ScheduleAttr::verify(
+    ErrorFn emitError, std::optional<int64_t> rows, std::optional<int64_t> keys,
+    std::optional<int64_t> parts, BoolAttr, BoolAttr,
+    std::optional<int64_t> cluster, std::optional<int64_t> earlyColumns,
+    std::optional<int64_t> rescaleSlack, std::optional<int64_t> polynomial,
+    BoolAttr, BoolAttr, ArrayAttr roles, ArrayAttr rings) {
   return success(
       succeeded(verifyRange(emitError, "rows", rows, 8, 512, 8)) &&
       succeeded(verifyRange(emitError, "keys", keys, 16, 256, 16)) &&
       succeeded(verifyRange(emitError, "parts", parts, 1, 4)) &&
+      succeeded(verifyRange(emitError, "cluster", cluster, 1, 2)) &&
+      succeeded(
+          verifyRange(emitError, "early_columns", earlyColumns, 0, 224, 32)) &&
       // Probabilities reach 2^slack and must fit f16.
       succeeded(verifyRange(emitError, "rescale_slack", rescaleSlack, 0, 15)) &&
       succeeded(verifyRange(emitError, "polynomial", polynomial, 0, 128,
@@ -106,6 +109,9 @@ void Schedule::amend(ScheduleAttr attr) {
   take(keys, attr.getKeys());
   take(parts, attr.getParts());
   take(persistent, attr.getPersistent());
+  take(dynamic, attr.getDynamic());
+  take(cluster, attr.getCluster());
+  take(earlyColumns, attr.getEarlyColumns());
   take(rescaleSlack, attr.getRescaleSlack());
   take(polynomial, attr.getPolynomial());
   take(l2Order, attr.getL2Order());
@@ -115,6 +121,19 @@ void Schedule::amend(ScheduleAttr attr) {
 }
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
-  return ScheduleAttr::get(context, rows, keys, parts, persistent, rescaleSlack,
-                           polynomial, l2Order, l2Hints, roles, rings);
+  return ScheduleAttr::get(context, rows, keys, parts, persistent, dynamic,
+                           cluster, earlyColumns, rescaleSlack, polynomial,
+                           l2Order, l2Hints, roles, rings);
+}
+
+LogicalResult Schedule::verify(ErrorFn emitError) const {
+  return ScheduleAttr::verify(emitError, rows, keys, parts, persistent, dynamic,
+                              cluster, earlyColumns, rescaleSlack, polynomial,
+                              l2Order, l2Hints, roles, rings);
+}
+
+void mlir::fa4::tile::setSchedule(KernelOp kernel, const Schedule &schedule) {
+  ScheduleAttr attr = schedule.toAttr(kernel.getContext());
+  bool isEmpty = attr == Schedule().toAttr(kernel.getContext());
+  kernel.setScheduleAttr(isEmpty ? nullptr : attr);
 }

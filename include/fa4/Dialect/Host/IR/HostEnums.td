@@ -13,7 +13,8 @@ def Host_ParamKind : I32Enum<"ParamKind", "kind of kernel parameter", [
     I32EnumCase<"Items", 4, "items">,
     I32EnumCase<"Rows", 5, "rows">,
     I32EnumCase<"L2Bytes", 6, "l2_bytes">,
-    I32EnumCase<"RaggedMap", 7, "ragged_map">]> {
+    I32EnumCase<"RaggedMap", 7, "ragged_map">,
+    I32EnumCase<"Counter", 8, "counter">]> {
   let cppNamespace = "::mlir::fa4::host";
 }
 

@@ -20,7 +20,7 @@ def Host_LaunchOp : Host_Op<"launch", [
   let description = [{
     The kernel reads `inputs` and updates the results, which start as `outputs`
     or, with `cleared`, as zeros. The grid has one CTA for each item or, when
-    `persistent`, at most one for each SM. No items, no launch.
+    `persistent`, at most one for each SM, in whole clusters. No items, no launch.
 
     | An output that is           | Costs                                     |
     |-----------------------------|-------------------------------------------|

@@ -84,6 +84,16 @@ bool contains(Operation *root) {
 /// Whether `op`, or an op inside it, takes a slot of `channel`.
 bool usesChannel(Operation *op, Channel channel);
 
+bool hasPairedMma(Operation *root);
+bool isMulticast(RingOp ring);
+
+/// The loop of a role over work items, if they are a fixed step apart.
+scf::ForOp getItemLoop(RoleOp role);
+
+/// The CTAs of a cluster, in a kernel that has one.
+constexpr int64_t kClusterCtas = 2;
+int64_t countClusterCtas(tile::KernelOp kernel);
+
 /// How a tile lies in shared memory: as panels side by side, each of all the
 /// rows and `width` bytes of columns, swizzled unless 16 bytes wide. TMA writes
 /// this form and both kinds of MMA read it.

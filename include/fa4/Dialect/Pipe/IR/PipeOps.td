@@ -105,7 +105,8 @@ def Pipe_RingOp : Pipe_Op<"ring", [InKernel,
     tile used it last to be released.
 
     Allocation sets `offset`, in bytes or tensor-memory columns, and
-    `barriers`, the byte offset of `2 * depth` mbarriers for each channel.
+    `barriers`, the byte offset of `2 * depth` mbarriers for each channel, and
+    `depth` more if any is committed early.
 
     ```mlir
     %k, %v = fa4_pipe.ring ["k", "v"] depth 3 : !channel, !channel
@@ -125,7 +126,7 @@ def Pipe_RingOp : Pipe_Op<"ring", [InKernel,
     /// The size of one slot, in the unit of `offset`.
     int64_t getSlotSize();
     int64_t getSlotAlignment();
-    int64_t getBarrierCount() { return 2 * getDepth() * getNumResults(); }
+    int64_t getBarrierCount();
   }];
   let hasVerifier = 1;
 }
@@ -142,7 +143,7 @@ def Pipe_SlotOp : Pipe_RoleBodyOp<"slot", [Pure,
   let hasVerifier = 1;
 }
 
-class Pipe_BlockingOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
+class Pipe_OnSlotOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let summary = what;
   let arguments = (ins Pipe_Slot:$slot);
   let assemblyFormat = "$slot attr-dict `:` qualified(type($slot))";
@@ -158,10 +159,26 @@ class Pipe_SignalOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let assemblyFormat = "$slot `after` $after attr-dict `:` qualified(type($slot))";
 }
 
-def Pipe_AcquireOp : Pipe_BlockingOp<"acquire", "blocks until a slot is free">;
+def Pipe_AcquireOp : Pipe_OnSlotOp<"acquire", "blocks until a slot is free">;
 def Pipe_CommitOp : Pipe_SignalOp<"commit", "hands a filled slot to its consumers">;
-def Pipe_WaitOp : Pipe_BlockingOp<"wait", "blocks until a slot is committed">;
+def Pipe_WaitOp : Pipe_OnSlotOp<"wait", "blocks until a slot is committed">;
 def Pipe_ReleaseOp : Pipe_SignalOp<"release", "frees a slot">;
+
+def Pipe_CommitEarlyOp : Pipe_OnSlotOp<"commit_early",
+    "hands over what the role's threads have written so far">;
+def Pipe_WaitEarlyOp : Pipe_OnSlotOp<"wait_early",
+    "blocks until a slot's `fa4_pipe.commit_early`">;
+
+def Pipe_ClaimOp : Pipe_OnSlotOp<"claim",
+    "fills a slot with a work item that no CTA has had, or one past the last"> {
+  let description = [{
+    A CTA claims once for each item that it runs.
+  }];
+}
+
+def Pipe_ReadItemOp : Pipe_OnSlotOp<"read_item", "gives what was claimed"> {
+  let results = (outs I32:$result);
+}
 
 def Pipe_TakeTurnOp : Pipe_RoleBodyOp<"take_turn"> {
   let summary = "blocks until this warpgroup holds its role's token";
@@ -183,20 +200,29 @@ def Pipe_PassTurnOp : Pipe_RoleBodyOp<"pass_turn"> {
 
 // Filling and using slots
 
-class Pipe_CopyOp<string mnemonic, string what, dag more = (ins)>
+class Pipe_CopyOp<string mnemonic, string what, dag more, string format = "">
     : Pipe_RoleBodyOp<mnemonic, [AttrSizedOperandSegments]> {
   let summary = what;
   let description = [{
-    Indices and bounds are those of `fa4_tile.load` and `fa4_tile.store`.
+    Indices and bounds are those of `fa4_tile.store`.
   }];
   let arguments = !con((ins Pipe_Slot:$slot), Tile_Window, more);
-  let assemblyFormat = !strconcat("$slot `,`", Tile_WindowFormat, [{
+  let assemblyFormat = !strconcat("$slot `,`", Tile_WindowFormat, format, [{
     attr-dict `:` qualified(type($slot)) `,` qualified(type($view))
   }]);
   let hasVerifier = 1;
 }
 
-def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a slot">;
+def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a slot",
+    (ins Optional<I1>:$multicast), "(`multicast` $multicast^)?"> {
+  let description = [{
+    Indices and bounds are those of `fa4_tile.load`.
+
+    With `multicast`, the two CTAs of a cluster fill and free the ring's slots in
+    step. The operand says whether they want the same tile, of which each then
+    loads half for both.
+  }];
+}
 def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view",
                                  (ins UnitAttr:$accumulates)>;
 
@@ -256,14 +282,22 @@ def Pipe_MmaOp : Pipe_RoleBodyOp<"mma"> {
 
     The block `scales` of both are in shared memory. They are first copied to
     tensor memory, at the column `staging` that allocation sets.
+
+    A `paired` product spans the two CTAs of a cluster. Each holds its own rows
+    of `lhs` and `dest`, and in `rhs` half of N. Only the first CTA runs a role
+    with such products, and waits and signals for both.
+
+    With `contracts`, only so many columns of `lhs` count, from a first one.
   }];
   let arguments = (ins Pipe_Slot:$lhs, Pipe_Slot:$rhs, UnitAttr:$transposed,
                        Pipe_Slot:$dest, I1:$accumulate,
                        Variadic<Pipe_Slot>:$scales, OptionalAttr<I64Attr>:$staging,
-                       UnitAttr:$lhs_transposed);
+                       UnitAttr:$lhs_transposed, UnitAttr:$paired,
+                       OptionalAttr<ConfinedAttr<DenseI64ArrayAttr,
+                                                 [DenseArrayCount<2>]>>:$contracts);
   let assemblyFormat = [{
-    $lhs (`transposed` $lhs_transposed^)? `,`
-    $rhs (`transposed` $transposed^)? `into` $dest
+    (`paired` $paired^)? $lhs (`transposed` $lhs_transposed^)? `,`
+    $rhs (`transposed` $transposed^)? (`contracts` $contracts^)? `into` $dest
     `accumulate` $accumulate (`scales` $scales^)? (`staging` $staging^)?
     attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `,`
     qualified(type($dest)) (`,` type($scales)^)?

@@ -11,6 +11,16 @@ class PipePass<string name>
                            "::mlir::fa4::pipe::PipeDialect"];
 }
 
+def ShareInClusterPass : PipePass<"share-in-cluster"> {
+  let summary = "Let the two CTAs of a cluster share what their loops load";
+  let description = [{
+    With `cluster = 2`, work items 2i and 2i + 1 run in step, so they need equal
+    trip counts. If the chip has paired MMAs, and the two plainly have the same
+    right operands, each CTA loads half of those and every MMA becomes `paired`.
+    Otherwise the loop's copies become `multicast`.
+  }];
+}
+
 def PipelineLoopsPass : PipePass<"pipeline-loops"> {
   let summary = "Expand lagging steps into a prologue, a loop and an epilogue";
   let description = [{
@@ -42,6 +52,15 @@ def StreamColumnsPass : PipePass<"stream-columns"> {
   }];
 }
 
+def ClaimItemsPass : PipePass<"claim-items"> {
+  let summary = "Let each CTA claim its next work item when it is nearly free";
+  let description = [{
+    With `dynamic = true`, each role's loop over work items becomes an
+    `scf.while`. The role that loads claims the next item once it has started all
+    the loads of this one, and tells the others through the channel "item".
+  }];
+}
+
 def CheckProtocolPass : PipePass<"check-protocol"> {
   let summary = "Refuse roles that can deadlock or race";
   let description = [{
@@ -59,6 +78,15 @@ def ElideWaitsPass : PipePass<"elide-waits"> {
     protocol check passes without. Other channels may imply them, or the order
     in which tensor-memory MMAs execute. It also drops an acquire that only
     ever gets a fresh slot, and a release that nothing waits for.
+  }];
+}
+
+def CommitEarlyPass : PipePass<"commit-early"> {
+  let summary = "Start an MMA on the first columns of its left operand";
+  let description = [{
+    With `early_columns = 96`, a role that streams such an operand into tensor
+    memory signals once it has written 96 columns. The MMA contracts those, and
+    only then waits for the rest.
   }];
 }
 

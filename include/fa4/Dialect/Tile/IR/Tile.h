@@ -137,13 +137,17 @@ struct Schedule {
   /// Takes over each field that `attr` sets.
   void amend(ScheduleAttr attr);
   ScheduleAttr toAttr(MLIRContext *context) const;
+  LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const;
 
   std::optional<int64_t> rows, keys, parts;
-  BoolAttr persistent;
-  std::optional<int64_t> rescaleSlack, polynomial;
+  BoolAttr persistent, dynamic;
+  std::optional<int64_t> cluster, earlyColumns, rescaleSlack, polynomial;
   BoolAttr l2Order, l2Hints;
   ArrayAttr roles, rings;
 };
+
+/// Gives `kernel` what is left to apply, which may be nothing.
+void setSchedule(KernelOp kernel, const Schedule &schedule);
 
 /// Removes one field from the kernel's schedule and returns it, so that running
 /// a pass twice applies it once.
@@ -152,7 +156,7 @@ Field takeFromSchedule(KernelOp kernel, Field Schedule::*field) {
   Schedule schedule(kernel.getScheduleAttr());
   Field value = std::exchange(schedule.*field, Field());
   if (value)
-    kernel.setScheduleAttr(schedule.toAttr(kernel.getContext()));
+    setSchedule(kernel, schedule);
   return value;
 }
 

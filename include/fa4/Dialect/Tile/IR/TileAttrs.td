@@ -24,6 +24,9 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
     thread may use `registers`. One warp that `computes` also keeps the factors
     of its dots there.
 
+    A role that multiplies in registers keeps there the tiles that it `holds`,
+    and so frees their slots at once.
+
     `steps` names the role's anchors in the order it runs them. Names that a
     kernel lacks are skipped. Steps that are also in `lagging` run one
     iteration behind the others. With `ping_pong`, the role's warpgroups take
@@ -34,7 +37,8 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
                         "int64_t":$registers, "ArrayAttr":$steps,
                         OptionalParameter<"ArrayAttr">:$lagging,
                         Flag:$ping_pong, Flag:$computes,
-                        OptionalParameter<"ArrayAttr">:$turn);
+                        OptionalParameter<"ArrayAttr">:$turn,
+                        OptionalParameter<"ArrayAttr">:$holds);
 }
 
 def Tile_RingAttr : Tile_Attr<"Ring", "ring"> {
@@ -56,6 +60,9 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     | `rows`, `keys` | queries and keys in a tile |
     | `parts` | how many independent tiles the rows are split into |
     | `persistent` | whether a CTA loops over work items |
+    | `dynamic` | whether it then claims each next item from a counter |
+    | `cluster` | how many CTAs share their loads; 1 or 2 |
+    | `early_columns` | how many columns of P go to its MMA ahead of the rest |
     | `rescale_slack` | how far, in powers of two, a running maximum may lag |
     | `polynomial` | how many of every 128 exponentials avoid MUFU; a multiple of 8 |
     | `l2_order` | whether work is ordered so that concurrent items share L2 |
@@ -66,7 +73,8 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     removes the field that it has applied.
   }];
   let parameters = (ins OptionalInt:$rows, OptionalInt:$keys, OptionalInt:$parts,
-                        OptionalParameter<"BoolAttr">:$persistent,
+                        Condition:$persistent, Condition:$dynamic,
+                        OptionalInt:$cluster, OptionalInt:$early_columns,
                         OptionalInt:$rescale_slack, OptionalInt:$polynomial,
                         Condition:$l2_order, Condition:$l2_hints,
                         OptionalParameter<"ArrayAttr">:$roles,
