@@ -30,10 +30,11 @@ void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip) {
 
   kernel.addPass(createSpecializePass());
   kernel.addPass(pipe::createShareInClusterPass());
+  kernel.addPass(pipe::createClaimItemsPass());
+  kernel.addPass(pipe::createOverlapItemsPass());
   kernel.addPass(pipe::createPipelineLoopsPass());
   kernel.addPass(pipe::createOverlapMmasPass());
   kernel.addPass(pipe::createStreamColumnsPass());
-  kernel.addPass(pipe::createClaimItemsPass());
   kernel.addPass(pipe::createCheckProtocolPass());
   kernel.addPass(pipe::createElideWaitsPass());
   kernel.addPass(pipe::createCommitEarlyPass());

@@ -42,6 +42,7 @@ constexpr std::pair<StringLiteral, std::optional<int64_t> Schedule::*>
 constexpr std::pair<StringLiteral, BoolAttr Schedule::*> kSwitches[] = {
     {"persistent", &Schedule::persistent},
     {"dynamic", &Schedule::dynamic},
+    {"overlap_items", &Schedule::overlapItems},
     {"l2_order", &Schedule::l2Order},
     {"l2_hints", &Schedule::l2Hints}};
 

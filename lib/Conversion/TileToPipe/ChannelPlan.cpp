@@ -1,7 +1,5 @@
 #include "ChannelPlan.h"
 
-#include "mlir/IR/Matchers.h"
-
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
@@ -51,11 +49,6 @@ Edge &ChannelPlan::getEdge(Value source, Space space, Operation *user) {
   return edges.emplace_back(
       Edge{source, (name ? name : placement->lookup(user)->name).str(), space,
            placement->getNest().getSegment(producer) == LoopNest::Inside});
-}
-
-static bool isZeros(Value tile) {
-  auto broadcast = tile.getDefiningOp<BroadcastOp>();
-  return broadcast && matchPattern(broadcast.getSource(), m_AnyZeroFloat());
 }
 
 LogicalResult ChannelPlan::addAccumulator(DotOp dot) {

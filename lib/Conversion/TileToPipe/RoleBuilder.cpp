@@ -418,8 +418,9 @@ private:
                           /*withElseRegion=*/true);
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(branch.thenBlock());
-    scf::YieldOp::create(
-        b, ScaleRowsOp::create(b, nullptr, source, factors).getResult());
+    scf::YieldOp::create(b, ScaleRowsOp::create(b, nullptr, source, factors,
+                                                b.getUnitAttr(), nullptr)
+                                .getResult());
     b.setInsertionPointToStart(branch.elseBlock());
     scf::YieldOp::create(b, source);
     return branch.getResult(0);

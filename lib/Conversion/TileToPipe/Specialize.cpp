@@ -29,6 +29,7 @@ static LogicalResult specialize(tile::KernelOp kernel) {
     op->erase();
   tile::Schedule applied(kernel.getScheduleAttr()), later;
   later.dynamic = applied.dynamic;
+  later.overlapItems = applied.overlapItems;
   later.cluster = applied.cluster;
   later.earlyColumns = applied.earlyColumns;
   tile::setSchedule(kernel, later);

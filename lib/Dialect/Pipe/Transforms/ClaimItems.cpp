@@ -1,6 +1,6 @@
 #include "fa4/Dialect/Pipe/Transforms/Passes.h"
 
-#include "fa4/Support/ScalarBuilder.h"
+#include "ItemLoops.h"
 
 namespace mlir::fa4::pipe {
 #define GEN_PASS_DEF_CLAIMITEMSPASS
@@ -32,28 +32,6 @@ static Value findNextItem(ScalarBuilder &b, Value slot, bool claims) {
   return item;
 }
 
-/// The new loop carries the item, and then what the old one did.
-static void loopOverClaims(scf::ForOp loop, Value channel, bool claims) {
-  ScalarBuilder b(loop.getLoc(), loop);
-  SmallVector<Value> inits = {loop.getLowerBound()};
-  llvm::append_range(inits, loop.getInitArgs());
-  auto test = [&](OpBuilder &, Location, ValueRange carried) {
-    scf::ConditionOp::create(b, b.less(carried.front(), loop.getUpperBound()),
-                             carried);
-  };
-  auto claiming = scf::WhileOp::create(b, ValueRange(inits).getTypes(), inits,
-                                       test, /*afterBuilder=*/nullptr);
-  claiming.getAfter().takeBody(loop.getRegion());
-
-  Operation *yield = claiming.getAfterBody()->getTerminator();
-  b.setInsertionPoint(yield);
-  Value ticket = claiming.getAfterArguments()[1];
-  yield->insertOperands(
-      0, findNextItem(b, SlotOp::create(b, channel, ticket), claims));
-  loop.replaceAllUsesWith(claiming.getResults().drop_front());
-  loop.erase();
-}
-
 /// Whether the loop's first carried value counts its iterations.
 static bool countsItems(scf::ForOp loop) {
   if (loop.getNumResults() == 0)
@@ -82,7 +60,10 @@ static LogicalResult claimItems(tile::KernelOp kernel) {
 
   Value channel = buildChannel(kernel);
   for (scf::ForOp &loop : loops)
-    loopOverClaims(loop, channel, /*claims=*/&loop == loader);
+    convertToWhile(loop, [&](ScalarBuilder &b, ValueRange carried) {
+      return findNextItem(b, SlotOp::create(b, channel, carried[1]),
+                          /*claims=*/&loop == loader);
+    });
   return success();
 }
 

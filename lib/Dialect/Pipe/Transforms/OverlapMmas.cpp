@@ -44,8 +44,9 @@ static void overlap(Block &block) {
     }
 
     // Nothing stays in flight across a loop or out of a block.
-    size_t needed =
-        isa<scf::ForOp>(op) || &op == &block.back() ? inFlight.size() : 0;
+    size_t needed = isa<LoopLikeOpInterface>(op) || &op == &block.back()
+                        ? inFlight.size()
+                        : 0;
     // Terms that are read ahead of the scores they join would all be live.
     Operation *due =
         isa<ReadAcrossOp>(op) && op.hasOneUse() ? *op.user_begin() : &op;

@@ -1,6 +1,6 @@
 #include "Trace.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "ItemLoops.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -92,8 +92,8 @@ private:
     if (auto loop = dyn_cast<scf::ForOp>(op))
       return runLoop(loop);
     if (auto loop = dyn_cast<scf::WhileOp>(op);
-        loop && contains<ReadItemOp>(loop))
-      return runClaims(loop);
+        loop && contains(loop, givesNextItem))
+      return runItems(loop);
     if (auto branch = dyn_cast<scf::IfOp>(op))
       return runBranch(branch);
     if (auto step = dyn_cast<StepOp>(op))
@@ -106,6 +106,8 @@ private:
                              "last");
     if (op->getNumResults() == 1)
       values[op->getResult(0)] = evaluate(op);
+    if (givesNextItem(op))
+      item = get(op->getResult(0)).value_or(0);
     if (!isEvent(op))
       return success();
 
@@ -157,16 +159,16 @@ private:
     return success();
   }
 
-  LogicalResult runClaims(scf::WhileOp loop) {
+  LogicalResult runItems(scf::WhileOp loop) {
     assign(loop.getBeforeArguments(), loop.getInits());
     scf::ConditionOp test = loop.getConditionOp();
-    for (item = 0;; ++item) {
+    for (size_t done = 0;; ++done) {
       if (failed(run(*loop.getBeforeBody())))
         return failure();
       if (get(test.getCondition()) == 0)
         break;
-      if (!get(test.getCondition()) || item > trips.size())
-        return loop.emitOpError("must end when a claimed item reaches "
+      if (!get(test.getCondition()) || done > trips.size() + 1)
+        return loop.emitOpError("must end when its item reaches "
                                 "'fa4_tile.work_count'");
       assign(loop.getAfterArguments(), test.getArgs());
       if (failed(run(*loop.getAfterBody())))

@@ -79,7 +79,7 @@ LogicalResult RingAttr::verify(ErrorFn emitError, ArrayAttr members,
 
 LogicalResult ScheduleAttr::verify(
     ErrorFn emitError, std::optional<int64_t> rows, std::optional<int64_t> keys,
-    std::optional<int64_t> parts, BoolAttr, BoolAttr,
+    std::optional<int64_t> parts, BoolAttr, BoolAttr, BoolAttr,
     std::optional<int64_t> cluster, std::optional<int64_t> earlyColumns,
     std::optional<int64_t> rescaleSlack, std::optional<int64_t> polynomial,
     BoolAttr, BoolAttr, ArrayAttr roles, ArrayAttr rings) {
@@ -110,6 +110,7 @@ void Schedule::amend(ScheduleAttr attr) {
   take(parts, attr.getParts());
   take(persistent, attr.getPersistent());
   take(dynamic, attr.getDynamic());
+  take(overlapItems, attr.getOverlapItems());
   take(cluster, attr.getCluster());
   take(earlyColumns, attr.getEarlyColumns());
   take(rescaleSlack, attr.getRescaleSlack());
@@ -122,14 +123,14 @@ void Schedule::amend(ScheduleAttr attr) {
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
   return ScheduleAttr::get(context, rows, keys, parts, persistent, dynamic,
-                           cluster, earlyColumns, rescaleSlack, polynomial,
-                           l2Order, l2Hints, roles, rings);
+                           overlapItems, cluster, earlyColumns, rescaleSlack,
+                           polynomial, l2Order, l2Hints, roles, rings);
 }
 
 LogicalResult Schedule::verify(ErrorFn emitError) const {
   return ScheduleAttr::verify(emitError, rows, keys, parts, persistent, dynamic,
-                              cluster, earlyColumns, rescaleSlack, polynomial,
-                              l2Order, l2Hints, roles, rings);
+                              overlapItems, cluster, earlyColumns, rescaleSlack,
+                              polynomial, l2Order, l2Hints, roles, rings);
 }
 
 void mlir::fa4::tile::setSchedule(KernelOp kernel, const Schedule &schedule) {

@@ -4,6 +4,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -159,4 +160,9 @@ LogicalResult KernelOp::verifyRegions() {
   WalkResult result = getRegion().walk(
       [](Operation *op) -> WalkResult { return verifyInKernel(op); });
   return failure(result.wasInterrupted());
+}
+
+bool mlir::fa4::tile::isZeros(Value tile) {
+  auto broadcast = tile.getDefiningOp<BroadcastOp>();
+  return broadcast && matchPattern(broadcast.getSource(), m_AnyZeroFloat());
 }

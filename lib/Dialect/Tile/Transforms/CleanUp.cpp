@@ -20,12 +20,22 @@ static LogicalResult splatToBroadcast(arith::ConstantOp op,
   return success();
 }
 
+/// A first iteration has nothing to rescale.
+static LogicalResult keepZeros(tile::ScaleRowsOp op,
+                               PatternRewriter &rewriter) {
+  if (!op.getMostlyOnes() || op.getAddend() || !tile::isZeros(op.getSource()))
+    return failure();
+  rewriter.replaceOp(op, op.getSource());
+  return success();
+}
+
 void tile::cleanUp(KernelOp kernel) {
   // Of upstream's patterns only these are wanted: others would inline or
   // reshape the loops that later passes look for.
   RewritePatternSet patterns(kernel.getContext());
   scf::IfOp::getCanonicalizationPatterns(patterns, kernel.getContext());
   patterns.add(splatToBroadcast);
+  patterns.add(keepZeros);
   (void)applyPatternsGreedily(kernel, std::move(patterns));
 
   IRRewriter rewriter(kernel.getContext());

@@ -21,6 +21,32 @@ def ShareInClusterPass : PipePass<"share-in-cluster"> {
   }];
 }
 
+def ClaimItemsPass : PipePass<"claim-items"> {
+  let summary = "Let each CTA claim its next work item when it is nearly free";
+  let description = [{
+    With `dynamic = true`, each role's loop over work items becomes an
+    `scf.while`. The role that loads claims the next item once it has started all
+    the loads of this one, and tells the others through the channel "item".
+  }];
+}
+
+def OverlapItemsPass : PipePass<"overlap-items"> {
+  let summary = "Pipeline lagging steps from one work item into the next";
+  let description = [{
+    With `overlap_items = true`, a role's prologue and epilogue become one round,
+    so only the first item has the one and only the last the other:
+
+    ```
+    qk(item, 0)
+    loop:
+      for j in [1, n): qk(item, j); pv(item, j - 1)
+      if there is no next item, leave
+      qk(next, 0); pv(item, n - 1); store(item)
+    pv(item, n - 1); store(item)
+    ```
+  }];
+}
+
 def PipelineLoopsPass : PipePass<"pipeline-loops"> {
   let summary = "Expand lagging steps into a prologue, a loop and an epilogue";
   let description = [{
@@ -49,15 +75,6 @@ def StreamColumnsPass : PipePass<"stream-columns"> {
   let description = [{
     `write(scale_rows(read))` and similar chains are repeated for each 32
     columns, so that a role needs registers for those alone.
-  }];
-}
-
-def ClaimItemsPass : PipePass<"claim-items"> {
-  let summary = "Let each CTA claim its next work item when it is nearly free";
-  let description = [{
-    With `dynamic = true`, each role's loop over work items becomes an
-    `scf.while`. The role that loads claims the next item once it has started all
-    the loads of this one, and tells the others through the channel "item".
   }];
 }
 

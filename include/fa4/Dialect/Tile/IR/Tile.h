@@ -65,6 +65,8 @@ LogicalResult verifyTileType(function_ref<InFlightDiagnostic()> emitError,
 /// Whether `op` takes or gives a tile or a row vector.
 bool touchesTiles(Operation *op);
 
+bool isZeros(Value tile);
+
 /// The name by which a schedule refers to `op`, or null.
 StringAttr getAnchor(Operation *op);
 
@@ -140,7 +142,7 @@ struct Schedule {
   LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const;
 
   std::optional<int64_t> rows, keys, parts;
-  BoolAttr persistent, dynamic;
+  BoolAttr persistent, dynamic, overlapItems;
   std::optional<int64_t> cluster, earlyColumns, rescaleSlack, polynomial;
   BoolAttr l2Order, l2Hints;
   ArrayAttr roles, rings;

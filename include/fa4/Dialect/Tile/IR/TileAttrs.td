@@ -61,6 +61,7 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     | `parts` | how many independent tiles the rows are split into |
     | `persistent` | whether a CTA loops over work items |
     | `dynamic` | whether it then claims each next item from a counter |
+    | `overlap_items` | whether it starts each item while it finishes the last |
     | `cluster` | how many CTAs share their loads; 1 or 2 |
     | `early_columns` | how many columns of P go to its MMA ahead of the rest |
     | `rescale_slack` | how far, in powers of two, a running maximum may lag |
@@ -74,6 +75,7 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
   }];
   let parameters = (ins OptionalInt:$rows, OptionalInt:$keys, OptionalInt:$parts,
                         Condition:$persistent, Condition:$dynamic,
+                        Condition:$overlap_items,
                         OptionalInt:$cluster, OptionalInt:$early_columns,
                         OptionalInt:$rescale_slack, OptionalInt:$polynomial,
                         Condition:$l2_order, Condition:$l2_hints,

@@ -427,7 +427,8 @@ def Tile_ScaleRowsOp : Tile_AnchorOp<"scale_rows", [Pure,
                            "addend", "$_self">]> {
   let summary = "multiplies each row by its own factor, and may add a tile";
   let description = [{
-    `mostly_ones` says that testing the factors for 1 is likely to save work.
+    `mostly_ones` says that testing the factors for 1 is likely to save work, and
+    that zeros may stay zeros whatever the factors.
   }];
   let arguments = (ins OptionalAttr<StrAttr>:$anchor, Tile_F32:$source,
                        Tile_F32Rows:$factors, UnitAttr:$mostly_ones,
