@@ -3,14 +3,18 @@
 #include "Backward.h"
 
 #include "Tilings.h"
+#include "WorkItem.h"
 #include "fa4/Schedules/TuningTable.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+/// So many last items, about two for each SM, go longest first.
+constexpr int64_t kLevellingItems = 256;
+
 OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
-                         int64_t rows, int64_t heads) {
+                         int64_t rows, int64_t heads, Longest longest) {
   Value total = ExtentOp::create(b, tokens, offsets ? 0 : 1);
   Value tiles = b.ceilDiv(total, rows);
   if (offsets) {
@@ -19,6 +23,13 @@ OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
   }
   Value item = WorkItemOp::create(b);
   Value number = b.rem(item, tiles), rest = b.div(item, tiles);
+  if (longest != Longest::None && !offsets) {
+    Value all = b.mul(Value(ExtentOp::create(b, tokens, 0)), heads);
+    Value last = b.min(b.add(b.div(kLevellingItems, tiles), 1), all);
+    std::tie(rest, number) = orderByHeadThenLength(b, item, tiles, all, last);
+  }
+  if (longest == Longest::Last)
+    number = b.sub(b.sub(tiles, 1), number);
   Value head = b.rem(rest, heads);
   if (!offsets)
     return {b.div(rest, heads),

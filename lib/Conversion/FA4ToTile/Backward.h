@@ -44,7 +44,7 @@ struct Backward {
 
 void launchPrePass(Backward &backward);
 
-/// Rounds the sums to dQ.
+/// Scales the sums, and rounds them to dQ.
 Value launchPostPass(const Backward &backward);
 
 enum class Owner : uint8_t { Keys, Queries };
@@ -73,9 +73,12 @@ struct OwnTile {
   Value number;
 };
 
+/// Which of a head's tiles are likely to take longest.
+enum class Longest : uint8_t { None, First, Last };
+
 /// Work items go by tile, then by head, and then by sequence.
 OwnTile findOwnTile(ScalarBuilder &b, Value tokens, Value offsets, int64_t rows,
-                    int64_t heads);
+                    int64_t heads, Longest longest = Longest::None);
 Value countOwnTiles(HostBuilder &host, const SequenceOperands &side,
                     int64_t rows, int64_t heads);
 

@@ -110,11 +110,11 @@ private:
                          anchor, lhs, rhs, /*transposed=*/!sum, sum,
                          ValueRange());
   }
-  Value applyScale(const Twine &anchor, Value sum) {
+  Value applyScale(const Twine &anchor, Value sum, double scale) {
     Type type =
         RankedTensorType::get(getTileType(sum).getDimSize(0), b.getF32Type());
     return ScaleRowsOp::create(b, b.getStringAttr(anchor), sum,
-                               splat(forward.getSoftmaxScale(), type));
+                               splat(scale, type));
   }
 
   Value listTiles() {
@@ -158,8 +158,11 @@ private:
   }
 
   Rows findRows() {
+    Longest longest = !mask.function ? Longest::None
+                      : ownsKeys     ? Longest::First
+                                     : Longest::Last;
     tile = findOwnTile(b, own->views[0], own->offsets, kRows,
-                       forward.getHeads() / group);
+                       forward.getHeads() / group, longest);
     own->span = tile.span;
     other->span = findKeys(b, {nullptr, nullptr, nullptr, other->offsets},
                            other->views[0], tile.batch);
@@ -343,7 +346,9 @@ private:
         b, getF32Tile(kRows, getTileType(factors[1]).getDimSize(1)), "dq",
         factors[0], factors[1], /*transposed=*/false, /*acc=*/Value(),
         ValueRange(), /*lhs_transposed=*/true);
-    StoreOp::create(b, "add_dq", applyScale("dq_scaled", part), dqSums, indices,
+    // This step only brings the tile to registers. The sums are scaled once.
+    StoreOp::create(b, "add_dq", applyScale("dq_scaled", part, 1), dqSums,
+                    indices,
                     /*pieces=*/{}, /*valid=*/nullptr, /*axis=*/2,
                     /*evict=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
   }
@@ -351,7 +356,7 @@ private:
   void store(size_t which, Value sum) {
     std::string name = ("d" + own->names[which]).str();
     if (which == 0)
-      sum = applyScale(name + "_scaled", sum);
+      sum = applyScale(name + "_scaled", sum, forward.getSoftmaxScale());
     TokenRows where =
         locateTokens(b, tile.span, tile.batch, tile.first, tile.head);
     StoreOp::create(b, "store_" + name, narrow(name + "_out", sum),

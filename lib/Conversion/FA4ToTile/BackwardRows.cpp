@@ -204,6 +204,10 @@ Value fa4::launchPostPass(const Backward &backward) {
                          sums, ValueRange{at[0], at[1], at[2], b.i32(first)},
                          /*pieces=*/{}, /*valid=*/nullptr, /*axis=*/2,
                          /*evict=*/nullptr, /*aligned=*/true);
+    Value scale =
+        b.f32(AttentionOp(backward.function.forward).getSoftmaxScale());
+    chunk = arith::MulFOp::create(
+        b, chunk, BroadcastOp::create(b, chunk.getType(), scale));
     chunk = ConvertOp::create(b, type.clone(shape), nullptr, chunk);
     TokenRows where = kernel.locate(first);
     StoreOp::create(b, "store" + suffix, chunk, dq, where.indices,

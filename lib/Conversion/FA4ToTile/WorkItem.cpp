@@ -127,16 +127,12 @@ private:
     if (!op.getMaskMod()) {
       tile = peel(tiles);
     } else {
-      // Longest first, within sections of as many heads as share L2.
       Value kvHeads = b.mul(extent(views.query.data, 0), op.getKvHeads());
-      Value perSection =
-          b.mul(tiling.ordersForL2 ? b.min(countHeadsInL2(), kvHeads) : kvHeads,
-                group);
-      Value index = peel(b.mul(perSection, tiles));
-      Value firstHead = b.mul(rest, perSection);
-      Value heads = b.min(perSection, b.sub(b.mul(kvHeads, group), firstHead));
-      rest = b.add(firstHead, b.rem(index, heads));
-      tile = b.sub(b.sub(tiles, 1), b.div(index, heads));
+      Value last =
+          tiling.ordersForL2 ? b.min(countHeadsInL2(), kvHeads) : kvHeads;
+      std::tie(rest, tile) = orderByHeadThenLength(
+          b, rest, tiles, b.mul(kvHeads, group), b.mul(last, group));
+      tile = b.sub(b.sub(tiles, 1), tile);
     }
     item.head = peel(op.getHeads());
     item.batch = item.place[1] = rest;
@@ -162,4 +158,16 @@ private:
 WorkItem fa4::findWorkItem(ScalarBuilder &b, AttentionOp op,
                            const AttentionViews &views, const Tiling &tiling) {
   return Finder(b, op, views, tiling).find();
+}
+
+std::pair<Value, Value> fa4::orderByHeadThenLength(ScalarBuilder &b, Value item,
+                                                   Value tiles, Value heads,
+                                                   Value last) {
+  Value first = b.sub(heads, last), earlier = b.mul(first, tiles);
+  Value isEarly = b.less(item, earlier);
+  Value index = b.select(isEarly, item, b.sub(item, earlier));
+  Value fastest = b.select(isEarly, tiles, last);
+  Value slow = b.div(index, fastest), fast = b.rem(index, fastest);
+  Value head = b.select(isEarly, slow, b.add(first, fast));
+  return {head, b.select(isEarly, fast, slow)};
 }

@@ -30,6 +30,13 @@ struct WorkItem {
 WorkItem findWorkItem(ScalarBuilder &b, AttentionOp op,
                       const AttentionViews &views, const Tiling &tiling);
 
+/// Gives an item's head, and its place among that head's `tiles`. Heads go one
+/// at a time, so that concurrent items share L2. But the `last` ones go side by
+/// side, so that if earlier tiles are longer, all CTAs end on short ones.
+std::pair<Value, Value> orderByHeadThenLength(ScalarBuilder &b, Value item,
+                                              Value tiles, Value heads,
+                                              Value last);
+
 } // namespace mlir::fa4
 
 #endif // FA4_LIB_CONVERSION_FA4TOTILE_WORKITEM_H

@@ -196,6 +196,8 @@ private:
         enterStep(step.position, step.lagging);
         computeMasks(ops, step);
       }
+      if (op == ops.front())
+        receiveHeld(ops);
       buildOp(op);
     }
     if (first) {
@@ -214,6 +216,14 @@ private:
         mapping.map(mask.getKeep(), getInRegisters(mask.getKeep()));
   }
 
+  /// Loads from shared memory are slow while the role's own products run.
+  void receiveHeld(ArrayRef<Operation *> ops) {
+    for (Operation *op : ops)
+      for (OpOperand &use : op->getOpOperands())
+        if (isHeld(use))
+          receive(use);
+  }
+
   // Channels
 
   Value getSlot(const Edge &edge) {
@@ -224,15 +234,21 @@ private:
   }
 
   bool isHeld(OpOperand &use) {
-    return role.getHolds() && !isIssuer(role) && !needsAllRows(use) &&
+    return role.getHolds() && !isIssuer(role) && plan.lookup(use) &&
            llvm::is_contained(role.getHolds(),
                               b.getStringAttr(plan.lookup(use)->name));
+  }
+
+  bool isHeldAcross(OpOperand &use) {
+    return isa<AddColumnsOp>(use.getOwner()) && needsAllRows(use) &&
+           use.get().hasOneUse() && isHeld(use);
   }
 
   /// Whether `use` takes a slot rather than registers loaded from it.
   bool readsSlotItself(OpOperand &use) {
     auto dot = dyn_cast<DotOp>(use.getOwner());
-    if (dot && (multipliesInWarp(role) || isHeld(use)))
+    if (dot ? multipliesInWarp(role) || (isHeld(use) && !needsAllRows(use))
+            : isHeldAcross(use))
       return false;
     return isIssuer(role) || needsAllRows(use) ||
            (dot && use.get() != dot.getAcc());
@@ -274,10 +290,14 @@ private:
       return;
     Value slot = getSlot(*edge);
     WaitOp::create(b, slot);
-    if (llvm::any_of(edge->uses, [&](OpOperand *other) {
-          return llvm::is_contained(order, other->getOwner()) &&
-                 !readsSlotItself(*other);
-        }))
+    if (isHeldAcross(use))
+      mapping.map(use.get(),
+                  ReadAcrossOp::create(
+                      b, use.getOwner()->getResult(0).getType(), slot));
+    else if (llvm::any_of(edge->uses, [&](OpOperand *other) {
+               return llvm::is_contained(order, other->getOwner()) &&
+                      !readsSlotItself(*other);
+             }))
       mapping.map(use.get(), ReadOp::create(b, use.get().getType(), slot));
     if (!getLastSlotReader(*edge))
       ReleaseOp::create(b, slot, Agent::Threads);
@@ -450,7 +470,9 @@ private:
     auto scale = dyn_cast<ScaleRowsOp>(op);
     auto dot = dyn_cast<DotOp>(op);
     if (auto add = dyn_cast<AddColumnsOp>(op)) {
-      Value terms = ReadAcrossOp::create(b, add.getType(), get(add.getTerms()));
+      Value terms = get(add.getTerms());
+      if (!isTile(terms))
+        terms = ReadAcrossOp::create(b, add.getType(), terms);
       Value factor =
           BroadcastOp::create(b, add.getType(), get(add.getFactor()));
       mapping.map(add.getResult(),

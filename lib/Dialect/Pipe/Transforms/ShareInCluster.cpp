@@ -28,6 +28,7 @@ public:
       return llvm::to_vector(llvm::make_pointer_range(value.getUses()));
     });
     item = b.min(own, last);
+    isOwnItem = b.less(own, count);
     for (ArrayRef<OpOperand *> ofOne : uses)
       for (OpOperand *use : ofOne)
         use->set(item);
@@ -71,7 +72,7 @@ public:
     return copy->getOperands().drop_front(2);
   }
 
-  Value rank;
+  Value rank, isOwnItem;
 
 private:
   bool dropsRank(Operation *op) {
@@ -96,6 +97,7 @@ public:
   LogicalResult run(const Chip &chip) {
     if (failed(verifyInStep()))
       return failure();
+    addOnce();
     if (chip.hasPairedMma && !mmas.empty() &&
         llvm::all_of(mmas, [&](MmaOp mma) { return canPair(mma); })) {
       pair();
@@ -124,10 +126,18 @@ private:
       if (isa<tile::TripCountOp, tile::SkipUnlessOp>(op) &&
           !getPeer(op).agrees(op->getOperands()))
         return refuse(op) << "their work items may differ in length";
-      if (auto copy = dyn_cast<CopyOutOp>(op); copy && copy.getAccumulates())
-        return refuse(op) << "an item that accumulates cannot run twice";
     }
     return success();
+  }
+
+  void addOnce() {
+    kernel.walk([&](CopyOutOp copy) {
+      if (!copy.getAccumulates())
+        return;
+      ImplicitLocOpBuilder b(copy.getLoc(), copy);
+      copy->moveBefore(
+          scf::IfOp::create(b, getPeer(copy).isOwnItem).thenYield());
+    });
   }
 
   static unsigned getSharedAxis(MmaOp mma) {
