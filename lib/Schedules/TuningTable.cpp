@@ -19,6 +19,7 @@ constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"fp8_qk", &AttentionProblem::fp8Qk},
     {"key_term", &AttentionProblem::keyTerm},
     {"masked", &AttentionProblem::causal},
+    {"programmed", &AttentionProblem::programmed},
     {"ragged", &AttentionProblem::ragged},
     {"scaled_qk", &AttentionProblem::scaledQk},
     {"widens", &AttentionProblem::widens},
@@ -47,6 +48,8 @@ constexpr std::pair<StringLiteral, BoolAttr Schedule::*> kSwitches[] = {
     {"l2_hints", &Schedule::l2Hints}};
 
 constexpr StringLiteral kByName[] = {"depths", "registers", "warps"};
+constexpr StringLiteral kHeldTiles[] = {"q",   "k",     "v",       "do",
+                                        "lse", "delta", "key_term"};
 
 template <typename Fields>
 static bool hasField(const Fields &fields, StringRef name) {
@@ -76,6 +79,12 @@ static bool isCondition(StringRef key, const json::Value &x) {
 }
 
 static bool isChoice(StringRef key, const json::Value &x) {
+  if (key == "holds")
+    return x.getAsArray() &&
+           llvm::all_of(*x.getAsArray(), [](const json::Value &name) {
+             return llvm::is_contained(kHeldTiles,
+                                       name.getAsString().value_or(""));
+           });
   if (llvm::is_contained(kByName, key))
     return x.getAsObject() &&
            llvm::all_of(*x.getAsObject(), [](const auto &member) {
@@ -169,6 +178,11 @@ static json::Object describe(const Schedule &schedule) {
     registers[role.getName().getValue()] = role.getRegisters();
     warps[role.getName().getValue()] = role.getWarps();
   }
+  json::Array holds;
+  if (ArrayAttr held = cast<RoleAttr>(schedule.roles[0]).getHolds())
+    for (StringRef name : held.getAsValueRange<StringAttr>())
+      holds.push_back(name);
+  choices["holds"] = std::move(holds);
   choices["depths"] = std::move(depths);
   choices["registers"] = std::move(registers);
   choices["warps"] = std::move(warps);
@@ -191,11 +205,30 @@ static LogicalResult verifyNames(const json::Object &choices,
   return success();
 }
 
+/// What the first role is to hold. An entry that changes what else fills the
+/// registers, and does not say, leaves no room.
+static ArrayAttr chooseHeld(const json::Object &choices,
+                            const Schedule &schedule) {
+  Builder b(schedule.roles.getContext());
+  if (const json::Array *names = choices.getArray("holds"))
+    return b.getStrArrayAttr(llvm::map_to_vector(
+        *names, [](const json::Value &name) { return *name.getAsString(); }));
+  auto first = cast<RoleAttr>(schedule.roles[0]);
+  const json::Object *registers = choices.getObject("registers");
+  bool hasRoom =
+      choices.getInteger("keys") <= schedule.keys &&
+      (!registers ||
+       registers->getInteger(first.getName()).value_or(first.getRegisters()) >=
+           first.getRegisters());
+  return hasRoom ? first.getHolds() : nullptr;
+}
+
 static LogicalResult choose(const json::Object &choices, Schedule &schedule,
                             ErrorFn emitError) {
   if (failed(verifyNames(choices, schedule, emitError)))
     return failure();
   Builder b(schedule.roles.getContext());
+  ArrayAttr held = chooseHeld(choices, schedule);
   for (auto [name, number] : kNumbers)
     if (std::optional<int64_t> chosen = choices.getInteger(name))
       schedule.*number = chosen;
@@ -209,12 +242,12 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
   };
   SmallVector<Attribute> roles, rings;
   for (auto x : schedule.roles.getAsRange<RoleAttr>())
-    roles.push_back(
-        RoleAttr::getChecked(emitError, b.getContext(), x.getName(),
-                             get("warps", x.getName(), x.getWarps()),
-                             get("registers", x.getName(), x.getRegisters()),
-                             x.getSteps(), x.getLagging(), x.getPingPong(),
-                             x.getComputes(), x.getTurn(), x.getHolds()));
+    roles.push_back(RoleAttr::getChecked(
+        emitError, b.getContext(), x.getName(),
+        get("warps", x.getName(), x.getWarps()),
+        get("registers", x.getName(), x.getRegisters()), x.getSteps(),
+        x.getLagging(), x.getPingPong(), x.getComputes(), x.getTurn(),
+        roles.empty() ? held : x.getHolds()));
   if (schedule.rings)
     for (auto x : schedule.rings.getAsRange<RingAttr>())
       rings.push_back(RingAttr::getChecked(

@@ -114,6 +114,7 @@ module attributes {fa4_tile.rules = [
 
   // Causal and ragged work items differ in length, so the hardware hands them out.
   #fa4_tile.rule<causal = false, ragged = false, set = <persistent = true>>,
+  #fa4_tile.rule<widens = false, dim = 192, dim_v = 128, set = <early_columns = 96>>,
   #fa4_tile.rule<causal = false, set = <polynomial = 24>>,
   #fa4_tile.rule<causal = true, set = <polynomial = 16>>,
 

@@ -9,11 +9,17 @@
                "total", "normalize", "o", "store_direct", "query_term", "lse", "store_total"]
 #load = ["q", "k_codes", "k", "v_codes", "v"]
 
+#loader = #fa4_tile.role<name = "load", warps = 1, registers = 24, steps = #load, lagging = ["v"]>
+#storer = #fa4_tile.role<name = "store", warps = 1, registers = 24, steps = ["store"]>
+#fetcher = #fa4_tile.role<name = "fetch", warps = 1, registers = 24, steps = ["key_term"], computes = true>
 #two_groups = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = #overlapped, lagging = ["pv"], ping_pong = true>,
-  #fa4_tile.role<name = "load", warps = 1, registers = 24, steps = #load, lagging = ["v"]>,
-  #fa4_tile.role<name = "store", warps = 1, registers = 24, steps = ["store"]>,
-  #fa4_tile.role<name = "fetch", warps = 1, registers = 24, steps = ["key_term"], computes = true>]
+  #loader, #storer, #fetcher]
+// With Q in registers, QK reads less shared memory and the next Q comes early.
+#two_groups_holding = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 240, steps = #overlapped, lagging = ["pv"], ping_pong = true,
+                 holds = ["q"]>,
+  #loader, #storer, #fetcher]
 // Pages and ragged copies take more arithmetic to find.
 #two_groups_ragged = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 232, steps = #overlapped, lagging = ["pv"], ping_pong = true>,
@@ -58,7 +64,6 @@
 #in_order = #fa4_tile.role<name = "compute", warps = 8, registers = 208, steps = #fp8_order>
 #widen128 = #fa4_tile.role<name = "widen", warps = 4, registers = 72, steps = #widen, lagging = #widen_lag>
 #load128 = #fa4_tile.role<name = "load", warps = 1, registers = 24, steps = #load>
-#store128 = #fa4_tile.role<name = "store", warps = 1, registers = 24, steps = ["store"]>
 // A wide O leaves no registers for a fourth warpgroup.
 #widen64 = #fa4_tile.role<name = "widen", warps = 2, registers = 88, steps = #widen, lagging = #widen_lag>
 #load64 = #fa4_tile.role<name = "load", warps = 1, registers = 88, steps = #load>
@@ -85,7 +90,13 @@ module attributes {fa4_tile.rules = [
   #fa4_tile.rule<dim = 192, dim_v = 192, set = <keys = 96>>,
   #fa4_tile.rule<dim = 192, dim_v = 128, set = <keys = 128>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, set = <rings = [#k, #v, #terms]>>,
-  #fa4_tile.rule<dim = 64, dim_v = 64, widens = false, key_term = false, set = <rows = 192, roles = #three_groups>>,
+  // Where registers are to spare, CTAs stay and claim their items.
+  #fa4_tile.rule<widens = false, fp8_qk = false, key_term = false, ragged = false, programmed = false,
+                 set = <persistent = true, dynamic = true>>,
+  #fa4_tile.rule<dim = 128, dim_v = 128, widens = false, fp8_qk = false, key_term = false, ragged = false, programmed = false,
+                 set = <overlap_items = true, roles = #two_groups_holding>>,
+  #fa4_tile.rule<dim = 64, dim_v = 64, widens = false, key_term = false,
+                 set = <rows = 192, overlap_items = false, roles = #three_groups>>,
 
   // A loop over work items would spill registers.
   #fa4_tile.rule<fp8_pv = true, widens = false,
@@ -99,7 +110,7 @@ module attributes {fa4_tile.rules = [
   #fa4_tile.rule<widens_fp8 = true, set = <rings = [#k, #v, #turned, #terms, #o_over_q]>>,
   #fa4_tile.rule<widens = true, fp8_pv = true, set = <roles = [#in_order, #widen64, #load64, #store64]>>,
   #fa4_tile.rule<widens = true, dim = 128, dim_v = 128, set = <rings = [#k, #v, #turned, #terms, #k_codes, #v_codes, #o_over_q]>>,
-  #fa4_tile.rule<widens = true, fp8_pv = true, dim = 128, set = <keys = 128, roles = [#in_order, #widen128, #load128, #store128]>>,
+  #fa4_tile.rule<widens = true, fp8_pv = true, dim = 128, set = <keys = 128, roles = [#in_order, #widen128, #load128, #storer]>>,
   #fa4_tile.rule<widens = true, fp8_pv = false, dim = 128, dim_v = 128,
                  set = <rows = 192, keys = 96, roles = #widening96>>,
   #fa4_tile.rule<widens = true, widens_fp8 = false, fp8_pv = false, dim = 128, dim_v = 128,

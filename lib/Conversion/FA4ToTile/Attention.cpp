@@ -116,6 +116,7 @@ private:
     problem.fp8Pv = operands.v.format && !widening.value;
     problem.keyTerm = static_cast<bool>(op.getKeyTerm());
     problem.ragged = sequences.isRagged() || tileMap;
+    problem.programmed = modifiesScores(op) || !mask.isSolved();
     return problem;
   }
 

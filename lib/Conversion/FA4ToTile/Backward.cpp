@@ -95,11 +95,15 @@ static FailureOr<Schedule> findSchedule(const Backward &backward,
                                         const TuningTable &tuning,
                                         Owner owner) {
   AttentionOp forward = backward.function.forward;
+  // Solving changes a mask.
+  OwningOpRef<AttentionOp> copy = forward.clone();
+  bool isSolved = Mask(copy->getMaskMod()).isSolved();
   AttentionProblem problem{};
   problem.dim = forward.getDim();
   problem.dimV = forward.getDimV();
   problem.causal = static_cast<bool>(forward.getMaskMod());
   problem.ragged = backward.operands.sequences.isRagged();
+  problem.programmed = forward.getScoreMod() || !isSolved;
   bool isKeys = owner == Owner::Keys;
   Schedule schedule =
       lookupBackwardSchedule(forward.getContext(), chip, problem,

@@ -88,6 +88,9 @@ void decodeAtomic(Decoder &d) {
       bool isGlobal = step.spaceAt(address, lane) == Space::Global;
       if (count > 1 && !isGlobal)
         fail(Status::IllegalAddress, "a vector atomic needs global memory");
+      if (ReturnsOld && isGlobal && op == Reduction::Inc &&
+          step.cta.launch.settings.takesTurns)
+        return step.write(target.slots[0], lane, step.cta.takeTurn());
       Bytes old{};
       SharedUse use =
           ReturnsOld ? SharedUse::StrongRead : SharedUse::ReductionRead;

@@ -187,6 +187,11 @@ void Cta::releaseIfComplete(unsigned id) {
   wake(Wait::NamedBarrier, id);
 }
 
+uint32_t Cta::takeTurn() {
+  uint32_t ctas = launch.grid[0], round = turns++;
+  return round * ctas + (round % 2 ? index[0] : ctas - 1 - index[0]);
+}
+
 void Cta::noteWarpExit() {
   --liveWarps;
   for (unsigned id = 0; id < namedBarriers.size(); ++id)

@@ -68,6 +68,9 @@ public:
   /// Whether the phase of this parity has ended.
   bool testMBarrier(uint32_t offset, uint32_t parity, LaneMask lanes);
 
+  /// What its next increment of a counter gives, if CTAs take turns.
+  uint32_t takeTurn();
+
   /// Counts one warp.
   void arriveOnNamedBarrier(unsigned id, unsigned expectedWarps,
                             LaneMask lanes);
@@ -106,6 +109,7 @@ private:
   MBarrier &useMBarrier(uint32_t offset, LaneMask lanes);
   void endPhase(uint32_t offset, uint64_t phase);
 
+  uint32_t turns = 0;
   std::vector<uint8_t> local;
   std::unordered_map<uint32_t, MBarrier> mbarriers;
 };

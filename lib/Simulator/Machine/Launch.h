@@ -20,6 +20,9 @@ struct Settings {
   RuleSet allowed = {};
   /// Whether a test of an mbarrier blocks rather than ever failing by chance.
   bool hasPatientWaits = false;
+  /// Whether atom.inc on global memory answers as if all CTAs ran at once and
+  /// took turns, there and back. It then writes nothing.
+  bool takesTurns = false;
 };
 
 struct Launch {

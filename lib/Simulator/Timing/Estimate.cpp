@@ -2,8 +2,10 @@
 
 #include "Timing/Estimate.h"
 
+#include "Machine/Journal.h"
 #include "Timing/Recorder.h"
 #include "Timing/Replay.h"
+#include "Timing/Selection.h"
 
 #include <algorithm>
 #include <cmath>
@@ -58,9 +60,7 @@ Clock scheduleGrid(const Samples &samples, uint64_t clusters, uint64_t places,
   return costs.launchClocks + end;
 }
 
-} // namespace
-
-Estimate runAndEstimate(Launch &launch, bool runsWholeGrid) {
+Estimate sample(Launch &launch, bool runsWholeGrid) {
   const Chip &chip = *launch.settings.chip;
   uint64_t clusters = volume(launch.clusterGrid());
   uint64_t ctas = volume(launch.cluster);
@@ -86,6 +86,42 @@ Estimate runAndEstimate(Launch &launch, bool runsWholeGrid) {
   }
   estimate.timedClusters = samples.size();
   estimate.clocks = scheduleGrid(samples, clusters, places, costsOf(chip));
+  return estimate;
+}
+
+bool claimsWork(const Launch &launch) {
+  return volume(launch.grid) <= uint64_t(launch.settings.sms) &&
+         std::ranges::any_of(
+             launch.kernel.instructions, [](const Instruction &x) {
+               return isNamed(x, "atom") && mentions(x, ".inc") &&
+                      !mentions(x, ".shared");
+             });
+}
+
+} // namespace
+
+Estimate runAndEstimate(Launch &launch, bool runsWholeGrid) {
+  if (!claimsWork(launch))
+    return sample(launch, runsWholeGrid);
+
+  // Run one after another, the first CTA would claim all the work. So the
+  // samples take turns instead, and what they write is taken back.
+  Counters uncounted;
+  Launch trial{launch.kernel,     launch.grid,
+               launch.block,      launch.dynamicSharedBytes,
+               launch.parameters, launch.settings,
+               launch.global,     uncounted,
+               launch.cluster};
+  trial.settings.takesTurns = true;
+  trial.settings.checks = false;
+  Journal writes;
+  Estimate estimate = [&] {
+    Journal::Recording recording(launch.global, writes);
+    return sample(trial, /*runsWholeGrid=*/false);
+  }();
+  writes.undo();
+  if (runsWholeGrid)
+    runClusters(launch, 0, volume(launch.clusterGrid()), nullptr);
   return estimate;
 }
 

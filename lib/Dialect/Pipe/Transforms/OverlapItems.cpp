@@ -207,6 +207,20 @@ private:
   SetVector<Operation *> recomputed;
 };
 
+/// Whether a role stages a result in the slot that an operand of `tiles` came
+/// in. The next item's operand then cannot come before that result has left.
+bool writesOverOperand(scf::ForOp tiles) {
+  SmallPtrSet<Operation *, 4> operands;
+  for (Operation &op : *tiles->getBlock()) {
+    if (isa<WaitOp>(op) && op.isBeforeInBlock(tiles))
+      operands.insert(Channel::ofSlot(op.getOperand(0)).getRing());
+    if (isa<AcquireOp>(op) && tiles->isBeforeInBlock(&op) &&
+        operands.contains(Channel::ofSlot(op.getOperand(0)).getRing()))
+      return true;
+  }
+  return false;
+}
+
 struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
   void runOnOperation() override {
     tile::KernelOp kernel = getOperation();
@@ -219,6 +233,8 @@ struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
       if (Pipeliner(loop).lags())
         loops.push_back(loop);
     });
+    if (llvm::any_of(loops, writesOverOperand))
+      return;
     for (scf::ForOp tiles : loops) {
       if (scf::ForOp items = getItemLoop(tiles->getParentOfType<RoleOp>()))
         convertToWhile(items, [&](ScalarBuilder &b, ValueRange carried) {

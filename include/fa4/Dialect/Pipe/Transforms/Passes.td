@@ -44,6 +44,8 @@ def OverlapItemsPass : PipePass<"overlap-items"> {
       qk(next, 0); pv(item, n - 1); store(item)
     pv(item, n - 1); store(item)
     ```
+
+    A kernel that stages O over Q has nowhere for the next Q, and stays as it is.
   }];
 }
 

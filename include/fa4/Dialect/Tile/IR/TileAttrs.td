@@ -24,8 +24,9 @@ def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
     thread may use `registers`. One warp that `computes` also keeps the factors
     of its dots there.
 
-    A role that multiplies in registers keeps there the tiles that it `holds`,
-    and so frees their slots at once.
+    A role loads the tiles that it `holds` to registers ahead of its other work,
+    and frees their slots at once. That serves the 16-bit left factor of a dot in
+    registers, and the terms of an `add_columns`.
 
     `steps` names the role's anchors in the order it runs them. Names that a
     kernel lacks are skipped. Steps that are also in `lagging` run one
@@ -101,6 +102,7 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
     | `key_term` | the op has that operand |
+    | `programmed` | scores are modified, or the mask is not solved |
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
   }];
   let parameters = (ins OptionalParameter<"StringAttr">:$chip,
@@ -111,6 +113,7 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
                         Condition:$fp8_qk,
                         Condition:$scaled_qk, Condition:$fp8_pv,
                         Condition:$key_term, Condition:$ragged,
+                        Condition:$programmed,
                         "ScheduleAttr":$set);
   let genVerifyDecl = 0;
 }
