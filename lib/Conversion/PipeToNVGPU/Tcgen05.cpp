@@ -64,7 +64,12 @@ template <typename Op>
 static void forEachTransfer(Emitter &e, Op op, const Fragment &fragment,
                             function_ref<void(int64_t, int64_t, Value)> move) {
   Value slot = e.getSlotOffset(op.getSlot());
-  Value ownLanes = e.add(slot, e.mul(e.warpInRole, kWarpThreads << 16));
+  // LLVM would add columns to this with an `or`, which no address has room for.
+  Value lanes =
+      e.inlineAsm("", "=r,0", e.getI32Type(),
+                  e.mul(e.warpInRole, kWarpThreads << 16), /*pinned=*/false)
+          .front();
+  Value ownLanes = e.add(slot, lanes);
   int64_t firstColumn =
       static_cast<int64_t>(op.getColumn()) * fragment.bits / 32;
   for (int64_t done = 0; done < fragment.size();) {
