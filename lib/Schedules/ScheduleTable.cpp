@@ -27,7 +27,7 @@ static bool applies(tile::RuleAttr rule, const Chip &chip,
          problem.rows <= rule.getRows().value_or(problem.rows) &&
          problem.keyBytes <= rule.getKeyBytes().value_or(problem.keyBytes) &&
          agrees(rule.getRagged(), problem.ragged) &&
-         agrees(rule.getProgrammed(), problem.programmed) &&
+         agrees(rule.getPlain(), problem.plain) &&
          agrees(rule.getCausal(), problem.causal) &&
          agrees(rule.getWidens(), problem.widens) &&
          agrees(rule.getWidensFp8(), problem.widensFp8) &&

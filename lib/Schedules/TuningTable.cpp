@@ -19,7 +19,7 @@ constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"fp8_qk", &AttentionProblem::fp8Qk},
     {"key_term", &AttentionProblem::keyTerm},
     {"masked", &AttentionProblem::causal},
-    {"programmed", &AttentionProblem::programmed},
+    {"plain", &AttentionProblem::plain},
     {"ragged", &AttentionProblem::ragged},
     {"scaled_qk", &AttentionProblem::scaledQk},
     {"widens", &AttentionProblem::widens},

@@ -91,9 +91,9 @@ module attributes {fa4_tile.rules = [
   #fa4_tile.rule<dim = 192, dim_v = 128, set = <keys = 128>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, set = <rings = [#k, #v, #terms]>>,
   // Where registers are to spare, CTAs stay and claim their items.
-  #fa4_tile.rule<widens = false, fp8_qk = false, key_term = false, ragged = false, programmed = false,
+  #fa4_tile.rule<widens = false, fp8_qk = false, key_term = false, ragged = false, plain = true,
                  set = <persistent = true, dynamic = true>>,
-  #fa4_tile.rule<dim = 128, dim_v = 128, widens = false, fp8_qk = false, key_term = false, ragged = false, programmed = false,
+  #fa4_tile.rule<dim = 128, dim_v = 128, widens = false, fp8_qk = false, key_term = false, ragged = false, plain = true,
                  set = <overlap_items = true, roles = #two_groups_holding>>,
   #fa4_tile.rule<dim = 64, dim_v = 64, widens = false, key_term = false,
                  set = <rows = 192, overlap_items = false, roles = #three_groups>>,

@@ -12,7 +12,7 @@ namespace mlir::fa4 {
 struct AttentionProblem {
   int64_t dim, dimV, rows, keyBytes;
   bool causal, widens, widensFp8, widensMx, fp8Qk, scaledQk, fp8Pv, keyTerm,
-      ragged, programmed;
+      ragged, plain;
 };
 
 /// Applies, in order, each rule of the chip's table that `problem` meets.

@@ -19,6 +19,9 @@ constexpr int64_t kMaxDecodedQueries = 16;
 
 constexpr int64_t kMaxSplits = 1024;
 
+/// As many as a causal window with sink tokens has.
+constexpr int64_t kPlainBounds = 3;
+
 namespace {
 class AttentionTiler {
 public:
@@ -116,7 +119,8 @@ private:
     problem.fp8Pv = operands.v.format && !widening.value;
     problem.keyTerm = static_cast<bool>(op.getKeyTerm());
     problem.ragged = sequences.isRagged() || tileMap;
-    problem.programmed = modifiesScores(op) || !mask.isSolved();
+    problem.plain = !modifiesScores(op) && mask.hasAtMost(kPlainBounds) &&
+                    !op.getOutput().getType().getElementType().isF32();
     return problem;
   }
 

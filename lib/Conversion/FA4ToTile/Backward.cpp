@@ -97,13 +97,13 @@ static FailureOr<Schedule> findSchedule(const Backward &backward,
   AttentionOp forward = backward.function.forward;
   // Solving changes a mask.
   OwningOpRef<AttentionOp> copy = forward.clone();
-  bool isSolved = Mask(copy->getMaskMod()).isSolved();
+  bool hasOneBound = Mask(copy->getMaskMod()).hasAtMost(1);
   AttentionProblem problem{};
   problem.dim = forward.getDim();
   problem.dimV = forward.getDimV();
   problem.causal = static_cast<bool>(forward.getMaskMod());
   problem.ragged = backward.operands.sequences.isRagged();
-  problem.programmed = forward.getScoreMod() || !isSolved;
+  problem.plain = !forward.getScoreMod() && hasOneBound;
   bool isKeys = owner == Owner::Keys;
   Schedule schedule =
       lookupBackwardSchedule(forward.getContext(), chip, problem,

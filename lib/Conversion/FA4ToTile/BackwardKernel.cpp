@@ -158,9 +158,9 @@ private:
   }
 
   Rows findRows() {
-    Longest longest = !mask.function ? Longest::None
-                      : ownsKeys     ? Longest::First
-                                     : Longest::Last;
+    Longest longest = !mask.function || !mask.hasAtMost(1) ? Longest::None
+                      : ownsKeys                           ? Longest::First
+                                                           : Longest::Last;
     tile = findOwnTile(b, own->views[0], own->offsets, kRows,
                        forward.getHeads() / group, longest);
     own->span = tile.span;

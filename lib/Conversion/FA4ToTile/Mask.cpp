@@ -253,3 +253,14 @@ static int64_t countRanges(const Condition &condition) {
 }
 
 bool Mask::isSolved() const { return countRanges(condition) <= kMaxRanges; }
+
+static int64_t countBounds(const Condition &condition) {
+  int64_t count = condition.value ? 1 : 0;
+  for (const Condition &part : condition.parts)
+    count += countBounds(part);
+  return count;
+}
+
+bool Mask::hasAtMost(int64_t bounds) const {
+  return isSolved() && countBounds(condition) <= bounds;
+}

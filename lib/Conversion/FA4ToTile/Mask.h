@@ -32,6 +32,8 @@ struct Mask {
 
   /// Whether the keys to visit follow from the bounds, with no tile map.
   bool isSolved() const;
+  /// Whether it is solved, by no more than so many bounds.
+  bool hasAtMost(int64_t bounds) const;
 
   ScalarFunction function;
   Condition condition;

@@ -163,11 +163,9 @@ WorkItem fa4::findWorkItem(ScalarBuilder &b, AttentionOp op,
 std::pair<Value, Value> fa4::orderByHeadThenLength(ScalarBuilder &b, Value item,
                                                    Value tiles, Value heads,
                                                    Value last) {
-  Value first = b.sub(heads, last), earlier = b.mul(first, tiles);
-  Value isEarly = b.less(item, earlier);
-  Value index = b.select(isEarly, item, b.sub(item, earlier));
-  Value fastest = b.select(isEarly, tiles, last);
-  Value slow = b.div(index, fastest), fast = b.rem(index, fastest);
-  Value head = b.select(isEarly, slow, b.add(first, fast));
-  return {head, b.select(isEarly, fast, slow)};
+  Value own = b.div(item, tiles), first = b.min(own, b.sub(heads, last));
+  Value together = b.select(b.less(own, b.sub(heads, last)), 1, last);
+  Value index = b.sub(item, b.mul(first, tiles));
+  Value head = b.add(first, b.rem(index, together));
+  return {head, b.div(index, together)};
 }

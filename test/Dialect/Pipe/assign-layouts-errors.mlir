@@ -58,12 +58,14 @@ fa4_tile.kernel @part_of_a_group() {
 
 fa4_tile.kernel @read_into_wgmma() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  %w = fa4_pipe.ring ["w"] depth 1 : !fa4_pipe.channel<tensor<64x64xf32>, shared>
   fa4_pipe.role "r" warps 4 registers 24 {
     %i = fa4_tile.work_item
+    %words = fa4_pipe.slot %w[%i] : !fa4_pipe.channel<tensor<64x64xf32>, shared>
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
-    // expected-error @below {{whose wgmma layout exchanges tiles with shared memory only by writing 16- or 32-bit ones}}
-    %t = fa4_pipe.read %s : !slot -> tensor<64x64xf16>
+    // expected-error @below {{whose wgmma layout exchanges only 16-bit tiles with shared memory, or writes 32-bit ones}}
+    %t = fa4_pipe.read %words : !fa4_pipe.slot<tensor<64x64xf32>, shared> -> tensor<64x64xf32>
   }
 }
 

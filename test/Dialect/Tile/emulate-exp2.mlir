@@ -1,7 +1,7 @@
 // RUN: fa4-opt %s --fa4-tile-emulate-exp2 --mlir-print-local-scope | FileCheck %s
 
 // A quarter of 8 groups is 2, one in the middle of each half.
-// CHECK-LABEL: @quarter() schedule #fa4_tile.schedule<>
+// CHECK-LABEL: @quarter() {
 fa4_tile.kernel @quarter() schedule #fa4_tile.schedule<polynomial = 32> {
   // CHECK-NEXT: %[[X:.+]] = arith.constant
   // CHECK-NEXT: %[[FAST:.+]] = math.exp2 %[[X]]

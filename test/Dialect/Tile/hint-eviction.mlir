@@ -4,7 +4,7 @@
 !tile = tensor<64x64xf16>
 
 // CHECK-LABEL: @hinted
-// CHECK-SAME:  schedule #fa4_tile.schedule<>
+// CHECK-SAME: ) {
 // CHECK:       fa4_tile.load "own" {{.*}} evict first
 // CHECK:       fa4_tile.load "streamed" {{.*}} evict last
 // CHECK:       fa4_tile.store "inside" {{.*}} evict first
@@ -35,7 +35,7 @@ fa4_tile.kernel @persistent(%x: !view) schedule #fa4_tile.schedule<l2_hints = tr
 }
 
 // CHECK-LABEL: @plain
-// CHECK-SAME:  schedule #fa4_tile.schedule<>
+// CHECK-SAME: ) {
 // CHECK:       fa4_tile.load "own"
 fa4_tile.kernel @plain(%x: !view) schedule #fa4_tile.schedule<l2_hints = false> {
   %i = fa4_tile.work_item

@@ -1,6 +1,6 @@
 // RUN: fa4-opt %s --fa4-tile-make-persistent --mlir-print-local-scope | FileCheck %s
 
-// CHECK-LABEL: @persistent() schedule #fa4_tile.schedule<>
+// CHECK-LABEL: @persistent() {
 // CHECK-NEXT:    %[[FIRST:.+]] = fa4_tile.work_item
 // CHECK-NEXT:    %[[COUNT:.+]] = fa4_tile.work_count
 // CHECK-NEXT:    %[[GRID:.+]] = fa4_tile.grid_size

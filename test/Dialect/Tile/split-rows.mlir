@@ -4,7 +4,7 @@
 !sum = tensor<256x64xf32>
 
 // CHECK-LABEL: @product
-// CHECK-SAME: schedule #fa4_tile.schedule<>
+// CHECK-SAME: ) {
 // CHECK-DAG:  %[[C128:.+]] = arith.constant 128 : i32
 // CHECK-DAG:  %[[ROW:.+]] = fa4_tile.work_item
 fa4_tile.kernel @product(%x: !view, %y: !view) schedule #fa4_tile.schedule<parts = 2> {

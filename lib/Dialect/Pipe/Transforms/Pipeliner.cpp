@@ -131,10 +131,11 @@ FailureOr<scf::ForOp> Pipeliner::emitSteadyLoop(const IRMapping &around,
                                                 ValueRange values,
                                                 bool overruns) {
   Value trips = around.lookupOrDefault(Value(loop.getUpperBound()));
+  Value last = b.sub(trips, 1);
   scf::ForOp steady = enterLoop(1, b.add(trips, overruns ? 1 : 0), values);
   Value counter = steady.getInductionVar();
-  IRMapping current = start(
-      around, overruns ? b.min(counter, b.sub(trips, 1)) : counter, {}, {});
+  IRMapping current =
+      start(around, overruns ? b.min(counter, last) : counter, {}, {});
   IRMapping previous =
       start(around, b.sub(counter, 1), kept, steady.getRegionIterArgs());
   if (failed(emitRound(&current, &previous)))

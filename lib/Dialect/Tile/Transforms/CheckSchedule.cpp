@@ -9,8 +9,13 @@ namespace mlir::fa4::tile {
 namespace {
 struct CheckSchedule : impl::CheckSchedulePassBase<CheckSchedule> {
   void runOnOperation() override {
-    if (getOperation().getScheduleAttr() &&
-        failed(Placement::of(getOperation())))
+    KernelOp kernel = getOperation();
+    // A specialized kernel keeps only the fields of later passes.
+    bool isSpecialized = llvm::any_of(*kernel.getBody(), [](Operation &op) {
+      return op.hasTrait<OpTrait::NoTerminator>();
+    });
+    if (kernel.getScheduleAttr() && !isSpecialized &&
+        failed(Placement::of(kernel)))
       return signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -102,7 +102,7 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
     | `key_term` | the op has that operand |
-    | `programmed` | scores are modified, or the mask is not solved |
+    | `plain` | there is no `score_mod`, f32 output or intricate mask |
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
   }];
   let parameters = (ins OptionalParameter<"StringAttr">:$chip,
@@ -113,7 +113,7 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
                         Condition:$fp8_qk,
                         Condition:$scaled_qk, Condition:$fp8_pv,
                         Condition:$key_term, Condition:$ragged,
-                        Condition:$programmed,
+                        Condition:$plain,
                         "ScheduleAttr":$set);
   let genVerifyDecl = 0;
 }
