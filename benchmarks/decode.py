@@ -1,4 +1,4 @@
-"""Times decode beside cuDNN: one query, 32 heads over 8, dim 128. The method is forward.py's.
+"""Times decode beside cuDNN: one query, 32 heads over 8, dim 128. The method is method.py's.
 
 GB/s counts the bytes of the cache that a row reads. Paged caches hold the same values in
 randomly permuted pages of 16.
@@ -26,8 +26,8 @@ from caches import (
     map_rows,
     reference,
 )
-from forward import milliseconds
 from low_precision import FORMATS, gaussian
+from method import milliseconds
 
 # batch, keys
 SUITE = [(64, 1 << 13), (16, 1 << 15), (1, 1 << 17), (1, 1 << 20)]

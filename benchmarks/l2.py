@@ -22,8 +22,8 @@ import torch
 
 import fa4_mlir as fa4
 from caches import DIM, HEADS, KV_HEADS, check_rows, describe_gpu, reference
-from forward import TOKENS, WIDTH
 from low_precision import gaussian
+from method import TOKENS, WIDTH
 
 PREFILL_LENGTHS = 8192, 32768
 PREFIX_PAGES, PAGE_SIZE, SHARERS = 80, 64, 4

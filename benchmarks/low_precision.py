@@ -1,6 +1,6 @@
 """Times quantization and low-precision attention, on the GPU that PyTorch finds.
 
-A figure covers every kernel that the call launches. Data and method are those of forward.py.
+A figure covers every kernel that the call launches. Data and method are those of method.py.
 """
 
 from functools import partial
@@ -8,7 +8,8 @@ from functools import partial
 import torch
 
 import fa4_mlir as fa4
-from forward import TOKENS, WIDTH, cudnn, milliseconds
+from method import TOKENS, WIDTH, milliseconds
+from peers import cudnn
 
 DIM, LENGTH = 128, 8192
 SHAPE = (TOKENS // LENGTH, LENGTH, WIDTH // DIM, DIM)

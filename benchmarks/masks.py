@@ -1,4 +1,4 @@
-"""Times programmable scores and masks beside compiled FlexAttention. The method is forward.py's.
+"""Times programmable scores and masks beside compiled FlexAttention. The method is method.py's.
 
 Data are random bf16: batch 4, 16 heads, dim 128, 8192 tokens. FlexAttention gets contiguous
 inputs in its own layout, and a block mask that is built outside the timing. A plain call of
@@ -19,7 +19,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import fa4_mlir as fa4
 from caches import describe_gpu
-from forward import milliseconds
+from method import milliseconds
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 

@@ -22,8 +22,9 @@ from caches import (
     map_rows,
     reference,
 )
-from forward import cudnn, extra_bytes, milliseconds
 from low_precision import gaussian
+from method import extra_bytes, milliseconds
+from peers import cudnn
 
 MILLION = 1 << 20
 NEEDLES = 16

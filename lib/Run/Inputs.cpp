@@ -83,8 +83,15 @@ static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
 static void randomize(HostTensor &tensor, Value input,
                       std::mt19937_64 &random) {
   auto fill = [&](auto distribution) {
-    for (size_t i = 0, end = tensor.getNumElements(); i < end; ++i)
+    // Drawing is slow, so a large tensor repeats. A prime suits no shape.
+    constexpr size_t kPeriod = 4194301;
+    size_t count = tensor.getNumElements(), drawn = std::min(count, kPeriod);
+    for (size_t i = 0; i < drawn; ++i)
       tensor.set(i, distribution(random));
+    MutableArrayRef<char> bytes = tensor.getBytes();
+    size_t period = count ? bytes.size() / count * drawn : 0;
+    for (size_t i = period; i < bytes.size(); ++i)
+      bytes[i] = bytes[i - period];
   };
   Type element = tensor.getElementType();
   if (element.isInteger(8) || isa<Float4E2M1FNType>(element))

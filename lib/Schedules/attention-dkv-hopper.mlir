@@ -35,7 +35,7 @@
 module attributes {fa4_tile.rules = [
   #fa4_tile.rule<set = <rows = 128, keys = 64, roles = #roles, rings = #rings>>,
   #fa4_tile.rule<ragged = true, set = <roles = #ragged>>,
-  #fa4_tile.rule<ragged = false, plain = true, set = <persistent = true, dynamic = true, roles = #holding>>,
+  #fa4_tile.rule<plain = true, set = <persistent = true, dynamic = true, roles = #holding>>,
   #fa4_tile.rule<dim = 64, dim_v = 64, set = <keys = 128, persistent = false>>,
   #fa4_tile.rule<dim = 64, dim_v = 64, ragged = false, set = <roles = #roles>>
 ]} {}

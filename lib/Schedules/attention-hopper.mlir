@@ -90,11 +90,13 @@ module attributes {fa4_tile.rules = [
   #fa4_tile.rule<dim = 192, dim_v = 192, set = <keys = 96>>,
   #fa4_tile.rule<dim = 192, dim_v = 128, set = <keys = 128>>,
   #fa4_tile.rule<dim = 128, dim_v = 128, set = <rings = [#k, #v, #terms]>>,
-  // Where registers are to spare, CTAs stay and claim their items.
-  #fa4_tile.rule<widens = false, fp8_qk = false, key_term = false, ragged = false, plain = true,
-                 set = <persistent = true, dynamic = true>>,
-  #fa4_tile.rule<dim = 128, dim_v = 128, widens = false, fp8_qk = false, key_term = false, ragged = false, plain = true,
-                 set = <overlap_items = true, roles = #two_groups_holding>>,
+  // Where registers are to spare, CTAs stay and claim such items themselves.
+  #fa4_tile.rule<plain = true, causal = true, set = <persistent = true, dynamic = true>>,
+  // Only the widest heads gain from sharing K and V.
+  #fa4_tile.rule<plain = true, causal = false, set = <cluster = 2>>,
+  #fa4_tile.rule<dim = 192, dim_v = 192, set = <cluster = 1>>,
+  #fa4_tile.rule<plain = true, dim = 128, dim_v = 128, set = <overlap_items = true, roles = #two_groups_holding>>,
+  #fa4_tile.rule<plain = true, dim = 64, dim_v = 64, set = <dynamic = true>>,
   #fa4_tile.rule<dim = 64, dim_v = 64, widens = false, key_term = false,
                  set = <rows = 192, overlap_items = false, roles = #three_groups>>,
 

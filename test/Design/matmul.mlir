@@ -17,6 +17,10 @@
 // RUN: %{run}
 // REDEFINE: %{schedule} = persistent = true, roles = #hopper, rings = [#ab]
 // RUN: %{run}
+// REDEFINE: %{schedule} = persistent = true, dynamic = true, roles = #hopper, rings = [#ab]
+// RUN: %{run}
+// REDEFINE: %{schedule} = cluster = 2, roles = #hopper, rings = [#ab]
+// RUN: %{run}
 
 #load = #fa4_tile.role<name = "load", warps = 1, registers = 40, steps = ["a", "b"]>
 #store = #fa4_tile.role<name = "store", warps = 1, registers = 40, steps = ["store"]>

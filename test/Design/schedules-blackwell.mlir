@@ -1,5 +1,5 @@
 // Test 6 of the design: editing only the schedule gives different, correct kernels, and a
-// schedule that cannot work is a diagnostic. Every field is set, so the tables play no part.
+// schedule that cannot work is a diagnostic. Each case sets its own roles and rings.
 
 // RUN: %python %S/Inputs/schedules.py sm_100a %s
 
@@ -11,6 +11,10 @@
 // CASE: rows = 256, parts = 2, persistent = true, roles = #two_tiles, rings = [#s0, #s1, #kv3]
 // A CTA for each work item
 // CASE: rows = 256, parts = 2, persistent = false, roles = #two_tiles, rings = [#s0, #s1, #kv3]
+// Claimed items, a CTA pair, and P in two pieces
+// CASE: rows = 256, parts = 2, persistent = true, dynamic = true, roles = #two_tiles, rings = [#s0, #s1, #kv3]
+// CASE: rows = 256, parts = 2, persistent = true, cluster = 2, roles = #two_tiles, rings = [#s0, #s1, #kv3]
+// CASE: rows = 256, parts = 2, persistent = true, early_columns = 32, roles = #two_tiles, rings = [#s0, #s1, #kv3]
 // One Q tile
 // CASE: rows = 128, parts = 1, persistent = true, roles = #one_tile, rings = [#s, #kv3]
 // Correction merged into softmax

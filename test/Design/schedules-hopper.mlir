@@ -1,5 +1,5 @@
 // Test 6 of the design: editing only the schedule gives different, correct kernels, and a
-// schedule that cannot work is a diagnostic. Every field is set, so the tables play no part.
+// schedule that cannot work is a diagnostic. Each case sets its own roles and rings.
 
 // RUN: %python %S/Inputs/schedules.py sm_90a %s
 
@@ -15,6 +15,10 @@
 // Other MMA orders
 // CASE: parts = 1, persistent = true, roles = [#in_order, #load, #store], rings = [#k2, #v2]
 // CASE: parts = 1, persistent = true, roles = [#pv_first, #load, #store], rings = [#k2, #v2]
+// Items a fixed step apart, overlapped items, and clusters
+// CASE: parts = 1, persistent = true, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
+// CASE: parts = 1, persistent = true, overlap_items = true, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
+// CASE: parts = 1, persistent = true, cluster = 2, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k1, #v1]
 // Two Q tiles
 // CASE: parts = 2, persistent = true, roles = [#tile0, #tile1, #load, #store], rings = [#k2, #v2]
 

@@ -32,7 +32,7 @@ ALTERATIONS = [
     ("alter byte count", r"mbarrier\.arrive\.expect_tx", "add.s32", [16, -16]),
 ]
 
-_READERS = ("read", "mma", "register_mma", "copy_out")
+_READERS = ("read", "read_item", "mma", "register_mma", "copy_out")
 _HAS_EFFECT = r"mbarrier|tcgen05|wgmma|cp\.async|(ld|st)\.shared|stmatrix"
 
 

@@ -8,7 +8,7 @@ _RING = re.compile(r"(.*) = fa4_pipe\.ring .* depth (\d+)")
 _ROLE = re.compile(r'fa4_pipe\.role "(\w+)"')
 _STEP = re.compile(
     r"fa4_pipe\.(acquire|commit|wait|release|take_turn|pass_turn|await"
-    r"|copy_in|copy_out|read|write|mma|register_mma)\b"
+    r"|commit_early|wait_early|claim|read_item|copy_in|copy_out|read|write|mma|register_mma)\b"
 )
 
 
@@ -68,7 +68,7 @@ def read_ops(pipe_ir):
             role = Op(line, "role", start[1])
             ops.append(role)
             outline = [role]
-        elif role is None or text == "} else {":
+        elif role is None or text in ("} else {", "} do {"):
             continue
         elif slot := _SLOT.match(text):
             slots[slot[1]] = Slot(*slot.groups(), depths[slot[2]])
@@ -77,7 +77,7 @@ def read_ops(pipe_ir):
             used = [slots[value] for value in operands if value in slots]
             ops.append(Op(line, step[1], role.role, used, tuple(inside)))
             outline.append(ops[-1])
-        elif region := re.search(r"scf\.(for|if)\b", text):
+        elif region := re.search(r"scf\.(for|if|while)\b", text):
             inside.append(line)
             outline.append(f"{region[1]} {{")
         elif text == "}" and inside:

@@ -64,15 +64,16 @@ def test_entries_apply_in_order_where_they_match_and_past_the_cache(table):
     assert keys_of_a_tile() == 32
 
 
-def test_a_stored_table_makes_each_choice(source, tmp_path, monkeypatch):
-    """Never change that file; add one for each new version."""
+@pytest.mark.parametrize("stored", sorted(STORED.parent.iterdir()), ids=lambda path: path.stem)
+def test_a_stored_table_makes_each_choice(source, tmp_path, monkeypatch, stored):
+    """Never change those files; add one for each new version or key."""
     trials = Trials(source, "sm_90a", [], tmp_path)
-    entries = trials.read_table(STORED)
+    entries = trials.read_table(stored)
     (listed,) = trials.list_kernels(entries)
-    assert listed["problem"] == entries[0]["problem"]
-    assert listed["choices"] == entries[0]["choices"]
+    assert listed["problem"].items() >= entries[0]["problem"].items()
+    assert listed["choices"].items() >= entries[0]["choices"].items()
 
-    monkeypatch.setenv("FA4_TUNING_TABLE", str(STORED))
+    monkeypatch.setenv("FA4_TUNING_TABLE", str(stored))
     qkv = reference.random_qkv(1, 300, 300, heads=1, kv_heads=1, dim=64)
     with fa4.simulator("sm_90a"):
         out = fa4.compile(SOURCE, "sm_90a")["f"](*qkv)
@@ -92,6 +93,9 @@ def test_a_stored_table_makes_each_choice(source, tmp_path, monkeypatch):
         (table_of(entry({}, causal=True)), r"entries\[0\].problem.causal"),
         (table_of(entry({"keys": "64"})), r"entries\[0\].choices.keys"),
         (table_of(entry({"keys": 100})), r"entries\[0\]: expected 'keys' to be a multiple of 16"),
+        (table_of(entry({"holds": ["o"]})), r"entries\[0\].choices.holds"),
+        (table_of(entry({"cluster": 4})), "expected 'cluster' to be from 1 to 2"),
+        (table_of(entry({"cluster": 2, "dynamic": True})), "'dynamic' schedule must have cluster"),
         (table_of(entry({"depths": {"k": 0}})), "expected 'depth' to be from 1"),
         (
             table_of(entry({"registers": {"softmax": 200}})),
@@ -144,8 +148,24 @@ def test_a_wrong_candidate_is_not_kept(source, tmp_path, capsys):
     assert '{"keys": 144}: skipped: the results differ' in capsys.readouterr().out
 
 
-def test_register_moves_never_need_more_registers():
-    choices = json.loads(STORED.read_text())["entries"][0]["choices"]
+@pytest.fixture
+def choices(source, tmp_path):
+    trials = Trials(source, "sm_90a", [], tmp_path)
+    return trials.list_kernels(trials.read_table(STORED))[0]["choices"]
+
+
+def test_every_choice_has_a_move(choices):
+    assert {name for move in _moves.moves(choices) for name in move} == set(choices)
+
+
+def test_a_wider_tile_leaves_no_registers_to_hold_q(source, tmp_path):
+    source.write_text(SOURCE.replace("x64x", "x128x"))
+    trials = Trials(source, "sm_90a", [], tmp_path)
+    listed = (trials.list_kernels([entry({"keys": keys})])[0] for keys in (112, 160))
+    assert [kernel["choices"]["holds"] for kernel in listed] == [["q"], []]
+
+
+def test_register_moves_never_need_more_registers(choices):
     moves = [move["registers"] for move in _moves.moves(choices) if list(move) == ["registers"]]
     assert len(moves) == 2
     for registers in moves:

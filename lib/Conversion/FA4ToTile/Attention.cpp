@@ -119,7 +119,9 @@ private:
     problem.fp8Pv = operands.v.format && !widening.value;
     problem.keyTerm = static_cast<bool>(op.getKeyTerm());
     problem.ragged = sequences.isRagged() || tileMap;
-    problem.plain = !modifiesScores(op) && mask.hasAtMost(kPlainBounds) &&
+    problem.plain = !problem.widens && !isNative && !problem.keyTerm &&
+                    !problem.ragged && !modifiesScores(op) &&
+                    mask.hasAtMost(kPlainBounds) &&
                     !op.getOutput().getType().getElementType().isF32();
     return problem;
   }

@@ -103,7 +103,7 @@ static FailureOr<Schedule> findSchedule(const Backward &backward,
   problem.dimV = forward.getDimV();
   problem.causal = static_cast<bool>(forward.getMaskMod());
   problem.ragged = backward.operands.sequences.isRagged();
-  problem.plain = !forward.getScoreMod() && hasOneBound;
+  problem.plain = !problem.ragged && !forward.getScoreMod() && hasOneBound;
   bool isKeys = owner == Owner::Keys;
   Schedule schedule =
       lookupBackwardSchedule(forward.getContext(), chip, problem,

@@ -11,16 +11,27 @@ _WARPS_IN_GROUP, _ROWS_OF_A_WARP = 4, 16
 _REGISTER_STEP = 8
 # For so many warpgroups that compute: their registers, and those of the one that copies.
 _REGISTER_SPLITS = {2: (240, 24), 3: (160, 32)}
+_STEPS = {
+    "keys": (16, -16, 32, -32, 64, -64),
+    "polynomial": (8, -8, 16, -16),
+    "early_columns": (32, -32, 96, -96),
+}
+_SWITCHES = "persistent", "dynamic", "overlap_items", "l2_order", "l2_hints"
 
 
 def moves(choices: Choices) -> Iterator[Choices]:
     """Each has only what it changes. Those that tend to matter most come first."""
     yield from _row_moves(choices)
-    for name, steps in ("keys", (16, -16, 32, -32, 64, -64)), ("polynomial", (8, -8, 16, -16)):
+    for name, steps in _STEPS.items():
         yield from ({name: choices[name] + step} for step in steps if choices[name] + step >= 0)
     for name, depth in choices["depths"].items():
         yield from ({"depths": {name: depth + step}} for step in (1, -1) if depth + step > 0)
-    yield from ({name: not choices[name]} for name in ("persistent", "l2_order", "l2_hints"))
+    # The CTAs of a cluster take their items in step, and so cannot claim them.
+    yield {"cluster": 2, "dynamic": False} if choices["cluster"] == 1 else {"cluster": 1}
+    if not choices["dynamic"] or not choices["persistent"]:
+        yield {"persistent": True, "dynamic": True, "cluster": 1}
+    yield from ({name: not choices[name]} for name in _SWITCHES)
+    yield from ({"holds": sorted({*choices["holds"]} ^ {name})} for name in ("q", "lse"))
     yield {"rescale_slack": 0 if choices["rescale_slack"] else 8}
     yield from _register_moves(choices)
 
@@ -39,6 +50,8 @@ def _row_moves(choices: Choices) -> Iterator[Choices]:
             yield {
                 "rows": warps * _ROWS_OF_A_WARP,
                 "warps": {"compute": warps},
+                "holds": [],
+                "overlap_items": False,
                 "registers": dict.fromkeys(choices["registers"], least) | {"compute": most},
             }
 

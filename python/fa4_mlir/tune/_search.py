@@ -1,14 +1,18 @@
 """Climbs from a schedule to the best one near it."""
 
 import json
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 from . import _moves, _table
 from ._table import Entry
-from ._trials import TrialError, Trials
+from ._trials import Binary, TrialError, Trials
 
 # A smaller gain is noise, in a measurement or in the estimate.
 _LEAST_GAIN = 0.01
+_CORES = len(os.sched_getaffinity(0))
 
 
 class Search:
@@ -30,36 +34,58 @@ class Search:
         """Pauses after each gain, which `entries` then holds."""
         tried, timed = [entry["choices"]], 0
         while timed < self._limit:
-            candidates = (
-                (move, _moves.apply(entry["choices"], move))
-                for move in _moves.moves(entry["choices"])
-            )
-            move, choices = next(((m, c) for m, c in candidates if c not in tried), (None, None))
-            if choices is None:
+            start = entry["choices"]
+            moves = (m for m in _moves.moves(start) if _moves.apply(start, m) not in tried)
+            batch = list(islice(moves, min(_CORES, self._limit - timed)))
+            if not batch:
                 return
-            tried.append(choices)
-            candidate = entry | {"choices": choices}
-            print(f"  {json.dumps(move)}: ", end="", flush=True)
-            try:
-                time = self._try(_table.with_entry(self.entries, candidate))
-            except TrialError as error:
-                print(f"skipped: {str(error).rpartition('error: ')[2]}")
-                continue
-            timed += 1
-            is_gain = time < self.time * (1 - _LEAST_GAIN)
-            print(f"{self.describe(time)}, {time / self.time - 1:+.1%}{', kept' * is_gain}")
-            if is_gain:
-                note = f"{self.describe(time)}, from {self.first_time:.0f}"
-                entry, self.time = candidate | {"note": note}, time
-                self.entries = _table.with_entry(self.entries, entry)
-                yield
+            candidates = [entry | {"choices": _moves.apply(start, move)} for move in batch]
+            tables = [_table.with_entry(self.entries, candidate) for candidate in candidates]
+            # All are ready before any is timed, so that timing has the machine to itself.
+            with ThreadPoolExecutor(len(tables)) as pool:
+                binaries = [pool.submit(self._prepare, table) for table in tables]
 
-    def _try(self, entries: list[Entry]) -> float:
-        binary = self._trials.compile(entries)
+            for move, candidate, table, binary in zip(
+                batch, candidates, tables, binaries, strict=True
+            ):
+                tried.append(candidate["choices"])
+                print(f"  {json.dumps(move)}: ", end="", flush=True)
+                try:
+                    time = self._time(table, binary.result())
+                except TrialError as error:
+                    print(f"skipped: {str(error).rpartition('error: ')[2]}")
+                    continue
+                timed += 1
+                is_gain = self._is_gain(time)
+                print(f"{self.describe(time)}, {time / self.time - 1:+.1%}{', kept' * is_gain}")
+                if is_gain:
+                    note = f"{self.describe(time)}, from {self.first_time:.0f}"
+                    entry, self.time = candidate | {"note": note}, time
+                    self.entries = _table.with_entry(self.entries, entry)
+                    yield
+                    break
+
+    def _is_gain(self, time: float) -> bool:
+        return time < self.time * (1 - _LEAST_GAIN)
+
+    def _require_new(self, binary: Binary) -> None:
         if binary.digest in self._seen:
             raise TrialError("the same code as before")
-        self._seen.add(binary.digest)
+
+    def _prepare(self, entries: list[Entry]) -> Binary:
+        binary = self._trials.compile(entries)
+        self._require_new(binary)
         if binary.warnings > self._warnings:
             raise TrialError("ptxas warns of spills or of serialized products")
         self._trials.check(entries)
-        return self._trials.time(entries)
+        return binary
+
+    def _time(self, entries: list[Entry], binary: Binary) -> float:
+        self._require_new(binary)
+        self._seen.add(binary.digest)
+        time = self._trials.time(entries)
+        if self._trials.is_measured and self._is_gain(time):
+            # A gain must be right on the GPU too, and more than luck.
+            self._trials.check_on_gpu(entries)
+            time = max(time, self._trials.time(entries))
+        return time

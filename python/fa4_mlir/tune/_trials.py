@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,12 +50,17 @@ class Trials:
 
     def compile(self, entries: list[Entry]) -> Binary:
         """The host code is included, as it too depends on the schedule."""
-        path = self._folder / "candidate.o"
+        path = self._scratch(".o")
         flags = f"--chip={self._chip}", "--emit=obj", "-o", str(path)
         _, warnings = self._run("fa4-opt", entries, *flags)
         return Binary(hashlib.sha256(path.read_bytes()).digest(), warnings.count(": warning: "))
 
     def check(self, entries: list[Entry]) -> None:
+        """On the simulator, which also finds races."""
+        flags = f"--chip={self._chip}", "--check", "--simulate"
+        self._run("fa4-run", entries, *flags, *_CHECK_SIZES)
+
+    def check_on_gpu(self, entries: list[Entry]) -> None:
         self._run("fa4-run", entries, f"--chip={self._chip}", "--check", *_CHECK_SIZES)
 
     def time(self, entries: list[Entry]) -> float:
@@ -63,13 +69,17 @@ class Trials:
         output, _ = self._run("fa4-run", entries, f"--chip={self._chip}", mode, *self._sizes)
         return sum(map(float, re.findall(r"(?:a measured|an estimated) ([\d.]+)", output)))
 
+    def _scratch(self, suffix: str) -> Path:
+        return self._folder / f"candidate-{threading.get_ident()}{suffix}"
+
     def _tiling(self, option: str = "") -> list[str]:
-        return ["--fa4-calibrate", f"--fa4-tile=chip={self._chip} {option}".strip()]
+        tiling = f"--fa4-tile=chip={self._chip} {option}".strip()
+        return ["--fa4-calibrate", "--fa4-differentiate", tiling]
 
     def _run(self, tool: str, table: list[Entry] | Path, *flags: str) -> tuple[str, str]:
         if isinstance(table, list):
-            _table.write(self._folder / "candidate.json", table)
-            table = self._folder / "candidate.json"
+            _table.write(self._scratch(".json"), table)
+            table = self._scratch(".json")
         try:
             result = subprocess.run(
                 [tool_path(tool), self._source, *flags],

@@ -102,8 +102,8 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
     | `key_term` | the op has that operand |
-    | `plain` | there is no `score_mod`, f32 output or intricate mask |
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
+    | `plain` | none of those holds but a simple mask, scores are unmodified, and O has 16 bits |
   }];
   let parameters = (ins OptionalParameter<"StringAttr">:$chip,
                         OptionalInt:$dim, OptionalInt:$dim_v,

@@ -1,0 +1,56 @@
+"""Other libraries' attention, on `[batch, tokens, heads, dim]` with as many keys as queries."""
+
+import importlib
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel
+
+Attention = Callable[..., torch.Tensor]
+
+# The module that has each one's `flash_attn_func`.
+FLASH_MODULES = {"FlashAttention-3": "flash_attn_interface", "FlashAttention-4": "flash_attn.cute"}
+NAMES = ["cuDNN", "FlexAttention", *FLASH_MODULES]
+
+
+def cudnn(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool) -> torch.Tensor:
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        heads_first = (x.transpose(1, 2) for x in (q, k, v))
+        out = torch.nn.functional.scaled_dot_product_attention(*heads_first, is_causal=causal)
+    return out.transpose(1, 2)
+
+
+@cache
+def _prepare_flex(shape: torch.Size, causal: bool, requires_grad: bool) -> Attention:
+    """Cases come one after another. Past a few, Dynamo would stop compiling without the reset."""
+    torch.compiler.reset()
+    mask = None
+    if causal:
+        mask = flex_attention.create_block_mask(
+            lambda b, h, i, j: i >= j, None, None, shape[1], shape[1]
+        )
+    return partial(torch.compile(flex_attention.flex_attention, dynamic=False), block_mask=mask)
+
+
+def flex(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool) -> torch.Tensor:
+    compiled = _prepare_flex(q.shape, causal, q.requires_grad)
+    return compiled(*(x.transpose(1, 2) for x in (q, k, v))).transpose(1, 2)
+
+
+def _flash(function: Callable[..., Any], *qkv: torch.Tensor, causal: bool) -> torch.Tensor:
+    result = function(*qkv, causal=causal)
+    # Some versions also return the LSE.
+    return result[0] if isinstance(result, tuple) else result
+
+
+def find_installed() -> dict[str, Attention]:
+    found: dict[str, Attention] = {"cuDNN": cudnn} if torch.backends.cudnn.is_available() else {}
+    found["FlexAttention"] = flex
+    for name, module in FLASH_MODULES.items():
+        try:
+            found[name] = partial(_flash, importlib.import_module(module).flash_attn_func)
+        except ImportError:
+            continue
+    return found
