@@ -11,6 +11,8 @@
 // RUN: %{run}
 // REDEFINE: %{schedule} = persistent = true, roles = #blackwell, rings = [#ab, #two_sums]
 // RUN: %{run}
+// REDEFINE: %{schedule} = cluster = 2, roles = #blackwell, rings = [#ab]
+// RUN: %{run}
 
 // REDEFINE: %{chip} = sm_90a
 // REDEFINE: %{schedule} = roles = #hopper, rings = [#ab]

@@ -11,10 +11,13 @@
 // CASE: rows = 256, parts = 2, persistent = true, roles = #two_tiles, rings = [#s0, #s1, #kv3]
 // A CTA for each work item
 // CASE: rows = 256, parts = 2, persistent = false, roles = #two_tiles, rings = [#s0, #s1, #kv3]
-// Claimed items, a CTA pair, and P in two pieces
+// Claimed items, a CTA pair, P in two pieces, and overlapped items
 // CASE: rows = 256, parts = 2, persistent = true, dynamic = true, roles = #two_tiles, rings = [#s0, #s1, #kv3]
 // CASE: rows = 256, parts = 2, persistent = true, cluster = 2, roles = #two_tiles, rings = [#s0, #s1, #kv3]
 // CASE: rows = 256, parts = 2, persistent = true, early_columns = 32, roles = #two_tiles, rings = [#s0, #s1, #kv3]
+// CASE: rows = 256, parts = 2, persistent = true, overlap_items = true, roles = #two_tiles, rings = [#s0, #s1, #kv3]
+// A pair with two roles that multiply, and signal each other
+// CASE: rows = 256, parts = 2, persistent = true, cluster = 2, roles = #two_issuers, rings = [#s0, #s1, #kv3]
 // One Q tile
 // CASE: rows = 128, parts = 1, persistent = true, roles = #one_tile, rings = [#s, #kv3]
 // Correction merged into softmax
@@ -58,6 +61,9 @@
   #mma, #load, #store]
 #in_order = [#softmax0, #softmax1, #correction, #load, #store,
   #fa4_tile.role<name = "mma", warps = 1, registers = 48, steps = ["qk0", "qk1", "pv0", "pv1"]>]
+#two_issuers = [#softmax0, #softmax1, #correction, #load, #store,
+  #fa4_tile.role<name = "qk", warps = 1, registers = 48, steps = ["qk0", "qk1"]>,
+  #fa4_tile.role<name = "pv", warps = 1, registers = 48, steps = ["pv0", "pv1"]>]
 #second_first = [#softmax0, #softmax1, #correction, #load, #store,
   #fa4_tile.role<name = "mma", warps = 1, registers = 48, steps = ["pv1", "qk1", "pv0", "qk0"], lagging = ["pv0", "pv1"]>]
 #qk_over_p = [#softmax0, #softmax1, #correction, #load, #store,

@@ -19,6 +19,8 @@
 // CASE: parts = 1, persistent = true, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
 // CASE: parts = 1, persistent = true, overlap_items = true, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
 // CASE: parts = 1, persistent = true, cluster = 2, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k1, #v1]
+// One role for all copies, whose loads say nothing of its stores
+// CASE: parts = 1, persistent = true, roles = [#ping_pong, #copy], rings = [#k2, #v2]
 // Two Q tiles
 // CASE: parts = 2, persistent = true, roles = [#tile0, #tile1, #load, #store], rings = [#k2, #v2]
 
@@ -48,6 +50,7 @@
 #tile1 = #fa4_tile.role<name = "tile1", warps = 4, registers = 232, lagging = ["pv1"],
                         steps = ["qk1", "pv1", "max1", "sum1", "rescale1", "p1", "total1", "normalize1", "o1", "lse1"]>
 #load = #fa4_tile.role<name = "load", warps = 1, registers = 40, steps = ["q", "q0", "q1", "k", "v"]>
+#copy = #fa4_tile.role<name = "copy", warps = 1, registers = 40, steps = ["q", "k", "v", "store"]>
 #store = #fa4_tile.role<name = "store", warps = 1, registers = 40, steps = ["store", "store0", "store1"]>
 
 #k1 = #fa4_tile.ring<members = ["k"], depth = 1>

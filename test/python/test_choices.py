@@ -15,7 +15,7 @@ from fa4_mlir import _module, _plan_cache
 from reference import BF16, BOUNDS, quantize, random_qkv
 from test_tuning import count, executed
 
-CLUSTER = {"cluster": 2, "dynamic": False}
+CLUSTER = {"cluster": 2}
 CLAIMING = {"cluster": 1, "persistent": True, "dynamic": True, "overlap_items": True}
 CHOICES = pytest.mark.parametrize(
     "choices", [CLUSTER | {"persistent": True}, CLAIMING], ids=["cluster", "claiming"]
@@ -79,14 +79,16 @@ def test_pages_and_split_keys(device, choose, choices):
 
 
 @pytest.mark.filterwarnings("ignore:.*spilled")
-def test_packed_queries_are_claimed_but_make_no_cluster(device, choose):
+def test_packed_queries_make_a_cluster_only_of_two_heads(device, choose):
     queries = serving.packed([300, 0, 140], "cu_seqlens_q")
     keys = serving.packed([333, 20, 170], "cu_seqlens_k")
     choose(CLAIMING)
     serving.check(device, queries, keys, causal=True)
-    choose(CLUSTER)
+    choose(CLUSTER | {"l2_order": True})
+    serving.check(device, queries, keys, causal=True)
+    qkv = serving.operands(queries, keys, heads=3, kv_heads=3)
     with pytest.raises(ValueError, match="cluster of CTAs, but their work items may differ"):
-        serving.check(device, queries, keys, causal=True)
+        device.check(*qkv, **queries.keywords, **keys.keywords)
 
 
 def test_a_cluster_adds_an_odd_item_to_dq_once(device, choose):

@@ -95,7 +95,6 @@ def test_a_stored_table_makes_each_choice(source, tmp_path, monkeypatch, stored)
         (table_of(entry({"keys": 100})), r"entries\[0\]: expected 'keys' to be a multiple of 16"),
         (table_of(entry({"holds": ["o"]})), r"entries\[0\].choices.holds"),
         (table_of(entry({"cluster": 4})), "expected 'cluster' to be from 1 to 2"),
-        (table_of(entry({"cluster": 2, "dynamic": True})), "'dynamic' schedule must have cluster"),
         (table_of(entry({"depths": {"k": 0}})), "expected 'depth' to be from 1"),
         (
             table_of(entry({"registers": {"softmax": 200}})),

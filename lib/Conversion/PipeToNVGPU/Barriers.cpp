@@ -229,7 +229,11 @@ public:
   Signal(Emitter &e, Operation *op, Side side)
       : e(e), channel(Channel::ofSlot(op->getOperand(0))),
         barrier(getBarrier(e, channel, side, e.scalar(op->getOperand(0)))),
-        reach(isInPairedRole(op) ? Reach::Both : findReach(channel, side)) {}
+        reach(findReach(channel, side)) {
+    // Such a role runs in the first CTA alone, and signals for both.
+    if (isInPairedRole(op))
+      reach = reach == Reach::First ? Reach::Own : Reach::Both;
+  }
 
   void arrive() {
     if (reach == Reach::Own)

@@ -26,10 +26,9 @@ def moves(choices: Choices) -> Iterator[Choices]:
         yield from ({name: choices[name] + step} for step in steps if choices[name] + step >= 0)
     for name, depth in choices["depths"].items():
         yield from ({"depths": {name: depth + step}} for step in (1, -1) if depth + step > 0)
-    # The CTAs of a cluster take their items in step, and so cannot claim them.
-    yield {"cluster": 2, "dynamic": False} if choices["cluster"] == 1 else {"cluster": 1}
-    if not choices["dynamic"] or not choices["persistent"]:
-        yield {"persistent": True, "dynamic": True, "cluster": 1}
+    yield {"cluster": 2 if choices["cluster"] == 1 else 1}
+    # Claiming needs all three.
+    yield {"persistent": True, "dynamic": True, "cluster": 1}
     yield from ({name: not choices[name]} for name in _SWITCHES)
     yield from ({"holds": sorted({*choices["holds"]} ^ {name})} for name in ("q", "lse"))
     yield {"rescale_slack": 0 if choices["rescale_slack"] else 8}

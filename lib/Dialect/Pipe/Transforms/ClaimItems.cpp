@@ -20,12 +20,21 @@ static Value buildChannel(tile::KernelOp kernel) {
       .getResult(0);
 }
 
-static Value findNextItem(ScalarBuilder &b, Value slot, bool claims) {
-  if (claims) {
-    AcquireOp::create(b, slot);
-    ClaimOp::create(b, slot);
-    CommitOp::create(b, slot, Agent::Threads);
-  }
+/// Late, so that items go to the CTAs that will be free first.
+static void claimAfterLoads(scf::ForOp loop, Value channel) {
+  Operation &load =
+      *llvm::find_if(llvm::reverse(*loop.getBody()),
+                     [](Operation &op) { return contains<CopyInOp>(&op); });
+  Operation *next = load.getNextNode();
+  ScalarBuilder b(loop.getLoc(),
+                  isa<CommitOp>(next) ? next->getNextNode() : next);
+  Value slot = SlotOp::create(b, channel, loop.getRegionIterArg(0));
+  AcquireOp::create(b, slot);
+  ClaimOp::create(b, slot);
+  CommitOp::create(b, slot, Agent::Threads);
+}
+
+static Value readClaim(ScalarBuilder &b, Value slot) {
   WaitOp::create(b, slot);
   Value item = ReadItemOp::create(b, slot);
   ReleaseOp::create(b, slot, Agent::Threads);
@@ -45,10 +54,9 @@ static LogicalResult claimItems(tile::KernelOp kernel) {
   auto loops = llvm::filter_to_vector(
       llvm::map_to_vector(kernel.getOps<RoleOp>(), getItemLoop),
       [](scf::ForOp loop) { return loop; });
-  if (loops.empty())
+  // The CTAs of a cluster must stay in step.
+  if (loops.empty() || countClusterCtas(kernel) > 1)
     return success();
-  if (countClusterCtas(kernel) > 1)
-    return kernel.emitError("a 'dynamic' schedule must have cluster = 1");
   auto *loader = llvm::find_if(
       loops, [](scf::ForOp loop) { return contains<CopyInOp>(loop); });
   if (loader == loops.end())
@@ -59,10 +67,10 @@ static LogicalResult claimItems(tile::KernelOp kernel) {
       return loop.emitOpError("must carry first a count of its work items");
 
   Value channel = buildChannel(kernel);
-  for (scf::ForOp &loop : loops)
+  claimAfterLoads(*loader, channel);
+  for (scf::ForOp loop : loops)
     convertToWhile(loop, [&](ScalarBuilder &b, ValueRange carried) {
-      return findNextItem(b, SlotOp::create(b, channel, carried[1]),
-                          /*claims=*/&loop == loader);
+      return readClaim(b, SlotOp::create(b, channel, carried[1]));
     });
   return success();
 }

@@ -207,18 +207,16 @@ private:
   SetVector<Operation *> recomputed;
 };
 
-/// Whether a role stages a result in the slot that an operand of `tiles` came
-/// in. The next item's operand then cannot come before that result has left.
-bool writesOverOperand(scf::ForOp tiles) {
-  SmallPtrSet<Operation *, 4> operands;
-  for (Operation &op : *tiles->getBlock()) {
-    if (isa<WaitOp>(op) && op.isBeforeInBlock(tiles))
-      operands.insert(Channel::ofSlot(op.getOperand(0)).getRing());
-    if (isa<AcquireOp>(op) && tiles->isBeforeInBlock(&op) &&
-        operands.contains(Channel::ofSlot(op.getOperand(0)).getRing()))
-      return true;
-  }
-  return false;
+/// The next item's operand then cannot come before this item's result has left.
+bool stagesResultOverOperand(RingOp ring) {
+  return ring.getNumResults() > 1 &&
+         llvm::any_of(ring.getChannels(),
+                      [](Value channel) {
+                        return !Channel(channel).getOps<CopyOutOp>().empty();
+                      }) &&
+         llvm::any_of(ring.getChannels(), [](Value channel) {
+           return Channel(channel).getOps<CopyOutOp>().empty();
+         });
 }
 
 struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
@@ -233,7 +231,7 @@ struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
       if (Pipeliner(loop).lags())
         loops.push_back(loop);
     });
-    if (llvm::any_of(loops, writesOverOperand))
+    if (llvm::any_of(kernel.getOps<RingOp>(), stagesResultOverOperand))
       return;
     for (scf::ForOp tiles : loops) {
       if (scf::ForOp items = getItemLoop(tiles->getParentOfType<RoleOp>()))

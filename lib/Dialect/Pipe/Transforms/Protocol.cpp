@@ -11,12 +11,26 @@ using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
 namespace {
-/// For each thread and each of its agents, how much of its work is known to
+/// For each thread and each of its workers, how much of its work is known to
 /// have finished.
 using Clock = SmallVector<int64_t>;
-constexpr int64_t kAgents = 3;
 
-/// A point in the work of one agent of one thread.
+/// What works for a thread. A load's completion says nothing of any store's.
+enum class Worker : uint8_t { Threads, Load, Store, Mma };
+constexpr int64_t kWorkers = 4;
+
+/// Whose work a signal waits for.
+Worker getAwaited(Operation *signal) {
+  Agent after =
+      TypeSwitch<Operation *, Agent>(signal)
+          .Case<CommitOp, ReleaseOp>([](auto s) { return s.getAfter(); })
+          .Default(Agent::Threads);
+  if (after == Agent::Copy)
+    return isa<CommitOp>(signal) ? Worker::Load : Worker::Store;
+  return after == Agent::Mma ? Worker::Mma : Worker::Threads;
+}
+
+/// A point in the work of one worker of one thread.
 struct Stamp {
   int64_t component, time;
   bool precedes(const Clock &clock) const { return clock[component] >= time; }
@@ -32,20 +46,20 @@ struct Thread {
   /// What channels in tensor memory have told. Only they come with the fences
   /// that order accesses to it.
   Clock tensorClock = {};
-  std::array<int64_t, kAgents> started = {};
+  std::array<int64_t, kWorkers> started = {};
   int64_t turnsTaken = 0, turnsPassed = 0;
 
-  int64_t component(Agent agent) const {
-    return id * kAgents + static_cast<int64_t>(agent);
+  int64_t component(Worker worker) const {
+    return id * kWorkers + static_cast<int64_t>(worker);
   }
-  Stamp start(Agent agent) {
-    Stamp stamp{component(agent), ++started[static_cast<size_t>(agent)]};
-    if (agent == Agent::Threads)
+  Stamp start(Worker worker) {
+    Stamp stamp{component(worker), ++started[static_cast<size_t>(worker)]};
+    if (worker == Worker::Threads)
       clock[stamp.component] = tensorClock[stamp.component] = stamp.time;
     return stamp;
   }
-  int64_t count(Agent agent) const {
-    return started[static_cast<size_t>(agent)];
+  int64_t count(Worker worker) const {
+    return started[static_cast<size_t>(worker)];
   }
 };
 
@@ -83,7 +97,7 @@ struct Access {
   Operation *op;
   Channel channel;
   int64_t ticket;
-  Agent agent;
+  Worker worker;
   bool writes;
   Stamp stamp;
 };
@@ -102,13 +116,13 @@ bool needsNoOrder(const Access &earlier, const Access &later) {
     return false;
   bool inTensorMemory = later.channel.getSpace() == Space::Tensor;
   // Each warp has its own rows of a tile, and its own tensor-memory lanes.
-  if (earlier.agent == Agent::Threads && later.agent == Agent::Threads)
+  if (earlier.worker == Worker::Threads && later.worker == Worker::Threads)
     return inTensorMemory ||
            (earlier.channel == later.channel && earlier.ticket == later.ticket);
   // One thread's MMAs are ordered on one accumulator, and from reading an
   // operand to overwriting it.
-  return inTensorMemory && earlier.agent == Agent::Mma &&
-         later.agent == Agent::Mma && later.writes &&
+  return inTensorMemory && earlier.worker == Worker::Mma &&
+         later.worker == Worker::Mma && later.writes &&
          (!earlier.writes || earlier.channel == later.channel);
 }
 
@@ -135,7 +149,7 @@ public:
                            count, trace.events});
     }
     for (Thread &thread : threads) {
-      thread.clock.assign(threads.size() * kAgents, 0);
+      thread.clock.assign(threads.size() * kWorkers, 0);
       thread.tensorClock = thread.clock;
       Thread counting = thread;
       for (const Event &event : thread.remaining) {
@@ -214,10 +228,11 @@ private:
     if (sync)
       return wait(thread, event.op, *sync);
 
-    int64_t &finishedMmas = thread.clock[thread.component(Agent::Mma)];
+    int64_t &finishedMmas = thread.clock[thread.component(Worker::Mma)];
     if (auto await = dyn_cast<AwaitOp>(event.op)) {
       int64_t pending = static_cast<int64_t>(await.getPending());
-      finishedMmas = std::max(finishedMmas, thread.count(Agent::Mma) - pending);
+      finishedMmas =
+          std::max(finishedMmas, thread.count(Worker::Mma) - pending);
       return success();
     }
     if (isa<AcquireOp, ReleaseOp>(event.op))
@@ -225,7 +240,7 @@ private:
     if (failed(accessSlots(thread, event)))
       return failure();
     if (auto mma = dyn_cast<RegisterMmaOp>(event.op); mma && !mma.getAsync())
-      finishedMmas = thread.count(Agent::Mma);
+      finishedMmas = thread.count(Worker::Mma);
     return success();
   }
 
@@ -243,7 +258,7 @@ private:
     if (phase.anyArrival && sync.ordersTensorMemory)
       join(thread.tensorClock, phase.tensorClock);
     --phase.waitsLeft;
-    phase.waits.push_back(thread.start(Agent::Threads));
+    phase.waits.push_back(thread.start(Worker::Threads));
     return success();
   }
 
@@ -262,10 +277,7 @@ private:
     join(phase.clock, thread.clock);
     join(phase.tensorClock, thread.tensorClock);
     // Only an issuer's signal can wait for asynchronous work.
-    Agent after =
-        TypeSwitch<Operation *, Agent>(op)
-            .Case<CommitOp, ReleaseOp>([](auto s) { return s.getAfter(); })
-            .Default(Agent::Threads);
+    Worker after = getAwaited(op);
     if (thread.role.isIssuer())
       for (Clock *clock : {&phase.clock, &phase.tensorClock})
         (*clock)[thread.component(after)] = thread.count(after);
@@ -274,16 +286,17 @@ private:
 
   LogicalResult accessSlots(Thread &thread, const Event &event) {
     Operation *op = event.op;
-    Agent agent = isa<MmaOp, RegisterMmaOp>(op)  ? Agent::Mma
-                  : isa<CopyInOp, CopyOutOp>(op) ? Agent::Copy
-                                                 : Agent::Threads;
-    Stamp stamp = thread.start(agent);
+    Worker worker = isa<MmaOp, RegisterMmaOp>(op) ? Worker::Mma
+                    : isa<CopyInOp>(op)           ? Worker::Load
+                    : isa<CopyOutOp>(op)          ? Worker::Store
+                                                  : Worker::Threads;
+    Stamp stamp = thread.start(worker);
     for (auto [operand, ticket] :
          llvm::zip(op->getOpOperands(), event.tickets)) {
       if (!isa<SlotType>(operand.get().getType()))
         continue;
       if (failed(access({&thread, op, Channel::ofSlot(operand.get()), ticket,
-                         agent, isWritten(operand), stamp})))
+                         worker, isWritten(operand), stamp})))
         return failure();
     }
     return success();
@@ -386,6 +399,16 @@ private:
 };
 } // namespace
 
+/// Whether some role has found that all its items take as long as the first.
+static bool hasOneTripCount(tile::KernelOp kernel) {
+  return llvm::any_of(kernel.getOps<RoleOp>(), [](RoleOp role) {
+    return !role.getOps<tile::TripCountOp>().empty() &&
+           llvm::any_of(role.getOps<scf::WhileOp>(), [](scf::WhileOp items) {
+             return !contains<tile::TripCountOp>(items);
+           });
+  });
+}
+
 FailureOr<Protocol> Protocol::of(tile::KernelOp kernel) {
   int64_t deepest = 1;
   for (RingOp ring : kernel.getOps<RingOp>())
@@ -401,6 +424,8 @@ FailureOr<Protocol> Protocol::of(tile::KernelOp kernel) {
       trips[1] = first == 2 ? many : 2;
       trips.back() = first;
     }
+    if (hasOneTripCount(kernel))
+      llvm::fill(trips, first);
     auto &sample = protocol.samples.emplace_back();
     for (RoleOp role : kernel.getOps<RoleOp>()) {
       FailureOr<SmallVector<Event>> events = traceRole(role, trips);

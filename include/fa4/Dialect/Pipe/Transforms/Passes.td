@@ -26,7 +26,8 @@ def ClaimItemsPass : PipePass<"claim-items"> {
   let description = [{
     With `dynamic = true`, each role's loop over work items becomes an
     `scf.while`. The role that loads claims the next item once it has started all
-    the loads of this one, and tells the others through the channel "item".
+    the loads of this one, and tells the others through the channel "item". A kernel
+    with a cluster keeps its fixed step.
   }];
 }
 

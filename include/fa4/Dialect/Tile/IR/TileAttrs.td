@@ -61,7 +61,7 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     | `rows`, `keys` | queries and keys in a tile |
     | `parts` | how many independent tiles the rows are split into |
     | `persistent` | whether a CTA loops over work items |
-    | `dynamic` | whether it then claims each next item from a counter |
+    | `dynamic` | whether it then claims each next item from a counter, unless in a cluster |
     | `overlap_items` | whether it starts each item while it finishes the last |
     | `cluster` | how many CTAs share their loads; 1 or 2 |
     | `early_columns` | how many columns of P go to its MMA ahead of the rest |
