@@ -20,7 +20,7 @@
 // CASE: parts = 1, persistent = true, overlap_items = true, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
 // CASE: parts = 1, persistent = true, cluster = 2, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k1, #v1]
 // One role for all copies, whose loads say nothing of its stores
-// CASE: parts = 1, persistent = true, roles = [#ping_pong, #copy], rings = [#k2, #v2]
+// CASE: parts = 1, persistent = true, overlap_items = true, roles = [#ping_pong, #copy], rings = [#k2, #v2]
 // Two Q tiles
 // CASE: parts = 2, persistent = true, roles = [#tile0, #tile1, #load, #store], rings = [#k2, #v2]
 

@@ -18,7 +18,7 @@ KEY_TILE = 128
 
 # Queries and keys. Seven key tiles take every barrier through both parities and back. With one or
 # two, a prologue meets its epilogue. One SM takes all the work items of a persistent kernel.
-CAUSAL_SHAPES = [(256, 7 * KEY_TILE - 20), (100, 100)]
+CAUSAL_SHAPES = [(256, 7 * KEY_TILE - 20), (100, 100), (5 * 128, 5 * 128)]
 DENSE_SHAPES = [(2 * 256, 7 * KEY_TILE - 20), (3 * 256, 2 * KEY_TILE), (3 * 256, 90)]
 
 

@@ -78,16 +78,34 @@ REDUNDANCIES = [
         r"<acquire ([kv]\w*)>; (read \w+; )*(copy_in|write) \1",
     ),
     Redundancy(
+        "The O just stored was finished by a role that had seen the next item's claim.",
+        "sm_90a bf16 causal",
+        "delete mbarrier wait",
+        "release o; <wait item>",
+    ),
+    Redundancy(
+        "Two claims later, the loader has itself read this one, and Q's release shows who else has.",
+        "sm_90a bf16 causal",
+        "release early",
+        "<release item>; (wait|acquire) q",
+    ),
+    Redundancy(
+        "It waits for later releases by the same roles, which imply the right ones.",
+        "sm_90a bf16 causal",
+        "next slot",
+        "<acquire item>",
+    ),
+    Redundancy(
         "No thread touches the registers of PV after the fence of the QK just before it.",
         "sm_90a",
         "delete wgmma fence",
-        r"register_mma q k\w*; wait v\w*; <register_mma v\w*>",
+        r"register_mma (q )?k\w*; wait v\w*; <register_mma v\w*>",
     ),
     Redundancy(
         "The masked loop runs at most once here, and its scores get registers not used before.",
         "sm_90a .* causal",
         "delete wgmma fence",
-        r"for {; [^{]*<register_mma q k\w*>.*for {",
+        r"for {; [^{]*<register_mma (q )?k\w*>.*for {",
     ),
     Redundancy(
         "O has the shape of Q, so each warpgroup overwrites only the rows that it has read itself.",

@@ -219,6 +219,14 @@ bool stagesResultOverOperand(RingOp ring) {
          });
 }
 
+/// Nor can it if the role that loads it would first wait to store that result.
+bool storesBeforeLoading(RoleOp role) {
+  return contains<CopyInOp>(role) && contains<CopyOutOp>(role) &&
+         !contains(role, [](Operation *op) {
+           return isa<StepOp>(op) && cast<StepOp>(op).getLagging();
+         });
+}
+
 struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
   void runOnOperation() override {
     tile::KernelOp kernel = getOperation();
@@ -231,7 +239,8 @@ struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
       if (Pipeliner(loop).lags())
         loops.push_back(loop);
     });
-    if (llvm::any_of(kernel.getOps<RingOp>(), stagesResultOverOperand))
+    if (llvm::any_of(kernel.getOps<RingOp>(), stagesResultOverOperand) ||
+        llvm::any_of(kernel.getOps<RoleOp>(), storesBeforeLoading))
       return;
     for (scf::ForOp tiles : loops) {
       if (scf::ForOp items = getItemLoop(tiles->getParentOfType<RoleOp>()))

@@ -46,7 +46,8 @@ def OverlapItemsPass : PipePass<"overlap-items"> {
     pv(item, n - 1); store(item)
     ```
 
-    A kernel that stages O over Q has nowhere for the next Q, and stays as it is.
+    A kernel stays as it is if the next Q must wait for this O to leave: if they
+    share a slot, or a role that does not lag copies both.
   }];
 }
 
