@@ -95,8 +95,7 @@ module attributes {fa4_tile.rules = [
   // Only the widest heads gain from sharing K and V.
   #fa4_tile.rule<plain = true, causal = false, set = <cluster = 2>>,
   #fa4_tile.rule<dim = 192, dim_v = 192, set = <cluster = 1>>,
-  #fa4_tile.rule<plain = true, dim = 128, dim_v = 128, set = <overlap_items = true, roles = #two_groups_holding>>,
-  #fa4_tile.rule<plain = true, dim = 64, dim_v = 64, set = <dynamic = true>>,
+  #fa4_tile.rule<plain = true, dim = 128, dim_v = 128, set = <dynamic = true, overlap_items = true, roles = #two_groups_holding>>,
   #fa4_tile.rule<dim = 64, dim_v = 64, widens = false, key_term = false,
                  set = <rows = 192, overlap_items = false, roles = #three_groups>>,
 

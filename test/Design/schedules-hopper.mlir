@@ -18,7 +18,7 @@
 // Items a fixed step apart, overlapped items, and clusters
 // CASE: parts = 1, persistent = true, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
 // CASE: parts = 1, persistent = true, overlap_items = true, roles = [#ping_pong, #load, #store], rings = [#k2, #v2]
-// CASE: parts = 1, persistent = true, cluster = 2, dynamic = false, roles = [#ping_pong, #load, #store], rings = [#k1, #v1]
+// CASE: parts = 1, persistent = true, cluster = 2, roles = [#ping_pong, #load, #store], rings = [#k1, #v1]
 // One role for all copies, whose loads say nothing of its stores
 // CASE: parts = 1, persistent = true, overlap_items = true, roles = [#ping_pong, #copy], rings = [#k2, #v2]
 // Two Q tiles

@@ -79,19 +79,19 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "The O just stored was finished by a role that had seen the next item's claim.",
-        "sm_90a bf16 causal",
+        "sm_90a bf16",
         "delete mbarrier wait",
         "release o; <wait item>",
     ),
     Redundancy(
-        "Two claims later, the loader has itself read this one, and Q's release shows who else has.",
-        "sm_90a bf16 causal",
+        "By its next use the loader has read this slot, and Q's release shows who else has.",
+        "sm_90a bf16",
         "release early",
         "<release item>; (wait|acquire) q",
     ),
     Redundancy(
         "It waits for later releases by the same roles, which imply the right ones.",
-        "sm_90a bf16 causal",
+        "sm_90a bf16",
         "next slot",
         "<acquire item>",
     ),
