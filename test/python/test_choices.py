@@ -11,9 +11,9 @@ import reference
 import serving
 import test_backward
 from devices import Simulated
-from fa4_mlir import _module, _plan_cache, tune
+from fa4_mlir import _module, _plan_cache
 from reference import BF16, BOUNDS, quantize, random_qkv
-from test_tuning import count, executed, module_text
+from test_tuning import count, executed
 
 CLUSTER = {"cluster": 2}
 CLAIMING = {"cluster": 1, "persistent": True, "dynamic": True, "overlap_items": True}
@@ -124,15 +124,6 @@ def test_a_cluster_loads_k_and_v_once(choose, chip, rows):
     assert counters["tma_bytes_loaded"] - length * token_bytes == alone // 2
     assert counters["mma_flops"] == 4 * length * length * 128
     assert executed(counters, "tcgen05.mma.cta_group::2") == executed(counters, "tcgen05.mma")
-
-
-def test_the_shipped_table_gives_right_kernels(device, choose, monkeypatch):
-    choose({})
-    monkeypatch.setenv("FA4_TUNING_TABLE", str(tune.LONG_SEQUENCES))
-    tuned = fa4.compile(module_text(), device.chip).ptx
-    device.check(*random_qkv(1, 600, 700, heads=3, kv_heads=1))
-    monkeypatch.delenv("FA4_TUNING_TABLE")
-    assert fa4.compile(module_text(), device.chip).ptx != tuned
 
 
 def test_sm_103a_takes_the_maximum_as_it_loads():

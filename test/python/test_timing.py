@@ -24,6 +24,10 @@ def test_six_schedules_rank_and_take_as_on_the_gpu():
     assert timing.compare_hopper([(DENSE, name) for name in SIX])
 
 
+def test_claimed_items_of_uneven_length_take_as_on_the_gpu():
+    assert timing.compare_hopper([(Shape(1, 8192, 128, causal=True), "built-in")])
+
+
 @pytest.mark.parametrize("chip", ["sm_100a", "sm_90a"])
 def test_the_seed_changes_no_estimate(chip):
     call = prepare(Shape(1, 512, 128, causal=True, heads=1), "built-in", timing.to_host)

@@ -5,7 +5,6 @@
 #include "Machine/Journal.h"
 #include "Timing/Recorder.h"
 #include "Timing/Replay.h"
-#include "Timing/Selection.h"
 
 #include <algorithm>
 #include <cmath>
@@ -15,20 +14,17 @@
 namespace fa4sim::timing {
 namespace {
 
-constexpr uint64_t maxSamples = 24;
+constexpr uint64_t maxSamples = 24, maxClaimingSamples = 12;
 
 /// The clocks of some clusters, by their number.
 using Samples = std::map<uint64_t, Clock>;
 
-/// Clusters that all run at once take as long as the longest, which is the
-/// first or the last in any sensible order. Of more, the mean matters too.
-Samples chooseSamples(uint64_t clusters, uint64_t places) {
+/// The first and the last, one of which is the longest in any sensible order,
+/// and others up to `count`.
+Samples chooseSamples(uint64_t clusters, uint64_t count) {
   Samples samples = {{0, 0}, {clusters - 1, 0}};
-  if (clusters <= places)
-    return samples;
   // Steps of the golden ratio fall in with no period of the work.
-  for (uint64_t step = 1; samples.size() < std::min(clusters, maxSamples);
-       ++step) {
+  for (uint64_t step = 1; samples.size() < std::min(clusters, count); ++step) {
     double position = std::fmod(double(step) * std::numbers::phi, 1.0);
     samples.emplace(static_cast<uint64_t>(position * double(clusters)), 0);
   }
@@ -60,15 +56,18 @@ Clock scheduleGrid(const Samples &samples, uint64_t clusters, uint64_t places,
   return costs.launchClocks + end;
 }
 
-Estimate sample(Launch &launch, bool runsWholeGrid) {
+uint64_t countPlaces(const Launch &launch) {
+  return std::max<uint64_t>(launch.settings.sms / volume(launch.cluster), 1);
+}
+
+Estimate sample(Launch &launch, Samples &samples, bool runsWholeGrid) {
   const Chip &chip = *launch.settings.chip;
   uint64_t clusters = volume(launch.clusterGrid());
   uint64_t ctas = volume(launch.cluster);
-  uint64_t places = std::max<uint64_t>(launch.settings.sms / ctas, 1);
+  uint64_t places = countPlaces(launch);
   launch.settings.hasPatientWaits = true;
 
   Estimate estimate;
-  Samples samples = chooseSamples(clusters, places);
   uint64_t next = 0;
   for (auto &[cluster, clocks] : samples) {
     if (runsWholeGrid)
@@ -89,40 +88,59 @@ Estimate sample(Launch &launch, bool runsWholeGrid) {
   return estimate;
 }
 
-bool claimsWork(const Launch &launch) {
-  return volume(launch.grid) <= uint64_t(launch.settings.sms) &&
-         std::ranges::any_of(
-             launch.kernel.instructions, [](const Instruction &x) {
-               return isNamed(x, "atom") && mentions(x, ".inc") &&
-                      !mentions(x, ".shared");
-             });
+bool isClaim(std::string_view opcode) {
+  return opcode.starts_with("atom") && opcode.find(".inc") != opcode.npos &&
+         opcode.find(".shared") == opcode.npos;
+}
+
+/// Run one after another, the first CTA would claim all the work. So the
+/// samples take turns instead, and what they write is taken back.
+Estimate sampleInTurns(const Launch &launch) {
+  Counters counters;
+  Launch trial{launch.kernel,     launch.grid,
+               launch.block,      launch.dynamicSharedBytes,
+               launch.parameters, launch.settings,
+               launch.global,     counters,
+               launch.cluster};
+  trial.settings.takesTurns = true;
+  trial.settings.checks = false;
+  Samples samples =
+      chooseSamples(volume(launch.clusterGrid()), maxClaimingSamples);
+  Journal writes;
+  Estimate estimate = [&] {
+    Journal::Recording recording(launch.global, writes);
+    return sample(trial, samples, /*runsWholeGrid=*/false);
+  }();
+  writes.undo();
+
+  // Real claims even the CTAs out, as turns do not.
+  if (std::ranges::any_of(counters.opcodes,
+                          [](const auto &x) { return isClaim(x.first); })) {
+    Clock sum = 0;
+    for (auto [cluster, clocks] : samples)
+      sum += clocks;
+    const Costs &costs = costsOf(*launch.settings.chip);
+    estimate.clocks =
+        costs.launchClocks + costs.ctaClocks + sum / Clock(samples.size());
+  }
+  return estimate;
 }
 
 } // namespace
 
 Estimate runAndEstimate(Launch &launch, bool runsWholeGrid) {
-  if (!claimsWork(launch))
-    return sample(launch, runsWholeGrid);
-
-  // Run one after another, the first CTA would claim all the work. So the
-  // samples take turns instead, and what they write is taken back.
-  Counters uncounted;
-  Launch trial{launch.kernel,     launch.grid,
-               launch.block,      launch.dynamicSharedBytes,
-               launch.parameters, launch.settings,
-               launch.global,     uncounted,
-               launch.cluster};
-  trial.settings.takesTurns = true;
-  trial.settings.checks = false;
-  Journal writes;
-  Estimate estimate = [&] {
-    Journal::Recording recording(launch.global, writes);
-    return sample(trial, /*runsWholeGrid=*/false);
-  }();
-  writes.undo();
-  if (runsWholeGrid)
-    runClusters(launch, 0, volume(launch.clusterGrid()), nullptr);
-  return estimate;
+  uint64_t clusters = volume(launch.clusterGrid());
+  bool runsAtOnce = clusters <= countPlaces(launch);
+  if (runsAtOnce && std::ranges::any_of(launch.kernel.instructions, isClaim,
+                                        &Instruction::opcode)) {
+    Estimate estimate = sampleInTurns(launch);
+    if (runsWholeGrid)
+      runClusters(launch, 0, clusters, nullptr);
+    return estimate;
+  }
+  // Clusters that all run at once take as long as the longest.
+  Samples samples = chooseSamples(clusters, runsAtOnce ? 2 : maxSamples);
+  return sample(launch, samples, runsWholeGrid);
 }
 
 } // namespace fa4sim::timing
