@@ -108,9 +108,22 @@ void join(Clock &into, const Clock &from) {
     mine = std::max(mine, theirs);
 }
 
+/// Whether `read` is an MMA that stops short of the columns that `write` fills.
+bool stopsShortOf(const Access &read, const Access &write) {
+  auto mma = dyn_cast<MmaOp>(read.op);
+  auto late = dyn_cast<WriteOp>(write.op);
+  if (!mma || !late || !(read.channel == write.channel) ||
+      read.ticket != write.ticket ||
+      !(Channel::ofSlot(mma.getLhs()) == read.channel))
+    return false;
+  std::optional<ArrayRef<int64_t>> part = mma.getContracts();
+  return part && llvm::sum_of(*part) <= static_cast<int64_t>(late.getColumn());
+}
+
 /// Whether two accesses to one slot are safe without synchronization.
 bool needsNoOrder(const Access &earlier, const Access &later) {
-  if (!earlier.writes && !later.writes)
+  if ((!earlier.writes && !later.writes) || stopsShortOf(earlier, later) ||
+      stopsShortOf(later, earlier))
     return true;
   if (earlier.thread->role != later.thread->role)
     return false;
@@ -179,7 +192,7 @@ public:
   }
 
 private:
-  enum ChannelBarrier : uint8_t { Full, Empty };
+  enum ChannelBarrier : uint8_t { Full, Empty, Early };
 
   static void countTurns(Thread &thread, const Event &event) {
     thread.turnsTaken += isa<TakeTurnOp>(event.op);
@@ -195,21 +208,24 @@ private:
     if (isa<TakeTurnOp>(op))
       return Sync{role, thread.indexInRole,
                   thread.turnsTaken - (thread.indexInRole == 0), 1, false};
-    if (!isa<AcquireOp, CommitOp, WaitOp, ReleaseOp>(op))
+    bool isEarly = isa<CommitEarlyOp, WaitEarlyOp>(op);
+    if (!isEarly && !isa<AcquireOp, CommitOp, WaitOp, ReleaseOp>(op))
       return std::nullopt;
 
     Channel channel = Channel::ofSlot(op->getOperand(0));
     int64_t lag = 0;
     if (isa<AcquireOp>(op))
       std::tie(channel, lag) = channel.getPredecessor();
-    ChannelBarrier barrier = isa<CommitOp, WaitOp>(op) ? Full : Empty;
+    ChannelBarrier barrier = isEarly                     ? Early
+                             : isa<CommitOp, WaitOp>(op) ? Full
+                                                         : Empty;
     if (barrier == Empty && llvm::is_contained(unreleased, channel))
       return std::nullopt;
     return Sync{channel.getValue().getAsOpaquePointer(),
                 barrier,
                 event.tickets[0] - lag,
                 static_cast<int64_t>(channel.getRing().getDepth()),
-                isa<CommitOp, ReleaseOp>(op),
+                isa<CommitOp, CommitEarlyOp, ReleaseOp>(op),
                 channel.getSpace() == Space::Tensor};
   }
 

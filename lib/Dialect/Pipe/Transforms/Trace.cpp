@@ -13,8 +13,8 @@ using namespace mlir::fa4::pipe;
 constexpr uint64_t kMaxIterations = 1024;
 
 static bool synchronizes(Operation *op) {
-  return isa<AcquireOp, CommitOp, WaitOp, ReleaseOp, TakeTurnOp, PassTurnOp,
-             AwaitOp>(op);
+  return isa<AcquireOp, CommitOp, CommitEarlyOp, WaitOp, WaitEarlyOp, ReleaseOp,
+             TakeTurnOp, PassTurnOp, AwaitOp>(op);
 }
 
 static bool isEvent(Operation *op) {
@@ -101,9 +101,6 @@ private:
     if (op->getNumRegions() > 0 && contains(op, isEvent))
       return op->emitOpError("cannot use channels: only 'scf.for' and 'scf.if' "
                              "can be checked");
-    if (isa<CommitEarlyOp, WaitEarlyOp>(op))
-      return op->emitOpError("cannot be checked; run fa4-pipe-commit-early "
-                             "last");
     if (op->getNumResults() == 1)
       values[op->getResult(0)] = evaluate(op);
     if (givesNextItem(op))
