@@ -170,15 +170,9 @@ static void fenceAfterWait(Emitter &e, Operation *op) {
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
 }
 
-static void lowerWait(Emitter &e, WaitOp op) {
-  waitFor(e, Channel::ofSlot(op.getSlot()), Side::Full, e.scalar(op.getSlot()),
-          0);
-  fenceAfterWait(e, op);
-}
-
-static void lowerWaitEarly(Emitter &e, WaitEarlyOp op) {
-  waitFor(e, Channel::ofSlot(op.getSlot()), Side::Early, e.scalar(op.getSlot()),
-          0);
+template <typename Op, Side side>
+static void lowerWait(Emitter &e, Op op) {
+  waitFor(e, Channel::ofSlot(op.getSlot()), side, e.scalar(op.getSlot()), 0);
   fenceAfterWait(e, op);
 }
 
@@ -335,8 +329,8 @@ static LogicalResult lowerRelease(Emitter &e, ReleaseOp op) {
 void pipe::populateBarrierPatterns(Patterns &patterns) {
   patterns.add(lowerAcquire);
   patterns.add(lowerCommit);
-  patterns.add(lowerWait);
+  patterns.add(lowerWait<WaitOp, Side::Full>);
   patterns.add(lowerRelease);
   patterns.add(lowerCommitEarly);
-  patterns.add(lowerWaitEarly);
+  patterns.add(lowerWait<WaitEarlyOp, Side::Early>);
 }

@@ -21,12 +21,7 @@ void runChecked(Cluster &cluster, std::vector<uint64_t> &executions) {
   uninitialized.check(cluster, writes, [&](Observer &observer) {
     Counters uncounted;
     std::vector<uint64_t> uncountedExecutions(executions.size());
-    Launch quiet{launch.kernel,     launch.grid,
-                 launch.block,      launch.dynamicSharedBytes,
-                 launch.parameters, launch.settings,
-                 launch.global,     uncounted,
-                 launch.cluster};
-    quiet.settings.checks = false;
+    Launch quiet = launch.forTrial(uncounted);
     Cluster again(quiet, cluster.index, cluster.seed, cluster.registers);
     again.observers.add(&observer);
     runCluster(again, uncountedExecutions);

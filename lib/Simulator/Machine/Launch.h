@@ -33,6 +33,13 @@ struct Launch {
   Dim3 clusterGrid() const {
     return {grid[0] / cluster[0], grid[1] / cluster[1], grid[2] / cluster[2]};
   }
+  /// The same launch with no checks, and with counters of its own.
+  Launch forTrial(Counters &own) const {
+    Launch trial{kernel, grid, block,  dynamicSharedBytes, parameters, settings,
+                 global, own,  cluster};
+    trial.settings.checks = false;
+    return trial;
+  }
 
   const Kernel &kernel;
   Dim3 grid, block;

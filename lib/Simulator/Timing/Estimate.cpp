@@ -97,13 +97,8 @@ bool isClaim(std::string_view opcode) {
 /// samples take turns instead, and what they write is taken back.
 Estimate sampleInTurns(const Launch &launch) {
   Counters counters;
-  Launch trial{launch.kernel,     launch.grid,
-               launch.block,      launch.dynamicSharedBytes,
-               launch.parameters, launch.settings,
-               launch.global,     counters,
-               launch.cluster};
+  Launch trial = launch.forTrial(counters);
   trial.settings.takesTurns = true;
-  trial.settings.checks = false;
   Samples samples =
       chooseSamples(volume(launch.clusterGrid()), maxClaimingSamples);
   Journal writes;

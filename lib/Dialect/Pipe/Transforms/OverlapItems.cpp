@@ -2,7 +2,6 @@
 
 #include "ItemLoops.h"
 #include "Pipeliner.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace mlir::fa4::pipe {
 #define GEN_PASS_DEF_OVERLAPITEMSPASS
@@ -209,14 +208,11 @@ private:
 
 /// The next item's operand then cannot come before this item's result has left.
 bool stagesResultOverOperand(RingOp ring) {
-  return ring.getNumResults() > 1 &&
-         llvm::any_of(ring.getChannels(),
-                      [](Value channel) {
-                        return !Channel(channel).getOps<CopyOutOp>().empty();
-                      }) &&
-         llvm::any_of(ring.getChannels(), [](Value channel) {
-           return Channel(channel).getOps<CopyOutOp>().empty();
-         });
+  auto isStored = [](Value channel) {
+    return !Channel(channel).getOps<CopyOutOp>().empty();
+  };
+  return llvm::any_of(ring.getChannels(), isStored) &&
+         !llvm::all_of(ring.getChannels(), isStored);
 }
 
 /// Nor can it if the role that loads it would first wait to store that result.
@@ -232,16 +228,15 @@ struct OverlapItems : impl::OverlapItemsPassBase<OverlapItems> {
     tile::KernelOp kernel = getOperation();
     BoolAttr overlaps =
         tile::takeFromSchedule(kernel, &tile::Schedule::overlapItems);
-    if (!overlaps || !overlaps.getValue())
+    if (!overlaps || !overlaps.getValue() ||
+        llvm::any_of(kernel.getOps<RingOp>(), stagesResultOverOperand) ||
+        llvm::any_of(kernel.getOps<RoleOp>(), storesBeforeLoading))
       return;
     SmallVector<scf::ForOp> loops;
     kernel.walk([&](scf::ForOp loop) {
       if (Pipeliner(loop).lags())
         loops.push_back(loop);
     });
-    if (llvm::any_of(kernel.getOps<RingOp>(), stagesResultOverOperand) ||
-        llvm::any_of(kernel.getOps<RoleOp>(), storesBeforeLoading))
-      return;
     for (scf::ForOp tiles : loops) {
       if (scf::ForOp items = getItemLoop(tiles->getParentOfType<RoleOp>()))
         convertToWhile(items, [&](ScalarBuilder &b, ValueRange carried) {

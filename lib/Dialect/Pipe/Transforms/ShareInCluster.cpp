@@ -144,8 +144,7 @@ private:
     return mma.getTransposed() ? 0 : 1;
   }
 
-  /// Whether copies fill the channel, for nothing but MMAs of one role to use
-  /// as `mma` does.
+  /// Whether copies fill the channel, and only MMAs use it, all as `mma` does.
   static bool isCopiedFor(MmaOp mma, OpOperand &operand) {
     Channel channel = Channel::ofSlot(operand.get());
     for (Operation *slot : channel.getValue().getUsers()) {
