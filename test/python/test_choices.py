@@ -126,6 +126,21 @@ def test_a_cluster_loads_k_and_v_once(choose, chip, rows):
     assert executed(counters, "tcgen05.mma.cta_group::2") == executed(counters, "tcgen05.mma")
 
 
+@pytest.mark.parametrize(
+    ("device", "choices"),
+    [
+        ("sm_100a", CLUSTER | {"depths": {"k": 6}}),
+        ("sm_103a", {"polynomial": 16}),
+        ("sm_90a", {"keys": 160}),
+    ],
+    ids=["a pair with a deep ring", "a maximum that keeps NaN", "wider key tiles"],
+    indirect=["device"],
+)
+def test_choices_that_are_not_built_in(device, choose, choices):
+    choose(choices)
+    device.check(*random_qkv(1, 600, 900, heads=3, kv_heads=1))
+
+
 def test_sm_103a_takes_the_maximum_as_it_loads():
     plain, reducing = count("sm_100a", 1024), count("sm_103a", 1024)
     # Each warp takes each of eight key tiles in four loads.
