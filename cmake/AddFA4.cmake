@@ -72,16 +72,23 @@ target_compile_options(FA4Precompiled PRIVATE ${FA4_COMPONENT_OPTIONS})
 target_precompile_headers(FA4Precompiled PRIVATE
   ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
 
-# fa4_add_library(Name [sources...] [SEPARATE] [DEPENDS targets...] [LINK_LIBS libs...])
+# fa4_add_library(Name [sources...] [NESTED] [SEPARATE] [DEPENDS targets...] [LINK_LIBS libs...])
 # adds a component of the compiler: a static library that, unless SEPARATE, also
 # becomes part of libFA4.so. Without sources it takes every .cpp file in the folder.
+# With NESTED it takes those of the folders below too, and includes start at its own folder.
 function(fa4_add_library name)
-  cmake_parse_arguments(ARG SEPARATE "" "DEPENDS;LINK_LIBS" ${ARGN})
+  cmake_parse_arguments(ARG "NESTED;SEPARATE" "" "DEPENDS;LINK_LIBS" ${ARGN})
   set(sources ${ARG_UNPARSED_ARGUMENTS})
   if(NOT sources)
     file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   endif()
+  if(ARG_NESTED)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  endif()
   add_library(${name} STATIC ${sources})
+  if(ARG_NESTED)
+    target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  endif()
   add_dependencies(${name} fa4-headers ${ARG_DEPENDS})
   target_compile_options(${name} PRIVATE ${FA4_COMPONENT_OPTIONS})
   target_precompile_headers(${name} REUSE_FROM FA4Precompiled)

@@ -11,6 +11,8 @@ INCLUDE = ROOT / "include"
 PASS_FOLDERS = [
     "Conversion/LinalgToFA4",
     "Dialect/FA4/Transforms",
+    "Conversion/FA4ToWork",
+    "Dialect/Work/Transforms",
     "Conversion/FA4ToTile",
     "Dialect/Tile/Transforms",
     "Conversion/TileToPipe",
@@ -22,7 +24,7 @@ OPS_HEAD = "# Op reference\n\n[dialect.md](../dialect.md) is the guide to these 
 PASSES_HEAD = """# Pass reference
 
 [architecture.md](../architecture.md) says how `--fa4-pipeline` combines these. The dialects
-`fa4_tile`, `fa4_pipe` and `fa4_host`, and the passes on them, are internal."""
+`fa4_work`, `fa4_tile`, `fa4_pipe` and `fa4_host`, and the passes on them, are internal."""
 
 
 def generate(llvm: Path, kind: str, source: Path) -> str:

@@ -59,7 +59,8 @@ static int compileOrReadCache(FA4Module &result, StringRef source,
   if (failed(ptxas))
     return FA4_ERROR_UNAVAILABLE;
 
-  FailureOr<TuningTable> tuning = TuningTable::load(loc);
+  FailureOr<TuningTable> tuning =
+      TuningTable::load(TuningTable::getPathFromEnvironment(), loc);
   if (failed(tuning))
     return FA4_ERROR_INVALID_ARGUMENT;
 

@@ -1,4 +1,5 @@
-// What `fa4-opt --emit` does: compiles a program to one artifact.
+// What `fa4-opt --emit` and `--compile-to` do: compiles a program to one
+// artifact.
 
 #include "Emit.h"
 
@@ -33,6 +34,7 @@ public:
 private:
   LogicalResult runPasses(function_ref<LogicalResult(PassManager &)> populate);
   FailureOr<gpu::GPUModuleOp> getKernels();
+  std::string print();
   FailureOr<std::string> emitKernelIR();
   FailureOr<std::string> emitPtx();
   FailureOr<std::string> emitCubin();
@@ -67,6 +69,13 @@ FailureOr<gpu::GPUModuleOp> Compilation::getKernels() {
               "the output has no kernels: no fa4 op here computes a result");
   program.getContext()->loadDialect<gpu::GPUDialect, NVVM::NVVMDialect>();
   return createKernelModule(program, *chip);
+}
+
+std::string Compilation::print() {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  program.print(stream);
+  return text;
 }
 
 FailureOr<std::string> Compilation::emitKernelIR() {
@@ -107,7 +116,32 @@ FailureOr<std::string> Compilation::emitHostCode(Artifact artifact) {
         return success();
       })))
     return failure();
+  if (artifact == Artifact::HostIR)
+    return print();
   return isObject ? emitObject(program) : emitHeader(program);
+}
+
+static Level getLastLevel(Artifact artifact) {
+  switch (artifact) {
+  case Artifact::FA4:
+    return Level::FA4;
+  case Artifact::Work:
+    return Level::Work;
+  case Artifact::Tile:
+    return Level::Tile;
+  case Artifact::Rewritten:
+    return Level::Rewritten;
+  case Artifact::Pipe:
+    return Level::Pipe;
+  case Artifact::Pipelined:
+    return Level::Pipelined;
+  case Artifact::Allocated:
+    return Level::Allocated;
+  case Artifact::NVGPU:
+    return Level::NVGPU;
+  default:
+    return Level::NVVM;
+  }
 }
 
 FailureOr<std::string> Compilation::run() {
@@ -117,7 +151,7 @@ FailureOr<std::string> Compilation::run() {
     return failure();
   chip = chooseChip(program, options.chip);
   if (!chip || failed(runPasses([&](PassManager &pm) {
-        buildKernelPipeline(pm, chip->name);
+        buildKernelPipeline(pm, chip->name, getLastLevel(options.artifact));
         return success();
       })))
     return failure();
@@ -131,9 +165,11 @@ FailureOr<std::string> Compilation::run() {
     return emitKernelIR();
   case Artifact::Object:
   case Artifact::Header:
+  case Artifact::HostIR:
     return emitHostCode(options.artifact);
+  default:
+    return print();
   }
-  llvm_unreachable("every artifact is handled");
 }
 
 FailureOr<std::string> fa4::emit(std::unique_ptr<llvm::MemoryBuffer> source,

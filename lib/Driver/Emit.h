@@ -9,7 +9,23 @@
 
 namespace mlir::fa4 {
 
-enum class Artifact { Ptx, Cubin, KernelIR, Object, Header };
+enum class Artifact {
+  Ptx,
+  Cubin,
+  KernelIR,
+  Object,
+  Header,
+  /// These are MLIR, at each level of the compiler.
+  FA4,
+  Work,
+  Tile,
+  Rewritten,
+  Pipe,
+  Pipelined,
+  Allocated,
+  NVGPU,
+  HostIR
+};
 
 struct EmitOptions {
   Artifact artifact;

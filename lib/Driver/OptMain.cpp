@@ -29,14 +29,43 @@ struct Flags {
           clEnumValN(Artifact::Object, "obj",
                      "host code with the kernels embedded"),
           clEnumValN(Artifact::Header, "header", "its C declarations"))};
+  cl::opt<Artifact> compileTo{
+      "compile-to", cl::cat(category),
+      cl::desc("Compile the input as far as a level, and print that"),
+      cl::values(
+          clEnumValN(Artifact::FA4, "fa4",
+                     "fa4 ops, calibrated and differentiated"),
+          clEnumValN(Artifact::Work, "work",
+                     "partial attention, divided as its schedule says"),
+          clEnumValN(Artifact::Tile, "tile", "sequential loops over tiles"),
+          clEnumValN(Artifact::Rewritten, "rewritten",
+                     "those loops after the schedule's rewrites"),
+          clEnumValN(Artifact::Pipe, "pipe", "roles and channels"),
+          clEnumValN(Artifact::Pipelined, "pipelined",
+                     "those roles, software-pipelined"),
+          clEnumValN(Artifact::Allocated, "allocated",
+                     "with layouts and addresses"),
+          clEnumValN(Artifact::NVGPU, "nvgpu", "the code of one thread"),
+          clEnumValN(Artifact::Ptx, "ptx", "the kernels as PTX"),
+          clEnumValN(Artifact::HostIR, "host",
+                     "host code, with the PTX embedded"))};
   cl::opt<std::string> chip{
       "chip", cl::cat(category), cl::value_desc("name"),
-      cl::desc("The chip that --emit compiles for: sm_100a (the default), "
+      cl::desc("The chip for --emit and --compile-to: sm_100a (the default), "
                "sm_103a or sm_90a")};
   cl::opt<bool> lineInfo{
       "line-info", cl::cat(category),
       cl::desc("With --emit=ptx, name the source line of each instruction, as "
                "the PTX that the simulator runs does")};
+
+  /// Nothing if fa4-opt is only to run passes, as mlir-opt does.
+  std::optional<Artifact> getArtifact() const {
+    if (emit.getNumOccurrences())
+      return emit.getValue();
+    if (compileTo.getNumOccurrences())
+      return compileTo.getValue();
+    return std::nullopt;
+  }
 };
 
 } // namespace
@@ -57,8 +86,8 @@ static void exitOnFatalError(void *inputPath, const char *reason, bool) {
 static FailureOr<std::string>
 process(std::unique_ptr<llvm::MemoryBuffer> source, DialectRegistry &registry,
         const MlirOptMainConfig &config, const Flags &flags) {
-  if (flags.emit.getNumOccurrences()) {
-    EmitOptions options{flags.emit, std::nullopt, config, flags.lineInfo};
+  if (std::optional<Artifact> artifact = flags.getArtifact()) {
+    EmitOptions options{*artifact, std::nullopt, config, flags.lineInfo};
     if (flags.chip.getNumOccurrences())
       options.chip = flags.chip.getValue();
     return emit(std::move(source), registry, options);
@@ -83,12 +112,14 @@ int fa4OptMain(int argc, char **argv) {
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(
         MlirOptMain(argc, argv, inputPath, outputPath, registry));
-  if (flags.chip.getNumOccurrences() && !flags.emit.getNumOccurrences())
-    return fail("fa4-opt: error: --chip needs --emit; to print the lowered "
+  if (flags.emit.getNumOccurrences() && flags.compileTo.getNumOccurrences())
+    return fail("fa4-opt: error: give --emit or --compile-to, not both");
+  if (flags.chip.getNumOccurrences() && !flags.getArtifact())
+    return fail("fa4-opt: error: --chip needs --emit or --compile-to; to print "
+                "the lowered "
                 "MLIR, use --fa4-pipeline=chip=" +
                 flags.chip);
-  if (flags.lineInfo &&
-      (!flags.emit.getNumOccurrences() || flags.emit != Artifact::Ptx))
+  if (flags.lineInfo && flags.getArtifact() != Artifact::Ptx)
     return fail("fa4-opt: error: --line-info needs --emit=ptx");
 
   llvm::InitLLVM init(argc, argv);

@@ -8,7 +8,9 @@ fa4_add_library(FA4Pipelines
   FA4Target
   FA4TileToPipe
   FA4ToTile
+  FA4ToWork
   FA4Transforms
+  FA4WorkTransforms
   MLIRArithToLLVM
   MLIRArithTransforms
   MLIRArithValueBoundsOpInterfaceImpl

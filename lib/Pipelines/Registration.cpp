@@ -10,6 +10,7 @@
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Pipe/IR/Pipe.h"
+#include "fa4/Dialect/Work/IR/Work.h"
 #include "fa4/Pipelines/KernelPipeline.h"
 #include "fa4/Pipelines/Pipeline.h"
 
@@ -21,7 +22,7 @@ void fa4::registerAllDialects(DialectRegistry &registry) {
   registerShapeModels(registry);
   registerBufferizationModels(registry);
   registry.insert<host::HostDialect>();
-  registry.insert<tile::TileDialect, pipe::PipeDialect>();
+  registry.insert<work::WorkDialect, tile::TileDialect, pipe::PipeDialect>();
 }
 
 void fa4::registerAllPasses() {

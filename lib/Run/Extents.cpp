@@ -56,13 +56,13 @@ static Axes getAxes(AttentionOp op, Value operand) {
 }
 
 static Axes getAxes(AttentionBackwardOp op, Value operand) {
-  if (operand == op.getKeyword("bias") || operand == op.getKeyword("mask"))
+  if (operand == op.getBias() || operand == op.getMask())
     return getBroadcastAxes(operand);
-  if (operand == op.getKeyword("key_term"))
+  if (operand == op.getKeyTerm())
     return {Extent::Batch, Extent::Other, Extent::Keys};
   bool isPerQuery = operand == op.getLse() || operand == op.getDlse() ||
-                    operand == op.getKeyword("query_term");
-  if (isPerQuery && !op.getKeyword("cu_seqlens_q"))
+                    operand == op.getQueryTerm();
+  if (isPerQuery && !op.getCuSeqlensQ())
     return {Extent::Batch, Extent::Other, Extent::Queries};
   return {};
 }

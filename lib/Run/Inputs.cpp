@@ -29,7 +29,7 @@ static bool isGlobalScale(Value input) {
              input,
              [](DequantizeOp op) -> Value { return op.getGlobalScale(); }) ||
          isUsedAs<QuantizeOp>(input,
-                              [](QuantizeOp op) { return op.getGivenScale(); });
+                              [](QuantizeOp op) -> Value { return op.getGivenScale(); });
 }
 
 static SmallVector<int64_t> getDeclaredShape(Value input) {

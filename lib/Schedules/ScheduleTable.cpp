@@ -2,6 +2,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -12,72 +13,114 @@ struct Table {
 };
 } // namespace
 
-static constexpr Table kAttentionTables[] = {
-#include "AttentionTables.inc"
+static constexpr Table kTables[] = {
+#include "Tables.inc"
 };
 
-static bool applies(tile::RuleAttr rule, const Chip &chip,
-                    const AttentionProblem &problem) {
+static bool matches(tile::EntryAttr entry, const AttentionProblem &problem) {
   auto agrees = [](BoolAttr wanted, bool actual) {
     return !wanted || wanted.getValue() == actual;
   };
-  return (!rule.getChip() || rule.getChip() == chip.name) &&
-         problem.dim <= rule.getDim().value_or(problem.dim) &&
-         problem.dimV <= rule.getDimV().value_or(problem.dimV) &&
-         problem.rows <= rule.getRows().value_or(problem.rows) &&
-         problem.keyBytes <= rule.getKeyBytes().value_or(problem.keyBytes) &&
-         agrees(rule.getRagged(), problem.ragged) &&
-         agrees(rule.getPlain(), problem.plain) &&
-         agrees(rule.getCausal(), problem.causal) &&
-         agrees(rule.getWidens(), problem.widens) &&
-         agrees(rule.getWidensFp8(), problem.widensFp8) &&
-         agrees(rule.getWidensMx(), problem.widensMx) &&
-         agrees(rule.getMixedQk(), problem.mixedQk) &&
-         agrees(rule.getMixedPv(), problem.mixedPv) &&
-         agrees(rule.getFp8Qk(), problem.fp8Qk) &&
-         agrees(rule.getScaledQk(), problem.scaledQk) &&
-         agrees(rule.getFp8Pv(), problem.fp8Pv) &&
-         agrees(rule.getKeyTerm(), problem.keyTerm);
+  return problem.dim <= entry.getDim().value_or(problem.dim) &&
+         problem.dimV <= entry.getDimV().value_or(problem.dimV) &&
+         problem.rows <= entry.getRows().value_or(problem.rows) &&
+         problem.keyBytes <= entry.getKeyBytes().value_or(problem.keyBytes) &&
+         agrees(entry.getRagged(), problem.ragged) &&
+         agrees(entry.getPlain(), problem.plain) &&
+         agrees(entry.getMasked(), problem.masked) &&
+         agrees(entry.getWidens(), problem.widens) &&
+         agrees(entry.getWidensFp8(), problem.widensFp8) &&
+         agrees(entry.getWidensMx(), problem.widensMx) &&
+         agrees(entry.getMixedQk(), problem.mixedQk) &&
+         agrees(entry.getMixedPv(), problem.mixedPv) &&
+         agrees(entry.getFp8Qk(), problem.fp8Qk) &&
+         agrees(entry.getScaledQk(), problem.scaledQk) &&
+         agrees(entry.getFp8Pv(), problem.fp8Pv) &&
+         agrees(entry.getKeyTerm(), problem.keyTerm);
 }
 
-static tile::Schedule lookup(MLIRContext *context, StringRef name,
-                             const Chip &chip,
-                             const AttentionProblem &problem) {
-  const Table *table = llvm::find_if(
-      kAttentionTables, [&](const Table &table) { return table.name == name; });
+static OwningOpRef<ModuleOp> parse(const Table &table, MLIRContext *context) {
   OwningOpRef<ModuleOp> module =
-      parseSourceString<ModuleOp>(table->text, context, name);
+      parseSourceString<ModuleOp>(table.text, context, table.name);
   if (!module)
     llvm::report_fatal_error("a built-in schedule table does not parse");
+  return module;
+}
 
-  tile::Schedule schedule;
-  auto rules = (*module)->getAttrOfType<ArrayAttr>("fa4_tile.rules");
-  for (auto rule : rules.getAsRange<tile::RuleAttr>())
-    if (applies(rule, chip, problem))
-      schedule.amend(rule.getSet());
+static SmallVector<tile::EntryAttr> readEntries(ModuleOp table) {
+  return llvm::to_vector(table->getAttrOfType<ArrayAttr>("fa4_tile.entries")
+                             .getAsRange<tile::EntryAttr>());
+}
+
+static tile::ScheduleAttr readCommon(ModuleOp table) {
+  return table->getAttrOfType<tile::ScheduleAttr>("fa4_tile.common");
+}
+
+ScheduleTable::ScheduleTable(MLIRContext *context, StringRef kernel,
+                             const Chip &chip)
+    : chip(chip) {
+  std::string own = (kernel + "-" + chip.family).str();
+  const Table *table = llvm::find_if(kTables, [&](const Table &table) {
+    return table.name == own || table.name == kernel;
+  });
+  if (table == std::end(kTables))
+    llvm::report_fatal_error("there is no built-in schedule table " +
+                             Twine(own));
+  OwningOpRef<ModuleOp> module = parse(*table, context);
+  common = readCommon(*module);
+  entries = readEntries(*module);
+}
+
+tile::EntryAttr ScheduleTable::match(const AttentionProblem &problem) const {
+  return *llvm::find_if(
+      ArrayRef(entries).drop_back(),
+      [&](tile::EntryAttr entry) { return matches(entry, problem); });
+}
+
+tile::EntryAttr ScheduleTable::find(StringRef name) const {
+  const auto *found = llvm::find_if(entries, [&](tile::EntryAttr entry) {
+    return entry.getSchedule().getName() == name;
+  });
+  return found == entries.end() ? nullptr : *found;
+}
+
+tile::Schedule ScheduleTable::complete(tile::EntryAttr entry,
+                                       const AttentionProblem &problem) const {
+  tile::Schedule schedule(common);
+  schedule.amend(entry.getSchedule());
+  // Work items of uneven length are best handed out by the hardware.
+  if (!schedule.persistent)
+    schedule.persistent =
+        BoolAttr::get(entry.getContext(), !problem.masked && !problem.ragged);
+  if (problem.masked && entry.getMaskedPolynomial())
+    schedule.polynomial = entry.getMaskedPolynomial();
+  if (chip.hasFastExp2)
+    schedule.polynomial.reset();
   return schedule;
 }
 
-tile::Schedule fa4::lookupAttentionSchedule(MLIRContext *context,
-                                            const Chip &chip,
-                                            const AttentionProblem &problem) {
-  return lookup(context, chip.family, chip, problem);
+/// Every anchor needs a role, so the tables' steps name them all.
+static llvm::StringSet<> collectAnchors(MLIRContext *context) {
+  llvm::StringSet<> anchors;
+  for (const Table &table : kTables) {
+    OwningOpRef<ModuleOp> module = parse(table, context);
+    for (tile::EntryAttr entry : readEntries(*module))
+      for (auto role :
+           entry.getSchedule().getRoles().getAsRange<tile::RoleAttr>())
+        anchors.insert_range(role.getSteps().getAsValueRange<StringAttr>());
+  }
+  return anchors;
 }
 
-tile::Schedule fa4::lookupDecodeSchedule(MLIRContext *context, const Chip &chip,
-                                         const AttentionProblem &problem) {
-  return lookup(context, "decode", chip, problem);
-}
-
-tile::Schedule fa4::lookupBackwardSchedule(MLIRContext *context,
-                                           const Chip &chip,
-                                           const AttentionProblem &problem,
-                                           bool ownsKeys) {
-  std::string name = ((ownsKeys ? "dkv-" : "dq-") + Twine(chip.family)).str();
-  return lookup(context, name, chip, problem);
-}
-
-tile::Schedule fa4::lookupStatisticsSchedule(MLIRContext *context,
-                                             const Chip &chip) {
-  return lookup(context, ("statistics-" + Twine(chip.family)).str(), chip, {});
+bool fa4::isKnownAnchor(StringAttr name) {
+  static const llvm::StringSet<> anchors = collectAnchors(name.getContext());
+  // Swapping a dot's factors, and splitting rows into parts, add these endings.
+  StringRef base = name;
+  bool isOfSwap = base.consume_back("_transposed") || base.consume_back("_sum");
+  if (!base.empty() && base.back() >= '0' &&
+      base.back() < '0' + tile::kMaxParts)
+    base = base.drop_back();
+  if (isOfSwap)
+    return llvm::is_contained({"qk", "pv", "dp", "dv", "dk", "dq"}, base);
+  return anchors.contains(base);
 }

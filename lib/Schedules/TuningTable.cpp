@@ -18,7 +18,7 @@ constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"fp8_pv", &AttentionProblem::fp8Pv},
     {"fp8_qk", &AttentionProblem::fp8Qk},
     {"key_term", &AttentionProblem::keyTerm},
-    {"masked", &AttentionProblem::causal},
+    {"masked", &AttentionProblem::masked},
     {"plain", &AttentionProblem::plain},
     {"ragged", &AttentionProblem::ragged},
     {"scaled_qk", &AttentionProblem::scaledQk},
@@ -129,9 +129,13 @@ static llvm::Expected<json::Array> parseEntries(StringRef text) {
   return *object->getArray("entries");
 }
 
-FailureOr<TuningTable> TuningTable::load(Location loc) {
+std::string TuningTable::getPathFromEnvironment() {
+  return llvm::sys::Process::GetEnv("FA4_TUNING_TABLE").value_or("");
+}
+
+FailureOr<TuningTable> TuningTable::load(StringRef path, Location loc) {
   TuningTable table;
-  table.path = llvm::sys::Process::GetEnv("FA4_TUNING_TABLE").value_or("");
+  table.path = path;
   if (table.path.empty())
     return table;
   auto fail = [&] { return emitError(loc, "FA4_TUNING_TABLE: "); };
@@ -247,7 +251,8 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
         get("warps", x.getName(), x.getWarps()),
         get("registers", x.getName(), x.getRegisters()), x.getSteps(),
         x.getLagging(), x.getPingPong(), x.getComputes(), x.getTurn(),
-        roles.empty() ? held : x.getHolds()));
+        roles.empty() ? held : x.getHolds(), x.getMma(), x.getCopy(),
+        x.getColumnWarps()));
   if (schedule.rings)
     for (auto x : schedule.rings.getAsRange<RingAttr>())
       rings.push_back(RingAttr::getChecked(

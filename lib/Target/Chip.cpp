@@ -6,30 +6,44 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static constexpr Chip blackwell(StringRef name, bool reducesOnLoad) {
-  return {name,
-          "blackwell",
-          "+ptx88",
-          /*sharedBytes=*/232448,
-          /*registers=*/65536,
-          /*tensorMemoryColumns=*/512,
-          /*hasPackedF32=*/true,
-          /*hasFp4Convert=*/true,
-          /*hasScaledMma=*/true,
-          /*transposesFp8=*/true,
-          /*sumsFp8InF32=*/true,
-          /*hasPairedMma=*/true,
-          reducesOnLoad};
-}
+using tile::CopyKind;
+using tile::MmaKind;
+
+static constexpr Mma kMmaSync{MmaKind::MmaSync, /*warps=*/1, /*rowStep=*/8,
+                              /*maxRows=*/1024, /*maxColumns=*/256};
+static constexpr Mma kWgmma{MmaKind::Wgmma,   kWarpsPerGroup,
+                            /*rowStep=*/64,
+                            /*maxRows=*/256,  /*maxColumns=*/256,
+                            /*takesFp8=*/true};
+static constexpr Mma kTcgen05{MmaKind::Tcgen05,      /*warps=*/0,
+                              /*rowStep=*/64,
+                              /*maxRows=*/128,       /*maxColumns=*/512,
+                              /*takesFp8=*/true,     /*transposesFp8=*/true,
+                              /*sumsFp8InF32=*/true, /*appliesScales=*/true,
+                              /*spansCtaPair=*/true};
+
+static constexpr Mma kBlackwellMmas[] = {kTcgen05, kMmaSync};
+static constexpr Mma kHopperMmas[] = {kWgmma, kMmaSync};
+static constexpr CopyKind kCopies[] = {CopyKind::Tma, CopyKind::CpAsync,
+                                       CopyKind::Direct};
 
 static constexpr Chip kChips[] = {
-    blackwell("sm_100a", /*reducesOnLoad=*/false),
-    blackwell("sm_103a", /*reducesOnLoad=*/true),
+    {"sm_100a", "blackwell", "+ptx88", /*sharedBytes=*/232448,
+     /*registers=*/65536, /*tensorMemoryColumns=*/512, kBlackwellMmas, kCopies,
+     /*hasPackedF32=*/true, /*hasFp4Convert=*/true},
+    {"sm_103a", "blackwell", "+ptx88", /*sharedBytes=*/232448,
+     /*registers=*/65536, /*tensorMemoryColumns=*/512, kBlackwellMmas, kCopies,
+     /*hasPackedF32=*/true, /*hasFp4Convert=*/true, /*reducesOnLoad=*/true,
+     /*hasFastExp2=*/true},
     {"sm_90a", "hopper", "+ptx86", /*sharedBytes=*/232448, /*registers=*/65536,
-     /*tensorMemoryColumns=*/0, /*hasPackedF32=*/false,
-     /*hasFp4Convert=*/false, /*hasScaledMma=*/false, /*transposesFp8=*/false,
-     /*sumsFp8InF32=*/false, /*hasPairedMma=*/false, /*reducesOnLoad=*/false},
+     /*tensorMemoryColumns=*/0, kHopperMmas, kCopies},
 };
+
+const Mma *Chip::findMma(MmaKind kind) const {
+  const Mma *found =
+      llvm::find_if(mmas, [&](const Mma &mma) { return mma.kind == kind; });
+  return found == mmas.end() ? nullptr : found;
+}
 
 ArrayRef<Chip> fa4::getChips() { return kChips; }
 

@@ -51,3 +51,26 @@ const Chip *fa4::chooseChip(ModuleOp program,
   }
   return named;
 }
+
+gpu::GPUModuleOp fa4::getKernelModule(ModuleOp module, Operation *op,
+                                      const Chip &chip) {
+  if (op->getParentOfType<ModuleOp>() != module) {
+    emitError(op->getLoc(),
+              "an fa4 op is in a nested module; run the pipeline on that");
+    return nullptr;
+  }
+  if (Operation *existing = module.lookupSymbol(kKernelModuleName)) {
+    auto kernels = dyn_cast<gpu::GPUModuleOp>(existing);
+    if (!kernels) {
+      existing->emitError("the name '")
+          << kKernelModuleName << "' is reserved for the module of kernels";
+      return nullptr;
+    }
+    const Chip *theirs = getChip(kernels);
+    if (theirs && theirs != &chip)
+      kernels.emitError("expected kernels for ")
+          << chip.name << ", got " << theirs->name;
+    return theirs == &chip ? kernels : nullptr;
+  }
+  return createKernelModule(module, chip);
+}

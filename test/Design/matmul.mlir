@@ -1,5 +1,5 @@
 // Test 2 of the design: a tiled matmul, written by hand, goes through the same passes as
-// attention and runs on both chips. Only its schedule differs between them.
+// attention and runs on each kind of MMA. Only its schedule differs between them.
 
 // DEFINE: %{chip} =
 // DEFINE: %{schedule} =
@@ -14,7 +14,16 @@
 // REDEFINE: %{schedule} = cluster = 2, roles = #blackwell, rings = [#ab]
 // RUN: %{run}
 
+// REDEFINE: %{schedule} = roles = #mma_sync, rings = [#ab]
+// RUN: %{run}
+// REDEFINE: %{schedule} = roles = #tcgen05_cp_async, rings = [#ab]
+// RUN: %{run}
+
 // REDEFINE: %{chip} = sm_90a
+// REDEFINE: %{schedule} = persistent = true, roles = #mma_sync, rings = [#ab]
+// RUN: %{run}
+// REDEFINE: %{schedule} = swap_ab = ["ab"], roles = #swapped, rings = [#ab2]
+// RUN: %{run}
 // REDEFINE: %{schedule} = roles = #hopper, rings = [#ab]
 // RUN: %{run}
 // REDEFINE: %{schedule} = persistent = true, roles = #hopper, rings = [#ab]
@@ -24,13 +33,26 @@
 // REDEFINE: %{schedule} = cluster = 2, roles = #hopper, rings = [#ab]
 // RUN: %{run}
 
-#load = #fa4_tile.role<name = "load", warps = 1, registers = 40, steps = ["a", "b"]>
-#store = #fa4_tile.role<name = "store", warps = 1, registers = 40, steps = ["store"]>
+#load = #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["a", "b"]>
+#store = #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = ["store"]>
 #blackwell = [
   #fa4_tile.role<name = "epilogue", warps = 4, registers = 128, steps = ["c"]>,
-  #fa4_tile.role<name = "mma", warps = 1, registers = 40, steps = ["ab"]>, #load, #store]
+  #fa4_tile.role<name = "mma", warps = 1, registers = 40, mma = tcgen05, steps = ["ab"]>, #load, #store]
 #hopper = [
-  #fa4_tile.role<name = "compute", warps = 8, registers = 200, steps = ["ab", "c"]>, #load, #store]
+  #fa4_tile.role<name = "compute", warps = 8, registers = 200, mma = wgmma, steps = ["ab", "c"]>, #load, #store]
+// A grid of 2 x 2 warps, each with 64 x 64 of the result.
+#mma_sync = [
+  #fa4_tile.role<name = "compute", warps = 4, column_warps = 2, registers = 200, mma = mma_sync, steps = ["ab", "c"]>,
+  #load, #store]
+#tcgen05_cp_async = [
+  #fa4_tile.role<name = "epilogue", warps = 4, registers = 128, steps = ["c"]>,
+  #fa4_tile.role<name = "load", warps = 2, registers = 128, copy = cp_async, steps = ["a", "b"]>,
+  #fa4_tile.role<name = "mma", warps = 1, registers = 128, mma = tcgen05, steps = ["ab"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 128, copy = tma, steps = ["store"]>]
+#swapped = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 200, mma = wgmma, steps = ["ab", "ab_transposed", "ab_sum", "c"]>,
+  #load, #store]
+#ab2 = #fa4_tile.ring<members = ["a", "b"], depth = 2>
 #ab = #fa4_tile.ring<members = ["a", "b"], depth = 5>
 // One work item's sum is read while the next one's builds up.
 #two_sums = #fa4_tile.ring<members = ["ab"], depth = 2>

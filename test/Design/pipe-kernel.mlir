@@ -15,7 +15,7 @@ gpu.module @fa4_kernels [#nvvm.target<chip = "sm_90a", features = "+ptx86">] {
     %as = fa4_pipe.ring ["a"] depth 2 : !channel
     %bs = fa4_pipe.ring ["b"] depth 1 : !channel
 
-    fa4_pipe.role "compute" warps 4 registers 128 {
+    fa4_pipe.role "compute" warps 4 registers 128 mma wgmma {
       %c0 = arith.constant 0 : i32
       %c1 = arith.constant 1 : i32
       %c64 = arith.constant 64 : i32
@@ -35,7 +35,7 @@ gpu.module @fa4_kernels [#nvvm.target<chip = "sm_90a", features = "+ptx86">] {
       }
     }
 
-    fa4_pipe.role "load" warps 1 registers 40 {
+    fa4_pipe.role "load" warps 1 registers 40 copy tma {
       %c0 = arith.constant 0 : i32
       %c1 = arith.constant 1 : i32
       %c64 = arith.constant 64 : i32

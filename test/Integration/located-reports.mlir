@@ -23,7 +23,7 @@ gpu.module @fa4_kernels [#nvvm.target<chip = "sm_90a", features = "+ptx86">] {
   fa4_tile.kernel @square(%a: !view, %c: !view) {
     %as = fa4_pipe.ring ["a"] depth 1 : !channel
 
-    fa4_pipe.role "compute" warps 4 registers 128 {
+    fa4_pipe.role "compute" warps 4 registers 128 mma wgmma {
       %c0 = arith.constant 0 : i32
       %c1 = arith.constant 1 : i32
       %c3 = arith.constant 3 : i32
@@ -40,7 +40,7 @@ gpu.module @fa4_kernels [#nvvm.target<chip = "sm_90a", features = "+ptx86">] {
       }
     }
 
-    fa4_pipe.role "load" warps 1 registers 40 {
+    fa4_pipe.role "load" warps 1 registers 40 copy tma {
       %c0 = arith.constant 0 : i32
       %c1 = arith.constant 1 : i32
       %loads = arith.constant 3 : i32

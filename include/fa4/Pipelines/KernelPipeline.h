@@ -7,11 +7,26 @@
 
 namespace mlir::fa4 {
 
-/// Each pass leaves alone what it has done before, so the pipeline also takes
-/// IR that was printed between two of them.
-void buildKernelPipeline(OpPassManager &pm, StringRef chip);
+/// Where the pipeline can stop, in order. docs/walkthrough.md shows each.
+enum class Level : uint8_t {
+  FA4,
+  Work,
+  Tile,
+  Rewritten,
+  Pipe,
+  Pipelined,
+  Allocated,
+  NVGPU,
+  NVVM
+};
 
-/// Registers each of those passes by itself.
+/// Each pass leaves alone what it has done before, so the pipeline also takes
+/// IR that was printed between two of them. The passes that select schedules
+/// get the tuning table that FA4_TUNING_TABLE names now.
+void buildKernelPipeline(OpPassManager &pm, StringRef chip,
+                         Level last = Level::NVVM);
+
+/// Registers each of those passes by itself, and --fa4-tile.
 void registerKernelPasses();
 
 } // namespace mlir::fa4

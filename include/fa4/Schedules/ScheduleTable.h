@@ -8,28 +8,37 @@
 
 namespace mlir::fa4 {
 
-/// What the rules of a table can ask about, as `#fa4_tile.rule` explains.
+/// What the entries of a table can ask about, as `#fa4_tile.entry` explains.
 struct AttentionProblem {
   int64_t dim, dimV, rows, keyBytes;
-  bool causal, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
+  bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
       fp8Pv, keyTerm, ragged, plain;
 };
 
-/// Applies, in order, each rule of the chip's table that `problem` meets.
-tile::Schedule lookupAttentionSchedule(MLIRContext *context, const Chip &chip,
-                                       const AttentionProblem &problem);
+/// The schedules of one kernel, for one family of chips.
+class ScheduleTable {
+public:
+  ScheduleTable(MLIRContext *context, StringRef kernel, const Chip &chip);
 
-/// The same for the kernel of a few queries, whose table all chips share.
-tile::Schedule lookupDecodeSchedule(MLIRContext *context, const Chip &chip,
-                                    const AttentionProblem &problem);
+  /// The first entry that `problem` matches. The last one matches every
+  /// problem.
+  tile::EntryAttr match(const AttentionProblem &problem) const;
+  /// Null if no entry has that name.
+  tile::EntryAttr find(StringRef name) const;
+  ArrayRef<tile::EntryAttr> getEntries() const { return entries; }
 
-/// The same for the backward kernel whose rows are keys, or else queries.
-tile::Schedule lookupBackwardSchedule(MLIRContext *context, const Chip &chip,
-                                      const AttentionProblem &problem,
-                                      bool ownsKeys);
+  /// The entry's schedule, with what all entries of the table have in common.
+  tile::Schedule complete(tile::EntryAttr entry,
+                          const AttentionProblem &problem) const;
 
-/// The schedule of the backward kernel that recomputes each row's softmax.
-tile::Schedule lookupStatisticsSchedule(MLIRContext *context, const Chip &chip);
+private:
+  const Chip &chip;
+  tile::ScheduleAttr common;
+  SmallVector<tile::EntryAttr> entries;
+};
+
+/// Whether any kernel of any table can have an anchor of this name.
+bool isKnownAnchor(StringAttr name);
 
 } // namespace mlir::fa4
 

@@ -11,8 +11,11 @@ namespace mlir::fa4 {
 
 class TuningTable {
 public:
-  /// The one that FA4_TUNING_TABLE names, or else an empty one.
-  static FailureOr<TuningTable> load(Location loc);
+  /// What FA4_TUNING_TABLE holds, for the tools to hand to the passes.
+  static std::string getPathFromEnvironment();
+
+  /// An empty `path` gives an empty table.
+  static FailureOr<TuningTable> load(StringRef path, Location loc);
 
   /// All that its entries say, to tell compiled kernels apart by.
   std::string getText() const;

@@ -14,6 +14,11 @@ constexpr StringLiteral kKernelModuleName = "fa4_kernels";
 /// Appends to `program` an empty module for the kernels of `chip`.
 gpu::GPUModuleOp createKernelModule(ModuleOp program, const Chip &chip);
 
+/// The module for the kernels of `op`, created if need be. Reports an error and
+/// returns null if it is for another chip, or `op` is not directly in `module`.
+gpu::GPUModuleOp getKernelModule(ModuleOp module, Operation *op,
+                                 const Chip &chip);
+
 /// The one `gpu.module` in `program`, or null if it has none. Two are an error.
 FailureOr<gpu::GPUModuleOp> findKernelModule(ModuleOp program);
 

@@ -2,11 +2,13 @@
 
 #include "fa4/Conversion/FA4ToTile/Passes.h"
 
-#include "Merge.h"
-#include "Tilings.h"
+#include "Backward/Backward.h"
+#include "Forward/Forward.h"
+#include "Masks/TileMap.h"
+#include "Merge/Merge.h"
+#include "Streaming/Streaming.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Tile/IR/Tile.h"
-#include "fa4/Schedules/TuningTable.h"
 #include "fa4/Target/KernelModule.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -16,42 +18,25 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::fa4 {
-#define GEN_PASS_DEF_TILEPASS
+#define GEN_PASS_DEF_CONVERTTOTILEPASS
 #include "fa4/Conversion/FA4ToTile/Passes.h.inc"
-
-/// The module that holds all kernels, created if need be.
-static gpu::GPUModuleOp getKernelModule(ModuleOp module, const Chip &chip) {
-  if (Operation *existing = module.lookupSymbol(kKernelModuleName)) {
-    auto kernels = dyn_cast<gpu::GPUModuleOp>(existing);
-    if (!kernels) {
-      existing->emitError("the name '")
-          << kKernelModuleName << "' is reserved for the module of kernels";
-      return nullptr;
-    }
-    const Chip *theirs = getChip(kernels);
-    if (theirs && theirs != &chip)
-      kernels.emitError("expected kernels for ")
-          << chip.name << ", got " << theirs->name;
-    return theirs == &chip ? kernels : nullptr;
-  }
-  return createKernelModule(module, chip);
-}
 
 /// `partner`, which may be null, is an append that shares the kernel of `op`.
 static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
-                            const Chip &chip, const TuningTable &tuning) {
-  if (op->getParentOfType<ModuleOp>() != module)
-    return op->emitOpError("is in a nested module; run the pipeline on that");
-  gpu::GPUModuleOp kernelModule = getKernelModule(module, chip);
+                            const ScheduleSelector &selector) {
+  const Chip &chip = selector.getChip();
+  gpu::GPUModuleOp kernelModule = getKernelModule(module, op, chip);
   if (!kernelModule)
     return failure();
   SymbolTable kernels(kernelModule);
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](AttentionOp op) {
-        return tileAttention(op, chip, tuning, kernels);
+      .Case([&](AttentionOp op) -> LogicalResult {
+        return op.emitOpError(
+            "is not divided yet; run fa4-convert-to-work first");
       })
+      .Case([&](work::FinishOp op) { return tileForward(op, chip, kernels); })
       .Case([&](AttentionBackwardOp op) {
-        return tileBackward(op, chip, tuning, kernels);
+        return tileBackward(op, selector, kernels);
       })
       .Case([&](ClassifyOp op) { return tileClassify(op, kernels); })
       .Case([&](MergeOp op) { return tileMerge(op, kernels); })
@@ -81,34 +66,32 @@ static AppendOp takePartner(Operation *op,
 }
 
 namespace {
-struct Tile : impl::TilePassBase<Tile> {
+struct ConvertToTile : impl::ConvertToTilePassBase<ConvertToTile> {
   using Base::Base;
 
   LogicalResult run(ModuleOp module) {
-    const Chip *target = lookupChip(chip, [&] { return module.emitError(); });
-    if (!target)
+    FailureOr<ScheduleSelector> selector = ScheduleSelector::create(
+        module.getLoc(), chip, tuningTable, listChoices);
+    if (failed(selector))
       return failure();
-    FailureOr<TuningTable> tuning = TuningTable::load(module.getLoc());
-    if (failed(tuning))
-      return failure();
-    tuning->listsChoices = listChoices;
     module.walk(pairAppends);
     SmallVector<Operation *> attentions, others;
     module.walk([&](Operation *op) {
-      if (isa_and_nonnull<FA4Dialect>(op->getDialect()) &&
-          !isa<QueryOffsetOp, YieldOp>(op))
-        (isa<AttentionOp>(op) ? attentions : others).push_back(op);
+      if (isa<work::FinishOp>(op))
+        attentions.push_back(op);
+      else if (isa_and_nonnull<FA4Dialect>(op->getDialect()) &&
+               !isa<QueryOffsetOp, YieldOp>(op))
+        others.push_back(op);
     });
     for (Operation *op : attentions)
-      if (failed(tileOp(op, nullptr, module, *target, *tuning)))
+      if (failed(tileOp(op, nullptr, module, *selector)))
         return failure();
-    // Users go first, so that what attention has fused is seen to be dead.
+    // Users go first, so that what only a dead op needs is seen to be dead too.
     while (!others.empty()) {
       Operation *op = others.pop_back_val();
       if (op->use_empty())
         op->erase();
-      else if (failed(tileOp(op, takePartner(op, others), module, *target,
-                             *tuning)))
+      else if (failed(tileOp(op, takePartner(op, others), module, *selector)))
         return failure();
     }
     return success();

@@ -147,15 +147,15 @@ Value raising::buildAttention(ImplicitLocOpBuilder &b, const Attention &found) {
   Index head = found.getHead();
   Index outputAxes[] = {found.batch, found.row, head, found.valueChannel};
   OperationState state(b.getLoc(), AttentionOp::getOperationName());
-  state.addOperands(
-      {arrange(found.query, {found.batch, found.row, head, found.channel}),
-       arrange(found.key,
-               {found.batch, found.column, found.kvHead, found.channel}),
-       arrange(found.value,
-               {found.batch, found.column, found.kvHead, found.valueChannel})});
-  state.addTypes(
-      RankedTensorType::get(llvm::map_to_vector(outputAxes, getSize),
-                            getElementTypeOrSelf(found.output.tensor)));
+  Value query =
+      arrange(found.query, {found.batch, found.row, head, found.channel});
+  Value key = arrange(found.key,
+                      {found.batch, found.column, found.kvHead, found.channel});
+  Value value = arrange(found.value, {found.batch, found.column, found.kvHead,
+                                      found.valueChannel});
+  Type type = RankedTensorType::get(llvm::map_to_vector(outputAxes, getSize),
+                                    getElementTypeOrSelf(found.output.tensor));
+  AttentionOp::build(b, state, type, query, key, value);
 
   const MaskedScore &scores = found.scores;
   double dotFactor = scores.score.find<Dot>()->factor;
@@ -173,7 +173,7 @@ Value raising::buildAttention(ImplicitLocOpBuilder &b, const Attention &found) {
   int64_t queries = getSize(found.row);
   if (scores.diagonal == 0 &&
       (ShapedType::isDynamic(queries) || queries != getSize(found.column)))
-    attention.setAlign("top_left");
+    attention.setAlign(Align::TopLeft);
   Value result =
       rearrange(b, attention.getOutput(), outputAxes, found.output.at);
   return b.createOrFold<tensor::CastOp>(found.output.tensor.getType(), result);

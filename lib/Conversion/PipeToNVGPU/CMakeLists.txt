@@ -1,3 +1,3 @@
-fa4_add_library(FA4PipeToNVGPU
+fa4_add_library(FA4PipeToNVGPU NESTED
   LINK_LIBS FA4Dialect FA4HostDialect FA4PipeTransforms MLIRMemRefDialect MLIRNVGPUDialect
   MLIRNVVMDialect)

@@ -2,7 +2,7 @@
 
 #include "fa4/Conversion/PipeToNVGPU/Passes.h"
 
-#include "Emitter.h"
+#include "Tcgen05/TensorMemory.h"
 #include "fa4/Dialect/Pipe/Transforms/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
@@ -17,7 +17,7 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-static Patterns getPatterns(const Chip &chip) {
+static Patterns getPatterns(RoleOp role) {
   Patterns patterns;
   populateControlFlowPatterns(patterns);
   populateArithmeticPatterns(patterns);
@@ -26,20 +26,39 @@ static Patterns getPatterns(const Chip &chip) {
   populateShapePatterns(patterns);
   populateDequantizePatterns(patterns);
   populateQuantizePatterns(patterns);
-  populateGlobalMemoryPatterns(patterns);
+  populateDirectPatterns(patterns);
   populateSlotPatterns(patterns);
-  populateCopyPatterns(patterns);
   populateScalarAccessPatterns(patterns);
-  populateWarpMmaPatterns(patterns);
   populateTransposePatterns(patterns);
   populateBarrierPatterns(patterns);
   populateTurnPatterns(patterns);
   populateWorkItemPatterns(patterns);
-  if (chip.hasTensorMemory())
-    populateTcgen05Patterns(patterns);
-  else
+  if (role.getCopy() == tile::CopyKind::Tma)
+    populateTmaPatterns(patterns);
+  if (role.getCopy() == tile::CopyKind::CpAsync)
+    populateCpAsyncPatterns(patterns);
+  if (role.getMma() == tile::MmaKind::MmaSync)
+    populateMmaSyncPatterns(patterns);
+  if (role.getMma() == tile::MmaKind::Wgmma)
     populateWgmmaPatterns(patterns);
+  if (role.getMma() == tile::MmaKind::Tcgen05)
+    populateTcgen05Patterns(patterns);
   return patterns;
+}
+
+static LogicalResult verifyKinds(RoleOp role, const Chip &chip) {
+  auto refuse = [&](auto kind) {
+    return role.emitOpError()
+           << role.getNameAttr() << " uses " << stringifyEnum(kind)
+           << ", which " << chip.name << " lacks";
+  };
+  if (std::optional<tile::MmaKind> mma = role.getMma();
+      mma && !chip.findMma(*mma))
+    return refuse(*mma);
+  if (std::optional<tile::CopyKind> copy = role.getCopy();
+      copy && !llvm::is_contained(chip.copies, *copy))
+    return refuse(*copy);
+  return success();
 }
 
 static int64_t getEndWarp(RoleOp role) {
@@ -64,11 +83,13 @@ static bool isUnawaitedCopyOut(Operation *op) {
 }
 
 static LogicalResult lowerRole(Emitter &e, RoleOp role) {
+  if (failed(verifyKinds(role, e.chip)))
+    return failure();
   OpBuilder::InsertionGuard guard(e);
   if (hasPairedMma(role))
     e.setInsertionPoint(
         scf::IfOp::create(e, e.equal(e.getRank(), 0)).thenYield());
-  e.enterRole(role);
+  e.enterRole(role, getPatterns(role));
   initializeTurns(e);
   if (failed(e.lower(*role.getBody())))
     return failure();
@@ -245,8 +266,7 @@ static LogicalResult lowerKernel(tile::KernelOp kernel, SymbolTable &symbols,
   if (auto ctas = static_cast<int32_t>(countClusterCtas(kernel)); ctas > 1)
     function->setAttr("nvvm.cluster_dim", b.getDenseI32ArrayAttr({ctas, 1, 1}));
 
-  Patterns patterns = getPatterns(*chip);
-  Emitter e(*chip, patterns, function, symbols);
+  Emitter e(*chip, function, symbols);
   if (failed(lowerBody(e, kernel, resources)))
     return failure();
   eraseDeadOps(function);

@@ -7,7 +7,7 @@ using pipe::Space;
 
 bool ChannelPlan::isIssued(Operation *op) const {
   const Step *step = placement->lookup(op);
-  return step && isIssuer(step->role);
+  return step && step->role.isIssuer();
 }
 
 SmallVector<Edge *> ChannelPlan::getEdgesFrom(Value value) {
@@ -89,17 +89,16 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
   Value value = use.get();
   Operation *user = use.getOwner(), *producer = value.getDefiningOp();
   auto dot = dyn_cast<DotOp>(user);
-  bool isInWarp = dot && multipliesInWarp(placement->lookup(user)->role);
+  bool isInWarp = dot && placement->isPerWarp();
   bool needsSlot = isIssued(user) || (needsAllRows(use) && !isInWarp);
-  if (isInWarp && (!dot.getScales().empty() ||
-                   dot.getLhs().getType().getElementTypeBitWidth() != 16))
-    return dot.emitOpError("runs in one warp, which multiplies only 16-bit "
-                           "floats");
-  if (isa_and_nonnull<TransposeOp>(producer) && !(dot && needsAllRows(use)))
+  if (isInWarp && dot.getLhsTransposed())
+    return dot.emitOpError("runs in one warp, which cannot transpose its lhs");
+  if (isFp8Transpose(producer) && !(dot && needsAllRows(use)))
     return producer->emitOpError("may only be the right operand of a dot");
 
   const Step *from = placement->lookupProducer(value);
-  if (!needsSlot && (!from || from->role == placement->lookup(user)->role))
+  if (!needsSlot && !placement->fillsSlot(producer) &&
+      (!from || from->role == placement->lookup(user)->role))
     return success();
   if (!from || !producer || isa<scf::ForOp>(producer))
     return user->emitError("step ")
@@ -115,7 +114,8 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
       return user->emitOpError("cannot take a product straight from tensor "
                                "memory");
   } else if (dot && isIssued(dot) && &use == &dot.getLhsMutable() &&
-             !dot.getLhsTransposed() && !isWidening(producer)) {
+             !dot.getLhsTransposed() && !dot.getLhsColumns() &&
+             !isWidening(producer) && !placement->fillsSlot(producer)) {
     // A widened operand stands in for a loaded one, in shared memory.
     space = Space::Tensor;
   }
@@ -194,7 +194,7 @@ LogicalResult ChannelPlan::build(KernelOp kernel, const Placement &placed) {
     auto dot = dyn_cast<DotOp>(op);
     if (dot && dot.getAcc() && isIssued(dot))
       return addAccumulator(dot);
-    if (isIssued(op) &&
+    if (placement->fillsSlot(op) &&
         llvm::any_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>))
       return op->emitOpError("leaves its result in a channel, which a loop "
                              "cannot carry");

@@ -13,7 +13,7 @@
 // CHECK:       return %[[O]]
 // CHECK:       fa4_tile.kernel @fa4_decode_few
 // CHECK:         fa4_tile.warp_item
-// CHECK-NOT:     fa4_tile.deal
+// CHECK-NOT:     fa4_tile.balance
 func.func @few(%q: !q, %kv: !kv) -> !q {
   %o = fa4.attention %q, %kv, %kv {causal} : (!q, !kv, !kv) -> !q
   return %o : !q
@@ -54,9 +54,9 @@ func.func @mixed(%q: !q, %kv: !kv, %cu: !ints) -> !q {
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_decode_bounded
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_merge_bounded
 // CHECK:       fa4_tile.kernel @fa4_decode_bounded
-// CHECK:         fa4_tile.deal {{.*}} find %
+// CHECK:         fa4_tile.balance {{.*}} find %
 // CHECK:       fa4_tile.kernel @fa4_merge_bounded
-// CHECK:         fa4_tile.deal {{.*}} find by_owner
+// CHECK:         fa4_tile.balance {{.*}} find by_owner
 func.func @bounded(%q: !q, %kv: !kv, %cu: !ints, %lengths: !ints) -> !q {
   %o = fa4.attention %q, %kv, %kv kv_lengths(%lengths) cu_seqlens_q(%cu) {max_seqlen_q = 4} : (!q, !kv, !kv, !ints, !ints) -> !q
   return %o : !q

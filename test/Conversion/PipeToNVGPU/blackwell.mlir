@@ -63,7 +63,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
     // CHECK-COUNT-8: nvvm.tcgen05.mma {{.*}}, %[[PV]], %true {{.*}} (!llvm.ptr<6>, !llvm.ptr<6>, i64,
     // CHECK-NOT:     nvvm.tcgen05.mma
     // CHECK:         nvvm.tcgen05.commit
-    fa4_pipe.role "mma" warps 1 registers 48 {
+    fa4_pipe.role "mma" warps 1 registers 48 mma tcgen05 {
       %c0 = arith.constant 0 : i32
       %no = arith.constant false
       %yes = arith.constant true

@@ -17,7 +17,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
   // CHECK:       nvgpu.mbarrier.arrive.expect_tx %{{.+}}, %c6144
   fa4_tile.kernel @paged(%x: !view) {
     %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
-    fa4_pipe.role "copy" warps 1 registers 24 {
+    fa4_pipe.role "copy" warps 1 registers 24 copy tma {
       %c0 = arith.constant 0 : i32
       %c5 = arith.constant 5 : i32
       %c7 = arith.constant 7 : i32
@@ -37,7 +37,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
   // CHECK:       nvgpu.tma.async.store %{{.+}} to %{{.+}}[%c0, %[[ROW]], %{{.+}}, %{{.+}}] : memref<1x1x48x64xbf16, 3>
   fa4_tile.kernel @ragged(%x: !view) {
     %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
-    fa4_pipe.role "copy" warps 1 registers 24 {
+    fa4_pipe.role "copy" warps 1 registers 24 copy tma {
       %c0 = arith.constant 0 : i32
       %n = fa4_tile.work_item
       %s = fa4_pipe.slot %c[%c0] : !channel
@@ -53,7 +53,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
   // CHECK:       nvvm.cp.async.bulk.tensor.global.shared.cta {{.*}} l2_cache_hint = %[[FIRST]]
   fa4_tile.kernel @hinted(%x: !view) {
     %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
-    fa4_pipe.role "copy" warps 1 registers 24 {
+    fa4_pipe.role "copy" warps 1 registers 24 copy tma {
       %c0 = arith.constant 0 : i32
       %s = fa4_pipe.slot %c[%c0] : !channel
       fa4_pipe.copy_in %s, %x[%c0, %c0, %c0] axis 0 evict last : !slot, !view

@@ -76,11 +76,11 @@ func.func @f(%n: index, %x: tensor<8xf16>) {
 gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
   fa4_tile.kernel @k() {
     %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
-    fa4_pipe.role "r" warps 4 registers 24 {
+    fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
       %i = fa4_tile.work_item
       %s = fa4_pipe.slot %c[%i] : !channel
       // expected-error @below {{'fa4_pipe.register_mma' op cannot be lowered for sm_100a}}
-      %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32, #fa4_pipe.layout<wgmma, warps = 4>>
+      %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32, #fa4_pipe.layout<accumulator, warps = 4>>
     }
   }
 }

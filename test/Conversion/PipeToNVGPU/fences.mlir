@@ -47,7 +47,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
     // CHECK-COUNT-2: mbarrier.try_wait
     // CHECK:         nvvm.tcgen05.fence <after>
     // CHECK:         nvvm.tcgen05.mma
-    fa4_pipe.role "mma" warps 1 registers 48 {
+    fa4_pipe.role "mma" warps 1 registers 48 mma tcgen05 {
       %c0 = arith.constant 0 : i32
       %no = arith.constant false
       %s = fa4_pipe.slot %ss[%c0] : !sums
@@ -59,7 +59,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
 
     // CHECK: nvvm.cp.async.bulk.wait_group
     // CHECK: nvgpu.mbarrier.arrive
-    fa4_pipe.role "releases" warps 1 registers 48 {
+    fa4_pipe.role "releases" warps 1 registers 48 copy tma {
       %c0 = arith.constant 0 : i32
       %x = fa4_pipe.slot %xs[%c0] : !shared
       fa4_pipe.copy_out %x, %y[%c0, %c0] axis 0 : !operand, !view
@@ -68,7 +68,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a", verifyTarget = false>] {
 
     // CHECK: nvgpu.tma.async.store
     // CHECK: nvvm.cp.async.bulk.wait_group
-    fa4_pipe.role "exits" warps 1 registers 48 {
+    fa4_pipe.role "exits" warps 1 registers 48 copy tma {
       %c0 = arith.constant 0 : i32
       %x = fa4_pipe.slot %xs[%c0] : !shared
       fa4_pipe.copy_out %x, %y[%c0, %c0] axis 0 : !operand, !view

@@ -1,6 +1,6 @@
 // RUN: fa4-opt %s --fa4-convert-to-nvgpu --canonicalize | FileCheck %s --implicit-check-not=tcgen05
 
-#wgmma = #fa4_pipe.layout<wgmma, warps = 8>
+#wgmma = #fa4_pipe.layout<accumulator, warps = 8>
 !view = !fa4_tile.view<?x128xbf16>
 !channel = !fa4_pipe.channel<tensor<128x128xbf16>, shared>
 !slot = !fa4_pipe.slot<tensor<128x128xbf16>, shared>
@@ -34,7 +34,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
     // CHECK:         nvvm.wgmma.commit.group.sync.aligned
     // CHECK:         nvvm.wgmma.wait.group.sync.aligned 0
     // CHECK:         nvgpu.mbarrier.arrive %
-    fa4_pipe.role "compute" warps 8 registers 240 {
+    fa4_pipe.role "compute" warps 8 registers 240 mma wgmma {
       %c0 = arith.constant 0 : i32
       %s = fa4_pipe.slot %c[%c0] : !channel
       fa4_pipe.wait %s : !slot
@@ -53,7 +53,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
     // CHECK-COUNT-2: nvgpu.tma.async.store
     // CHECK:         nvvm.cp.async.bulk.commit.group
     // CHECK:         nvvm.cp.async.bulk.wait_group 0 {read}
-    fa4_pipe.role "copy" warps 1 registers 24 {
+    fa4_pipe.role "copy" warps 1 registers 24 copy tma {
       %c0 = arith.constant 0 : i32
       %grid = fa4_tile.grid_size
       %s = fa4_pipe.slot %c[%c0] : !channel

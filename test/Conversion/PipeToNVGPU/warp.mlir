@@ -16,7 +16,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
   // 16 x 16 x 64 is eight times 16 x 8 x 16.
   // CHECK-COUNT-8: nvvm.mma.sync {{.*}}multiplicandAPtxType = #nvvm.mma_type<bf16>{{.*}}<m = 16, n = 8, k = 16>
   fa4_tile.kernel @transposed(%x: !in, %y: !out) {
-    fa4_pipe.role "r" warps 1 registers 128 computes {
+    fa4_pipe.role "r" warps 1 registers 128 computes mma mma_sync {
       %c0 = arith.constant 0 : i32
       %i = fa4_tile.warp_item
       %a = fa4_tile.load "a" %x[%i, %c0] axis 0 aligned : !in -> tensor<16x64xbf16>
@@ -29,7 +29,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
   // CHECK-LABEL:   llvm.func @eight_rows
   // CHECK-COUNT-4: nvvm.mma.sync
   fa4_tile.kernel @eight_rows(%x: !in, %y: !out) {
-    fa4_pipe.role "r" warps 1 registers 128 computes {
+    fa4_pipe.role "r" warps 1 registers 128 computes mma mma_sync {
       %c0 = arith.constant 0 : i32
       %i = fa4_tile.warp_item
       %a = fa4_tile.load "a" %x[%i, %c0] axis 0 aligned : !in -> tensor<8x16xbf16>

@@ -28,7 +28,7 @@ fa4_tile.kernel @too_few_rows() {
 fa4_tile.kernel @half_a_warpgroup() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
   // expected-error @below {{"r" multiplies, so it needs whole warpgroups, but has 2 warps from warp 0}}
-  fa4_pipe.role "r" warps 2 registers 24 {
+  fa4_pipe.role "r" warps 2 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
@@ -37,21 +37,21 @@ fa4_tile.kernel @half_a_warpgroup() {
 
 fa4_tile.kernel @other_rows() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 8 registers 24 {
+  fa4_pipe.role "r" warps 8 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
-    // expected-error @below {{whose wgmma layout needs 128 rows, got 64}}
+    // expected-error @below {{whose accumulator layout needs 128 rows, got 64}}
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
   }
 }
 
 fa4_tile.kernel @part_of_a_group() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 4 registers 24 {
+  fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
-    // expected-error @below {{whose wgmma layout cannot hold 'tensor<64x4xf32>'}}
+    // expected-error @below {{whose accumulator layout cannot hold 'tensor<64x4xf32>'}}
     %t = fa4_tile.slice %p column 0 : tensor<64x64xf32> -> tensor<64x4xf32>
   }
 }
@@ -59,12 +59,12 @@ fa4_tile.kernel @part_of_a_group() {
 fa4_tile.kernel @read_into_wgmma() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
   %w = fa4_pipe.ring ["w"] depth 1 : !fa4_pipe.channel<tensor<64x64xf32>, shared>
-  fa4_pipe.role "r" warps 4 registers 24 {
+  fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %words = fa4_pipe.slot %w[%i] : !fa4_pipe.channel<tensor<64x64xf32>, shared>
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
-    // expected-error @below {{whose wgmma layout exchanges only 16-bit tiles with shared memory, or writes 32-bit ones}}
+    // expected-error @below {{whose accumulator layout exchanges only 16-bit tiles with shared memory, or writes 32-bit ones}}
     %t = fa4_pipe.read %words : !fa4_pipe.slot<tensor<64x64xf32>, shared> -> tensor<64x64xf32>
   }
 }
@@ -85,7 +85,7 @@ fa4_tile.kernel @tensor_memory() {
 
 fa4_tile.kernel @two_warps(%x: !view) {
   // expected-error @below {{"r" has warp MMAs, so it needs one warp, but has 2}}
-  fa4_pipe.role "r" warps 2 registers 24 computes {
+  fa4_pipe.role "r" warps 2 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
@@ -94,7 +94,7 @@ fa4_tile.kernel @two_warps(%x: !view) {
 }
 
 fa4_tile.kernel @both_factors(%x: !view) {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     // expected-error @below {{a tile is needed in two layouts, #fa4_pipe.layout<mma_across, warps = 1, run = 4> and #fa4_pipe.layout<mma, warps = 1>}}
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
@@ -103,7 +103,7 @@ fa4_tile.kernel @both_factors(%x: !view) {
 }
 
 fa4_tile.kernel @part_of_eight_rows(%x: !view) {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
@@ -114,7 +114,7 @@ fa4_tile.kernel @part_of_eight_rows(%x: !view) {
 }
 
 fa4_tile.kernel @reduced_runs(%x: !view) {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
@@ -125,7 +125,7 @@ fa4_tile.kernel @reduced_runs(%x: !view) {
 }
 
 fa4_tile.kernel @groups_of_rows(%x: !view) {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
@@ -139,7 +139,7 @@ fa4_tile.kernel @groups_of_rows(%x: !view) {
 
 fa4_tile.kernel @read_into_a_warp(%x: !view) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     %b = fa4_tile.load "b" %x[%i, %i] axis 0 : !view -> !square
@@ -154,7 +154,7 @@ fa4_tile.kernel @read_into_a_warp(%x: !view) {
 !fp8 = !fa4_tile.view<?x?xf8E4M3FN>
 
 fa4_tile.kernel @codes_also_widened_apart(%x: !view, %y: !fp8) {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     // expected-error @below {{a tile is needed in two layouts, #fa4_pipe.layout<mma, warps = 1, run = 8> and #fa4_pipe.layout<mma, warps = 1>}}
@@ -166,7 +166,7 @@ fa4_tile.kernel @codes_also_widened_apart(%x: !view, %y: !fp8) {
 
 // In runs of two, a block of 16 would take more lanes than a row has.
 fa4_tile.kernel @block_wider_than_a_turn(%x: !view, %y: !bytes, %z: !fp8) {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %i = fa4_tile.work_item
     %a = fa4_tile.load "a" %x[%i, %i] axis 0 : !view -> !square
     // expected-error @below {{whose mma layout cannot hold 'tensor<32x2xf8E4M3FN>'}}

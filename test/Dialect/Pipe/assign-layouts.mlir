@@ -8,9 +8,9 @@ fa4_tile.kernel @k() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
 
   // CHECK-LABEL: "multiplies"
-  // CHECK: fa4_pipe.register_mma {{.*}} -> tensor<128x128xf32, #fa4_pipe.layout<wgmma, warps = 8>>
-  // CHECK: fa4_tile.reduce {{.*}} -> tensor<128xf32, #fa4_pipe.layout<wgmma, warps = 8>>
-  fa4_pipe.role "multiplies" warps 8 registers 128 {
+  // CHECK: fa4_pipe.register_mma {{.*}} -> tensor<128x128xf32, #fa4_pipe.layout<accumulator, warps = 8>>
+  // CHECK: fa4_tile.reduce {{.*}} -> tensor<128xf32, #fa4_pipe.layout<accumulator, warps = 8>>
+  fa4_pipe.role "multiplies" warps 8 registers 128 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<128x128xf32>

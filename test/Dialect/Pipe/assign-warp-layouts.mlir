@@ -15,7 +15,7 @@
 // CHECK: warp_mma {{.*}} -> tensor<8x128xf32, #fa4_pipe.layout<mma_across, warps = 1, run = 8>>
 // CHECK: scale_rows {{.*}} : tensor<8x128xf32, #fa4_pipe.layout<mma_across, warps = 1, run = 8>>, tensor<8xf32, #fa4_pipe.layout<mma, warps = 1>>
 fa4_tile.kernel @wide(%x: !half) {
-  fa4_pipe.role "r" warps 1 registers 128 computes {
+  fa4_pipe.role "r" warps 1 registers 128 computes mma mma_sync {
     %i = fa4_tile.warp_item
     %q = fa4_tile.load "q" %x[%i, %i] axis 0 : !half -> tensor<8x128xf16>
     %k = fa4_tile.load "k" %x[%i, %i] axis 0 : !half -> tensor<16x128xf16>
@@ -34,7 +34,7 @@ fa4_tile.kernel @wide(%x: !half) {
 // CHECK: "scales" {{.*}} -> tensor<16x4xf8E4M3FN, #fa4_pipe.layout<mma_across, warps = 1, run = 1 shared by 2>>
 // CHECK: warp_mma {{.*}} -> tensor<8x64xf32, #fa4_pipe.layout<mma_across, warps = 1, run = 8>>
 fa4_tile.kernel @coded(%x: !half, %y: !codes, %z: !scales) {
-  fa4_pipe.role "r" warps 1 registers 128 computes {
+  fa4_pipe.role "r" warps 1 registers 128 computes mma mma_sync {
     %i = fa4_tile.warp_item
     %p = fa4_tile.load "p" %x[%i, %i] axis 0 : !half -> tensor<8x16xf16>
     %c = fa4_tile.load "codes" %y[%i, %i] axis 0 : !codes -> tensor<16x32xi8>
@@ -48,7 +48,7 @@ fa4_tile.kernel @coded(%x: !half, %y: !codes, %z: !scales) {
 // CHECK-DAG: broadcast {{.*}} -> tensor<8x32xf32, #fa4_pipe.layout<mma, warps = 1>>
 // CHECK-DAG: broadcast {{.*}} -> tensor<8x32xf32, #fa4_pipe.layout<mma_across, warps = 1, run = 4>>
 fa4_tile.kernel @uniform(%x: !half) {
-  fa4_pipe.role "r" warps 1 registers 128 computes {
+  fa4_pipe.role "r" warps 1 registers 128 computes mma mma_sync {
     %i = fa4_tile.warp_item
     %zero = arith.constant 0.0 : f32
     %zeros = fa4_tile.broadcast %zero : f32 -> tensor<8x32xf32>

@@ -7,7 +7,7 @@
 
 fa4_tile.kernel @right(%x: !view) {
   %c = fa4_pipe.ring ["c"] depth 2 : !channel
-  fa4_pipe.role "copy" warps 1 registers 24 {
+  fa4_pipe.role "copy" warps 1 registers 24 copy tma {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
     %n = fa4_tile.trip_count %c1
@@ -60,7 +60,7 @@ fa4_tile.kernel @turn_never_passed() {
 
 fa4_tile.kernel @commit_before_copy_ends(%x: !view) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "load" warps 1 registers 24 {
+  fa4_pipe.role "load" warps 1 registers 24 copy tma {
     %c0 = arith.constant 0 : i32
     %s = fa4_pipe.slot %c[%c0] : !channel
     fa4_pipe.copy_in %s, %x[%c0, %c0] axis 0 : !slot, !view
@@ -77,7 +77,7 @@ fa4_tile.kernel @commit_before_copy_ends(%x: !view) {
 
 fa4_tile.kernel @overwritten(%x: !view) {
   %a, %b = fa4_pipe.ring ["a", "b"] depth 1 : !channel, !channel
-  fa4_pipe.role "copy" warps 1 registers 24 {
+  fa4_pipe.role "copy" warps 1 registers 24 copy tma {
     %c0 = arith.constant 0 : i32
     %first = fa4_pipe.slot %a[%c0] : !channel
     %second = fa4_pipe.slot %b[%c0] : !channel
@@ -191,7 +191,7 @@ fa4_tile.kernel @long_loops() {
 fa4_tile.kernel @loads_finish_in_any_order(%x: !view) {
   %a = fa4_pipe.ring ["a"] depth 1 : !channel
   %b = fa4_pipe.ring ["b"] depth 1 : !channel
-  fa4_pipe.role "copy" warps 1 registers 24 {
+  fa4_pipe.role "copy" warps 1 registers 24 copy tma {
     %c0 = arith.constant 0 : i32
     %first = fa4_pipe.slot %a[%c0] : !channel
     %second = fa4_pipe.slot %b[%c0] : !channel

@@ -47,7 +47,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<8x64xf16>, shared>
 fa4_tile.kernel @k(%v: !fa4_tile.view<?x64xf16>) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 4 registers 24 {
+  fa4_pipe.role "r" warps 4 registers 24 copy tma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{must be issued by a role of one warp, but "r" has 4}}
@@ -161,7 +161,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<512x64xf16>, shared>
 fa4_tile.kernel @k(%v: !fa4_tile.view<?x64xf16>) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 {
+  fa4_pipe.role "r" warps 1 registers 24 copy tma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{expected a tile of at most 256 rows and a view of at most 5 axes}}
@@ -175,7 +175,7 @@ fa4_tile.kernel @k(%v: !fa4_tile.view<?x64xf16>) {
 !slot = !fa4_pipe.slot<tensor<128x64xf16>, tensor>
 fa4_tile.kernel @k(%v: !fa4_tile.view<?x64xf16>) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 {
+  fa4_pipe.role "r" warps 1 registers 24 copy tma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{expected a slot in shared memory}}
@@ -189,7 +189,7 @@ fa4_tile.kernel @k(%v: !fa4_tile.view<?x64xf16>) {
 !slot = !fa4_pipe.slot<tensor<128x64xf16>, shared>
 fa4_tile.kernel @k(%v: !fa4_tile.view<?x64xf16>) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 {
+  fa4_pipe.role "r" warps 1 registers 24 copy tma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{expected 2 indices, got 1}}
@@ -232,7 +232,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<128x128xf16>, tensor>
 fa4_tile.kernel @k() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 {
+  fa4_pipe.role "r" warps 1 registers 24 mma tcgen05 {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     %no = arith.constant false
@@ -247,7 +247,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<128x128xf16>, shared>
 fa4_tile.kernel @k() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 {
+  fa4_pipe.role "r" warps 1 registers 24 mma tcgen05 {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     %no = arith.constant false
@@ -262,7 +262,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<128x128xf16>, tensor>
 fa4_tile.kernel @k() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 8 registers 24 {
+  fa4_pipe.role "r" warps 8 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{expected rhs in shared memory}}
@@ -276,7 +276,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<128x128xf16>, shared>
 fa4_tile.kernel @k() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 8 registers 24 {
+  fa4_pipe.role "r" warps 8 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{expected a result of 128 x 128}}
@@ -290,7 +290,7 @@ fa4_tile.kernel @k() {
 !slot = !fa4_pipe.slot<tensor<128x128xf16>, shared>
 fa4_tile.kernel @k() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 8 registers 24 {
+  fa4_pipe.role "r" warps 8 registers 24 mma wgmma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{is async, so only 'fa4_pipe.await' may use its result}}
@@ -302,7 +302,7 @@ fa4_tile.kernel @k() {
 // -----
 
 fa4_tile.kernel @k() {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %f = arith.constant 1.0 : f32
     %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf8E4M3FN>, tensor<32x32xf8E4M3FN>
     // expected-error @below {{operand #0 must be tile of 16-bit floats}}
@@ -313,7 +313,7 @@ fa4_tile.kernel @k() {
 // -----
 
 fa4_tile.kernel @k() {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %f = arith.constant 1.0 : f32
     %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<16x32xf16>
     // expected-error @below {{expected equal contracted sizes, got 32 and 16}}
@@ -324,7 +324,7 @@ fa4_tile.kernel @k() {
 // -----
 
 fa4_tile.kernel @k() {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %f = arith.constant 1.0 : f32
     %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<32x32xf8E4M3FN>
     // expected-error @below {{expected scales for its factor}}
@@ -335,7 +335,7 @@ fa4_tile.kernel @k() {
 // -----
 
 fa4_tile.kernel @k() {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %f = arith.constant 1.0 : f32
     %a, %b = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<32x16xi8>
     // expected-error @below {{expected FP4 with scales, or FP8 with E8M0 scales or none, got codes of 'i8'}}
@@ -346,7 +346,7 @@ fa4_tile.kernel @k() {
 // -----
 
 fa4_tile.kernel @k() {
-  fa4_pipe.role "r" warps 1 registers 24 computes {
+  fa4_pipe.role "r" warps 1 registers 24 computes mma mma_sync {
     %f = arith.constant 1.0 : f32
     %a, %b, %s = builtin.unrealized_conversion_cast %f : f32 to tensor<8x32xf16>, tensor<32x16xi8>, tensor<32x1xf8E4M3FN>
     // expected-error @below {{expected a scale for every 16 of 32 codes}}
@@ -390,7 +390,7 @@ fa4_tile.kernel @k() {
 !view = !fa4_tile.view<?x8x64xf16>
 fa4_tile.kernel @k(%x: !view) {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  fa4_pipe.role "r" warps 1 registers 24 {
+  fa4_pipe.role "r" warps 1 registers 24 copy tma {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !channel
     // expected-error @below {{expected two indices for each further piece of a multiple of 16 rows}}

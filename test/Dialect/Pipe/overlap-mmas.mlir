@@ -18,7 +18,7 @@ fa4_tile.kernel @k() {
   // CHECK-NEXT: %[[O_DONE:.+]] = fa4_pipe.await %[[O]] pending 0
   // CHECK-NEXT: fa4_pipe.release %[[V]]
   // CHECK-NEXT: arith.addf %[[O_DONE]], %[[P]]
-  fa4_pipe.role "overlapped" warps 4 registers 128 {
+  fa4_pipe.role "overlapped" warps 4 registers 128 mma wgmma {
     %i = fa4_tile.work_item
     %k = fa4_pipe.slot %ks[%i] : !channel
     %v = fa4_pipe.slot %vs[%i] : !channel
@@ -34,7 +34,7 @@ fa4_tile.kernel @k() {
   // CHECK:      %[[S:.+]] = fa4_pipe.register_mma async
   // CHECK-NEXT: fa4_pipe.await %[[S]] pending 0
   // CHECK-NEXT: scf.for
-  fa4_pipe.role "before_loop" warps 4 registers 128 {
+  fa4_pipe.role "before_loop" warps 4 registers 128 mma wgmma {
     %i = fa4_tile.work_item
     %k = fa4_pipe.slot %ks[%i] : !channel
     %s = fa4_pipe.register_mma %k, %k : !slot, !slot -> !sum

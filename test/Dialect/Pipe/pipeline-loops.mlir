@@ -108,7 +108,7 @@ fa4_tile.kernel @loaded_scalar(%x: !view, %y: !view, %table: !fa4_tile.view<?xi3
 // CHECK-NOT:  fa4_pipe.warp_mma
 // CHECK:      fa4_tile.store "b"
 fa4_tile.kernel @overrun(%x: !halves, %y: !fa4_tile.view<?x16xf32>) {
-  fa4_pipe.role "r" warps 1 registers 64 computes {
+  fa4_pipe.role "r" warps 1 registers 64 computes mma mma_sync {
     %c0 = arith.constant 0 : i32
     %c1 = arith.constant 1 : i32
     %n = fa4_tile.trip_count %c1

@@ -8,7 +8,7 @@
 !tensor = !fa4_pipe.channel<tensor<128x128xf32>, tensor>
 !tensor_slot = !fa4_pipe.slot<tensor<128x128xf32>, tensor>
 !rows = tensor<128x32xf32, #fa4_pipe.layout<rows, warps = 4>>
-!wgmma = tensor<128x128xf32, #fa4_pipe.layout<wgmma, warps = 8>>
+!wgmma = tensor<128x128xf32, #fa4_pipe.layout<accumulator, warps = 8>>
 
 fa4_tile.kernel @k(%x: !view) {
   // CHECK: %a, %b = fa4_pipe.ring ["a", "b"] depth 3 : !fa4_pipe.channel<tensor<128x128xf16>, shared>, !fa4_pipe.channel<
@@ -17,12 +17,12 @@ fa4_tile.kernel @k(%x: !view) {
   %2 = fa4_pipe.ring ["c"] depth 1 in_place offset 128 barriers 16 : !tensor
 
   // CHECK-LABEL: fa4_pipe.role "pair" warps 8 registers 200 {
-  fa4_pipe.role "pair" warps 8 registers 200 {
+  fa4_pipe.role "pair" warps 8 registers 200 mma wgmma {
     %i = fa4_tile.work_item
     %a = fa4_pipe.slot %0[%i] : !shared
     // CHECK:      %[[A:.+]] = fa4_pipe.slot %a[%{{.+}}] : !fa4_pipe.channel<tensor<128x128xf16>, shared>
     // CHECK-NEXT: fa4_pipe.take_turn
-    // CHECK-NEXT: %[[P:.+]] = fa4_pipe.register_mma %[[A]], %[[A]] : {{.*}} -> tensor<128x128xf32, #fa4_pipe.layout<wgmma, warps = 8>>
+    // CHECK-NEXT: %[[P:.+]] = fa4_pipe.register_mma %[[A]], %[[A]] : {{.*}} -> tensor<128x128xf32, #fa4_pipe.layout<accumulator, warps = 8>>
     // CHECK-NEXT: %[[Q:.+]] = fa4_pipe.register_mma async %[[A]], %[[A]] transposed plus %[[P]] :
     // CHECK-NEXT: fa4_pipe.pass_turn
     // CHECK-NEXT: fa4_pipe.await %[[Q]] pending 0 :
@@ -51,7 +51,7 @@ fa4_tile.kernel @k(%x: !view) {
   }
 
   // CHECK-LABEL: fa4_pipe.role "issuer"
-  fa4_pipe.role "issuer" warps 1 registers 24 {
+  fa4_pipe.role "issuer" warps 1 registers 24 mma tcgen05 copy tma {
     // CHECK: %[[I:.+]] = fa4_tile.work_item
     %i = fa4_tile.work_item
     %no = arith.constant false
@@ -95,7 +95,7 @@ fa4_tile.kernel @serving(%x: !pages) {
   // CHECK: %[[N:.+]] = fa4_tile.work_count
   // CHECK: fa4_pipe.copy_in %{{.+}}, %arg0[%[[I]], %[[I]], %[[I]]] then [%[[N]], %[[I]]] axis 1 valid %[[N]] evict last :
   // CHECK: fa4_pipe.copy_out %{{.+}}, %arg0[%[[I]], %[[I]], %[[I]]] axis 1 valid %[[N]] evict first :
-  fa4_pipe.role "copy" warps 1 registers 24 {
+  fa4_pipe.role "copy" warps 1 registers 24 copy tma {
     %i = fa4_tile.work_item
     %n = fa4_tile.work_count
     %a = fa4_pipe.slot %0[%i] : !shared
@@ -108,7 +108,7 @@ fa4_tile.kernel @serving(%x: !pages) {
   // CHECK-SAME:   tensor<32x32xi8, #fa4_pipe.layout<mma_across, warps = 1, run = 4>>,
   // CHECK-SAME:   tensor<32x4xf8E4M3FN, #fa4_pipe.layout<mma_across, warps = 1, run = 1 shared by 2>> -> tensor<8x64xf32>
   // CHECK:      fa4_pipe.warp_mma %[[A]], %{{.+}} transposed plus %[[P]] : {{.*}}, tensor<64x32xbf16> -> tensor<8x64xf32>
-  fa4_pipe.role "warp" warps 1 registers 64 computes {
+  fa4_pipe.role "warp" warps 1 registers 64 computes mma mma_sync {
     %i = fa4_tile.work_item
     %half = arith.constant 0.5 : f32
     %a, %b, %s, %wide = builtin.unrealized_conversion_cast %i : i32 to !lhs, !codes, !scales, tensor<64x32xbf16>

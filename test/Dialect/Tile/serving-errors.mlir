@@ -88,7 +88,7 @@ fa4_tile.kernel @k(%x: !view) {
 fa4_tile.kernel @k(%x: !view) {
   %i = fa4_tile.work_item
   // expected-error @below {{expected a view of 'i32' with 1 axes, got '!fa4_tile.view<?x?xi32>'}}
-  %n:3 = fa4_tile.deal %i among %x least 1 find %i : !view
+  %n:3 = fa4_tile.balance %i among %x least 1 find %i : !view
 }
 
 // -----
@@ -97,7 +97,7 @@ fa4_tile.kernel @k(%x: !view) {
 fa4_tile.kernel @k(%x: !view) {
   %i = fa4_tile.work_item
   // expected-error @below {{attribute 'least' failed to satisfy constraint}}
-  %n:3 = fa4_tile.deal %i among %x least 0 find %i : !view
+  %n:3 = fa4_tile.balance %i among %x least 0 find %i : !view
 }
 
 // -----

@@ -3,22 +3,33 @@
 #ifndef FA4_CONVERSION_FA4TOTILE_PASSES_TD
 #define FA4_CONVERSION_FA4TOTILE_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "fa4/Schedules/Options.td"
 
-def TilePass : Pass<"fa4-tile", "::mlir::ModuleOp"> {
-  let summary = "Turn each fa4 op into a launch of a tile program";
+def ConvertToTilePass : Pass<"fa4-convert-to-tile", "::mlir::ModuleOp"> {
+  let summary = "Turn each op into launches of tile programs";
   let description = [{
-    `fa4.attention` becomes run-time shape checks, an `fa4_host.launch`, and an
-    `fa4_tile.kernel` with the online-softmax loop. An `fa4.dequantize` of Q, K
-    or V moves into that kernel, whose schedule comes from the chip's table,
-    amended by `FA4_TUNING_TABLE` and by the op's `fa4_tile.schedule` attribute.
-    The other ops become one or two kernels that stream through their operands.
+    A partial attention becomes a `fa4_host.launch` of a `fa4_tile.kernel` with the
+    online-softmax loop. If its keys are not split, its finish joins that kernel.
+    Otherwise the finish becomes a kernel that merges the parts.
+
+    ```mlir
+    // Before
+    %o, %max, %sum = fa4_work.partial_attention ... {schedule = #schedule}
+    %out = fa4_work.finish %o, %max, %sum
+    // After
+    %out = fa4_host.launch @fa4_kernels::@fa4_attention items(%n) ins(...) outs(...)
+    gpu.module @fa4_kernels {
+      fa4_tile.kernel @fa4_attention(...) schedule #schedule { scf.for ... }
+    }
+    ```
+
+    `fa4.attention_backward` becomes several kernels, whose schedules are selected
+    here. The other ops become kernels that stream through their operands.
+
+    `--fa4-tile`, with the same options, runs `--fa4-convert-to-work`, the rewrites
+    of `fa4_work`, and then this pass.
   }];
-  let options = [
-    Option<"chip", "chip", "std::string", [{"sm_100a"}], "The chip to compile for">,
-    Option<"listChoices", "list-choices", "bool", "false",
-           "Give each kernel's entry for a tuning table, in a remark">
-  ];
+  let options = ScheduleOptions;
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::fa4::host::HostDialect",
     "::mlir::fa4::tile::TileDialect", "::mlir::gpu::GPUDialect",

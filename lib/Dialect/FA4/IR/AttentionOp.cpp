@@ -13,11 +13,8 @@ static constexpr int64_t kMaxSplits = 1024;
 template <typename Op>
 static LogicalResult verifyQuantization(Op op) {
   Value queryValues = op.getQuery(), keyValues = op.getKey();
-  std::optional<StringRef> name = op.getQkFormat();
-  const FormatInfo *format = name ? lookupFormat(*name) : nullptr;
-  if (name && !format)
-    return op.emitOpError() << "expected qk_format to be " << kFormatNames
-                            << ", but got " << op.getQkFormatAttr();
+  const FormatInfo *format =
+      op.getQkFormat() ? &getInfo(*op.getQkFormat()) : nullptr;
   if (format && queryValues.getDefiningOp<DequantizeOp>())
     return op.emitOpError("expected no qk_format for a quantized query");
   auto key = keyValues.getDefiningOp<DequantizeOp>();
@@ -26,8 +23,7 @@ static LogicalResult verifyQuantization(Op op) {
   if (format && stored && stored != format)
     return op.emitOpError() << "expected qk_format to be the key's format, "
                             << stored->name << ", but got " << format->name;
-  if (format && !key &&
-      (op.getKeyword("query_term") || op.getKeyword("key_term")))
+  if (format && !key && (op.getQueryTerm() || op.getKeyTerm()))
     return op.emitOpError("expected no query_term or key_term where qk_format "
                           "calibrates the key");
 
@@ -59,9 +55,9 @@ static LogicalResult verifySequences(Op op) {
 
 template <typename Op>
 static LogicalResult verifyKeyTerm(Op op) {
-  for (StringRef index : {"page_table", "cu_seqlens_k"})
-    if (op.getKeyword("key_term") && op.getKeyword(index))
-      return op.emitOpError("expected no key_term with ") << index;
+  if (op.getKeyTerm() && (op.getPageTable() || op.getCuSeqlensK()))
+    return op.emitOpError("expected no key_term with ")
+           << (op.getPageTable() ? "page_table" : "cu_seqlens_k");
   return success();
 }
 
@@ -70,45 +66,44 @@ namespace {
 template <typename Op>
 struct Axes {
   NamedTensor ofQueries(NamedTensor tensor) {
-    if (op.getKeyword("cu_seqlens_q"))
+    if (op.getCuSeqlensQ())
       *llvm::find(tensor.axes, "queries") = "query_tokens";
-    return tensor.packedIf(static_cast<bool>(op.getKeyword("cu_seqlens_q")));
+    return tensor.packedIf(static_cast<bool>(op.getCuSeqlensQ()));
   }
 
   NamedTensor ofKeys(StringRef name, Value value, StringRef heads,
                      StringRef dim) {
-    if (op.getKeyword("page_table"))
+    if (op.getPageTable())
       return {name, value, {"pages", "page_size", heads, dim}};
-    if (op.getKeyword("cu_seqlens_k"))
+    if (op.getCuSeqlensK())
       return {name, value, {"key_tokens", heads, dim}};
     return {name, value, {"batch", "keys", heads, dim}};
   }
 
   /// Checks the index operands together with `tensors`.
   LogicalResult verify(SmallVector<NamedTensor> tensors) {
-    tensors.append(
-        {{"kv_lengths", op.getKeyword("kv_lengths"), {"batch"}},
-         {"page_table", op.getKeyword("page_table"), {"batch", "max_pages"}},
-         {"cu_seqlens_q", op.getKeyword("cu_seqlens_q"), {"batch + 1"}},
-         {"cu_seqlens_k", op.getKeyword("cu_seqlens_k"), {"batch + 1"}}});
+    tensors.append({{"kv_lengths", op.getKvLengths(), {"batch"}},
+                    {"page_table", op.getPageTable(), {"batch", "max_pages"}},
+                    {"cu_seqlens_q", op.getCuSeqlensQ(), {"batch + 1"}},
+                    {"cu_seqlens_k", op.getCuSeqlensK(), {"batch + 1"}}});
     if (failed(verifyShapes(op, tensors)))
       return failure();
-    return success(
-        llvm::all_of(std::array{"bias", "mask"}, [&](StringRef name) {
-          return succeeded(verifyBroadcast(name, tensors));
-        }));
+    if constexpr (!std::is_same_v<Op, ClassifyOp>)
+      if (failed(verifyBroadcast({"bias", op.getBias(), {}}, tensors)))
+        return failure();
+    return verifyBroadcast({"mask", op.getMask(), {}}, tensors);
   }
 
-  LogicalResult verifyBroadcast(StringRef name,
+  LogicalResult verifyBroadcast(NamedTensor own,
                                 SmallVector<NamedTensor> tensors) {
-    NamedTensor own{name, op.getKeyword(name), {}};
     if (!own.value)
       return success();
     ArrayRef<int64_t> shape = own.getShape();
     StringRef axes[] = {"batch", "heads", "queries", "keys"};
     if (shape.size() > std::size(axes))
       return op.emitOpError("expected ")
-             << name << " to broadcast to [batch, heads, queries, keys], but "
+             << own.name
+             << " to broadcast to [batch, heads, queries, keys], but "
              << "got rank " << shape.size();
     for (auto [axis, size] :
          llvm::zip(ArrayRef(axes).take_back(shape.size()), shape))
@@ -133,12 +128,11 @@ static LogicalResult verifyAxes(Op op) {
        ofQueries(
            {"output", op.getOutput(), {"batch", "queries", "heads", "dim_v"}}),
        ofQueries({"lse", op.getLse(), {"batch", "heads", "queries"}}),
-       ofQueries({"query_term",
-                  op.getKeyword("query_term"),
-                  {"batch", "heads", "queries"}}),
-       {"key_term", op.getKeyword("key_term"), {"batch", "heads", "keys"}},
-       {"sinks", op.getKeyword("sinks"), {"heads"}},
-       {"scale", op.getKeyword("scale"), {}}});
+       ofQueries(
+           {"query_term", op.getQueryTerm(), {"batch", "heads", "queries"}}),
+       {"key_term", op.getKeyTerm(), {"batch", "heads", "keys"}},
+       {"sinks", op.getSinks(), {"heads"}},
+       {"scale", op.getRuntimeScale(), {}}});
 }
 
 static LogicalResult verifyPageSize(Operation *op, StringRef name,
@@ -209,7 +203,7 @@ static LogicalResult verifyTileMap(Operation *op, Value map) {
 
 template <typename Op>
 static LogicalResult verifyVariants(Op op) {
-  if (op.getKeyword("scale") && op.getScale())
+  if (op.getRuntimeScale() && op.getScale())
     return op.emitOpError("expected scale as an operand or as an attribute, "
                           "but got both");
   if (std::optional<APFloat> cap = op.getSoftcap();
@@ -221,24 +215,13 @@ static LogicalResult verifyVariants(Op op) {
     return op.emitOpError("expected window to be two sizes, or -1 for no "
                           "bound, but got ")
            << op.getWindowAttr();
-  if (std::optional<StringRef> align = op.getAlign();
-      align && align != "bottom_right" && align != "top_left")
-    return op.emitOpError(R"(expected align to be "bottom_right" or )")
-           << R"("top_left", but got )" << op.getAlignAttr();
-  if (Value bias = op.getKeyword("bias");
+  if (Value bias = op.getBias();
       bias &&
       !isa<Float32Type, BFloat16Type, Float16Type>(getElementTypeOrSelf(bias)))
     return op.emitOpError("expected bias to hold 'f32', 'bf16' or 'f16', but "
                           "got ")
            << getElementTypeOrSelf(bias);
-  if (op.getKeyword("tile_map") && !op.getKeyword("mask") &&
-      llvm::none_of(op.getFunctions(), [](Region &region) {
-        return !ScalarFunction(&region.front()).isScore();
-      }))
-    return op.emitOpError("expected the mask or mask_mod that tile_map was "
-                          "made from, but got neither");
-  return success(succeeded(verifyMask(op, op.getKeyword("mask"))) &&
-                 succeeded(verifyTileMap(op, op.getKeyword("tile_map"))));
+  return verifyMask(op, op.getMask());
 }
 
 template <typename Op>
@@ -266,25 +249,20 @@ static LogicalResult verifyOperands(Op op) {
 }
 
 LogicalResult AttentionOp::verify() {
-  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {{"query_term"},
-                             {"key_term"},
-                             {"kv_lengths", Keyword::I32},
-                             {"page_table", Keyword::I32},
-                             {"cu_seqlens_q", Keyword::I32},
-                             {"cu_seqlens_k", Keyword::I32},
-                             {"scale"},
-                             {"bias", Keyword::Any},
-                             {"mask", Keyword::Any},
-                             {"sinks"},
-                             {"tile_map", Keyword::Any}})) ||
-      failed(verifySequences(*this)) || failed(verifyKeyTerm(*this)) ||
+  if (failed(verifySequences(*this)) || failed(verifyKeyTerm(*this)) ||
       failed(verifyAxes(*this)) || failed(verifyPages(*this)) ||
       failed(verifyHints(*this)) || failed(verifyQuantization(*this)) ||
       failed(verifyVariants(*this)))
     return failure();
 
-  return verifyOperands(*this);
+  auto isMask = [](Region &region) {
+    return !ScalarFunction(&region.front()).isScore();
+  };
+  if (getTileMap() && !getMask() && llvm::none_of(getFunctions(), isMask))
+    return emitOpError("expected the mask or mask_mod that tile_map was made "
+                       "from, but got neither");
+  return success(succeeded(verifyTileMap(*this, getTileMap())) &&
+                 succeeded(verifyOperands(*this)));
 }
 
 LogicalResult fa4::verifyAsForward(AttentionBackwardOp op) {
@@ -307,12 +285,6 @@ float AttentionOp::getSoftmaxScale() {
 LogicalResult ClassifyOp::verify() {
   Axes<ClassifyOp> axes{*this};
   return success(
-      succeeded(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                               {{"kv_lengths", Keyword::I32},
-                                {"page_table", Keyword::I32},
-                                {"cu_seqlens_q", Keyword::I32},
-                                {"cu_seqlens_k", Keyword::I32},
-                                {"mask", Keyword::Any}})) &&
       succeeded(verifySequences(*this)) &&
       succeeded(axes.verify(
           {axes.ofQueries(

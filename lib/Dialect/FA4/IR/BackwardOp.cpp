@@ -7,37 +7,30 @@ using namespace mlir::fa4;
 
 SmallVector<Value> AttentionBackwardOp::getPrimals() {
   SmallVector<Value> primals = {getQuery(), getKey(), getValue()};
-  for (StringRef keyword : {"bias", "sinks"})
-    if (Value operand = getKeyword(keyword))
+  for (Value operand : {getBias(), getSinks()})
+    if (operand)
       primals.push_back(operand);
   return primals;
 }
 
-Value AttentionBackwardOp::getGradientOf(StringRef keyword) {
-  if (!getKeyword(keyword))
-    return nullptr;
-  return keyword == "bias" ? getGradients()[3] : getGradients().back();
-}
-
 AttentionOp AttentionBackwardOp::buildBareForward(OpBuilder &b) {
-  auto forward = AttentionOp::create(b, getLoc(), getOutput().getType(),
-                                     getLse().getType(), getQuery(), getKey(),
-                                     getValue(), getCausal(), getScaleAttr());
-  forward.setSoftcapAttr(getSoftcapAttr());
-  forward.setWindowAttr(getWindowAttr());
-  forward.setAlignAttr(getAlignAttr());
-  forward.setKeywordsAttr(getKeywordsAttr());
-  forward.getExtrasMutable().assign(getExtras());
-  forward.takeKeyword("dlse");
-  return forward;
+  return AttentionOp::create(
+      b, getLoc(), getOutput().getType(), getLse().getType(), getQuery(),
+      getKey(), getValue(), getQueryTerm(), getKeyTerm(), getKvLengths(),
+      getPageTable(), getCuSeqlensQ(), getCuSeqlensK(), getRuntimeScale(),
+      getBias(), getMask(), getSinks(), /*tile_map=*/nullptr, getCausalAttr(),
+      getScaleAttr(), getSoftcapAttr(), getWindowAttr(), getAlignAttr(),
+      /*qk_format=*/{}, /*wide_p=*/UnitAttr(), /*max_seqlen_q=*/{},
+      /*max_seqlen_k=*/{}, /*num_splits=*/{}, /*l2_order=*/{},
+      /*l2_hints=*/{}, /*keywords=*/{}, /*functionsCount=*/0);
 }
 
 static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
-  for (StringRef keyword : {"page_table", "kv_lengths"})
-    if (op.getKeyword(keyword))
-      return op.emitOpError("has no gradient through ")
-             << keyword << "; pack the keys and give cu_seqlens_k";
-  if (op.getKeyword("query_term") && op.getKeyword("cu_seqlens_q"))
+  if (op.getPageTable() || op.getKvLengths())
+    return op.emitOpError("has no gradient through ")
+           << (op.getPageTable() ? "page_table" : "kv_lengths")
+           << "; pack the keys and give cu_seqlens_k";
+  if (op.getQueryTerm() && op.getCuSeqlensQ())
     return op.emitOpError("expected no query_term with cu_seqlens_q");
   for (auto [name, operand] : {std::pair("query", op.getQuery()),
                                {"key", op.getKey()},
@@ -60,18 +53,7 @@ static LogicalResult verifyType(Operation *op, const Twine &name, Value value,
 }
 
 LogicalResult AttentionBackwardOp::verify() {
-  if (failed(verifyDifferentiable(*this)) ||
-      failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {{"query_term"},
-                             {"key_term"},
-                             {"cu_seqlens_q", Keyword::I32},
-                             {"cu_seqlens_k", Keyword::I32},
-                             {"scale"},
-                             {"bias", Keyword::Any},
-                             {"mask", Keyword::Any},
-                             {"sinks"},
-                             {"dlse"}})) ||
-      failed(verifyAsForward(*this)))
+  if (failed(verifyDifferentiable(*this)) || failed(verifyAsForward(*this)))
     return failure();
 
   SmallVector<Value> primals = getPrimals();

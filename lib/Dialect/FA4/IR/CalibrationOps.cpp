@@ -6,9 +6,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 
 LogicalResult MeanOp::verify() {
-  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {Keyword{"lengths", Keyword::I32}})))
-    return failure();
   return verifyShapes(
       *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
               {"lengths", getLengths(), {"batch"}},
@@ -16,9 +13,6 @@ LogicalResult MeanOp::verify() {
 }
 
 LogicalResult ProjectOp::verify() {
-  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {Keyword{"offset", Keyword::Any}})))
-    return failure();
   Type element = getOffset() ? getElementTypeOrSelf(getOffset()) : nullptr;
   if (element && !element.isF32() &&
       !(hasOffsetPerToken() && isa<BFloat16Type, Float16Type>(element)))

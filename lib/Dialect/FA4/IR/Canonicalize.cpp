@@ -63,7 +63,7 @@ static bool agrees(AttentionOp op, OpOperand &operand, Type type) {
 /// Takes the operands from before casts that forget extents.
 static LogicalResult foldCasts(AttentionOp op, PatternRewriter &rewriter) {
   // These have other axes, and in a bias a static 1 would start to broadcast.
-  if (!op.getExtras().empty())
+  if (op->getNumOperands() > AttentionOp::kOperandNames.positional)
     return failure();
   bool changed = false;
   for (OpOperand &operand : op->getOpOperands()) {

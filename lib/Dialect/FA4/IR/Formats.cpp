@@ -28,13 +28,6 @@ const FormatInfo &fa4::getInfo(QuantFormat format) {
   return kFormats[static_cast<size_t>(format)];
 }
 
-const FormatInfo *fa4::lookupFormat(StringRef name) {
-  for (const FormatInfo &info : kFormats)
-    if (info.name == name)
-      return &info;
-  return nullptr;
-}
-
 const FormatInfo *fa4::lookupFormat(Type code, Type scale) {
   MLIRContext *context = code.getContext();
   if (code.isSignlessInteger(8))

@@ -61,12 +61,8 @@ static const FormatInfo *verifyFormat(Operation *op, Value codes,
 
 template <typename Op>
 static LogicalResult verifyScaleLayout(Op op) {
-  if (op.getScaleLayout().value_or("row_major") == "row_major")
-    return success();
   if (!op.isInterleaved())
-    return op.emitOpError("expected scale_layout to be row_major or "
-                          "interleaved, but got ")
-           << op.getScaleLayoutAttr();
+    return success();
   if (!op.getScales())
     return op.emitOpError("expected block scales to interleave, but got none");
   auto type = cast<RankedTensorType>(op.getScales().getType());
@@ -123,12 +119,7 @@ LogicalResult DequantizeOp::verify() {
 }
 
 LogicalResult QuantizeOp::verify() {
-  if (failed(verifyKeywords(*this, getKeywordsAttr(), getExtras(),
-                            {{"global_scale"},
-                             {"offset"},
-                             {"lengths", Keyword::I32},
-                             {"cu_seqlens", Keyword::I32}})) ||
-      failed(verifyParts(*this, "source", getSource())))
+  if (failed(verifyParts(*this, "source", getSource())))
     return failure();
   if (Value given = getGivenScale();
       given && given.getType() != getGlobalScale().getType())
@@ -163,9 +154,9 @@ static LogicalResult verifyWideCache(AppendOp op) {
   if (Type cache = getElementTypeOrSelf(op.getCache()); cache != tokens)
     return op.emitOpError("expected tokens to hold ")
            << cache << " as cache does, but got " << tokens;
-  if (!op.getExtras().empty())
+  if (ArrayAttr keywords = getKeywordsInUse(op, AppendOp::kOperandNames))
     return op.emitOpError("expected no keyword for a 16-bit cache, but got ")
-           << op.getKeywordsAttr()[0];
+           << keywords[0];
   return success();
 }
 
@@ -196,10 +187,6 @@ static LogicalResult verifyQuantizedCache(AppendOp op) {
 }
 
 LogicalResult AppendOp::verify() {
-  if (failed(verifyKeywords(
-          *this, getKeywordsAttr(), getExtras(),
-          {{"scales", Keyword::Any}, {"global_scale"}, {"offset"}})))
-    return failure();
   bool isPacked = getTokens().getType().getRank() != 4;
   bool isWide =
       isa<BFloat16Type, Float16Type>(getElementTypeOrSelf(getCache()));

@@ -130,3 +130,38 @@ LogicalResult fa4::verifyScalarFunctions(Operation *op) {
   }
   return success();
 }
+
+ParseResult
+fa4::parseFunctions(OpAsmParser &parser,
+                    SmallVectorImpl<std::unique_ptr<Region>> &regions) {
+  StringRef name;
+  while (succeeded(
+      parser.parseOptionalKeyword(&name, {"score_mod", "mask_mod"}))) {
+    SMLoc loc = parser.getCurrentLocation();
+    SmallVector<OpAsmParser::Argument> arguments;
+    if (parser.parseArgumentList(arguments, AsmParser::Delimiter::Paren,
+                                 /*allowType=*/true))
+      return failure();
+    size_t expected = ScalarFunction::kIndices + (name == "score_mod" ? 1 : 0);
+    if (arguments.size() != expected)
+      return parser.emitError(loc, "expected ")
+             << expected << " arguments of " << name << ", but got "
+             << arguments.size();
+    if (parser.parseRegion(*regions.emplace_back(std::make_unique<Region>()),
+                           arguments))
+      return failure();
+  }
+  return success();
+}
+
+void fa4::printFunctions(OpAsmPrinter &printer, Operation *,
+                         MutableArrayRef<Region> regions) {
+  for (Region &region : regions) {
+    printer << ' ' << ScalarFunction(&region.front()).getName() << '(';
+    llvm::interleaveComma(
+        region.getArguments(), printer,
+        [&](BlockArgument argument) { printer.printRegionArgument(argument); });
+    printer << ") ";
+    printer.printRegion(region, /*printEntryBlockArgs=*/false);
+  }
+}

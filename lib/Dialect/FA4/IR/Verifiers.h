@@ -41,22 +41,8 @@ const FormatInfo *lookupFormatOf(Op op) {
                       scales ? getElementTypeOrSelf(scales) : nullptr);
 }
 
-struct Keyword {
-  enum Element { F32, I32, Any };
-  StringRef name;
-  Element element = F32;
-};
-
-/// Checks that each extra operand has its own name from `known`, and the
-/// element type that goes with it.
-LogicalResult verifyKeywords(Operation *op, ArrayAttr keywords,
-                             ValueRange extras, ArrayRef<Keyword> known);
-
 /// Checks what `op` shares with `fa4.attention`.
 LogicalResult verifyAsForward(AttentionBackwardOp op);
-
-/// Checks the regions of an op that has `ScalarFunctions`.
-LogicalResult verifyScalarFunctions(Operation *op);
 
 } // namespace mlir::fa4
 

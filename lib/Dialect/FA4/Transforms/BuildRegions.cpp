@@ -67,7 +67,7 @@ static AttentionOp prepend(AttentionOp op, ScoreChange change) {
 static Value applyBuiltIns(ScalarBuilder &b, AttentionOp op,
                            ScalarFunction function) {
   Value score = function.getScore();
-  if (Value scale = op.takeKeyword("scale")) {
+  if (Value scale = take(op.getRuntimeScaleMutable())) {
     op.setScaleAttr(b.getF32FloatAttr(1));
     score = arith::MulFOp::create(b, score, readBroadcast(b, scale, function));
   }
@@ -76,7 +76,7 @@ static Value applyBuiltIns(ScalarBuilder &b, AttentionOp op,
     Value ratio = arith::DivFOp::create(b, score, cap);
     score = arith::MulFOp::create(b, math::TanhOp::create(b, ratio), cap);
   }
-  if (Value tensor = op.takeKeyword("bias")) {
+  if (Value tensor = take(op.getBiasMutable())) {
     Value bias = readBroadcast(b, tensor, function);
     if (!bias.getType().isF32())
       bias = arith::ExtFOp::create(b, b.getF32Type(), bias);
@@ -93,9 +93,9 @@ static AttentionOp buildScore(AttentionOp op) {
 static Value applyTerms(ScalarBuilder &b, AttentionOp op,
                         ScalarFunction function) {
   Value score = function.getScore(), scale = b.f32(op.getSoftmaxScale());
-  for (auto [name, token] : {std::pair("query_term", function.getQuery()),
-                             {"key_term", function.getKey()}}) {
-    Value terms = op.takeKeyword(name);
+  for (auto [terms, token] :
+       {std::pair(take(op.getQueryTermMutable()), function.getQuery()),
+        {take(op.getKeyTermMutable()), function.getKey()}}) {
     if (!terms)
       continue;
     auto indices = llvm::map_to_vector(
@@ -133,7 +133,7 @@ narrowMask(Op op, function_ref<Value(ScalarBuilder &, ScalarFunction)> build) {
 
 template <typename Op>
 static Op buildMaskTensor(Op op) {
-  Value mask = op.takeKeyword("mask");
+  Value mask = take(op.getMaskMutable());
   if (!mask)
     return op;
   return narrowMask(op, [&](ScalarBuilder &b, ScalarFunction function) {
@@ -145,7 +145,7 @@ static Op buildMaskTensor(Op op) {
 }
 
 static AttentionOp buildWindow(AttentionOp op) {
-  bool isTopLeft = op.getAlign() == "top_left";
+  bool isTopLeft = op.getAlign() == Align::TopLeft;
   SmallVector<int64_t, 2> sizes(op.getWindow().value_or(ArrayRef<int64_t>()));
   sizes.resize(2, -1);
   if (op.getCausal())

@@ -23,14 +23,11 @@ static RankedTensorType keepAxes(Tokens x, ArrayRef<unsigned> axes) {
 
 /// `lengths` may be null.
 static Value buildMean(ImplicitLocOpBuilder &b, Tokens x, Value lengths) {
-  auto mean = MeanOp::create(
+  return MeanOp::create(
       b,
       keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis,
                    AttentionOp::kDimAxis}),
-      x);
-  if (lengths)
-    mean.addKeyword("lengths", lengths);
-  return mean;
+      x, lengths, /*keywords=*/nullptr);
 }
 
 /// `offset` may be null.
@@ -40,10 +37,7 @@ static Value buildTerm(ImplicitLocOpBuilder &b, Tokens x, Value offset,
   auto type = RankedTensorType::get(
       {shape[AttentionOp::kBatchAxis], heads, shape[AttentionOp::kTokenAxis]},
       b.getF32Type());
-  auto term = ProjectOp::create(b, type, x, vectors, ValueRange(), nullptr);
-  if (offset)
-    term.addKeyword("offset", offset);
-  return term;
+  return ProjectOp::create(b, type, x, vectors, offset, /*keywords=*/nullptr);
 }
 
 /// `x - offset`, quantized and dequantized. Any of the values may be null.
@@ -62,12 +56,8 @@ static DequantizeOp buildRounded(ImplicitLocOpBuilder &b, Tokens x,
           : keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis});
   auto quantize = QuantizeOp::create(
       b, x.getType().clone(format.getCodeType(b.getContext())), scales, global,
-      x, ValueRange(), nullptr);
-  for (auto [name, operand] : {std::pair("offset", offset),
-                               {"lengths", lengths},
-                               {"cu_seqlens", cuSeqlens}})
-    if (operand)
-      quantize.addKeyword(name, operand);
+      x, /*given_scale=*/nullptr, offset, lengths, cuSeqlens,
+      /*keywords=*/nullptr);
   return DequantizeOp::create(b, x.getType(), quantize.getResults());
 }
 
@@ -85,12 +75,12 @@ struct Calibrated {
 template <typename Op>
 static std::array<Calibrated, 2> quantizeOperands(ImplicitLocOpBuilder &b,
                                                   Op op) {
-  const FormatInfo &format = *lookupFormat(*op.getQkFormat());
+  const FormatInfo &format = getInfo(*op.getQkFormat());
   op.removeQkFormatAttr();
   Calibrated query{op.getQuery(), {}, {}}, key{op.getKey(), {}, {}};
-  Value lengths = op.getKeyword("kv_lengths");
-  Value queryOffsets = op.getKeyword("cu_seqlens_q");
-  Value keyOffsets = op.getKeyword("cu_seqlens_k");
+  Value lengths = op.getKvLengths();
+  Value queryOffsets = op.getCuSeqlensQ();
+  Value keyOffsets = op.getCuSeqlensK();
   bool roundsKey = !key.exact.getDefiningOp<DequantizeOp>();
   if (roundsKey && !queryOffsets && !keyOffsets) {
     query.mean = buildMean(b, query.exact, nullptr);
@@ -113,10 +103,10 @@ static void addTerms(ImplicitLocOpBuilder &b, Op op, const Calibrated &query,
                      Value queryOffset, const Calibrated &key,
                      Value keyOffset) {
   int64_t heads = query.exact.getType().getDimSize(AttentionOp::kHeadAxis);
-  op.addKeyword("query_term",
-                buildTerm(b, query.exact, queryOffset, key.mean, heads));
-  op.addKeyword("key_term",
-                buildTerm(b, key.exact, keyOffset, query.mean, heads));
+  op.getQueryTermMutable().assign(
+      buildTerm(b, query.exact, queryOffset, key.mean, heads));
+  op.getKeyTermMutable().assign(
+      buildTerm(b, key.exact, keyOffset, query.mean, heads));
 }
 
 void fa4::calibrate(AttentionOp op) {
@@ -135,8 +125,7 @@ static Value restoreMean(ImplicitLocOpBuilder &b, Calibrated x) {
 
 /// Whether the loss would notice if all of a query's scores rose alike.
 static bool dependsOnLevel(AttentionBackwardOp op) {
-  return op.getSoftcap() || op.getScoreMod() || op.getKeyword("sinks") ||
-         op.getDlse();
+  return op.getSoftcap() || op.getScoreMod() || op.getSinks() || op.getDlse();
 }
 
 void fa4::calibrate(AttentionBackwardOp op) {

@@ -23,10 +23,9 @@ static SmallVector<Value> encodeTokens(ReferenceBuilder &b, AppendOp op) {
   };
   auto quantize = QuantizeOp::create(
       b, getType(op.getCache()), getType(op.getScales()),
-      op.getGlobalScale().getType(), op.getTokens(), ValueRange(), nullptr);
-  quantize.addKeyword("global_scale", op.getGlobalScale());
-  if (op.getOffset())
-    quantize.addKeyword("offset", op.getOffset());
+      op.getGlobalScale().getType(), op.getTokens(), op.getGlobalScale(),
+      op.getOffset(), /*lengths=*/nullptr, /*cu_seqlens=*/nullptr,
+      /*keywords=*/nullptr);
   return quantize.getResults().drop_back();
 }
 

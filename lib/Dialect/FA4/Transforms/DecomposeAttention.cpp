@@ -80,7 +80,7 @@ Value AttentionReference::getPlainScores() {
   Value queryTerm =
       op.getQueryTerm() ? queries.pad(op.getQueryTerm(), kRowAxis) : nullptr;
   for (auto [term, token] :
-       {std::pair(queryTerm, i), std::pair(op.getKeyTerm(), j)})
+       {std::pair(queryTerm, i), {op.getKeyTerm(), j}})
     if (term)
       dots = b.generic(
           {dots, {n, h, i, j}}, {{term, {n, h, token}}},

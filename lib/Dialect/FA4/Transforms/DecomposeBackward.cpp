@@ -50,7 +50,7 @@ public:
         finish(queries.pack(dq, kTokenAxis, 0), backward.getQuery()),
         finish(sumOverQueries(byDot, query), backward.getKey()),
         finish(sumOverQueries(weights, dout), backward.getValue())};
-    if (Value bias = backward.getKeyword("bias"))
+    if (Value bias = backward.getBias())
       results.push_back(finish(
           unbroadcast(getGradient(function.byBias, b.f32(1)), bias), bias));
     if (Value sinks = op.getSinks()) {

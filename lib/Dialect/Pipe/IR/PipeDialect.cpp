@@ -41,6 +41,14 @@ void PipeDialect::initialize() {
   addInterfaces<RoleConstants>();
 }
 
+LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 LayoutKind, int64_t warps, int64_t,
+                                 int64_t sharing, int64_t columnWarps) {
+  if (warps < 1 || sharing < 1 || columnWarps < 1)
+    return emitError() << "expected positive counts of warps and lanes";
+  return success();
+}
+
 int64_t LayoutAttr::getThreadsPerRow() const {
   return getKind() == LayoutKind::Rows        ? 1
          : getKind() == LayoutKind::MmaAcross ? 8
@@ -71,10 +79,12 @@ LogicalResult ChannelType::verify(function_ref<InFlightDiagnostic()> emitError,
     return emitError() << "expected a tile of 8-, 16- or 32-bit elements, got "
                        << tile;
   if (space == Space::Tensor) {
-    if (tile.getDimSize(0) != 128 || getRowBits(tile) % 256 != 0)
-      return emitError() << "expected 128 rows of a multiple of 32 bytes in "
-                            "tensor memory, got "
-                         << tile;
+    if (!llvm::is_contained({64, 128}, tile.getDimSize(0)) ||
+        getRowBits(tile) % 256 != 0)
+      return emitError()
+             << "expected 64 or 128 rows of a multiple of 32 bytes in "
+                "tensor memory, got "
+             << tile;
     return success();
   }
   if (ScaleChunks::hold(tile)) {
@@ -149,6 +159,19 @@ StringRef Channel::getName() const {
   return cast<StringAttr>(getRing().getNames()[getIndex()]);
 }
 
+SmallVector<Operation *> Channel::getUsers() const {
+  SmallVector<Operation *> users;
+  for (Operation *slot : value.getUsers()) {
+    for (Operation *user : slot->getUsers()) {
+      if (isa<SubviewOp>(user))
+        llvm::append_range(users, user->getUsers());
+      else
+        users.push_back(user);
+    }
+  }
+  return users;
+}
+
 int64_t Channel::getSlotStride() const {
   return getRing().getInPlace() ? 1 : getRing().getNumResults();
 }
@@ -168,6 +191,23 @@ std::pair<Channel, int64_t> Channel::getPredecessor() const {
   int64_t earlier = getIndex() - depth;
   return {Channel(ring.getResult(llvm::mod(earlier, members))),
           -llvm::divideFloorSigned(earlier, members)};
+}
+
+int64_t pipe::getFirstByte(Value slot) {
+  auto subview = slot.getDefiningOp<SubviewOp>();
+  return subview ? static_cast<int64_t>(subview.getColumn()) *
+                       getSlotTile(slot).getElementTypeBitWidth() / 8
+                 : 0;
+}
+
+bool pipe::isAsyncMma(Operation *op) {
+  return isa<MmaOp, RegisterMmaOp>(op) &&
+         op->getParentOfType<RoleOp>().getMma() != tile::MmaKind::MmaSync;
+}
+
+bool pipe::isCpAsync(Operation *op) {
+  return isa<CopyInOp, GatherInOp>(op) &&
+         op->getParentOfType<RoleOp>().getCopy() == tile::CopyKind::CpAsync;
 }
 
 bool pipe::contains(Operation *root, function_ref<bool(Operation *)> test) {

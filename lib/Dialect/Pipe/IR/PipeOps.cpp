@@ -4,6 +4,7 @@
 
 #include "fa4/Target/Chip.h"
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -16,7 +17,8 @@ LogicalResult pipe::verifyInRole(Operation *op) {
   if (!op->getParentOfType<RoleOp>())
     return op->emitOpError("must be inside a 'fa4_pipe.role'");
   for (Value operand : op->getOperands())
-    if (isa<SlotType>(operand.getType()) && !operand.getDefiningOp<SlotOp>())
+    if (isa<SlotType>(operand.getType()) && !operand.getDefiningOp<SlotOp>() &&
+        !operand.getDefiningOp<SubviewOp>())
       return op->emitOpError("expected a result of 'fa4_pipe.slot'");
   return success();
 }
@@ -31,7 +33,51 @@ int64_t RoleOp::getFirstWarp() {
   return warp;
 }
 
+template <typename Kind>
+static LogicalResult requireKind(Operation *op, StringRef field,
+                                 std::optional<Kind> named,
+                                 std::initializer_list<Kind> allowed) {
+  if (named && llvm::is_contained(allowed, *named))
+    return success();
+  InFlightDiagnostic diag = op->emitOpError("needs a role whose ");
+  diag << field << " is ";
+  llvm::interleave(
+      allowed, [&](Kind kind) { diag << stringifyEnum(kind); },
+      [&] { diag << " or "; });
+  return diag;
+}
+
+/// Checks that the role names a kind of instruction that `op` can become.
+static LogicalResult verifyKind(Operation *op, RoleOp role) {
+  using tile::CopyKind, tile::MmaKind;
+  auto mma = [&](std::initializer_list<MmaKind> allowed) {
+    return requireKind(op, "mma", role.getMma(), allowed);
+  };
+  auto copy = [&](std::initializer_list<CopyKind> allowed) {
+    return requireKind(op, "copy", role.getCopy(), allowed);
+  };
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case([&](MmaOp) { return mma({MmaKind::Tcgen05}); })
+      .Case([&](WarpMmaOp) { return mma({MmaKind::MmaSync}); })
+      .Case([&](AwaitOp) { return mma({MmaKind::Wgmma}); })
+      .Case([&](RegisterMmaOp product) {
+        return product.getAsync() ? mma({MmaKind::Wgmma})
+                                  : mma({MmaKind::Wgmma, MmaKind::MmaSync});
+      })
+      .Case([&](CopyInOp load) {
+        return load.getMulticast() ? copy({CopyKind::Tma})
+                                   : copy({CopyKind::Tma, CopyKind::CpAsync});
+      })
+      .Case([&](GatherInOp) { return copy({CopyKind::CpAsync}); })
+      .Case([&](CopyOutOp) { return copy({CopyKind::Tma}); })
+      .Default(success());
+}
+
 LogicalResult RoleOp::verify() {
+  if (getWarps() % getColumnWarps() != 0)
+    return emitOpError("expected column_warps to divide its warps");
+  if (isIssuer() && getCopy() == tile::CopyKind::CpAsync)
+    return emitOpError("copies by cp_async, so it must compute");
   if (getRegisters() < 24 || getRegisters() > 256 || getRegisters() % 8 != 0)
     return emitOpError(
                "expected a multiple of 8 from 24 to 256 registers, got ")
@@ -45,10 +91,11 @@ LogicalResult RoleOp::verify() {
       return op->emitOpError("holds a tile in registers, which the one-warp "
                              "role ")
              << getNameAttr() << " cannot";
-    if (!isIssuer() && isa<CopyInOp, CopyOutOp, MmaOp, ClaimOp>(op))
+    if (!isIssuer() && isa<CopyInOp, CopyOutOp, MmaOp, ClaimOp>(op) &&
+        !isCpAsync(op))
       return op->emitOpError("must be issued by a role of one warp, but ")
              << getNameAttr() << " has " << getWarps();
-    return success();
+    return verifyKind(op, *this);
   });
   return failure(result.wasInterrupted());
 }
@@ -114,6 +161,24 @@ static LogicalResult verifySpace(Operation *op, StringRef what, SlotType slot,
          << what << " in " << stringifySpace(space) << " memory, got " << slot;
 }
 
+LogicalResult SubviewOp::verify() {
+  if (!getSource().getDefiningOp<SlotOp>() ||
+      !llvm::all_of(getResult().getUsers(),
+                    llvm::IsaPred<MmaOp, RegisterMmaOp>))
+    return emitOpError("must take a whole slot, and feed only MMAs");
+  if (failed(
+          verifySpace(*this, "a slot", getSource().getType(), Space::Shared)) ||
+      failed(verifySpace(*this, "a result", getType(), Space::Shared)) ||
+      failed(tile::verifyColumnRange(*this, getSlotTile(getSource()),
+                                     getType().getTile(),
+                                     static_cast<int64_t>(getColumn()))))
+    return failure();
+  if (getFirstByte(*this) % 32 != 0)
+    return emitOpError("expected to start at a multiple of 32 bytes, got ")
+           << getFirstByte(*this);
+  return success();
+}
+
 template <typename CopyOp>
 static LogicalResult verifyCopy(CopyOp op) {
   SlotType slot = op.getSlot().getType();
@@ -139,6 +204,28 @@ LogicalResult CopyInOp::verify() {
 }
 
 LogicalResult CopyOutOp::verify() { return verifyCopy(*this); }
+
+LogicalResult GatherInOp::verify() {
+  RankedTensorType tile = getSlotTile(getSlot());
+  tile::ViewType view = getView().getType();
+  auto hasSameRows = [&](Value index) {
+    return tile::getTileType(index).getDimSize(0) == tile.getDimSize(0);
+  };
+  if (tile.getRank() != 2 || ScaleChunks::hold(tile) || view.getRank() < 1 ||
+      tile.getElementType() != view.getElementType() ||
+      static_cast<int64_t>(getIndices().size()) != view.getRank() ||
+      !llvm::all_of(getIndices(), hasSameRows))
+    return emitOpError("expected a tile of the view's elements, and a row "
+                       "vector of indices for each axis");
+  return verifySpace(*this, "a slot", getSlot().getType(), Space::Shared);
+}
+
+LogicalResult WriteTransposedOp::verify() {
+  if (failed(verifySpace(*this, "a slot", getSlot().getType(), Space::Shared)))
+    return failure();
+  return tile::verifyTransposition(*this, getValue().getType(),
+                                   getSlotTile(getSlot()));
+}
 
 LogicalResult ReadOp::verify() {
   return tile::verifyColumnRange(*this, getSlot().getType().getTile(),
@@ -166,6 +253,8 @@ LogicalResult TransposeOp::verify() {
   if (failed(verifySpace(*this, "source", source, Space::Shared)) ||
       failed(verifySpace(*this, "dest", dest, Space::Shared)))
     return failure();
+  if (source.getTile().getElementType().isF32())
+    return emitOpError("expected FP8, got ") << source;
   return tile::verifyTransposition(*this, source.getTile(), dest.getTile());
 }
 
@@ -192,6 +281,12 @@ LogicalResult MmaOp::verify() {
     return failure();
   if ((getPaired() || getContracts()) && !scales.empty())
     return emitOpError("has scales, so it must be whole and in one CTA");
+  RankedTensorType dest = getSlotTile(getDest());
+  if ((getPaired() || !scales.empty()) && dest.getRank() == 2 &&
+      (dest.getDimSize(0) != 128 || dest.getDimSize(1) > kMaxMmaColumns))
+    return emitOpError("is paired or has scales, so it needs 128 rows and at "
+                       "most ")
+           << kMaxMmaColumns << " columns, got " << dest;
   RankedTensorType lhs = tile::orientLhs(*this, getLhs().getType().getTile());
   RankedTensorType rhs = getRhs().getType().getTile();
   if (unsigned axis = getTransposed() ? 0 : 1;

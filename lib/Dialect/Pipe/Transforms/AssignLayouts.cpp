@@ -6,6 +6,9 @@ namespace mlir::fa4::pipe {
 #define GEN_PASS_DEF_ASSIGNLAYOUTSPASS
 #include "fa4/Dialect/Pipe/Transforms/Passes.h.inc"
 
+/// The rows of one `mma.sync`, and of one warp's share of a wgmma.
+constexpr int64_t kBlockRows = 16;
+
 static InFlightDiagnostic refuse(Operation *op, RoleOp role,
                                  LayoutAttr layout) {
   return op->emitOpError("cannot run in role ")
@@ -20,6 +23,12 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
                "expected a tile of 1-, 8-, 16- or 32-bit elements, got ")
            << type;
   int64_t rows = type.getDimSize(0);
+  if (type.getRank() == 2 && layout.getColumnWarps() > 1 &&
+      (type.getElementTypeBitWidth() < 16 ||
+       type.getDimSize(1) % (16 * layout.getColumnWarps()) != 0))
+    return refuse(op, role, layout)
+           << "cannot share the columns of " << type << " among "
+           << layout.getColumnWarps() << " warps";
   if (layout.getKind() == LayoutKind::Rows) {
     int64_t threads = layout.getWarps() * kWarpThreads;
     if (rows % threads != 0)
@@ -27,7 +36,7 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
              << "needs a multiple of " << threads << " rows, got " << rows;
     return success();
   }
-  if (layout.getKind() != LayoutKind::Wgmma) {
+  if (layout.getKind() != LayoutKind::Accumulator) {
     int64_t turn =
         layout.getRun() * layout.getThreadsPerRow() / layout.getSharing();
     if (rows % 8 != 0 || turn == 0 ||
@@ -35,9 +44,12 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
       return refuse(op, role, layout) << "cannot hold " << type;
     return success();
   }
-  if (rows != 16 * layout.getWarps())
+  int64_t block = kBlockRows * layout.getWarps();
+  bool isExact = role.getMma() == tile::MmaKind::Wgmma;
+  if (isExact ? rows != block : rows % block != 0)
     return refuse(op, role, layout)
-           << "needs " << 16 * layout.getWarps() << " rows, got " << rows;
+           << "needs " << (isExact ? "" : "a multiple of ") << block
+           << " rows, got " << rows;
   // Bytes are held only as the FP8 operand of a product.
   bool holds =
       type.getElementTypeBitWidth() == 8
@@ -57,21 +69,35 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
   if (layout.getKind() == LayoutKind::Mma)
     return refuse(op, role, layout) << "exchanges no tiles with other roles";
   if (slot.getSpace() == Space::Tensor) {
-    if (layout.getKind() != LayoutKind::Rows ||
-        role.getWarps() != kWarpsPerGroup ||
-        role.getFirstWarp() % kWarpsPerGroup != 0)
+    bool isByRows = layout.getKind() == LayoutKind::Rows;
+    if (layout.getWarps() != kWarpsPerGroup ||
+        role.getFirstWarp() % kWarpsPerGroup != 0 ||
+        (!isByRows &&
+         (type.getDimSize(0) != kBlockRows * kWarpsPerGroup ||
+          type.getRank() != 2 || type.getElementTypeBitWidth() < 16)))
       return refuse(op, role, layout)
-             << "is not one whole warpgroup with a row per thread, as tensor "
-                "memory needs";
+             << "is not one whole warpgroup with a row per thread, or with 64 "
+                "rows of 16 or 32 bits, as tensor memory needs";
     return success();
   }
-  if (layout.getKind() == LayoutKind::Wgmma && type.getRank() == 2 &&
-      type.getElementTypeBitWidth() != 16 &&
-      (isa<ReadOp>(op) || type.getElementTypeBitWidth() < 16))
+  if (layout.getKind() == LayoutKind::Accumulator && type.getRank() == 2 &&
+      type.getElementTypeBitWidth() < 16)
     return refuse(op, role, layout)
-           << "exchanges only 16-bit tiles with shared "
-              "memory, or writes 32-bit ones";
+           << "exchanges only 16- and 32-bit tiles with shared memory";
   return success();
+}
+
+/// Whether each column of the op's result needs only the same column of the
+/// tiles that it takes from registers.
+static bool isColumnwise(Operation *op) {
+  if (auto mma = dyn_cast<RegisterMmaOp>(op))
+    return !tile::isTile(mma.getLhs());
+  return op->hasTrait<OpTrait::Elementwise>() ||
+         isa<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp,
+             scf::ConditionOp, AnyOp, AwaitOp, ReadOp, ReadAcrossOp, WriteOp,
+             WriteTransposedOp, tile::LoadOp, tile::StoreOp, tile::GatherOp,
+             tile::ScatterOp, tile::ScaleRowsOp, tile::BroadcastOp,
+             tile::ConvertOp, tile::IotaOp, tile::MapOp>(op);
 }
 
 /// Checks that `op` can run with `tile` in runs that a warp's MMA chose.
@@ -92,28 +118,55 @@ static LogicalResult verifyRuns(Operation *op, Value tile, RoleOp role,
   return success();
 }
 
-/// Chooses the role's layout, checks that it serves every op, and calls `visit`
-/// with each tile.
-static LogicalResult
-layOut(RoleOp role,
-       function_ref<LogicalResult(Operation *, Value, LayoutAttr)> visit) {
-  bool multiplies = contains<RegisterMmaOp>(role);
-  if (multiplies && (role.getWarps() % kWarpsPerGroup != 0 ||
-                     role.getFirstWarp() % kWarpsPerGroup != 0))
-    return role.emitOpError() << role.getNameAttr()
-                              << " multiplies, so it needs whole warpgroups, "
-                              << "but has " << role.getWarps()
-                              << " warps from warp " << role.getFirstWarp();
-  auto layout = LayoutAttr::get(
-      role.getContext(), multiplies ? LayoutKind::Wgmma : LayoutKind::Rows,
-      role.getWarps(), /*run=*/2, /*sharing=*/1);
+/// Whether some of the role's tiles have too few rows to give each thread one,
+/// and all would suit the accumulator layout.
+static bool hasShortTiles(RoleOp role) {
+  int64_t block = kBlockRows * role.getRowWarps();
+  bool isAnyShort = false, allSuit = true;
+  role.walk([&](Operation *op) {
+    for (Value value :
+         llvm::make_filter_range(op->getResults(), tile::isTile)) {
+      RankedTensorType type = tile::getTileType(value);
+      isAnyShort |= type.getDimSize(0) % (2 * block) != 0;
+      allSuit &=
+          type.getDimSize(0) % block == 0 && type.getElementTypeBitWidth() != 8;
+    }
+  });
+  return isAnyShort && allSuit;
+}
+
+static FailureOr<LayoutAttr> chooseLayout(RoleOp role) {
   if (contains<WarpMmaOp>(role)) {
     if (role.getWarps() != 1)
       return role.emitOpError() << role.getNameAttr()
                                 << " has warp MMAs, so it needs one warp, but "
                                 << "has " << role.getWarps();
-    layout = getPlainWarpLayout(role.getContext());
+    return getPlainWarpLayout(role.getContext());
   }
+  if (role.getMma() == tile::MmaKind::Wgmma &&
+      (role.getRowWarps() % kWarpsPerGroup != 0 ||
+       role.getFirstWarp() % kWarpsPerGroup != 0))
+    return role.emitOpError() << role.getNameAttr()
+                              << " multiplies, so it needs whole warpgroups, "
+                              << "but has " << role.getRowWarps()
+                              << " warps from warp " << role.getFirstWarp();
+  bool isAccumulator = contains<RegisterMmaOp>(role) || hasShortTiles(role);
+  return LayoutAttr::get(role.getContext(),
+                         isAccumulator ? LayoutKind::Accumulator
+                                       : LayoutKind::Rows,
+                         role.getRowWarps(), /*run=*/2, /*sharing=*/1,
+                         static_cast<int64_t>(role.getColumnWarps()));
+}
+
+/// Chooses the role's layout, checks that it serves every op, and calls `visit`
+/// with each tile.
+static LogicalResult
+layOut(RoleOp role,
+       function_ref<LogicalResult(Operation *, Value, LayoutAttr)> visit) {
+  FailureOr<LayoutAttr> usual = chooseLayout(role);
+  if (failed(usual))
+    return failure();
+  LayoutAttr layout = *usual;
   FailureOr<LayoutMap> chosen = inferWarpLayouts(role);
   if (failed(chosen))
     return failure();
@@ -133,10 +186,14 @@ layOut(RoleOp role,
       return verifyTransfer(op, read.getSlot().getType(), role, layout);
     if (auto write = dyn_cast<WriteOp>(op))
       return verifyTransfer(op, write.getSlot().getType(), role, layout);
-    if ((multiplies && isa<tile::GatherOp, tile::ScatterOp>(op)) ||
-        (layout.getKind() != LayoutKind::Rows &&
-         isa<tile::ReduceRowsOp, tile::QuantizeOp>(op)))
+    if (layout.getColumnWarps() > 1 && tile::touchesTiles(op) &&
+        !isColumnwise(op))
+      return refuse(op, role, layout) << "does not give a warp whole rows";
+    if (layout.getKind() != LayoutKind::Rows &&
+        isa<tile::ReduceRowsOp, tile::QuantizeOp, GatherInOp>(op))
       return refuse(op, role, layout) << "does not give a thread whole rows";
+    if (layout.getKind() == LayoutKind::Mma && isa<WriteTransposedOp>(op))
+      return refuse(op, role, layout) << "exchanges no tiles with other roles";
     if (isa<tile::CountRowsOp>(op) &&
         (layout.getKind() != LayoutKind::Rows || role.getWarps() != 1))
       return refuse(op, role, layout) << "does not give one warp all the rows";

@@ -57,8 +57,10 @@ static LogicalResult claimItems(tile::KernelOp kernel) {
   // The CTAs of a cluster must stay in step.
   if (loops.empty() || countClusterCtas(kernel) > 1)
     return success();
-  auto *loader = llvm::find_if(
-      loops, [](scf::ForOp loop) { return contains<CopyInOp>(loop); });
+  auto *loader = llvm::find_if(loops, [](scf::ForOp loop) {
+    return contains<CopyInOp>(loop) &&
+           loop->getParentOfType<RoleOp>().isIssuer();
+  });
   if (loader == loops.end())
     return kernel.emitError("a 'dynamic' schedule needs a role that issues "
                             "loads");

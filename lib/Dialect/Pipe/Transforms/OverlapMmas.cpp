@@ -66,8 +66,10 @@ namespace {
 struct OverlapMmas : impl::OverlapMmasPassBase<OverlapMmas> {
   void runOnOperation() override {
     SetVector<Block *> blocks;
-    getOperation().walk(
-        [&](RegisterMmaOp mma) { blocks.insert(mma->getBlock()); });
+    getOperation().walk([&](RegisterMmaOp mma) {
+      if (isAsyncMma(mma))
+        blocks.insert(mma->getBlock());
+    });
     for (Block *block : blocks)
       overlap(*block);
   }

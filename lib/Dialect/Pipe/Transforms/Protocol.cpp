@@ -120,18 +120,31 @@ bool stopsShortOf(const Access &read, const Access &write) {
   return part && llvm::sum_of(*part) <= static_cast<int64_t>(late.getColumn());
 }
 
+/// Whether, of one role's warps, `read` takes what another's `write` leaves.
+bool takesOthersRows(const Access &read, const Access &write) {
+  return !read.writes &&
+         (isa<RegisterMmaOp>(read.op) || isa<WriteTransposedOp>(write.op));
+}
+
 /// Whether two accesses to one slot are safe without synchronization.
 bool needsNoOrder(const Access &earlier, const Access &later) {
   if ((!earlier.writes && !later.writes) || stopsShortOf(earlier, later) ||
       stopsShortOf(later, earlier))
     return true;
-  if (earlier.thread->role != later.thread->role)
+  RoleOp role = earlier.thread->role;
+  if (role != later.thread->role)
+    return false;
+  // Which columns a warp of a grid has depends on the width of the access.
+  if (role.getColumnWarps() > 1 && !(earlier.channel == later.channel))
     return false;
   bool inTensorMemory = later.channel.getSpace() == Space::Tensor;
   // Each warp has its own rows of a tile, and its own tensor-memory lanes.
-  if (earlier.worker == Worker::Threads && later.worker == Worker::Threads)
+  if (earlier.worker == Worker::Threads && later.worker == Worker::Threads &&
+      !(takesOthersRows(earlier, later) || takesOthersRows(later, earlier)))
     return inTensorMemory ||
            (earlier.channel == later.channel && earlier.ticket == later.ticket);
+  if (isCpAsync(earlier.op) && earlier.op == later.op)
+    return earlier.ticket == later.ticket;
   // One thread's MMAs are ordered on one accumulator, and from reading an
   // operand to overwriting it.
   return inTensorMemory && earlier.worker == Worker::Mma &&
@@ -143,7 +156,8 @@ bool isWritten(OpOperand &slot) {
   return TypeSwitch<Operation *, bool>(slot.getOwner())
       .Case<MmaOp, TransposeOp>(
           [&](auto op) { return &slot == &op.getDestMutable(); })
-      .Default(llvm::IsaPred<CopyInOp, WriteOp, ClaimOp>);
+      .Default(llvm::IsaPred<CopyInOp, GatherInOp, WriteOp, WriteTransposedOp,
+                             ClaimOp>);
 }
 
 class Run {
@@ -292,9 +306,9 @@ private:
     phase.anyArrival = true;
     join(phase.clock, thread.clock);
     join(phase.tensorClock, thread.tensorClock);
-    // Only an issuer's signal can wait for asynchronous work.
+    // A role that computes can make a signal wait only for its cp.async.
     Worker after = getAwaited(op);
-    if (thread.role.isIssuer())
+    if (thread.role.isIssuer() || after == Worker::Load)
       for (Clock *clock : {&phase.clock, &phase.tensorClock})
         (*clock)[thread.component(after)] = thread.count(after);
     return success();
@@ -302,10 +316,10 @@ private:
 
   LogicalResult accessSlots(Thread &thread, const Event &event) {
     Operation *op = event.op;
-    Worker worker = isa<MmaOp, RegisterMmaOp>(op) ? Worker::Mma
-                    : isa<CopyInOp>(op)           ? Worker::Load
-                    : isa<CopyOutOp>(op)          ? Worker::Store
-                                                  : Worker::Threads;
+    Worker worker = isAsyncMma(op)                  ? Worker::Mma
+                    : isa<CopyInOp, GatherInOp>(op) ? Worker::Load
+                    : isa<CopyOutOp>(op)            ? Worker::Store
+                                                    : Worker::Threads;
     Stamp stamp = thread.start(worker);
     for (auto [operand, ticket] :
          llvm::zip(op->getOpOperands(), event.tickets)) {
@@ -321,9 +335,9 @@ private:
   bool isKnownFinished(const Access &access, const Clock &clock) {
     if (!access.stamp.precedes(clock))
       return false;
-    if (!isa<CopyInOp>(access.op))
+    if (!isa<CopyInOp>(access.op) || isCpAsync(access.op))
       return true;
-    // Loads finish in any order, each on its own barrier.
+    // TMA's loads finish in any order, each on its own barrier.
     const void *owner = access.channel.getValue().getAsOpaquePointer();
     return llvm::any_of(phases[{owner, Full, access.ticket}].waits,
                         [&](Stamp wait) { return wait.precedes(clock); });

@@ -98,8 +98,8 @@ public:
     if (failed(verifyInStep()))
       return failure();
     addOnce();
-    if (chip.hasPairedMma && !mmas.empty() &&
-        llvm::all_of(mmas, [&](MmaOp mma) { return canPair(mma); })) {
+    if (!mmas.empty() &&
+        llvm::all_of(mmas, [&](MmaOp mma) { return canPair(mma, chip); })) {
       pair();
       return success();
     }
@@ -150,6 +150,8 @@ private:
     for (Operation *slot : channel.getValue().getUsers()) {
       for (OpOperand &use : slot->getUses()) {
         auto other = dyn_cast<MmaOp>(use.getOwner());
+        if (isCpAsync(use.getOwner()))
+          return false;
         if (other ? use.getOperandNumber() != operand.getOperandNumber() ||
                         other.getTransposed() != mma.getTransposed()
                   : !isa<AcquireOp, CopyInOp, CommitOp, WaitOp, ReleaseOp>(
@@ -160,8 +162,13 @@ private:
     return true;
   }
 
-  bool canPair(MmaOp mma) {
+  bool canPair(MmaOp mma, const Chip &chip) {
     auto role = mma->getParentOfType<RoleOp>();
+    const Mma *kind = chip.findMma(tile::MmaKind::Tcgen05);
+    RankedTensorType dest = getSlotTile(mma.getDest());
+    if (!kind || !kind->spansCtaPair || dest.getDimSize(0) != kind->maxRows ||
+        dest.getDimSize(1) > kMaxMmaColumns)
+      return false;
     if (!mma.getScales().empty() || contains<CopyInOp>(role) ||
         contains<CopyOutOp>(role) || !isCopiedFor(mma, mma.getRhsMutable()) ||
         (mma.getLhs().getType().getSpace() == Space::Shared &&
@@ -212,7 +219,8 @@ private:
     SmallVector<CopyInOp> copies;
     for (Value channel : ring.getChannels()) {
       SmallVector<CopyInOp> own = Channel(channel).getOps<CopyInOp>();
-      if (own.empty() || Channel(channel).getTile().getDimSize(0) % 16 != 0)
+      if (own.empty() || llvm::any_of(own, isCpAsync) ||
+          Channel(channel).getTile().getDimSize(0) % 16 != 0)
         return;
       llvm::append_range(copies, own);
     }

@@ -11,6 +11,11 @@ namespace mlir::fa4::pipe {
 
 constexpr int64_t kChunkColumns = 32;
 
+static int64_t countColumnWarps(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  return role ? static_cast<int64_t>(role.getColumnWarps()) : 1;
+}
+
 /// Whether `read` finds the same tile at `sink`, if its release moves there
 /// too.
 static bool canDelay(ReadOp read, Operation *sink) {
@@ -66,16 +71,26 @@ namespace {
 class Streamer {
 public:
   Streamer(Operation *sink, Value value)
-      : b(sink->getLoc(), sink), sink(sink), value(value) {}
+      : b(sink->getLoc(), sink), sink(sink), value(value),
+        chunkColumns(kChunkColumns * countColumnWarps(sink)) {}
+
+  /// A slice of registers would have other columns in each warp of a grid, so
+  /// there the chunks must come from memory.
+  bool canRun() {
+    findChain(value);
+    if (chain.empty() || tile::getTileType(value).getDimSize(1) <= chunkColumns)
+      return false;
+    return countColumnWarps(sink) == 1 ||
+           (isa<ReadOp>(chain.back()) &&
+            llvm::none_of(chain, tile::isWidening));
+  }
 
   void run() {
-    findChain(value);
     int64_t columns = tile::getTileType(value).getDimSize(1);
-    for (int64_t first = 0; first < columns; first += kChunkColumns) {
+    for (int64_t first = 0; first < columns; first += chunkColumns) {
       fetchCodes(columns);
-      emitSink(
-          emitChunk(value, first, std::min(kChunkColumns, columns - first)),
-          first);
+      emitSink(emitChunk(value, first, std::min(chunkColumns, columns - first)),
+               first);
     }
 
     // Even codes that were read at once are released last. The release's fence
@@ -106,7 +121,7 @@ private:
     if (chain.size() != 2 || !tile::isWidening(chain.front()))
       return;
     Value codes = chain.back()->getResult(0);
-    int64_t chunks = columns / kChunkColumns;
+    int64_t chunks = columns / chunkColumns;
     int64_t width = tile::getTileType(codes).getDimSize(1) / chunks;
     int64_t room =
         getRoomForCodes(sink) * chunks / getTileBytes(tile::getTileType(codes));
@@ -170,6 +185,7 @@ private:
   ScalarBuilder b;
   Operation *sink;
   Value value;
+  int64_t chunkColumns;
   /// The ops that are repeated for each chunk, last first.
   SmallVector<Operation *> chain;
   std::deque<Value> fetched;
@@ -188,10 +204,9 @@ struct StreamColumns : impl::StreamColumnsPassBase<StreamColumns> {
     });
     for (Operation *sink : sinks) {
       Value value = sink->getOperand(0);
-      RankedTensorType type = tile::getTileType(value);
-      if (type.getRank() == 2 && type.getDimSize(1) > kChunkColumns &&
-          isStreamable(value, sink))
-        Streamer(sink, value).run();
+      if (Streamer streamer(sink, value);
+          tile::getTileType(value).getRank() == 2 && streamer.canRun())
+        streamer.run();
     }
   }
 };

@@ -19,7 +19,8 @@ static bool synchronizes(Operation *op) {
 
 static bool isEvent(Operation *op) {
   return synchronizes(op) ||
-         llvm::any_of(op->getOperandTypes(), llvm::IsaPred<SlotType>);
+         (!isa<SubviewOp>(op) &&
+          llvm::any_of(op->getOperandTypes(), llvm::IsaPred<SlotType>));
 }
 
 namespace {
@@ -81,6 +82,7 @@ private:
         .Case([&](tile::TripCountOp) { return trips[item % trips.size()]; })
         .Case([&](ReadItemOp) { return static_cast<int64_t>(item) + 1; })
         .Case([&](SlotOp slot) { return get(slot.getTicket()); })
+        .Case([&](SubviewOp subview) { return get(subview.getSource()); })
         .Case([&](SplitPointOp split) -> Known {
           Known lower = get(split.getLower()), upper = get(split.getUpper());
           return lower && upper ? Known((*lower + *upper) / 2) : std::nullopt;

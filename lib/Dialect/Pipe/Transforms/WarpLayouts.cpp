@@ -14,7 +14,7 @@ constexpr int64_t kLoadBits = 128;
 
 LayoutAttr pipe::getPlainWarpLayout(MLIRContext *context) {
   return LayoutAttr::get(context, LayoutKind::Mma, /*warps=*/1, /*run=*/2,
-                         /*sharing=*/1);
+                         /*sharing=*/1, /*column_warps=*/1);
 }
 
 static bool isMatrix(Value value) {
@@ -30,7 +30,8 @@ static int64_t countValuesPerElement(Value codes) {
 static LayoutAttr coarsen(LayoutAttr layout, int64_t values) {
   return LayoutAttr::get(layout.getContext(), layout.getKind(), /*warps=*/1,
                          std::max<int64_t>(layout.getRun() / values, 1),
-                         std::max<int64_t>(values / layout.getRun(), 1));
+                         std::max<int64_t>(values / layout.getRun(), 1),
+                         /*column_warps=*/1);
 }
 
 namespace {
@@ -46,12 +47,13 @@ public:
         mma.getTransposed() ? LayoutKind::Mma : LayoutKind::MmaAcross;
     RankedTensorType rhs = mma.getRhs().getType();
     int64_t lanes =
-        LayoutAttr::get(mma.getContext(), kind, 1, 1, 1).getThreadsPerRow();
+        LayoutAttr::get(mma.getContext(), kind, 1, 1, 1, 1).getThreadsPerRow();
     int64_t perLoad = kLoadBits / rhs.getElementTypeBitWidth() *
                       countValuesPerElement(mma.getRhs());
     auto runs =
         LayoutAttr::get(mma.getContext(), kind, /*warps=*/1,
-                        std::gcd(tile::countValues(rhs) / lanes, perLoad), 1);
+                        std::gcd(tile::countValues(rhs) / lanes, perLoad),
+                        /*sharing=*/1, /*column_warps=*/1);
     LayoutAttr result = mma.getTransposed() ? plain : runs;
     return success(
         succeeded(requireCoded(mma.getRhs(), mma.getScales(), runs)) &&

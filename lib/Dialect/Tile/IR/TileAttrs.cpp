@@ -9,6 +9,32 @@
 using namespace mlir;
 using namespace mlir::fa4::tile;
 
+static void flatten(ArrayAttr list, SmallVectorImpl<Attribute> &names) {
+  for (Attribute element : list) {
+    if (auto group = dyn_cast<ArrayAttr>(element))
+      flatten(group, names);
+    else
+      names.push_back(element);
+  }
+}
+
+static FailureOr<ArrayAttr> parseNames(AsmParser &parser) {
+  ArrayAttr list;
+  if (parser.parseAttribute(list))
+    return failure();
+  SmallVector<Attribute> names;
+  flatten(list, names);
+  return parser.getBuilder().getArrayAttr(names);
+}
+
+template <typename Kind>
+static FailureOr<std::optional<Kind>> parseKind(AsmParser &parser) {
+  FailureOr<Kind> kind = FieldParser<Kind>::parse(parser);
+  if (failed(kind))
+    return failure();
+  return std::optional(*kind);
+}
+
 #define GET_ATTRDEF_CLASSES
 #include "fa4/Dialect/Tile/IR/TileAttrs.cpp.inc"
 
@@ -45,15 +71,39 @@ static LogicalResult verifyRange(ErrorFn emitError, StringRef field,
   return diag << "from " << least << " to " << most << ", got " << *value;
 }
 
+static bool needsIssuer(std::optional<MmaKind> mma,
+                        std::optional<CopyKind> copy) {
+  return mma == MmaKind::Tcgen05 || copy == CopyKind::Tma;
+}
+
+static bool isIssuer(int64_t warps, bool computes, std::optional<MmaKind> mma,
+                     std::optional<CopyKind> copy) {
+  return warps == 1 && !computes && (!mma || mma == MmaKind::Tcgen05) &&
+         (!copy || copy == CopyKind::Tma);
+}
+
+bool RoleAttr::isIssuer() const {
+  return ::isIssuer(getWarps(), getComputes(), getMma(), getCopy());
+}
+
 LogicalResult RoleAttr::verify(ErrorFn emitError, StringAttr, int64_t warps,
                                int64_t registers, ArrayAttr steps,
-                               ArrayAttr lagging, bool pingPong, bool,
-                               ArrayAttr turn, ArrayAttr holds) {
+                               ArrayAttr lagging, bool pingPong, bool computes,
+                               ArrayAttr turn, ArrayAttr holds,
+                               std::optional<MmaKind> mma,
+                               std::optional<CopyKind> copy,
+                               int64_t columnWarps) {
   if (failed(verifyRange(emitError, "warps", warps, 1, 16)) ||
       failed(verifyRange(emitError, "registers", registers, 24, 256, 8)) ||
       failed(verifyList<StringAttr>(emitError, "steps", steps, "names")) ||
       failed(verifyList<StringAttr>(emitError, "holds", holds, "names")))
     return failure();
+  if (needsIssuer(mma, copy) && !::isIssuer(warps, computes, mma, copy))
+    return emitError() << "expected a role that uses tcgen05 or tma to have "
+                          "one warp, and to compute nothing in registers";
+  if (columnWarps < 1 || warps % columnWarps != 0)
+    return emitError() << "expected 'column_warps' to divide the role's "
+                       << warps << " warps, got " << columnWarps;
   for (Attribute step : lagging ? lagging.getValue() : ArrayRef<Attribute>())
     if (!llvm::is_contained(steps, step))
       return emitError() << "expected lagging step " << step
@@ -78,7 +128,8 @@ LogicalResult RingAttr::verify(ErrorFn emitError, ArrayAttr members,
 }
 
 LogicalResult ScheduleAttr::verify(
-    ErrorFn emitError, std::optional<int64_t> rows, std::optional<int64_t> keys,
+    ErrorFn emitError, StringAttr, std::optional<int64_t> rows,
+    std::optional<int64_t> keys, BoolAttr, BoolAttr, ArrayAttr swapAb,
     std::optional<int64_t> parts, BoolAttr, BoolAttr, BoolAttr,
     std::optional<int64_t> cluster, std::optional<int64_t> earlyColumns,
     std::optional<int64_t> rescaleSlack, std::optional<int64_t> polynomial,
@@ -86,7 +137,7 @@ LogicalResult ScheduleAttr::verify(
   return success(
       succeeded(verifyRange(emitError, "rows", rows, 8, 512, 8)) &&
       succeeded(verifyRange(emitError, "keys", keys, 16, 256, 16)) &&
-      succeeded(verifyRange(emitError, "parts", parts, 1, 4)) &&
+      succeeded(verifyRange(emitError, "parts", parts, 1, kMaxParts)) &&
       succeeded(verifyRange(emitError, "cluster", cluster, 1, 2)) &&
       succeeded(
           verifyRange(emitError, "early_columns", earlyColumns, 0, 224, 32)) &&
@@ -94,6 +145,8 @@ LogicalResult ScheduleAttr::verify(
       succeeded(verifyRange(emitError, "rescale_slack", rescaleSlack, 0, 15)) &&
       succeeded(verifyRange(emitError, "polynomial", polynomial, 0, 128,
                             kColumnGroup)) &&
+      succeeded(
+          verifyList<StringAttr>(emitError, "swap_ab", swapAb, "names")) &&
       succeeded(verifyList<RoleAttr>(emitError, "roles", roles, "roles")) &&
       succeeded(verifyList<RingAttr>(emitError, "rings", rings, "rings")));
 }
@@ -105,8 +158,12 @@ void Schedule::amend(ScheduleAttr attr) {
     if (value)
       field = value;
   };
+  take(name, attr.getName());
   take(rows, attr.getRows());
   take(keys, attr.getKeys());
+  take(packHeads, attr.getPackHeads());
+  take(splitKeys, attr.getSplitKeys());
+  take(swapAb, attr.getSwapAb());
   take(parts, attr.getParts());
   take(persistent, attr.getPersistent());
   take(dynamic, attr.getDynamic());
@@ -122,15 +179,42 @@ void Schedule::amend(ScheduleAttr attr) {
 }
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
-  return ScheduleAttr::get(context, rows, keys, parts, persistent, dynamic,
-                           overlapItems, cluster, earlyColumns, rescaleSlack,
-                           polynomial, l2Order, l2Hints, roles, rings);
+  return ScheduleAttr::get(context, name, rows, keys, packHeads, splitKeys,
+                           swapAb, parts, persistent, dynamic, overlapItems,
+                           cluster, earlyColumns, rescaleSlack, polynomial,
+                           l2Order, l2Hints, roles, rings);
 }
 
 LogicalResult Schedule::verify(ErrorFn emitError) const {
-  return ScheduleAttr::verify(emitError, rows, keys, parts, persistent, dynamic,
-                              overlapItems, cluster, earlyColumns, rescaleSlack,
-                              polynomial, l2Order, l2Hints, roles, rings);
+  return ScheduleAttr::verify(emitError, name, rows, keys, packHeads, splitKeys,
+                              swapAb, parts, persistent, dynamic, overlapItems,
+                              cluster, earlyColumns, rescaleSlack, polynomial,
+                              l2Order, l2Hints, roles, rings);
+}
+
+bool Schedule::isPerWarp() const {
+  return roles && roles.size() == 1 &&
+         cast<RoleAttr>(roles[0]).getWarps() == 1 &&
+         !cast<RoleAttr>(roles[0]).isIssuer();
+}
+
+SmallVector<StringAttr> Schedule::getAnchors() const {
+  SmallVector<StringAttr> anchors;
+  auto add = [&](ArrayAttr names) {
+    if (names)
+      llvm::append_range(anchors, names.getAsRange<StringAttr>());
+  };
+  add(swapAb);
+  if (roles) {
+    for (auto role : roles.getAsRange<RoleAttr>()) {
+      add(role.getSteps());
+      add(role.getHolds());
+    }
+  }
+  if (rings)
+    for (auto ring : rings.getAsRange<RingAttr>())
+      add(ring.getMembers());
+  return anchors;
 }
 
 void mlir::fa4::tile::setSchedule(KernelOp kernel, const Schedule &schedule) {

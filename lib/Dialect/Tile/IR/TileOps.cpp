@@ -30,7 +30,7 @@ bool tile::needsAllRows(OpOperand &use) {
            (!dot.getScales().empty() && &use == &dot.getScalesMutable()[1]);
   if (auto add = dyn_cast<AddColumnsOp>(user))
     return &use == &add.getTermsMutable();
-  return isa<TransposeOp>(user);
+  return isFp8Transpose(user);
 }
 
 static LogicalResult verifySameRows(Operation *op, ShapedType lhs,
@@ -138,10 +138,8 @@ LogicalResult tile::verifyProduct(Operation *op, RankedTensorType lhs,
       result.getDimSize(1) != columns)
     return op->emitOpError("expected a result of ")
            << lhs.getDimSize(0) << " x " << columns << ", got " << result;
-  if (depth < 16 || depth % 16 != 0 || columns < 16 || columns % 16 != 0 ||
-      columns > 256)
-    return op->emitOpError("expected K and N to be multiples of 16, with N at "
-                           "most 256, got ")
+  if (depth < 16 || depth % 16 != 0 || columns < 16 || columns % 16 != 0)
+    return op->emitOpError("expected K and N to be multiples of 16, got ")
            << depth << " and " << columns;
   return success();
 }
@@ -168,13 +166,17 @@ LogicalResult tile::verifyColumnRange(Operation *op, RankedTensorType whole,
 
 LogicalResult tile::verifyTransposition(Operation *op, RankedTensorType source,
                                         RankedTensorType result) {
-  if (source.getRank() == 2 && isa<Float8E4M3FNType>(source.getElementType()) &&
-      source.getDimSize(0) % 32 == 0 && source.getDimSize(1) % 32 == 0 &&
-      result == source.clone({source.getDimSize(1), source.getDimSize(0)}))
+  if (source.getRank() != 2 ||
+      result.getElementType() != source.getElementType() ||
+      !llvm::equal(result.getShape(), llvm::reverse(source.getShape())))
+    return op->emitOpError("expected a tile and its transpose, got ")
+           << source << " and " << result;
+  if (source.getElementType().isF32() ||
+      (isa<Float8E4M3FNType>(source.getElementType()) &&
+       source.getDimSize(0) % 32 == 0 && source.getDimSize(1) % 32 == 0))
     return success();
-  return op->emitOpError("expected FP8 in multiples of 32 x 32 and its "
-                         "transpose, got ")
-         << source << " and " << result;
+  return op->emitOpError("expected f32, or FP8 in multiples of 32 x 32, got ")
+         << source;
 }
 
 LogicalResult TransposeOp::verify() {
@@ -266,7 +268,7 @@ LogicalResult CountBelowOp::verify() {
   return verifyView(*this, getView().getType(), 1, getType());
 }
 
-LogicalResult DealOp::verify() {
+LogicalResult BalanceOp::verify() {
   return verifyView(*this, getView().getType(), 1, getSlots().getType());
 }
 
@@ -276,11 +278,34 @@ LogicalResult RecursOp::verify() {
                     getValues().getType().getElementType());
 }
 
+ArrayRef<int64_t> DotOp::getColumns(OpOperand &factor) {
+  return (&factor == &getLhsMutable()   ? getLhsColumns()
+          : &factor == &getRhsMutable() ? getRhsColumns()
+                                        : std::nullopt)
+      .value_or(ArrayRef<int64_t>());
+}
+
+RankedTensorType DotOp::getFactorType(OpOperand &factor) {
+  ArrayRef<int64_t> columns = getColumns(factor);
+  RankedTensorType whole = getTileType(factor.get());
+  return columns.empty() ? whole : withExtent(whole, 1, columns[1]);
+}
+
 LogicalResult DotOp::verify() {
+  for (OpOperand *factor : {&getLhsMutable(), &getRhsMutable()}) {
+    ArrayRef<int64_t> columns = getColumns(*factor);
+    if (columns.empty())
+      continue;
+    if (columns[1] <= 0 || !getScales().empty())
+      return emitOpError("expected some columns of a factor without scales");
+    if (failed(verifyColumnRange(*this, getTileType(factor->get()),
+                                 getFactorType(*factor), columns[0])))
+      return failure();
+  }
   if (getLhsTransposed() && getLhs().getType().getElementTypeBitWidth() != 16)
     return emitOpError("expected a transposed lhs to hold 16-bit floats");
-  RankedTensorType lhs = orientLhs(*this, getLhs().getType());
-  return verifyProduct(*this, lhs, unmix(getRhs().getType(), lhs),
+  RankedTensorType lhs = orientLhs(*this, getFactorType(getLhsMutable()));
+  return verifyProduct(*this, lhs, unmix(getFactorType(getRhsMutable()), lhs),
                        getTransposed(), getType(),
                        llvm::map_to_vector(getScales(), getTileType));
 }

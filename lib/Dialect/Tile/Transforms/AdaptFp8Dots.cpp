@@ -1,6 +1,7 @@
 #include "fa4/Dialect/Tile/Transforms/Passes.h"
 
-#include "fa4/Target/Chip.h"
+#include "SumOutside.h"
+#include "fa4/Dialect/Tile/Transforms/Kinds.h"
 
 namespace mlir::fa4::tile {
 #define GEN_PASS_DEF_ADAPTFP8DOTSPASS
@@ -17,14 +18,6 @@ static void transposeRhs(DotOp dot) {
       dot.getRhs());
   dot.getRhsMutable().assign(turned);
   dot.setTransposed(true);
-}
-
-static void sumOutside(DotOp dot, ScaleRowsOp update) {
-  dot.getAccMutable().clear();
-  dot.replaceAllUsesWith(update.getResult());
-  update->moveAfter(dot);
-  update.setMostlyOnes(false);
-  update.getAddendMutable().assign(dot);
 }
 
 /// Gives a schedule a point between a row's maximum and what depends on it.
@@ -49,12 +42,11 @@ struct AdaptFp8Dots : impl::AdaptFp8DotsPassBase<AdaptFp8Dots> {
     getOperation().walk([&](DotOp dot) {
       if (!isa<Float8E4M3FNType>(getElementTypeOrSelf(dot.getLhs())))
         return;
-      if (!chip->transposesFp8 && !dot.getTransposed())
+      const Mma &mma = getMma(Schedule(getOperation().getScheduleAttr()),
+                              dot.getAnchor(), *chip);
+      if (!mma.transposesFp8 && !dot.getTransposed())
         transposeRhs(dot);
-      auto update =
-          dot.getAcc() ? dot.getAcc().getDefiningOp<ScaleRowsOp>() : nullptr;
-      if (!chip->sumsFp8InF32 && update && update->hasOneUse() &&
-          !update.getAddend()) {
+      if (ScaleRowsOp update = findUpdate(dot); update && !mma.sumsFp8InF32) {
         sumOutside(dot, update);
         llvm::for_each(dot->getBlock()->getOps<ReduceOp>(), splitMaximum);
       }

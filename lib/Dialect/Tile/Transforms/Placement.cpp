@@ -1,6 +1,5 @@
 #include "fa4/Dialect/Tile/Transforms/Placement.h"
 
-#include "fa4/Target/Chip.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -90,29 +89,13 @@ SmallVector<Operation *> Placement::getOps(RoleAttr role,
   return ops;
 }
 
-/// Checks that a role of this size can run `op`.
-static LogicalResult verifyCanRun(Operation *op, RoleAttr role,
-                                  bool dotsAreIssued) {
-  bool isIssued = isa<DotOp>(op) && dotsAreIssued && !multipliesInWarp(role);
-  if (auto load = dyn_cast<LoadOp>(op);
-      load && load.getInterleaved() && isIssuer(role))
-    return load.emitOpError("is interleaved, so a role's threads must run it");
-  if (auto store = dyn_cast<StoreOp>(op);
-      store && store.getAccumulates() && !isIssuer(role))
-    return store.emitOpError(
-        "accumulates, so a role of one warp must issue it");
-  if (auto dot = dyn_cast<DotOp>(op);
-      dot && dot.getLhsTransposed() && multipliesInWarp(role))
-    return dot.emitOpError("runs in one warp, which cannot transpose its lhs");
-  if (isa<LoadOp, StoreOp>(op) || isIssuer(role) == isIssued)
-    return success();
-  return op->emitOpError() << getAnchor(op) << " needs a role of "
-                           << (isIssued ? "one warp" : "several warps")
-                           << " on this chip, but " << role.getName() << " has "
-                           << role.getWarps();
+bool Placement::fillsSlot(Operation *op) const {
+  const Step *step = lookup(op);
+  return step && (step->role.isIssuer() || isa<TransposeOp>(op) ||
+                  isCpAsync(op, step->role));
 }
 
-LogicalResult Placement::placeAnchors(KernelOp kernel, bool dotsAreIssued) {
+LogicalResult Placement::placeAnchors(KernelOp kernel) {
   DenseMap<StringAttr, Step> listed;
   for (RoleAttr role : roles) {
     for (auto [position, name] :
@@ -138,7 +121,7 @@ LogicalResult Placement::placeAnchors(KernelOp kernel, bool dotsAreIssued) {
     Step step = found->second;
     if (step.lagging && nest.getSegment(op) != LoopNest::Inside)
       return op->emitOpError() << name << " cannot lag: it is not in the loop";
-    if (failed(verifyCanRun(op, step.role, dotsAreIssued)))
+    if (failed(verifyCanRun(op, step.role, *chip)))
       return failure();
     steps[op] = step;
   }
@@ -160,7 +143,7 @@ LogicalResult Placement::placeOthers() {
       dependsOnAnchor |= step || !producer || isa<scf::ForOp>(producer) ||
                          pending.contains(producer);
       // A dot's step only starts it.
-      if (step && !isIssuer(step->role) && !isa<DotOp>(producer) &&
+      if (step && !fillsSlot(producer) && !isa<DotOp>(producer) &&
           nest.getSegment(producer) == nest.getSegment(op) &&
           (!latest || latest->role != step->role || *latest < *step))
         latest = *step;
@@ -175,7 +158,7 @@ LogicalResult Placement::placeOthers() {
     std::optional<Step> earliest;
     for (Operation *user : op->getUsers()) {
       const Step *step = lookup(user);
-      if (step && !isIssuer(step->role) &&
+      if (step && !step->role.isIssuer() &&
           (!earliest || (earliest->role == step->role && *step < *earliest)))
         earliest = *step;
     }
@@ -221,25 +204,24 @@ LogicalResult Placement::verifyOrder() const {
 }
 
 FailureOr<Placement> Placement::of(KernelOp kernel) {
-  const Chip *chip = getChip(kernel);
+  const Chip *chip = fa4::getChip(kernel);
   FailureOr<LoopNest> nest = LoopNest::of(kernel);
   if (!chip || failed(nest))
     return failure();
-  ArrayAttr roles = Schedule(kernel.getScheduleAttr()).roles;
-  if (!roles)
+  Schedule schedule(kernel.getScheduleAttr());
+  if (!schedule.roles)
     return kernel.emitOpError("needs a schedule with 'roles'");
 
   Placement placement;
+  placement.chip = chip;
+  placement.perWarp = schedule.isPerWarp();
   placement.nest = *nest;
-  llvm::append_range(placement.roles, roles.getAsRange<RoleAttr>());
+  llvm::append_range(placement.roles, schedule.roles.getAsRange<RoleAttr>());
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
     if (isa<StoreScalarOp>(op) && op->getBlock() != nest->item)
       return op->emitOpError("must run once for each work item");
     if (!touchesTiles(op) || isa<scf::ForOp, scf::YieldOp>(op))
       return success();
-    if (auto dot = dyn_cast<DotOp>(op);
-        dot && !dot.getScales().empty() && !chip->hasScaledMma)
-      return dot.emitOpError("cannot apply block scales on ") << chip->name;
     // Each role computes all scalars before any tile.
     if (!llvm::all_of(op->getResults(), isTile))
       return op->emitOpError(
@@ -250,8 +232,7 @@ FailureOr<Placement> Placement::of(KernelOp kernel) {
       return op->emitOpError("must be inside the loop over work items");
     return success();
   });
-  if (result.wasInterrupted() ||
-      failed(placement.placeAnchors(kernel, chip->hasTensorMemory())) ||
+  if (result.wasInterrupted() || failed(placement.placeAnchors(kernel)) ||
       failed(placement.placeOthers()) || failed(placement.verifyOrder()))
     return failure();
   return placement;

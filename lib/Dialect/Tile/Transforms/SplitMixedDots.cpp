@@ -34,7 +34,8 @@ static LogicalResult splitFactor(DotOp dot) {
 namespace {
 struct SplitMixedDots : impl::SplitMixedDotsPassBase<SplitMixedDots> {
   void runOnOperation() override {
-    if (!getOperation().getOps<WarpItemOp>().empty())
+    // One warp splits each word just before it multiplies.
+    if (Schedule(getOperation().getScheduleAttr()).isPerWarp())
       return;
     getOperation().walk([&](DotOp dot) {
       if (getElementTypeOrSelf(dot.getLhs()) !=

@@ -90,7 +90,7 @@ private:
       if (op && !isa<scf::ForOp>(op) && !op->hasTrait<OpTrait::Elementwise>() &&
           !isa_and_nonnull<TileDialect>(op->getDialect()))
         return op->emitOpError("cannot be split by rows");
-      if (op && (isInPieces(op) || isa<ReduceRowsOp>(op)))
+      if (op && (isInPieces(op) || isa<ReduceRowsOp, TransposeOp>(op)))
         return op->emitOpError("cannot be split by rows");
       for (OpOperand &use : value.getUses())
         if (!isSplit(use) || isInPieces(use.getOwner()))

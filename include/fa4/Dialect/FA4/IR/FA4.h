@@ -4,6 +4,7 @@
 #define FA4_DIALECT_FA4_IR_FA4_H
 
 #include "fa4/Dialect/FA4/IR/Formats.h"
+#include "fa4/Dialect/FA4/IR/KeywordOperands.h"
 #include "fa4/Dialect/FA4/IR/ScalarFunction.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -27,46 +28,6 @@ struct KnownAttributes : OpTrait::TraitBase<Op, KnownAttributes> {
   }
 };
 
-/// Optional operands that follow the others, each named in `keywords`.
-template <typename Op>
-struct KeywordOperands : OpTrait::TraitBase<Op, KeywordOperands> {
-  /// The operand of this name, or null.
-  Value getKeyword(StringRef name) {
-    auto op = cast<Op>(this->getOperation());
-    if (ArrayAttr keywords = op.getKeywordsAttr())
-      for (auto [keyword, operand] : llvm::zip(keywords, op.getExtras()))
-        if (cast<StringAttr>(keyword) == name)
-          return operand;
-    return nullptr;
-  }
-
-  /// Gives the op an operand that it does not have yet.
-  void addKeyword(StringRef name, Value operand) {
-    auto op = cast<Op>(this->getOperation());
-    SmallVector<Attribute> keywords;
-    if (op.getKeywordsAttr())
-      llvm::append_range(keywords, op.getKeywordsAttr());
-    keywords.push_back(StringAttr::get(op.getContext(), name));
-    op.setKeywordsAttr(ArrayAttr::get(op.getContext(), keywords));
-    op.getExtrasMutable().append(operand);
-  }
-
-  /// Removes and gives the operand of this name, or null.
-  Value takeKeyword(StringRef name) {
-    auto op = cast<Op>(this->getOperation());
-    Value operand = getKeyword(name);
-    if (!operand)
-      return nullptr;
-    SmallVector<Attribute> keywords(op.getKeywordsAttr().getValue());
-    auto *found = llvm::find(keywords, StringAttr::get(op.getContext(), name));
-    op.getExtrasMutable().erase(found - keywords.begin());
-    keywords.erase(found);
-    op.setKeywordsAttr(
-        keywords.empty() ? nullptr : ArrayAttr::get(op.getContext(), keywords));
-    return operand;
-  }
-};
-
 /// At most one `score_mod` and one `mask_mod`, in any order.
 template <typename Op>
 struct ScalarFunctions : OpTrait::TraitBase<Op, ScalarFunctions> {
@@ -83,6 +44,15 @@ private:
     return ScalarFunction();
   }
 };
+
+/// Read and write `score_mod(arguments) { ... }`, and the same for `mask_mod`.
+ParseResult parseFunctions(OpAsmParser &parser,
+                           SmallVectorImpl<std::unique_ptr<Region>> &regions);
+void printFunctions(OpAsmPrinter &printer, Operation *op,
+                    MutableArrayRef<Region> regions);
+
+/// Checks the regions of an op that has `ScalarFunctions`.
+LogicalResult verifyScalarFunctions(Operation *op);
 
 } // namespace mlir::fa4
 

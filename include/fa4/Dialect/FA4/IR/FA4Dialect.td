@@ -3,7 +3,9 @@
 #ifndef FA4_DIALECT_FA4_IR_FA4DIALECT_TD
 #define FA4_DIALECT_FA4_IR_FA4DIALECT_TD
 
+include "fa4/Dialect/FA4/IR/FA4Enums.td"
 include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def FA4_Dialect : Dialect {
   let name = "fa4";
@@ -14,9 +16,7 @@ def FA4_Dialect : Dialect {
     `--fa4-decompose` defines their meaning in `linalg`.
 
     Users store this IR, so it only grows. A new operand is optional and is
-    introduced by its keyword after the positional ones, which keeps older text
-    valid. Bytecode records the dialect's version, so that a reader can tell an
-    older layout from its own.
+    introduced by its keyword, so stored text and bytecode stay valid.
   }];
 }
 
@@ -27,18 +27,66 @@ def FA4_KnownAttributes : NativeOpTrait<"KnownAttributes"> {
 class FA4_Op<string mnemonic, list<Trait> traits = []>
     : Op<FA4_Dialect, mnemonic, traits # [FA4_KnownAttributes]>;
 
-// For ops whose arguments include `FA4_KeywordArguments`. Upstream's segment
-// sizes would change, and break stored IR, with each operand that is added.
-def FA4_KeywordOperands : NativeOpTrait<"KeywordOperands"> {
+// An optional tensor that is written `keyword(%operand)`. Without `elements`,
+// the op's verifier checks the element type.
+class FA4_Keyword<string name, list<Type> elements = [AnyType]>
+    : Optional<Type<RankedTensorOf<elements>.predicate,
+                    name # ", a " # RankedTensorOf<elements>.summary,
+                    "::mlir::RankedTensorType">> {
+  string keyword = name;
+}
+
+// It must be verified first, since it sets the sizes of the operand segments.
+def FA4_KeywordOperands : NativeOpTrait<"KeywordOperands">, StructuralOpTrait {
   let cppNamespace = "::mlir::fa4";
 }
 
-defvar FA4_KeywordArguments = (ins Variadic<AnyRankedTensor>:$extras,
-                                   OptionalAttr<StrArrayAttr>:$keywords);
+// An op whose `positional` operands are followed by `optional` ones, which are
+// each an `FA4_Keyword` and may be written in any order.
+//
+// The attribute `keywords` exists only until the op is verified. In bytecode,
+// and optionally in the generic form, it names the optional operands in place
+// of `operandSegmentSizes`, whose length changes whenever an operand is added.
+class FA4_KeywordOp<string mnemonic, dag positional, dag optional, dag attributes,
+                    list<Trait> traits = []>
+    : FA4_Op<mnemonic, [Pure, FA4_KeywordOperands] # traits #
+             !if(!gt(!size(optional), 1), [AttrSizedOperandSegments], []<Trait>)> {
+  let arguments = !con(positional, optional, attributes,
+                       (ins OptionalAttr<StrArrayAttr>:$keywords));
+  let hasCustomAssemblyFormat = 1;
+  let useCustomPropertiesEncoding = 1;
+  let hasVerifier = 1;
 
-// For ops with a variadic region `functions`. Stored IR that has none stays valid.
+  code declarations = "";
+  let extraClassDeclaration =
+      "static constexpr StringLiteral kKeywords[] = {" #
+      !interleave(!foreach(i, !range(!size(optional)),
+                           "\"" # !getdagarg<FA4_Keyword>(optional, i).keyword # "\""), ", ") #
+      "};\nstatic constexpr OperandNames kOperandNames{" # !size(positional) #
+      ", kKeywords};\n" # declarations;
+  let extraClassDefinition = [{
+    ParseResult $cppClass::parse(OpAsmParser &parser, OperationState &state) {
+      return parseKeywordOp(parser, state, kOperandNames);
+    }
+    void $cppClass::print(OpAsmPrinter &printer) {
+      printKeywordOp(printer, *this, kOperandNames);
+    }
+    LogicalResult $cppClass::readProperties(DialectBytecodeReader &reader,
+                                            OperationState &state) {
+      return readStoredProperties<$cppClass>(reader, state);
+    }
+    void $cppClass::writeProperties(DialectBytecodeWriter &writer) {
+      writeStoredProperties(writer, *this, getKeywordsInUse(*this, kOperandNames));
+    }
+  }];
+}
+
+// For ops with a variadic region `functions`.
 def FA4_ScalarFunctions : NativeOpTrait<"ScalarFunctions"> {
   let cppNamespace = "::mlir::fa4";
 }
+
+def FA4_InScalarFunction : PredOpTrait<"is directly in a score_mod or a mask_mod",
+    CPred<"$_op.getParentOp() && $_op.getParentOp()->hasTrait<ScalarFunctions>()">>;
 
 #endif // FA4_DIALECT_FA4_IR_FA4DIALECT_TD

@@ -7,8 +7,42 @@ include "fa4/Dialect/FA4/IR/FA4Dialect.td"
 include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
-                                           FA4_ScalarFunctions]> {
+defvar FA4_QueryKeyValue = (ins
+    RankedTensorOf<[BF16, F16]>:$query,
+    RankedTensorOf<[BF16, F16]>:$key,
+    RankedTensorOf<[BF16, F16]>:$value);
+defvar FA4_Terms = (ins
+    FA4_Keyword<"query_term", [F32]>:$query_term,
+    FA4_Keyword<"key_term", [F32]>:$key_term);
+defvar FA4_Sequences = (ins
+    FA4_Keyword<"kv_lengths", [I32]>:$kv_lengths,
+    FA4_Keyword<"page_table", [I32]>:$page_table,
+    FA4_Keyword<"cu_seqlens_q", [I32]>:$cu_seqlens_q,
+    FA4_Keyword<"cu_seqlens_k", [I32]>:$cu_seqlens_k);
+defvar FA4_VariantOperands = (ins
+    FA4_Keyword<"scale", [F32]>:$runtime_scale,
+    FA4_Keyword<"bias">:$bias,
+    FA4_Keyword<"mask">:$mask,
+    FA4_Keyword<"sinks", [F32]>:$sinks);
+defvar FA4_VariantAttributes = (ins
+    UnitAttr:$causal,
+    OptionalAttr<F32Attr>:$scale,
+    OptionalAttr<F32Attr>:$softcap,
+    OptionalAttr<DenseI64ArrayAttr>:$window,
+    OptionalAttr<FA4_EnumAttr<FA4_Align>>:$align,
+    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$qk_format);
+
+def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
+    !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
+         (ins FA4_Keyword<"tile_map">:$tile_map)),
+    !con(FA4_VariantAttributes,
+         (ins UnitAttr:$wide_p,
+              OptionalAttr<I64Attr>:$max_seqlen_q,
+              OptionalAttr<I64Attr>:$max_seqlen_k,
+              OptionalAttr<I64Attr>:$num_splits,
+              OptionalAttr<BoolAttr>:$l2_order,
+              OptionalAttr<BoolAttr>:$l2_hints)),
+    [FA4_ScalarFunctions]> {
   let summary = "Scaled dot-product attention";
   let description = [{
     For each batch entry and head, with scores and sums in f32:
@@ -117,92 +151,22 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
     ```
   }];
 
-  let arguments = !con((ins
-    RankedTensorOf<[BF16, F16]>:$query,
-    RankedTensorOf<[BF16, F16]>:$key,
-    RankedTensorOf<[BF16, F16]>:$value,
-    UnitAttr:$causal,
-    OptionalAttr<F32Attr>:$scale,
-    OptionalAttr<StrAttr>:$qk_format,
-    UnitAttr:$wide_p), FA4_KeywordArguments, (ins
-    OptionalAttr<I64Attr>:$max_seqlen_q,
-    OptionalAttr<I64Attr>:$max_seqlen_k,
-    OptionalAttr<I64Attr>:$num_splits,
-    OptionalAttr<BoolAttr>:$l2_order,
-    OptionalAttr<BoolAttr>:$l2_hints,
-    OptionalAttr<F32Attr>:$softcap,
-    OptionalAttr<DenseI64ArrayAttr>:$window,
-    OptionalAttr<StrAttr>:$align));
   let results = (outs
     RankedTensorOf<[BF16, F16, F32]>:$output,
     Optional<RankedTensorOf<[F32]>>:$lse);
   let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
-
-  let assemblyFormat = [{
-    $query `,` $key `,` $value `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results) `` custom<Functions>($functions)
-  }];
-  // These stay as they are when arguments are added.
-  let builders = !listflatten(!foreach(causal, ["UnitAttr", "bool"], [
-    OpBuilder<(ins "TypeRange":$resultTypes, "Value":$query, "Value":$key,
-                   "Value":$value, causal:$causal,
-                   CArg<"FloatAttr", "{}">:$scale), [{
-      $_state.addTypes(resultTypes);
+  let builders = [
+    // The other operands and the attributes are set afterwards.
+    OpBuilder<(ins "TypeRange":$results, "Value":$query, "Value":$key,
+                   "Value":$value), [{
+      $_state.addTypes(results);
       $_state.addOperands({query, key, value});
-      Properties &properties = $_state.getOrAddProperties<Properties>();
-      properties.causal = causal ? $_builder.getUnitAttr() : nullptr;
-      properties.scale = scale;
-    }]>,
-    OpBuilder<(ins "Type":$output, "Type":$lse, "Value":$query, "Value":$key,
-                   "Value":$value, causal:$causal,
-                   CArg<"FloatAttr", "{}">:$scale), [{
-      Type types[] = {output, lse};
-      build($_builder, $_state, ArrayRef(types, lse ? 2 : 1), query, key, value,
-            causal, scale);
-    }]>,
-    OpBuilder<(ins "Type":$output, "Type":$lse, "Value":$query, "Value":$key,
-                   "Value":$value, causal:$causal, "FloatAttr":$scale,
-                   "StringAttr":$qkFormat, causal:$wideP, "ValueRange":$extras,
-                   "ArrayAttr":$keywords), [{
-      build($_builder, $_state, output, lse, query, key, value, causal, scale,
-            qkFormat, wideP, extras, keywords, {}, {}, {}, {}, {});
-    }]>,
-    OpBuilder<(ins "TypeRange":$resultTypes, "Value":$query, "Value":$key,
-                   "Value":$value, causal:$causal, "FloatAttr":$scale,
-                   "StringAttr":$qkFormat, causal:$wideP, "ValueRange":$extras,
-                   "ArrayAttr":$keywords), [{
-      build($_builder, $_state, resultTypes, query, key, value, causal, scale,
-            qkFormat, wideP, extras, keywords, {}, {}, {}, {}, {});
-    }]>] # !foreach(types, [(ins "Type":$output, "Type":$lse),
-                              (ins "TypeRange":$resultTypes)],
-    OpBuilder<!con(types,
-                   (ins "Value":$query, "Value":$key, "Value":$value,
-                        causal:$causal, "FloatAttr":$scale,
-                        "StringAttr":$qkFormat, causal:$wideP,
-                        "ValueRange":$extras, "ArrayAttr":$keywords,
-                        "IntegerAttr":$maxSeqlenQ, "IntegerAttr":$maxSeqlenK,
-                        "IntegerAttr":$numSplits, "BoolAttr":$l2Order,
-                        "BoolAttr":$l2Hints)),
-      "build($_builder, $_state, " #
-      !if(!eq(!size(types), 1), "resultTypes", "output, lse") # [{,
-            query, key, value, causal, scale, qkFormat, wideP, extras, keywords,
-            maxSeqlenQ, maxSeqlenK, numSplits, l2Order, l2Hints, {}, {}, {}, 0);
-    }]>))) # [
-    OpBuilder<(ins "TypeRange":$resultTypes, "ValueRange":$operands,
-                   CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), [{
-      build($_builder, $_state, resultTypes, operands, attributes, 0);
-    }]>,
-    OpBuilder<(ins "TypeRange":$resultTypes, "ValueRange":$operands,
-                   "const Properties &":$properties,
-                   CArg<"ArrayRef<NamedAttribute>", "{}">:$attributes), [{
-      build($_builder, $_state, resultTypes, operands, properties, attributes, 0);
+      $_state.getOrAddProperties<Properties>().operandSegmentSizes = {1, 1, 1};
     }]>];
-  let useCustomPropertiesEncoding = 1;
-  let hasVerifier = 1;
   let hasRegionVerifier = 1;
   let hasCanonicalizer = 1;
 
-  let extraClassDeclaration = [{
+  let declarations = [{
     /// The axes of `query`, `key`, `value` and `output`, unless they are packed.
     enum Axis : unsigned { kBatchAxis, kTokenAxis, kHeadAxis, kDimAxis };
 
@@ -211,24 +175,18 @@ def FA4_AttentionOp : FA4_Op<"attention", [Pure, FA4_KeywordOperands,
     int64_t getDim() { return getQuery().getType().getShape().back(); }
     int64_t getDimV() { return getValue().getType().getShape().back(); }
 
-    Value getQueryTerm() { return getKeyword("query_term"); }
-    Value getKeyTerm() { return getKeyword("key_term"); }
-    Value getKvLengths() { return getKeyword("kv_lengths"); }
-    Value getPageTable() { return getKeyword("page_table"); }
-    Value getCuSeqlensQ() { return getKeyword("cu_seqlens_q"); }
-    Value getCuSeqlensK() { return getKeyword("cu_seqlens_k"); }
-    Value getBias() { return getKeyword("bias"); }
-    Value getMask() { return getKeyword("mask"); }
-    Value getSinks() { return getKeyword("sinks"); }
-    Value getTileMap() { return getKeyword("tile_map"); }
-    Value getRuntimeScale() { return getKeyword("scale"); }
     /// The `scale` attribute, or its default.
     float getSoftmaxScale();
   }];
 }
 
-def FA4_AttentionBackwardOp : FA4_Op<"attention_backward", [Pure,
-    FA4_KeywordOperands, FA4_ScalarFunctions]> {
+def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
+    !con((ins RankedTensorOf<[BF16, F16]>:$dout), FA4_QueryKeyValue,
+         (ins RankedTensorOf<[BF16, F16, F32]>:$output, RankedTensorOf<[F32]>:$lse)),
+    !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
+         (ins FA4_Keyword<"dlse", [F32]>:$dlse)),
+    !con(FA4_VariantAttributes, (ins UnitAttr:$deterministic)),
+    [FA4_ScalarFunctions]> {
   let summary = "The gradients of attention";
   let description = [{
     `output` and `lse` are the results of `fa4.attention` with the same operands,
@@ -262,48 +220,28 @@ def FA4_AttentionBackwardOp : FA4_Op<"attention_backward", [Pure,
     ```
   }];
 
-  let arguments = !con((ins
-    RankedTensorOf<[BF16, F16]>:$dout,
-    RankedTensorOf<[BF16, F16]>:$query,
-    RankedTensorOf<[BF16, F16]>:$key,
-    RankedTensorOf<[BF16, F16]>:$value,
-    RankedTensorOf<[BF16, F16, F32]>:$output,
-    RankedTensorOf<[F32]>:$lse), FA4_KeywordArguments, (ins
-    UnitAttr:$causal,
-    OptionalAttr<F32Attr>:$scale,
-    OptionalAttr<F32Attr>:$softcap,
-    OptionalAttr<DenseI64ArrayAttr>:$window,
-    OptionalAttr<StrAttr>:$align,
-    OptionalAttr<StrAttr>:$qk_format,
-    UnitAttr:$deterministic));
   let results = (outs Variadic<AnyRankedTensor>:$gradients);
   let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
-
-  let assemblyFormat = [{
-    $dout `,` $query `,` $key `,` $value `,` $output `,` $lse
-    `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results) `` custom<Functions>($functions)
-  }];
-  let useCustomPropertiesEncoding = 1;
-  let hasVerifier = 1;
   let hasRegionVerifier = 1;
 
-  let extraClassDeclaration = [{
+  let declarations = [{
     static constexpr int64_t kMaxDim = 128;
 
-    Value getDlse() { return getKeyword("dlse"); }
     /// The operands that get a gradient, in the order of the results.
     SmallVector<Value> getPrimals();
-    /// The gradient of the keyword operand `bias` or `sinks`, or null.
-    Value getGradientOf(StringRef keyword);
+    /// Each is null if the op lacks that operand.
+    Value getDbias() { return getBias() ? getGradients()[3] : Value(); }
+    Value getDsinks() { return getSinks() ? getGradients().back() : Value(); }
     /// Builds, where `b` stands, the attention that this differentiates. It has
     /// none of the regions.
     AttentionOp buildBareForward(OpBuilder &b);
   }];
 }
 
-def FA4_ClassifyOp : FA4_Op<"classify", [Pure, FA4_KeywordOperands,
-                                         FA4_ScalarFunctions]> {
+def FA4_ClassifyOp : FA4_KeywordOp<"classify",
+    (ins AnyRankedTensor:$query, AnyRankedTensor:$key),
+    !con(FA4_Sequences, (ins FA4_Keyword<"mask">:$mask)), (ins),
+    [FA4_ScalarFunctions]> {
   let summary = "Finds the blocks of scores that a mask hides or leaves alone";
   let description = [{
     `mask`, `mask_mod` and the four operands that give sequences their tokens
@@ -326,34 +264,20 @@ def FA4_ClassifyOp : FA4_Op<"classify", [Pure, FA4_KeywordOperands,
     ```
   }];
 
-  let arguments = !con((ins AnyRankedTensor:$query, AnyRankedTensor:$key),
-                       FA4_KeywordArguments);
   let results = (outs RankedTensorOf<[I8]>:$result);
   let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
-
-  let assemblyFormat = [{
-    $query `,` $key `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results) `` custom<Functions>($functions)
-  }];
-  let useCustomPropertiesEncoding = 1;
-  let hasVerifier = 1;
   let hasRegionVerifier = 1;
 
-  let extraClassDeclaration = [{
+  let declarations = [{
     static constexpr int64_t kBlock = 64;
     enum Class : uint8_t { kEmpty, kPartial, kFull };
 
     int64_t getHeads() { return getQuery().getType().getShape().end()[-2]; }
-    Value getKvLengths() { return getKeyword("kv_lengths"); }
-    Value getPageTable() { return getKeyword("page_table"); }
-    Value getCuSeqlensQ() { return getKeyword("cu_seqlens_q"); }
-    Value getCuSeqlensK() { return getKeyword("cu_seqlens_k"); }
-    Value getMask() { return getKeyword("mask"); }
   }];
 }
 
 def FA4_QueryOffsetOp : FA4_Op<"query_offset", [Pure,
-    ParentOneOf<["AttentionOp", "AttentionBackwardOp", "ClassifyOp"]>]> {
+    FA4_InScalarFunction]> {
   let summary = "The sequence's keys less its queries";
   let description = [{
     Added to a query's index, it aligns the last query with the last key. The
@@ -369,7 +293,7 @@ def FA4_QueryOffsetOp : FA4_Op<"query_offset", [Pure,
 }
 
 def FA4_YieldOp : FA4_Op<"yield", [Pure, Terminator,
-    ParentOneOf<["AttentionOp", "AttentionBackwardOp", "ClassifyOp"]>]> {
+    FA4_InScalarFunction]> {
   let summary = "Gives the result of a `score_mod` or a `mask_mod`";
   let description = [{
     In `fa4.attention_backward`, a `score_mod` may also give its `slope`: the
@@ -427,7 +351,13 @@ def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
   }];
 }
 
-def FA4_QuantizeOp : FA4_Op<"quantize", [Pure, FA4_KeywordOperands]> {
+def FA4_QuantizeOp : FA4_KeywordOp<"quantize",
+    (ins RankedTensorOf<[BF16, F16, F32]>:$source),
+    (ins FA4_Keyword<"global_scale", [F32]>:$given_scale,
+         FA4_Keyword<"offset", [F32]>:$offset,
+         FA4_Keyword<"lengths", [I32]>:$lengths,
+         FA4_Keyword<"cu_seqlens", [I32]>:$cu_seqlens),
+    (ins)> {
   let summary = "Rounds values to FP4 or FP8 codes and their scales";
   let description = [{
     The results are the operands of `fa4.dequantize`, and their types choose the
@@ -468,25 +398,13 @@ def FA4_QuantizeOp : FA4_Op<"quantize", [Pure, FA4_KeywordOperands]> {
     ```
   }];
 
-  let arguments = !con((ins RankedTensorOf<[BF16, F16, F32]>:$source),
-                       FA4_KeywordArguments);
   let results = (outs
     AnyRankedTensor:$codes,
     Optional<AnyRankedTensor>:$scales,
     RankedTensorOf<[F32]>:$globalScale);
 
-  let assemblyFormat = [{
-    $source `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results)
-  }];
-  let hasVerifier = 1;
-
-  let extraClassDeclaration = [{
+  let declarations = [{
     QuantFormat getFormat();
-    Value getGivenScale() { return getKeyword("global_scale"); }
-    Value getLengths() { return getKeyword("lengths"); }
-    Value getCuSeqlens() { return getKeyword("cu_seqlens"); }
-    Value getOffset() { return getKeyword("offset"); }
   }];
 }
 
@@ -530,16 +448,10 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
     AnyRankedTensor:$codes,
     Optional<AnyRankedTensor>:$scales,
     RankedTensorOf<[F32]>:$globalScale,
-    OptionalAttr<StrAttr>:$scale_layout);
+    OptionalAttr<FA4_EnumAttr<FA4_ScaleLayout>>:$scale_layout);
   let results = (outs RankedTensorOf<[BF16, F16, F32]>:$result);
 
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
-  // These stay as they are when arguments are added.
-  let builders = !foreach(result, ["Type", "TypeRange"],
-    OpBuilder<(ins result:$result, "Value":$codes, "Value":$scales,
-                   "Value":$globalScale), [{
-      build($_builder, $_state, result, codes, scales, globalScale, StringAttr());
-    }]>);
   let useCustomPropertiesEncoding = 1;
   let hasVerifier = 1;
 
@@ -549,11 +461,17 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
     int64_t getBlockSize();
     /// 2 where `codes` holds bytes of FP4, otherwise 1.
     int64_t getCodesPerElement();
-    bool isInterleaved() { return getScaleLayout() == "interleaved"; }
+    bool isInterleaved() { return getScaleLayout() == ScaleLayout::Interleaved; }
   }];
 }
 
-def FA4_AppendOp : FA4_Op<"append", [Pure, FA4_KeywordOperands]> {
+def FA4_AppendOp : FA4_KeywordOp<"append",
+    (ins RankedTensorOf<[BF16, F16, F32]>:$tokens, RankedTensorOf<[I32]>:$slots,
+         AnyRankedTensor:$cache),
+    (ins FA4_Keyword<"scales">:$scales,
+         FA4_Keyword<"global_scale", [F32]>:$global_scale,
+         FA4_Keyword<"offset", [F32]>:$offset),
+    (ins OptionalAttr<FA4_EnumAttr<FA4_ScaleLayout>>:$scale_layout)> {
   let summary = "Writes tokens into the slots of a cache";
   let description = [{
     ```
@@ -582,33 +500,20 @@ def FA4_AppendOp : FA4_Op<"append", [Pure, FA4_KeywordOperands]> {
     ```
   }];
 
-  let arguments = !con((ins
-    RankedTensorOf<[BF16, F16, F32]>:$tokens,
-    RankedTensorOf<[I32]>:$slots,
-    AnyRankedTensor:$cache), FA4_KeywordArguments, (ins
-    OptionalAttr<StrAttr>:$scale_layout));
   let results = (outs
     AnyRankedTensor:$updatedCache,
     Optional<AnyRankedTensor>:$updatedScales);
 
-  let assemblyFormat = [{
-    $tokens `,` $slots `,` $cache `` custom<Keywords>($extras, $keywords)
-    attr-dict `:` functional-type(operands, results)
-  }];
-  let useCustomPropertiesEncoding = 1;
-  let hasVerifier = 1;
-
-  let extraClassDeclaration = [{
+  let declarations = [{
     /// Null for a cache of 16-bit floats.
     const FormatInfo *getFormatInfo();
-    Value getScales() { return getKeyword("scales"); }
-    Value getGlobalScale() { return getKeyword("global_scale"); }
-    Value getOffset() { return getKeyword("offset"); }
-    bool isInterleaved() { return getScaleLayout() == "interleaved"; }
+    bool isInterleaved() { return getScaleLayout() == ScaleLayout::Interleaved; }
   }];
 }
 
-def FA4_MeanOp : FA4_Op<"mean", [Pure, FA4_KeywordOperands]> {
+def FA4_MeanOp : FA4_KeywordOp<"mean",
+    (ins RankedTensorOf<[BF16, F16, F32]>:$source),
+    (ins FA4_Keyword<"lengths", [I32]>:$lengths), (ins)> {
   let summary = "The mean of each channel over a sequence's tokens";
   let description = [{
     From `[batch, tokens, heads, dim]` to f32 `[batch, heads, dim]`. NaN and
@@ -620,27 +525,12 @@ def FA4_MeanOp : FA4_Op<"mean", [Pure, FA4_KeywordOperands]> {
     ```
   }];
 
-  let arguments = !con((ins RankedTensorOf<[BF16, F16, F32]>:$source),
-                       FA4_KeywordArguments);
   let results = (outs RankedTensorOf<[F32]>:$result);
-
-  let assemblyFormat = [{
-    $source `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results)
-  }];
-  // These stay as they are when arguments are added.
-  let builders = !foreach(result, ["Type", "TypeRange"],
-    OpBuilder<(ins result:$result, "Value":$source), [{
-      build($_builder, $_state, result, source, ValueRange(), ArrayAttr());
-    }]>);
-  let hasVerifier = 1;
-
-  let extraClassDeclaration = [{
-    Value getLengths() { return getKeyword("lengths"); }
-  }];
 }
 
-def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {
+def FA4_ProjectOp : FA4_KeywordOp<"project",
+    (ins RankedTensorOf<[BF16, F16, F32]>:$source, RankedTensorOf<[F32]>:$vectors),
+    (ins FA4_Keyword<"offset">:$offset), (ins)> {
   let summary = "The dot product of each token with its head's vector";
   let description = [{
     ```
@@ -660,19 +550,9 @@ def FA4_ProjectOp : FA4_Op<"project", [Pure, FA4_KeywordOperands]> {
     ```
   }];
 
-  let arguments = !con((ins RankedTensorOf<[BF16, F16, F32]>:$source,
-                            RankedTensorOf<[F32]>:$vectors),
-                       FA4_KeywordArguments);
   let results = (outs RankedTensorOf<[F32]>:$result);
 
-  let assemblyFormat = [{
-    $source `,` $vectors `` custom<Keywords>($extras, $keywords) attr-dict
-    `:` functional-type(operands, results)
-  }];
-  let hasVerifier = 1;
-
-  let extraClassDeclaration = [{
-    Value getOffset() { return getKeyword("offset"); }
+  let declarations = [{
     bool hasOffsetPerToken() {
       return getOffset() && cast<ShapedType>(getOffset().getType()).getRank() ==
                                 getSource().getType().getRank();

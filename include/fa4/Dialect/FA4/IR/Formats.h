@@ -4,19 +4,11 @@
 #define FA4_DIALECT_FA4_IR_FORMATS_H
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/OpImplementation.h"
+
+#include "fa4/Dialect/FA4/IR/FA4Enums.h.inc"
 
 namespace mlir::fa4 {
-
-enum class QuantFormat {
-  /// E2M1 codes with an E4M3 scale per 16.
-  NVFP4,
-  /// E2M1 codes with a power-of-two scale per 32.
-  MXFP4,
-  /// E4M3 codes with a power-of-two scale per 32.
-  MXFP8,
-  /// E4M3 codes alone.
-  FP8,
-};
 
 /// The limits of a head's dim, in any format.
 constexpr int64_t kMaxHeadDim = 256, kHeadDimMultiple = 8;
@@ -48,9 +40,8 @@ struct FormatInfo {
 
 const FormatInfo &getInfo(QuantFormat format);
 
-/// Each of these gives null if there is no such format.
-const FormatInfo *lookupFormat(StringRef name);
-/// `scale` may be null. A `code` of i8 stands for two FP4 codes.
+/// Null if there is no such format. `scale` may be null, and a `code` of i8
+/// stands for two FP4 codes.
 const FormatInfo *lookupFormat(Type code, Type scale);
 
 } // namespace mlir::fa4

@@ -36,8 +36,10 @@ class Channel {
 public:
   explicit Channel(Value value) : value(cast<OpResult>(value)) {}
 
-  /// The channel of a slot. Slots always come straight from `fa4_pipe.slot`.
+  /// The channel of a slot, or of a subview of one.
   static Channel ofSlot(Value slot) {
+    if (auto subview = slot.getDefiningOp<SubviewOp>())
+      slot = subview.getSource();
     return Channel(slot.getDefiningOp<SlotOp>().getChannel());
   }
 
@@ -60,18 +62,35 @@ public:
   template <typename Op>
   SmallVector<Op> getOps() const {
     SmallVector<Op> ops;
-    for (Operation *slot : value.getUsers())
-      for (Operation *user : slot->getUsers())
-        if (auto op = dyn_cast<Op>(user))
-          ops.push_back(op);
+    for (Operation *user : getUsers())
+      if (auto op = dyn_cast<Op>(user))
+        ops.push_back(op);
     return ops;
   }
+  /// All ops on those slots, or on subviews of them.
+  SmallVector<Operation *> getUsers() const;
 
   bool operator==(const Channel &other) const { return value == other.value; }
 
 private:
   OpResult value;
 };
+
+/// The tile that a slot or a subview holds.
+inline RankedTensorType getSlotTile(Value slot) {
+  return cast<SlotType>(slot.getType()).getTile();
+}
+
+/// How many bytes into each row of its slot a subview starts. It is 0 for a
+/// slot.
+int64_t getFirstByte(Value slot);
+
+/// Whether `op` is a wgmma or a tcgen05 MMA, which read their slots on their
+/// own. The threads do that for `mma.sync`.
+bool isAsyncMma(Operation *op);
+
+/// Whether `op` is a copy that a role's threads start by cp.async.
+bool isCpAsync(Operation *op);
 
 /// Whether `root`, or an op inside it, passes `test`.
 bool contains(Operation *root, function_ref<bool(Operation *)> test);
@@ -90,13 +109,16 @@ bool isMulticast(RingOp ring);
 /// The loop of a role over work items, if they are a fixed step apart.
 scf::ForOp getItemLoop(RoleOp role);
 
+/// The most columns of a result that one wgmma or tcgen05 instruction gives.
+constexpr int64_t kMaxMmaColumns = 256;
+
 /// The CTAs of a cluster, in a kernel that has one.
 constexpr int64_t kClusterCtas = 2;
 int64_t countClusterCtas(tile::KernelOp kernel);
 
 /// How a tile lies in shared memory: as panels side by side, each of all the
 /// rows and `width` bytes of columns, swizzled unless 16 bytes wide. TMA writes
-/// this form and both kinds of MMA read it.
+/// this form and every kind of MMA reads it.
 struct Panels {
   explicit Panels(RankedTensorType tile);
 

@@ -30,10 +30,15 @@ def Pipe_LayoutAttr : AttrDef<Pipe_Dialect, "Layout"> {
   let mnemonic = "layout";
   let summary = "how a tile is spread over the threads of a role";
   let description = [{
+    The warps form a grid, with `warps` of them down the rows and `by` so many
+    across the columns. Each column of the grid holds an equal, adjacent share of
+    a tile's columns, and a copy of each row vector. Within that share:
+
     - `rows`: thread t of T holds rows t, t + T, and so on, whole. This is how
-      tensor memory is read.
-    - `wgmma`: each warp holds 16 rows, and a row is spread over four threads
-      in pairs of columns. This is how `wgmma` accumulates.
+      128 rows of tensor memory are read.
+    - `accumulator`: each warp holds adjacent blocks of 16 rows, and a row is
+      spread over four threads in pairs of columns. This is how `wgmma` and
+      `mma.sync` accumulate, and how 64 rows of tensor memory are read.
     - `mma`: one warp holds the tile. Lanes 4g to 4g + 3 hold row g of every 8,
       and take turns at a `run` of columns. `mma.sync` contracts such columns.
     - `mma_across`: lanes t, t + 4, ... hold rows 2t and 2t + 1 of every 8, and
@@ -44,14 +49,16 @@ def Pipe_LayoutAttr : AttrDef<Pipe_Dialect, "Layout"> {
   }];
   let parameters = (ins EnumParameter<Pipe_LayoutKind>:$kind, "int64_t":$warps,
                         DefaultValuedParameter<"int64_t", "2">:$run,
-                        DefaultValuedParameter<"int64_t", "1">:$sharing);
+                        DefaultValuedParameter<"int64_t", "1">:$sharing,
+                        DefaultValuedParameter<"int64_t", "1">:$column_warps);
   let assemblyFormat = [{
-    `<` $kind `,` `warps` `=` $warps (`,` `run` `=` $run^)?
+    `<` $kind `,` `warps` `=` $warps (`by` $column_warps^)? (`,` `run` `=` $run^)?
     (`shared` `by` $sharing^)? `>`
   }];
   let extraClassDeclaration = [{
     int64_t getThreadsPerRow() const;
   }];
+  let genVerifyDecl = 1;
 }
 
 class Pipe_Buffer<string name, string typeMnemonic, string what>

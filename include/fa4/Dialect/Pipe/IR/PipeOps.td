@@ -13,7 +13,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Pipe_Op<string mnemonic, list<Trait> traits = []>
     : Op<Pipe_Dialect, mnemonic, traits>;
 
-// Runs in a role, on slots that come straight from `fa4_pipe.slot`.
+// Runs in a role, on slots that come straight from `fa4_pipe.slot` or a subview.
 def Pipe_InRole : NativeOpTrait<"InRole"> {
   let cppNamespace = "::mlir::fa4::pipe";
 }
@@ -34,21 +34,32 @@ def Pipe_RoleOp : Pipe_Op<"role", [InKernel, NoRegionArguments, NoTerminator,
     unless it `computes`: it holds no tiles in registers, and one of its threads
     starts copies and MMAs.
 
+    `mma` and `copy` are the kinds of instruction that its products and its
+    copies become. `column_warps` is as in `#fa4_tile.role`.
+
     ```mlir
     fa4_pipe.role "softmax" warps 4 registers 192 { ... }
+    fa4_pipe.role "load" warps 1 registers 48 copy tma { ... }
     ```
   }];
   let arguments = (ins StrAttr:$name,
                        ConfinedAttr<I64Attr, [IntPositive, IntMaxValue<32>]>:$warps,
-                       I64Attr:$registers, UnitAttr:$computes);
+                       I64Attr:$registers, UnitAttr:$computes,
+                       OptionalAttr<Tile_MmaKind>:$mma,
+                       OptionalAttr<Tile_CopyKind>:$copy,
+                       DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>,
+                                         "1">:$column_warps);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $name `warps` $warps `registers` $registers (`computes` $computes^)?
+    (`mma` $mma^)? (`copy` $copy^)? (`column_warps` $column_warps^)?
     attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
     bool isIssuer() { return getWarps() == 1 && !getComputes(); }
     int64_t getFirstWarp();
+    /// How many warps share the rows of a tile.
+    int64_t getRowWarps() { return getWarps() / getColumnWarps(); }
   }];
   let hasVerifier = 1;
 }
@@ -143,6 +154,20 @@ def Pipe_SlotOp : Pipe_RoleBodyOp<"slot", [Pure,
   let hasVerifier = 1;
 }
 
+def Pipe_SubviewOp : Pipe_RoleBodyOp<"subview", [Pure]> {
+  let summary = "adjacent columns of a slot in shared memory, as a factor of an MMA";
+  let description = [{
+    Nothing is copied. Waits and signals are for the whole slot.
+  }];
+  let arguments = (ins Pipe_Slot:$source, I64Attr:$column);
+  let results = (outs Pipe_Slot:$result);
+  let assemblyFormat = [{
+    $source `column` $column attr-dict
+    `:` qualified(type($source)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
 class Pipe_OnSlotOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let summary = what;
   let arguments = (ins Pipe_Slot:$slot);
@@ -153,7 +178,7 @@ class Pipe_SignalOp<string mnemonic, string what> : Pipe_RoleBodyOp<mnemonic> {
   let summary = what;
   let description = [{
     The signal is given once the agent named by `after` has finished with the
-    slot: the role's threads, its TMA copies or its MMAs.
+    slot: the role's threads, its asynchronous copies or its MMAs.
   }];
   let arguments = (ins Pipe_Slot:$slot, Pipe_Agent:$after);
   let assemblyFormat = "$slot `after` $after attr-dict `:` qualified(type($slot))";
@@ -213,10 +238,11 @@ class Pipe_CopyOp<string mnemonic, string what, dag more, string format = "">
   let hasVerifier = 1;
 }
 
-def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a slot",
+def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a copy from a view to a slot",
     (ins Optional<I1>:$multicast), "(`multicast` $multicast^)?"> {
   let description = [{
-    Indices and bounds are those of `fa4_tile.load`.
+    Indices and bounds are those of `fa4_tile.load`. The role's kind of copy is
+    `tma` or `cp_async`. The first column is at a multiple of 16 bytes.
 
     With `multicast`, the two CTAs of a cluster fill and free the ring's slots in
     step. The operand says whether they want the same tile, of which each then
@@ -225,6 +251,17 @@ def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a TMA copy from a view to a s
 }
 def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view",
                                  (ins UnitAttr:$accumulates)>;
+
+def Pipe_GatherInOp : Pipe_RoleBodyOp<"gather_in"> {
+  let summary = "starts a `fa4_tile.gather` into a slot, by cp.async";
+  let arguments = (ins Pipe_Slot:$slot, Tile_View:$view,
+                       Variadic<Tile_I32Rows>:$indices);
+  let assemblyFormat = [{
+    $slot `,` $view `[` $indices `]` attr-dict
+    `:` qualified(type($slot)) `,` qualified(type($view)) `[` type($indices) `]`
+  }];
+  let hasVerifier = 1;
+}
 
 def Pipe_ReadOp : Pipe_RoleBodyOp<"read"> {
   let summary = "loads a slot's tile, or some of its columns, into registers";
@@ -248,6 +285,15 @@ def Pipe_WriteOp : Pipe_RoleBodyOp<"write"> {
   let hasVerifier = 1;
 }
 
+def Pipe_WriteTransposedOp : Pipe_RoleBodyOp<"write_transposed"> {
+  let summary = "stores registers in shared memory, exchanging rows and columns";
+  let arguments = (ins Tile_F32:$value, Pipe_Slot:$slot);
+  let assemblyFormat = [{
+    $value `,` $slot attr-dict `:` type($value) `->` qualified(type($slot))
+  }];
+  let hasVerifier = 1;
+}
+
 def Pipe_ReadAcrossOp : Pipe_RoleBodyOp<"read_across"> {
   let summary = "loads the start of a slot's row vector as each row of a tile";
   let arguments = (ins Pipe_Slot:$slot);
@@ -263,7 +309,7 @@ def Pipe_TransposeOp : Pipe_RoleBodyOp<"transpose"> {
   let description = [{
     `dest` is in *operand order*: of each 16 columns, 4t to 4t + 3 hold 2t,
     2t + 1, 2t + 8 and 2t + 9. That is the order in which a thread packs FP8 in
-    the `wgmma` layout, so a `fa4_pipe.register_mma` of the two needs no shuffle.
+    the `accumulator` layout, so a `fa4_pipe.register_mma` of the two needs no shuffle.
   }];
   let arguments = (ins Pipe_Slot:$source, Pipe_Slot:$dest);
   let assemblyFormat = [{
@@ -315,8 +361,9 @@ def Pipe_RegisterMmaOp : Pipe_RoleBodyOp<"register_mma", [
   let summary = "a matrix product into registers";
   let description = [{
     `fa4_tile.dot` with `rhs` in shared memory, and `lhs` there or in
-    registers. If `async`, the result goes through `fa4_pipe.await` before any
-    other use, and the operands are in use until then.
+    registers. The role's kind of MMA is `wgmma` or `mma_sync`. Only a wgmma can
+    be `async`: its result then goes through `fa4_pipe.await` before any other
+    use, and the operands are in use until then.
   }];
   let arguments = (ins AnyTypeOf<[Pipe_Slot, Tile_Float]>:$lhs, Pipe_Slot:$rhs,
                        UnitAttr:$transposed, Optional<Tile_F32>:$acc,

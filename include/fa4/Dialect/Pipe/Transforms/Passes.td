@@ -15,9 +15,18 @@ def ShareInClusterPass : PipePass<"share-in-cluster"> {
   let summary = "Let the two CTAs of a cluster share what their loops load";
   let description = [{
     With `cluster = 2`, work items 2i and 2i + 1 run in step, so they need equal
-    trip counts. If the chip has paired MMAs, and the two plainly have the same
+    trip counts. If their MMAs can span a CTA pair, and the two plainly have the same
     right operands, each CTA loads half of those and every MMA becomes `paired`.
     Otherwise the loop's copies become `multicast`.
+
+    ```mlir
+    // Before
+    copy_in %k, %keys[%first, ...]    // a slot of 128 keys
+    mma %q, %k transposed into %s
+    // After
+    copy_in %k, %keys[%first + 64 * %rank, ...]    // a slot of 64 keys
+    mma paired %q, %k transposed into %s
+    ```
   }];
 }
 
@@ -28,6 +37,17 @@ def ClaimItemsPass : PipePass<"claim-items"> {
     `scf.while`. The role that loads claims the next item once it has started all
     the loads of this one, and tells the others through the channel "item". A kernel
     with a cluster keeps its fixed step.
+
+    ```mlir
+    // Before
+    scf.for %item = work_item to work_count step grid_size { ... }
+    // After
+    scf.while (%item = work_item) { %item < work_count } do {
+      ...
+      claim %slot    // only in the role that loads
+      scf.yield (read_item %slot)
+    }
+    ```
   }];
 }
 
@@ -68,27 +88,38 @@ def PipelineLoopsPass : PipePass<"pipeline-loops"> {
 def OverlapMmasPass : PipePass<"overlap-mmas"> {
   let summary = "Wait for each register MMA only where its result is needed";
   let description = [{
-    Each `register_mma` becomes `async`, with an `await` before the first use of
+    Each wgmma becomes `async`, with an `await` before the first use of
     its result or at the end of its block. Releases of its operands follow the
     `await`.
+
+    ```mlir
+    // Before
+    %o = register_mma %p, %v plus %acc
+    release %v
+    ...    // the softmax
+    // After
+    %pending = register_mma async %p, %v plus %acc
+    ...    // the softmax
+    %o = await %pending pending 0
+    release %v
+    ```
   }];
 }
 
 def StreamColumnsPass : PipePass<"stream-columns"> {
   let summary = "Take a tile from slot to slot a few columns at a time";
   let description = [{
-    `write(scale_rows(read))` and similar chains are repeated for each 32
-    columns, so that a role needs registers for those alone.
-  }];
-}
+    A chain of ops from one slot to another is repeated for each 32 columns, so
+    that a role needs registers for those alone.
 
-def CheckProtocolPass : PipePass<"check-protocol"> {
-  let summary = "Refuse roles that can deadlock or race";
-  let description = [{
-    Runs the roles' synchronization for several trip counts, with vector clocks.
-    It reports a deadlock, a slot that is overwritten while in use or read
-    before it is filled, and a barrier that can run two phases ahead. Only
-    channels in tensor memory order accesses to it.
+    ```mlir
+    // Before
+    write (scale_rows (read %o) by %decay), %o
+    // After
+    write (scale_rows (read %o) by %decay), %o
+    write (scale_rows (read %o column 32) by %decay), %o column 32
+    ...
+    ```
   }];
 }
 
@@ -99,6 +130,17 @@ def ElideWaitsPass : PipePass<"elide-waits"> {
     protocol check passes without. Other channels may imply them, or the order
     in which tensor-memory MMAs execute. It also drops an acquire that only
     ever gets a fresh slot, and a release that nothing waits for.
+
+    ```mlir
+    // Before
+    mma %p, %v into %o
+    release %p after mma
+    acquire %s    // S overwrites P
+    mma %q, %k transposed into %s
+    // After
+    mma %p, %v into %o
+    mma %q, %k transposed into %s
+    ```
   }];
 }
 
@@ -108,6 +150,17 @@ def CommitEarlyPass : PipePass<"commit-early"> {
     With `early_columns = 96`, a role that streams such an operand into tensor
     memory signals once it has written 96 columns. The MMA contracts those, and
     only then waits for the rest.
+
+    ```mlir
+    // Before
+    wait %p
+    mma %p, %v into %o
+    // After
+    wait_early %p
+    mma %p, %v contracts [0, 96] into %o
+    wait %p
+    mma %p, %v contracts [96, 32] into %o
+    ```
   }];
 }
 
@@ -119,22 +172,62 @@ def SplitMaskedLoopsPass : PipePass<"split-masked-loops"> {
     second half has no mask. A mask that provably hides nothing from the start
     is dropped instead. A loop of warp MMAs, whose few scores are cheap to mask,
     stays whole and branches around its masks.
+
+    ```mlir
+    // Before
+    scf.for %j = 0 to %n { mask %s, %keep pending (%masked - %j) ... }
+    // After
+    %split = split_point %masked in [0, %n]
+    scf.for %j = 0 to %split { mask %s, %keep ... }
+    scf.for %j = %split to %n { ... }
+    ```
+  }];
+}
+
+def CheckProtocolPass : PipePass<"check-protocol"> {
+  let summary = "Refuse roles that can deadlock or race";
+  let description = [{
+    Runs the roles' synchronization for several trip counts, with vector clocks.
+    It reports a deadlock, a slot that is overwritten while in use or read
+    before it is filled, and a barrier that can run two phases ahead. Only
+    channels in tensor memory order accesses to it.
+
+    It follows the last pass that adds, moves or removes a wait or a signal, so it
+    checks the protocol that will run. The IR does not change.
   }];
 }
 
 def AssignLayoutsPass : PipePass<"assign-layouts"> {
   let summary = "Spread each tile in registers over its role's threads";
   let description = [{
-    A role with register MMAs uses the `wgmma` layout. One with warp MMAs uses
+    A role with register MMAs uses the `accumulator` layout, as does one whose
+    tiles have too few rows to give each thread its own. One with warp MMAs uses
     `mma`, and gives their factors runs that suit 16-byte loads. Any other role
-    uses `rows`.
-    Tiles change layout only by passing through a channel; an op that its role's
-    layout cannot serve is an error.
+    uses `rows`. Tiles change layout only by passing through a channel; an op that
+    its role's layout cannot serve is an error.
+
+    ```mlir
+    // Before, in a role of 8 warps with `column_warps 2`
+    %o = register_mma %p, %v : tensor<64x512xf32>
+    // After
+    %o = register_mma %p, %v
+        : tensor<64x512xf32, #fa4_pipe.layout<accumulator, warps = 4 by 2>>
+    ```
   }];
 }
 
 def AllocatePass : PipePass<"allocate"> {
   let summary = "Place rings in shared and tensor memory, and check registers";
+  let description = [{
+    A kernel that does not fit the chip is an error, which gives each ring's size.
+
+    ```mlir
+    // Before
+    %k, %v = ring ["k", "v"] depth 3
+    // After
+    %k, %v = ring ["k", "v"] depth 3 offset 1024 barriers 16
+    ```
+  }];
 }
 
 #endif // FA4_DIALECT_PIPE_PASSES_TD

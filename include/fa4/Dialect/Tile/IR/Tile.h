@@ -3,6 +3,7 @@
 #ifndef FA4_DIALECT_TILE_IR_TILE_H
 #define FA4_DIALECT_TILE_IR_TILE_H
 
+#include "fa4/Dialect/Tile/IR/TileEnums.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"
@@ -12,7 +13,6 @@
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "fa4/Dialect/Tile/IR/TileDialect.h.inc"
-#include "fa4/Dialect/Tile/IR/TileEnums.h.inc"
 #include "fa4/Dialect/Tile/IR/TileInterfaces.h.inc"
 
 #define GET_ATTRDEF_CLASSES
@@ -34,6 +34,9 @@ constexpr int64_t kSplitColumns = 16;
 
 /// The rows of each piece of a tile are a multiple of this.
 constexpr int64_t kPieceRows = 16;
+
+/// The most parts that a schedule splits rows into.
+constexpr int64_t kMaxParts = 4;
 
 /// No chip has room for a tile with more rows or columns.
 constexpr int64_t kMaxTileExtent = 1024;
@@ -139,6 +142,13 @@ RankedTensorType orientLhs(Op op, RankedTensorType stored) {
   return stored.clone(llvm::to_vector(llvm::reverse(stored.getShape())));
 }
 
+/// Whether `op` is a `fa4_tile.transpose` of FP8, which goes from slot to slot.
+/// One of f32 takes its source from registers.
+inline bool isFp8Transpose(Operation *op) {
+  auto transpose = dyn_cast_if_present<TransposeOp>(op);
+  return transpose && !transpose.getType().getElementType().isF32();
+}
+
 LogicalResult verifyTransposition(Operation *op, RankedTensorType source,
                                   RankedTensorType result);
 
@@ -156,11 +166,19 @@ struct Schedule {
   ScheduleAttr toAttr(MLIRContext *context) const;
   LogicalResult verify(function_ref<InFlightDiagnostic()> emitError) const;
 
+  /// Whether its only role has one warp. Each warp of a CTA then runs that role
+  /// for a work item of its own, and keeps all tiles in registers.
+  bool isPerWarp() const;
+
+  /// Every anchor that it mentions.
+  SmallVector<StringAttr> getAnchors() const;
+
+  StringAttr name;
   std::optional<int64_t> rows, keys, parts;
-  BoolAttr persistent, dynamic, overlapItems;
+  BoolAttr packHeads, splitKeys, persistent, dynamic, overlapItems;
   std::optional<int64_t> cluster, earlyColumns, rescaleSlack, polynomial;
   BoolAttr l2Order, l2Hints;
-  ArrayAttr roles, rings;
+  ArrayAttr swapAb, roles, rings;
 };
 
 /// Gives `kernel` what is left to apply, which may be nothing.

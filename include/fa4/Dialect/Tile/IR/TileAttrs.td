@@ -15,31 +15,62 @@ defvar OptionalInt = OptionalParameter<"std::optional<int64_t>">;
 defvar Condition = OptionalParameter<"BoolAttr">;
 defvar Flag = DefaultValuedParameter<"bool", "false">;
 
+// A list of anchors. Lists inside it are flattened as they are parsed, so an
+// attribute alias can stand for a group of anchors.
+defvar NamesParser = "parseNames($_parser)";
+def Tile_Names : AttrParameter<"ArrayAttr", "list of anchors"> {
+  let parser = NamesParser;
+}
+def Tile_OptionalNames : OptionalParameter<"ArrayAttr", "list of anchors"> {
+  let parser = NamesParser;
+}
+
+class Tile_OptionalKind<string enum>
+    : OptionalParameter<"std::optional<" # enum # ">"> {
+  let printer = "$_printer << stringifyEnum(*$_self)";
+  let parser = "parseKind<" # enum # ">($_parser)";
+}
+
 def Tile_RoleAttr : Tile_Attr<"Role", "role"> {
   let summary = "warps that run some of a kernel's anchors";
   let description = [{
-    Roles take consecutive warps, in the order they are listed. A role of one
-    warp issues asynchronous work: TMA copies and tensor-memory MMAs. A larger
-    role, or one that `computes`, works on tiles in registers, of which each
-    thread may use `registers`. One warp that `computes` also keeps the factors
-    of its dots there.
+    Roles take consecutive warps, in the order they are listed. Each thread may
+    use `registers`. `mma` and `copy` name the instructions with which the role
+    runs its dots, and its loads and stores.
+
+    | Kind | Runs in |
+    |---|---|
+    | `tcgen05`, `tma` | an *issuer*: one warp, which holds no tiles in registers |
+    | `wgmma` | whole warpgroups |
+    | `mma_sync`, `cp_async`, `direct` | any number of warps |
+
+    A role of one warp is an issuer unless it names a kind of the last row, or
+    `computes`. A role that names no kind takes the first of the chip's that
+    suits it.
+
+    The role's warps form a grid. With `column_warps`, so many of them share the
+    columns of each tile, and the rest its rows.
+
+    `steps` names the role's anchors in the order it runs them. Steps that are
+    also in `lagging` run one iteration behind the others. With `ping_pong`, the
+    role's warpgroups take turns to issue their dots or, if `turn` names two steps
+    of the loop, to run those and all between.
 
     A role loads the tiles that it `holds` to registers ahead of its other work,
     and frees their slots at once. That serves the 16-bit left factor of a dot in
     registers, and the terms of an `add_columns`.
-
-    `steps` names the role's anchors in the order it runs them. Names that a
-    kernel lacks are skipped. Steps that are also in `lagging` run one
-    iteration behind the others. With `ping_pong`, the role's warpgroups take
-    turns to issue their dots or, if `turn` names two steps of the loop, to run
-    those and all between.
   }];
   let parameters = (ins "StringAttr":$name, "int64_t":$warps,
-                        "int64_t":$registers, "ArrayAttr":$steps,
-                        OptionalParameter<"ArrayAttr">:$lagging,
+                        "int64_t":$registers, Tile_Names:$steps,
+                        Tile_OptionalNames:$lagging,
                         Flag:$ping_pong, Flag:$computes,
-                        OptionalParameter<"ArrayAttr">:$turn,
-                        OptionalParameter<"ArrayAttr">:$holds);
+                        Tile_OptionalNames:$turn, Tile_OptionalNames:$holds,
+                        Tile_OptionalKind<"MmaKind">:$mma,
+                        Tile_OptionalKind<"CopyKind">:$copy,
+                        DefaultValuedParameter<"int64_t", "1">:$column_warps);
+  let extraClassDeclaration = [{
+    bool isIssuer() const;
+  }];
 }
 
 def Tile_RingAttr : Tile_Attr<"Ring", "ring"> {
@@ -50,7 +81,7 @@ def Tile_RingAttr : Tile_Attr<"Ring", "ring"> {
     iteration use the same slot, one after the other, as P overwrites S. A tile
     in no ring has one slot to itself.
   }];
-  let parameters = (ins "ArrayAttr":$members, "int64_t":$depth, Flag:$in_place);
+  let parameters = (ins Tile_Names:$members, "int64_t":$depth, Flag:$in_place);
 }
 
 def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
@@ -58,7 +89,11 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
   let description = [{
     | Field | Meaning |
     |---|---|
+    | `name` | the entry of a schedule table that this is, or amends |
     | `rows`, `keys` | queries and keys in a tile |
+    | `pack_heads` | whether the heads that share a KV head share a tile's rows |
+    | `split_keys` | whether several work items share a row's keys |
+    | `swap_ab` | the dots that are computed transposed, so that N becomes M |
     | `parts` | how many independent tiles the rows are split into |
     | `persistent` | whether a CTA loops over work items |
     | `dynamic` | whether it then claims each next item from a counter, unless in a cluster |
@@ -74,7 +109,10 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     Every field is optional, so that one schedule can amend another. A pass
     removes the field that it has applied.
   }];
-  let parameters = (ins OptionalInt:$rows, OptionalInt:$keys, OptionalInt:$parts,
+  let parameters = (ins OptionalParameter<"StringAttr">:$name,
+                        OptionalInt:$rows, OptionalInt:$keys,
+                        Condition:$pack_heads, Condition:$split_keys,
+                        Tile_OptionalNames:$swap_ab, OptionalInt:$parts,
                         Condition:$persistent, Condition:$dynamic,
                         Condition:$overlap_items,
                         OptionalInt:$cluster, OptionalInt:$early_columns,
@@ -84,17 +122,17 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
                         OptionalParameter<"ArrayAttr">:$rings);
 }
 
-def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
-  let summary = "one line of a schedule table";
+def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
+  let summary = "a named schedule, and the problems that it serves";
   let description = [{
-    Amends the schedule with `set` if the problem meets every condition given.
+    A table gives a problem its first entry whose conditions all hold.
     `dim`, `dim_v`, `rows` (the queries that share a KV head) and `key_bytes`
     (of one key and its value, with scales) are upper bounds. The others say
     whether:
 
     | Condition | |
     |---|---|
-    | `causal` | there is a mask of any kind |
+    | `masked` | there is a mask of any kind |
     | `widens` | any operand is widened to 16 bits in the kernel |
     | `widens_fp8` | one of those has 8-bit codes |
     | `widens_mx` | one of those has E8M0 scales |
@@ -105,18 +143,19 @@ def Tile_RuleAttr : Tile_Attr<"Rule", "rule"> {
     | `key_term` | the op has that operand |
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
     | `plain` | none of those holds but a simple mask, scores are unmodified, and O has 16 bits |
+
+    `masked_polynomial` is the schedule's `polynomial` where there is a mask.
   }];
-  let parameters = (ins OptionalParameter<"StringAttr">:$chip,
-                        OptionalInt:$dim, OptionalInt:$dim_v,
+  let parameters = (ins OptionalInt:$dim, OptionalInt:$dim_v,
                         OptionalInt:$rows, OptionalInt:$key_bytes,
-                        Condition:$causal, Condition:$widens,
+                        Condition:$masked, Condition:$widens,
                         Condition:$widens_fp8, Condition:$widens_mx,
                         Condition:$mixed_qk, Condition:$mixed_pv,
                         Condition:$fp8_qk,
                         Condition:$scaled_qk, Condition:$fp8_pv,
                         Condition:$key_term, Condition:$ragged,
                         Condition:$plain,
-                        "ScheduleAttr":$set);
+                        OptionalInt:$masked_polynomial, "ScheduleAttr":$schedule);
   let genVerifyDecl = 0;
 }
 

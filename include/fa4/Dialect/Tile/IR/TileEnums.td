@@ -16,4 +16,16 @@ def Tile_Eviction : I32EnumAttr<"Eviction", "when L2 should drop the data", [
   let cppNamespace = "::mlir::fa4::tile";
 }
 
+def Tile_MmaKind : I32EnumAttr<"MmaKind", "family of matrix instructions", [
+    I32EnumAttrCase<"MmaSync", 0, "mma_sync">, I32EnumAttrCase<"Wgmma", 1, "wgmma">,
+    I32EnumAttrCase<"Tcgen05", 2, "tcgen05">]> {
+  let cppNamespace = "::mlir::fa4::tile";
+}
+
+def Tile_CopyKind : I32EnumAttr<"CopyKind", "way to move tiles to and from device memory", [
+    I32EnumAttrCase<"Tma", 0, "tma">, I32EnumAttrCase<"CpAsync", 1, "cp_async">,
+    I32EnumAttrCase<"Direct", 2, "direct">]> {
+  let cppNamespace = "::mlir::fa4::tile";
+}
+
 #endif // FA4_DIALECT_TILE_ENUMS_TD

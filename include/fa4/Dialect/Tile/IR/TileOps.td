@@ -219,8 +219,8 @@ def Tile_CountBelowOp : Tile_Op<"count_below", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tile_DealOp : Tile_Op<"deal", [Pure]> {
-  let summary = "shares out slots in proportion to an input of lengths";
+def Tile_BalanceOp : Tile_Op<"balance", [Pure]> {
+  let summary = "balances the load: shares out slots in proportion to an input of lengths";
   let description = [{
     Each element of the view gets adjacent slots: one, and a share of the rest
     of `slots`, but no more than one more for each `least` of its length. The
@@ -282,6 +282,8 @@ def Tile_StoreMaxOp : Tile_AnchorOp<"store_max", [MemoryEffects<[MemWrite]>]> {
 
 // Arithmetic on tiles
 
+defvar Tile_ColumnRange = ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>;
+
 def Tile_DotOp : Tile_AnchorOp<"dot", [Pure, AttrSizedOperandSegments,
     OptionalTypesMatchWith<"the accumulator has the result's type", "result",
                            "acc", "$_self">]> {
@@ -297,6 +299,9 @@ def Tile_DotOp : Tile_AnchorOp<"dot", [Pure, AttrSizedOperandSegments,
     One factor may be f16 and the other bf16. A factor from `fa4_tile.split` is
     twice as deep as the other, and stands for the sums of its parts.
 
+    With `lhs_columns` or `rhs_columns`, a first column and a count, the factor is
+    only those columns of the operand.
+
     ```mlir
     %s = fa4_tile.dot "qk" %q, %k transposed
         : tensor<128x64xbf16>, tensor<96x64xbf16> -> tensor<128x96xf32>
@@ -304,8 +309,23 @@ def Tile_DotOp : Tile_AnchorOp<"dot", [Pure, AttrSizedOperandSegments,
   }];
   let arguments = (ins StrAttr:$anchor, Tile_Matrix:$lhs, Tile_Matrix:$rhs,
                        UnitAttr:$transposed, Optional<Tile_F32>:$acc,
-                       Variadic<Tile_Scales>:$scales, UnitAttr:$lhs_transposed);
+                       Variadic<Tile_Scales>:$scales, UnitAttr:$lhs_transposed,
+                       OptionalAttr<Tile_ColumnRange>:$lhs_columns,
+                       OptionalAttr<Tile_ColumnRange>:$rhs_columns);
   let results = (outs Tile_F32:$result);
+  let builders = [
+    OpBuilder<(ins "Type":$type, "StringRef":$anchor, "Value":$lhs, "Value":$rhs,
+                   "bool":$transposed, "Value":$acc, "ValueRange":$scales,
+                   CArg<"bool", "false">:$lhsTransposed), [{
+      build($_builder, $_state, type, anchor, lhs, rhs, transposed, acc, scales,
+            lhsTransposed, nullptr, nullptr);
+    }]>];
+  let extraClassDeclaration = [{
+    /// The columns of `lhs` or `rhs` that the product takes. Empty means all.
+    ArrayRef<int64_t> getColumns(OpOperand &factor);
+    /// The type of those columns.
+    RankedTensorType getFactorType(OpOperand &factor);
+  }];
   let assemblyFormat = [{
     $anchor $lhs (`transposed` $lhs_transposed^)? `,`
     $rhs (`transposed` $transposed^)? (`plus` $acc^)?
@@ -600,9 +620,12 @@ def Tile_BlendOp : Tile_Op<"blend", [Pure,
 }
 
 def Tile_TransposeOp : Tile_AnchorOp<"transpose", [Pure]> {
-  let summary = "exchanges the rows and columns of FP8, for a dot's right operand";
+  let summary = "exchanges the rows and columns of a tile, through shared memory";
+  let description = [{
+    A transposed tile of FP8 may only be the right operand of a dot.
+  }];
   let arguments = (ins StrAttr:$anchor,
-                       Tile_Shaped<[F8E4M3FN], [2], "tile of FP8">:$source);
+                       Tile_Shaped<[F8E4M3FN, F32], [2], "tile of FP8 or f32">:$source);
   let results = (outs Tile_Matrix:$result);
   let assemblyFormat = "$anchor $source attr-dict `:` type($source) `->` type($result)";
 }

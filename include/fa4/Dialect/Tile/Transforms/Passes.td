@@ -12,7 +12,7 @@ class TilePass<string name>
 }
 
 def AdaptFp8DotsPass : TilePass<"adapt-fp8-dots"> {
-  let summary = "Work around what a chip's FP8 MMA cannot do";
+  let summary = "Work around what a kind of MMA cannot do in FP8";
   let description = [{
     If it cannot transpose, the right operand "v" of a dot goes through a
     `fa4_tile.transpose` named "v_turned".
@@ -35,8 +35,14 @@ def SplitMixedDotsPass : TilePass<"split-mixed-dots"> {
     conversion from f32, and takes its anchor. A load "q" becomes "q_codes", and
     its split is "q_wide".
 
-    A kernel whose warps each have their own item is left as it is, since a
-    warp's MMA splits its own registers.
+    ```mlir
+    // Before
+    %s = dot "qk" (load "q" : f16), %k : bf16
+    // After
+    %s = dot "qk" (split "q_wide" (load "q_codes")), %k
+    ```
+
+    A per-warp kernel is left as it is, since its MMAs split their own registers.
   }];
 }
 
@@ -45,7 +51,16 @@ def RescaleConditionallyPass : TilePass<"rescale-conditionally"> {
   let description = [{
     With `rescale_slack = 8`, each `running_max` gets a `lag` of 8, or of its
     `headroom` if that is less. Each `scale_rows` by its decay is marked
-    `mostly_ones`.
+    `mostly_ones`, so that a warp skips it when all its factors are 1.
+
+    ```mlir
+    // Before
+    %max, %decay, ... = running_max %old, %candidate of %s times %factors
+    %o = scale_rows "rescale" %acc by %decay
+    // After
+    %max, %decay, ... = running_max %old, %candidate of %s times %factors {lag = 8.0}
+    %o = scale_rows "rescale" %acc by %decay mostly_ones
+    ```
   }];
 }
 
@@ -71,6 +86,49 @@ def SplitRowsPass : TilePass<"split-rows"> {
     With `parts = 2`, each op that a store depends on row by row becomes two
     ops on half the rows, and anchor "qk" becomes "qk0" and "qk1". The right
     operands of dots are shared between the parts.
+
+    ```mlir
+    // Before
+    %s = dot "qk" %q, %k transposed : tensor<256x128xf32>
+    // After
+    %s0 = dot "qk0" %q0, %k transposed : tensor<128x128xf32>
+    %s1 = dot "qk1" %q1, %k transposed : tensor<128x128xf32>
+    ```
+  }];
+}
+
+def SwapAbPass : TilePass<"swap-ab"> {
+  let summary = "Compute a dot transposed, so that keys are its M side";
+  let description = [{
+    wgmma and tcgen05 need 64 rows, but take as few as 16 columns. So a few
+    queries waste less as the N side. With `swap_ab = ["qk"]`:
+
+    ```mlir
+    // Before
+    %s = dot "qk" %q, %k transposed : tensor<16x128xf32>
+    // After
+    %t = dot "qk" %k, %q transposed : tensor<128x16xf32>
+    %s = transpose "qk_transposed" %t : tensor<16x128xf32>
+    ```
+
+    A swapped dot starts from zero. The `scale_rows` that gave its accumulator
+    then adds the product. If there was none, a new one does, named "qk_sum".
+  }];
+}
+
+def FoldSlicesPass : TilePass<"fold-slices"> {
+  let summary = "Let a dot take some columns of a tile where they lie";
+  let description = [{
+    A slice would have to pass through registers. Once it is folded into the
+    dot, it becomes a subview of the tile's slot.
+
+    ```mlir
+    // Before
+    %v = slice %k column 0 : tensor<64x576xbf16> -> tensor<64x512xbf16>
+    %o = dot "pv" %p, %v
+    // After
+    %o = dot "pv" %p, %k {rhs_columns = array<i64: 0, 512>}
+    ```
   }];
 }
 
@@ -80,14 +138,30 @@ def HintEvictionPass : TilePass<"hint-eviction"> {
     With `l2_hints = true`, loads inside the tile loop, which stream the same
     tiles for many work items, get `evict last`. Other loads, and stores, are
     the work item's own and get `evict first`.
+
+    ```mlir
+    // Before
+    %q = load "q" %view[...] axis 1
+    scf.for ... { %k = load "k" %keys[...] axis 1 }
+    // After
+    %q = load "q" %view[...] axis 1 evict first
+    scf.for ... { %k = load "k" %keys[...] axis 1 evict last }
+    ```
   }];
 }
 
 def MakePersistentPass : TilePass<"make-persistent"> {
   let summary = "Make each CTA loop over work items";
   let description = [{
-    With `persistent = true`, the body moves into
-    `scf.for %item = work_item to work_count step grid_size`.
+    With `persistent = true`, the launch has at most one CTA for each SM.
+
+    ```mlir
+    // Before
+    %item = work_item
+    ...
+    // After
+    scf.for %item = work_item to work_count step grid_size { ... }
+    ```
   }];
 }
 
@@ -96,7 +170,8 @@ def CheckSchedulePass : TilePass<"check-schedule"> {
   let description = [{
     Every anchor needs exactly one role that can run it, and each role's order
     must respect the dependences among its steps. Orders that deadlock across
-    roles are found by `fa4-pipe-check-protocol`.
+    roles are found by `fa4-pipe-check-protocol`. A schedule without a `name` may
+    mention only anchors that its kernel has. The IR does not change.
   }];
 }
 

@@ -3,7 +3,7 @@
 #ifndef FA4_DIALECT_TILE_TRANSFORMS_PLACEMENT_H
 #define FA4_DIALECT_TILE_TRANSFORMS_PLACEMENT_H
 
-#include "fa4/Dialect/Tile/IR/Tile.h"
+#include "fa4/Dialect/Tile/Transforms/Kinds.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::fa4::tile {
@@ -41,15 +41,6 @@ struct Step {
   }
 };
 
-inline bool isIssuer(RoleAttr role) {
-  return role.getWarps() == 1 && !role.getComputes();
-}
-
-/// Whether the role's dots take both factors from its registers, on any chip.
-inline bool multipliesInWarp(RoleAttr role) {
-  return role.getWarps() == 1 && role.getComputes();
-}
-
 /// Anchors run where the schedule says. Any other op on tiles runs in the last
 /// step that leaves one of its operands in registers or, failing that, in the
 /// first step that needs its result. Ops that depend on no anchor, like masks
@@ -62,7 +53,14 @@ public:
   const LoopNest &getNest() const { return nest; }
   ArrayRef<RoleAttr> getRoles() const { return roles; }
 
+  const Chip &getChip() const { return *chip; }
+  /// As `Schedule::isPerWarp`. Dots then take both factors from registers.
+  bool isPerWarp() const { return perWarp; }
+
   bool isIdle(RoleAttr role) const;
+
+  /// Whether the placed `op` writes its result to a slot, and not to registers.
+  bool fillsSlot(Operation *op) const;
 
   /// The step of `op`, or null if it is not placed.
   const Step *lookup(Operation *op) const;
@@ -75,10 +73,12 @@ public:
                                   LoopNest::Segment segment) const;
 
 private:
-  LogicalResult placeAnchors(KernelOp kernel, bool dotsAreIssued);
+  LogicalResult placeAnchors(KernelOp kernel);
   LogicalResult placeOthers();
   LogicalResult verifyOrder() const;
 
+  const Chip *chip = nullptr;
+  bool perWarp = false;
   LoopNest nest;
   SmallVector<RoleAttr> roles;
   /// The work item's ops on tiles, in program order.

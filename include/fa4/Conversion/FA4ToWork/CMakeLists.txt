@@ -1,0 +1,1 @@
+fa4_add_passes(FA4ToWork)

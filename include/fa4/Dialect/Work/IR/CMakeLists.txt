@@ -1,0 +1,1 @@
+fa4_add_dialect(Work fa4_work)

@@ -1,0 +1,175 @@
+// The fa4_work dialect and its ops.
+
+#ifndef FA4_DIALECT_WORK_OPS_TD
+#define FA4_DIALECT_WORK_OPS_TD
+
+include "fa4/Dialect/FA4/IR/FA4Dialect.td"
+include "fa4/Dialect/Tile/IR/TileAttrs.td"
+
+def Work_Dialect : Dialect {
+  let name = "fa4_work";
+  let cppNamespace = "::mlir::fa4::work";
+  let summary = "Attention divided into partial results (internal)";
+  let description = [{
+    Here an attention is one or more partial attentions, whose results are then
+    finished. Small rewrites of those ops say how the work is divided: which heads
+    share a tile, whether keys are split, and which sequences a kernel takes.
+    Nothing here depends on an instruction.
+  }];
+  let dependentDialects = ["::mlir::fa4::FA4Dialect",
+                           "::mlir::fa4::tile::TileDialect"];
+}
+
+class Work_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Work_Dialect, mnemonic, [Pure, AttrSizedOperandSegments] # traits> {
+  let hasVerifier = 1;
+}
+
+defvar Work_F32s = RankedTensorOf<[F32]>;
+defvar Work_Indices = RankedTensorOf<[I32], [HasAnyRankOfPred<[1]>]>;
+defvar Work_Count = OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>;
+
+def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]> {
+  let summary = "attention of some rows to a share of the keys, not yet normalized";
+  let description = [{
+    For each part of the keys and each row, with `s` the scores of `fa4.attention`:
+
+    ```
+    sum    = sum_j exp(s[j] - max)
+    output = sum_j exp(s[j] - max) * value[j]
+    ```
+
+    `max` is close enough to the largest score that nothing overflows, and is minus
+    infinity if the row sees no key of that part. `max` and `sum` are
+    `[parts, sequences, heads, rows]`, and `output` also has `dim_v`.
+
+    `query`, `key` and `value` are each one tensor of the 16-bit type `element`, or
+    the operands of a `fa4.dequantize`. Then `interleaved` gives their scale layouts.
+    The other operands, the regions and the hints are those of `fa4.attention`.
+
+    | Given | The work is divided so that |
+    |---|---|
+    | `packed_heads` | so many heads of a GQA group count as one. Its rows are those heads of the first query, then of the second, and so on |
+    | `splits` | there are so many parts, and otherwise one |
+    | `balanced` | the parts are shared out among the sequences by `kv_lengths`, and the axis of sequences has size 1 |
+    | `min_queries`, `max_queries` | only the varlen sequences with so many queries are computed |
+
+    Without `max_queries`, varlen queries count as one sequence, whose rows are all
+    the tokens.
+
+    `usual_queries` marks an op that decodes, and is how many queries a sequence is
+    expected to have. `factors` has the types in which MMAs take Q, K, P and V. An
+    operand that is stored in another type is widened to that.
+
+    ```mlir
+    %o, %max, %sum = fa4_work.partial_attention query(%q) key(%k) value(%v)
+        splits(%n) {element = bf16, packed_heads = 4, scale = 0.125 : f32}
+        : (!q, !kv, !kv, index)
+        -> (tensor<?x?x8x?x128xf32>, tensor<?x?x8x?xf32>, tensor<?x?x8x?xf32>)
+    ```
+  }];
+  let arguments = (ins
+    Variadic<AnyRankedTensor>:$query, Variadic<AnyRankedTensor>:$key,
+    Variadic<AnyRankedTensor>:$value,
+    Optional<Work_F32s>:$query_term, Optional<Work_F32s>:$key_term,
+    Optional<Work_Indices>:$kv_lengths,
+    Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2]>]>>:$page_table,
+    Optional<Work_Indices>:$cu_seqlens_q, Optional<Work_Indices>:$cu_seqlens_k,
+    Optional<RankedTensorOf<[I8], [HasAnyRankOfPred<[4]>]>>:$tile_map,
+    Optional<Index>:$splits,
+    TypeAttrOf<AnyTypeOf<[BF16, F16]>>:$element, F32Attr:$scale,
+    OptionalAttr<ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<3>]>>:$interleaved,
+    UnitAttr:$wide_p, OptionalAttr<I64Attr>:$max_seqlen_q,
+    OptionalAttr<I64Attr>:$max_seqlen_k, Work_Count:$num_splits,
+    OptionalAttr<BoolAttr>:$l2_order, OptionalAttr<BoolAttr>:$l2_hints,
+    Work_Count:$packed_heads, UnitAttr:$balanced,
+    Work_Count:$min_queries, Work_Count:$max_queries, Work_Count:$usual_queries,
+    OptionalAttr<ConfinedAttr<TypeArrayAttr, [ArrayCount<4>]>>:$factors,
+    OptionalAttr<Tile_ScheduleAttr>:$schedule);
+  let results = (outs Work_F32s:$output, Work_F32s:$max, Work_F32s:$sum);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
+  let assemblyFormat = [{
+    `query` `(` $query `)` `key` `(` $key `)` `value` `(` $value `)`
+    (`query_term` `(` $query_term^ `)`)? (`key_term` `(` $key_term^ `)`)?
+    (`kv_lengths` `(` $kv_lengths^ `)`)? (`page_table` `(` $page_table^ `)`)?
+    (`cu_seqlens_q` `(` $cu_seqlens_q^ `)`)? (`cu_seqlens_k` `(` $cu_seqlens_k^ `)`)?
+    (`tile_map` `(` $tile_map^ `)`)? (`splits` `(` $splits^ `)`)?
+    attr-dict `:` functional-type(operands, results) `` custom<Functions>($functions)
+  }];
+  let builders = [
+    // The other operands and attributes are set afterwards.
+    OpBuilder<(ins "Value":$query, "Value":$key, "Value":$value, "float":$scale,
+                   "unsigned":$functions)>];
+  let hasRegionVerifier = 1;
+
+  let extraClassDeclaration = [{
+    enum Factor : uint8_t { kQ, kK, kP, kV };
+    Type getFactor(Factor which) {
+      return cast<TypeAttr>(getFactorsAttr()[which]).getValue();
+    }
+
+    Stored getStoredQuery();
+    Stored getStoredKey();
+    Stored getStoredValue();
+
+    int64_t getHeads() { return getStoredQuery().getHeads(); }
+    /// How many query heads share a KV head.
+    int64_t getGroup() { return getHeads() / getStoredKey().getHeads(); }
+    int64_t getRowsPerQuery() { return getPackedHeads().value_or(1); }
+    /// The bytes of one key and its value, with their scales.
+    int64_t countKeyBytes() {
+      return getStoredKey().countRowBytes() + getStoredValue().countRowBytes();
+    }
+    /// Whether its rows are the tokens of all varlen sequences.
+    bool hasUnboundedRows() { return getCuSeqlensQ() && !getMaxQueries(); }
+
+    /// Why its heads cannot be packed. It is empty if they can.
+    StringRef findObstacleToPacking();
+
+    /// The one op that takes the results.
+    FinishOp getFinish();
+
+    /// Gives the results the types that the operands and attributes imply.
+    void updateResultTypes();
+  }];
+}
+
+def Work_FinishOp : Work_Op<"finish"> {
+  let summary = "merges the parts of a partial attention, and normalizes";
+  let description = [{
+    ```
+    lse    = log(sum_p sum[p] * exp(max[p]) + exp(sinks)) + scale * query_term
+    output = sum_p parts[p] * exp(max[p] - lse)
+    ```
+
+    The second line leaves out the `query_term`. The results are those of
+    `fa4.attention`, and `sizes` has the sizes of the output's axes before its heads.
+
+    Sequences that the partial attention leaves out keep the results in `into`.
+    Without those, a sequence of more than `max_queries` gets NaN.
+
+    ```mlir
+    %out = fa4_work.finish %o, %max, %sum sizes(%batch, %queries) sinks(%sinks)
+        : (!parts, !rows, !rows, index, index, tensor<32xf32>) -> !q
+    ```
+  }];
+  let arguments = (ins
+    Work_F32s:$parts, Work_F32s:$max, Work_F32s:$sum, Variadic<Index>:$sizes,
+    Optional<RankedTensorOf<[F32], [HasAnyRankOfPred<[1]>]>>:$sinks,
+    Optional<Work_F32s>:$query_term, Variadic<AnyRankedTensor>:$into);
+  let results = (outs RankedTensorOf<[BF16, F16, F32]>:$output,
+                      Optional<Work_F32s>:$lse);
+  let assemblyFormat = [{
+    $parts `,` $max `,` $sum `sizes` `(` $sizes `)` (`sinks` `(` $sinks^ `)`)?
+    (`query_term` `(` $query_term^ `)`)? (`into` `(` $into^ `)`)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+
+  let extraClassDeclaration = [{
+    /// The op that gives the parts. Its attributes say how they lie, and it has
+    /// the `scale`.
+    PartialAttentionOp getPartial();
+  }];
+}
+
+#endif // FA4_DIALECT_WORK_OPS_TD

@@ -1,0 +1,48 @@
+// Chooses a kernel's schedule: from its table, the tuning table and the op.
+
+#ifndef FA4_SCHEDULES_SCHEDULESELECTOR_H
+#define FA4_SCHEDULES_SCHEDULESELECTOR_H
+
+#include "fa4/Schedules/TuningTable.h"
+
+namespace mlir::fa4 {
+
+/// A kind of kernel that has schedule tables.
+struct Kernel {
+  /// As the tables' files, and tuning tables, name it.
+  StringLiteral name;
+  /// The attribute with which an op amends its schedule. It is empty if users
+  /// cannot change that.
+  StringLiteral attribute;
+};
+
+constexpr Kernel kForward{"forward", tile::kScheduleAttrName};
+constexpr Kernel kDecode{"decode", tile::kDecodeScheduleAttrName};
+constexpr Kernel kKeyGradients{"dkv", tile::kScheduleAttrName};
+constexpr Kernel kQueryGradients{"dq", tile::kDqScheduleAttrName};
+constexpr Kernel kStatistics{"statistics", ""};
+
+class ScheduleSelector {
+public:
+  /// `tuningTable` is a path, or is empty. With `listChoices`, each selection
+  /// gives its entry for a tuning table in a remark.
+  static FailureOr<ScheduleSelector>
+  create(Location loc, StringRef chip, StringRef tuningTable, bool listChoices);
+
+  const Chip &getChip() const { return *chip; }
+
+  /// The kind of MMA that the kernel's table is written for.
+  const Mma &getUsualMma(MLIRContext *context, const Kernel &kernel) const;
+
+  /// The result has at least `rows`, `keys` and `roles`.
+  FailureOr<tile::Schedule> select(Operation *op, const Kernel &kernel,
+                                   const AttentionProblem &problem) const;
+
+private:
+  const Chip *chip = nullptr;
+  TuningTable tuning;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_SCHEDULES_SCHEDULESELECTOR_H

@@ -1,0 +1,55 @@
+#include "Backward/OwnTile.h"
+
+#include "Forward/WorkOrder.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+/// The last work items, about two for each SM, are sorted longest first, so
+/// that all SMs finish together.
+constexpr int64_t kLevellingItems = 256;
+
+OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
+                         int64_t rows, int64_t heads, Longest longest) {
+  Value total = ExtentOp::create(b, tokens, offsets ? 0 : 1);
+  Value tiles = b.ceilDiv(total, rows);
+  if (offsets) {
+    Value entries = ExtentOp::create(b, offsets, 0);
+    tiles = b.add(b.add(b.div(total, rows), entries), kSpareTiles - 1);
+  }
+  Value item = WorkItemOp::create(b);
+  Value number = b.rem(item, tiles), rest = b.div(item, tiles);
+  if (longest != Longest::None && !offsets) {
+    Value all = b.mul(Value(ExtentOp::create(b, tokens, 0)), heads);
+    Value last = b.min(b.add(b.div(kLevellingItems, tiles), 1), all);
+    std::tie(rest, number) = orderByHeadThenLength(b, item, tiles, all, last);
+  }
+  if (longest == Longest::Last)
+    number = b.sub(b.sub(tiles, 1), number);
+  Value head = b.rem(rest, heads);
+  if (!offsets)
+    return {b.div(rest, heads),
+            head,
+            b.mul(number, rows),
+            {nullptr, total},
+            number};
+
+  PackedTile found = findPackedTile(b, offsets, total, number, rows);
+  Value first = b.mul(found.index, rows);
+  SkipUnlessOp::create(b, b.less(first, found.span.count));
+  Value batch = b.select(isSequence(b, offsets, found.batch), found.batch, -1);
+  return {batch, head, first, found.span, number};
+}
+
+Value fa4::countOwnTiles(HostBuilder &host, const SequenceOperands &side,
+                         int64_t rows, int64_t heads) {
+  Value items = host.createOrFold<arith::MulIOp>(side.countRowTiles(host, rows),
+                                                 host.index(heads));
+  // Without packed tokens, even the spare tiles need not run.
+  Value factor =
+      side.index.queryOffsets
+          ? host.createOrFold<arith::MinUIOp>(side.queries.value, host.index(1))
+          : side.batch.value;
+  return host.createOrFold<arith::MulIOp>(items, factor);
+}

@@ -1,0 +1,30 @@
+// The tile of queries, or of keys, that a work item of the backward pass keeps.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_OWNTILE_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_OWNTILE_H
+
+#include "Sequences/Sequences.h"
+
+namespace mlir::fa4 {
+
+struct OwnTile {
+  /// -1 for packed rows that are in no sequence.
+  Value batch;
+  Value head, first;
+  Span span;
+  /// Which tile of its sequence it is or, if they are packed, of all.
+  Value number;
+};
+
+/// Which of a head's tiles are likely to take longest.
+enum class Longest : uint8_t { None, First, Last };
+
+/// Work items go by tile, then by head, and then by sequence.
+OwnTile findOwnTile(ScalarBuilder &b, Value tokens, Value offsets, int64_t rows,
+                    int64_t heads, Longest longest = Longest::None);
+Value countOwnTiles(HostBuilder &host, const SequenceOperands &side,
+                    int64_t rows, int64_t heads);
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_OWNTILE_H

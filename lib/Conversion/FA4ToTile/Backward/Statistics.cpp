@@ -1,0 +1,192 @@
+// Recomputes each row's maximum and sum where its f32 LSE is too coarse to give
+// the weights, as under a mask of -1e9. This is the forward loop without V.
+
+#include "Backward/Backward.h"
+
+#include "Forward/Epilogues.h"
+#include "fa4/Dialect/FA4/Transforms/CoarseLse.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+namespace {
+class StatisticsBuilder {
+public:
+  StatisticsBuilder(Backward &backward, AttentionOp forward, int64_t keys)
+      : backward(backward), forward(forward), mask(forward.getMaskMod()),
+        tiling{kPaddedRows, keys},
+        launch(backward.op, "statistics", backward.kernels), b(launch.b),
+        inputs{forward.getHeads(), forward.getKvHeads(),
+               forward.getSoftmaxScale(), forward.getScoreMod(), &mask} {}
+
+  void build(const Schedule &schedule) {
+    addViews();
+    SkipUnlessOp::create(b, isAnyCoarse(b, coarse));
+    WorkSpace space{backward.sizes.sequences, inputs, tiling};
+    std::unique_ptr<WorkOrder> order =
+        inputs.index.queryOffsets
+            ? orderVarlen(space, /*minQueries=*/1, inputs.heads)
+            : orderDense(space, /*l2KeyBytes=*/std::nullopt);
+    item = order->findItem(b);
+    skipKeysUnlessFlagged();
+    std::unique_ptr<QueryRows> queryRows =
+        QueryRows::ofOneHead(b, tiling, item);
+    OperandLoader loader(b, inputs, tiling, item, *queryRows);
+    Scores source(b, inputs, tiling, item, *queryRows, loader);
+    OnlineSoftmax softmax(b, kPaddedRows, source.getFactor(), b.getF32Type());
+    OnlineSoftmax::State state = visitKeys(source, softmax);
+    Value sinks = sinksView
+                      ? loadSinks(b, sinksView, item, *queryRows, kPaddedRows)
+                      : nullptr;
+    OnlineSoftmax::Result result = softmax.finish(state);
+    if (sinks)
+      result = softmax.addSinks(result, sinks);
+    storeCenters(state.max);
+    storeShares(result, softmax.getLse(result), sinks);
+
+    host::LaunchOp launched =
+        launch.finish(order->countItems(launch.host), schedule);
+    backward.centers = launched.getResult(0);
+    backward.lses = launched.getResult(1);
+    if (sinkTerms)
+      backward.sinkTerms = launched.getResult(2);
+  }
+
+private:
+  void addViews() {
+    inputs.query.data = launch.addInput(backward.op.getQuery());
+    inputs.key.data = launch.addInput(backward.op.getKey());
+    inputs.index = addIndexInputs(launch, backward.sizes.sequences.index);
+    sinksView = launch.addInput(forward.getSinks());
+    addCaptures(launch, forward.getScoreMod(), inputs.captures);
+    addCaptures(launch, mask.function, inputs.captures);
+    givenLses = launch.addInput(backward.op.getLse());
+    coarse = launch.addInput(backward.coarse);
+    deltas = launch.addInput(backward.sinkTerms ? backward.deltas : nullptr);
+
+    auto like = backward.lses.getDefiningOp<host::LaunchOp>().getOutputs()[0];
+    auto sizes = llvm::map_to_vector(llvm::seq(3), [&](int64_t axis) {
+      return launch.host.size(like, axis, "");
+    });
+    centers = launch.addOutput(like.getType(), "", sizes);
+    lses = launch.addUpdated(backward.lses);
+    if (backward.sinkTerms)
+      sinkTerms = launch.addUpdated(backward.sinkTerms);
+  }
+
+  /// A tile with no coarse LSE visits no keys.
+  void skipKeysUnlessFlagged() {
+    padded =
+        locatePadded(b, item.queries, item.batch, item.head, item.firstRow);
+    // Rows in no sequence have no keys, and their centers are never read.
+    Value remaining = b.sub(item.queries.count, item.firstRow);
+    rows = b.select(b.less(item.batch, 0), 0, remaining);
+    Value tile = b.add(b.div(padded[2], kPaddedRows), 1), none = b.f32(0);
+    Value flag = LoadScalarOp::create(
+        b, coarse, ValueRange{padded[0], padded[1], tile}, none);
+    isFlagged = arith::CmpFOp::create(b, arith::CmpFPredicate::ONE, flag, none);
+    item.keys.count = b.select(isFlagged, item.keys.count, 0);
+  }
+
+  OnlineSoftmax::State visitKeys(Scores &source, OnlineSoftmax &softmax) {
+    OnlineSoftmax::State state = softmax.begin();
+    Value tiles = TripCountOp::create(b, source.countTiles());
+    Value zero = b.i32(0), one = b.i32(1);
+    auto loop = scf::ForOp::create(b, zero, tiles, one,
+                                   ValueRange{state.max, state.sums});
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(loop.getBody());
+    Value iteration = loop.getInductionVar();
+    Value scores = source.compute(iteration, source.findFirstKey(iteration));
+    state = {loop.getRegionIterArg(0), loop.getRegionIterArg(1)};
+    state = softmax.update(state, scores).next;
+    scf::YieldOp::create(b, ValueRange{state.max, state.sums});
+    return {loop.getResult(0), loop.getResult(1)};
+  }
+
+  void store(StringRef anchor, Value values, Value view, Value valid) {
+    StoreOp::create(b, anchor, values, view, padded, /*pieces=*/{}, valid,
+                    /*axis=*/2, /*evict=*/nullptr);
+  }
+
+  void storeCenters(Value maxima) {
+    // The softmax has seen the scores negated if their scale is.
+    bool isNegated = !inputs.modifiesScores() && forward.getSoftmaxScale() < 0;
+    auto center = [&](ArrayRef<Value> x, Value) {
+      Value own = isNegated ? x[0] : arith::NegFOp::create(b, x[0]);
+      return b.select(isFlagged, own, b.f32(0));
+    };
+    store("store_center", buildMap(b, kPaddedRows, maxima, center), centers,
+          rows);
+  }
+
+  /// In powers of two, the share of a row's softmax that a term of its total
+  /// has. That is minus infinity in a row that sees nothing.
+  Value findLogShare(Value term, Value total, Value lse, Value query) {
+    Value given = LoadScalarOp::create(
+        b, givenLses, locatePerQuery(b, item, item.head, query), b.f32(0));
+    Value own = math::Log2Op::create(b, term);
+    own = arith::SubFOp::create(b, own, math::Log2Op::create(b, total));
+    own = math::FmaOp::create(b, findExcess(b, backward.op, given, lse),
+                              b.f32(-llvm::numbers::log2e), own);
+    Value nothing = b.f32(-INFINITY);
+    Value isEmpty =
+        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, lse, nothing);
+    return b.select(isEmpty, nothing, own);
+  }
+
+  /// `sinks` may be null.
+  void storeShares(const OnlineSoftmax::Result &result, Value lse,
+                   Value sinks) {
+    Value queries = IotaOp::create(
+        b, RankedTensorType::get(kPaddedRows, b.getI32Type()), item.firstRow);
+    auto findShares = [&](Value terms) {
+      return buildMap(b, kPaddedRows, {terms, result.total, lse, queries},
+                      [&](ArrayRef<Value> x, Value) {
+                        return findLogShare(x[0], x[1], x[2], x[3]);
+                      });
+    };
+    Value valid = b.select(isFlagged, rows, 0);
+    store("store_lse", findShares(result.decay), lses, valid);
+    if (!sinkTerms)
+      return;
+    Value shares = findShares(weighAgainst(b, sinks, result.max));
+    auto weighDelta = [&](ArrayRef<Value> x, Value) -> Value {
+      Value row = b.add(padded[2], b.sub(x[1], item.firstRow));
+      Value delta = LoadScalarOp::create(
+          b, deltas, ValueRange{padded[0], padded[1], row}, b.f32(0));
+      return arith::MulFOp::create(b, math::Exp2Op::create(b, x[0]), delta);
+    };
+    store("store_sink", buildMap(b, kPaddedRows, {shares, queries}, weighDelta),
+          sinkTerms, valid);
+  }
+
+  Backward &backward;
+  AttentionOp forward;
+  Mask mask;
+  Tiling tiling;
+  Launch launch;
+  ScalarBuilder &b;
+
+  AttentionInputs inputs;
+  /// Null if the op has no sinks.
+  Value sinksView;
+  /// `deltas` and `sinkTerms` are null unless the sinks' gradient is wanted.
+  Value givenLses, coarse, deltas, centers, lses, sinkTerms;
+
+  WorkItem item;
+  /// The item's first row in a padded tensor, and how many rows follow from
+  /// there in its sequence.
+  SmallVector<Value> padded;
+  Value rows, isFlagged;
+};
+} // namespace
+
+void fa4::launchStatistics(Backward &backward, Schedule schedule) {
+  OwningOpRef<AttentionOp> forward = copyForward(backward);
+  int64_t keys = std::exchange(schedule.keys, std::nullopt).value_or(0);
+  StatisticsBuilder(backward, *forward, keys).build(schedule);
+}

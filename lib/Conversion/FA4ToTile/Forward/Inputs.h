@@ -1,0 +1,58 @@
+// What the tile program of forward attention is given.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_INPUTS_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_INPUTS_H
+
+#include "Masks/RowTileKernel.h"
+
+namespace mlir::fa4 {
+
+/// Q, K or V as it lies in memory. Only quantized operands have scales.
+struct OperandViews {
+  Value data, scales, globalScale;
+  /// The 16-bit floats that codes become. Null if the data go to the MMA as
+  /// they are.
+  Type wideType = nullptr;
+  bool isInterleaved = false;
+};
+
+/// An attention, with the kernel's views of its operands.
+struct AttentionInputs {
+  int64_t heads, kvHeads;
+  double scale;
+  /// May be null.
+  ScalarFunction scoreMod;
+  const Mask *mask;
+
+  OperandViews query = {}, key = {}, value = {};
+  IndexOperands index = {};
+  /// Each may be null.
+  Value queryTerm = {}, keyTerm = {};
+  Captures captures = Captures();
+  /// The result of `launchLister`, or null. Without it, a mask that is not
+  /// solved has every tile visited.
+  Value tileLists = {};
+
+  /// Whether the kernel computes true scores. Otherwise it leaves out the scale
+  /// for as long as it can.
+  bool modifiesScores() const { return scoreMod || queryTerm; }
+};
+
+/// The shape of a work item.
+struct Tiling {
+  /// An item has so many rows, and takes so many keys at a time.
+  int64_t rows, keys;
+  /// So many adjacent rows are heads of one query.
+  int64_t rowsPerQuery = 1;
+  /// So many adjacent items have adjacent rows, and visit the same keys.
+  int64_t together = 1;
+  /// It is 1, unless each warp has its own item.
+  int64_t itemsPerCta = 1;
+
+  /// The rows that share a list of key tiles. No item has rows of two such.
+  RowTiling getListTiling() const;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_INPUTS_H

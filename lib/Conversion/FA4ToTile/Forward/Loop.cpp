@@ -1,0 +1,48 @@
+#include "Forward/Loop.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+AttentionLoop::AttentionLoop(ScalarBuilder &b, const AttentionInputs &inputs,
+                             const Tiling &tiling, const WorkItem &item,
+                             QueryRows &rows, Type weights)
+    : b(b), weights(weights), loader(b, inputs, tiling, item, rows),
+      scores(b, inputs, tiling, item, rows, loader),
+      softmax(b, tiling.rows, scores.getFactor(), weights) {}
+
+Accumulated AttentionLoop::build(RankedTensorType outputType) {
+  OnlineSoftmax::State state = softmax.begin();
+  Value output = BroadcastOp::create(b, outputType, b.f32(0));
+  Value tiles = TripCountOp::create(b, scores.countTiles());
+  Value zero = b.i32(0), one = b.i32(1);
+  auto loop = scf::ForOp::create(b, zero, tiles, one,
+                                 ValueRange{state.max, state.sums, output});
+
+  b.setInsertionPointToStart(loop.getBody());
+  ValueRange carried = loop.getRegionIterArgs();
+  scf::YieldOp::create(
+      b, visit({carried[0], carried[1]}, carried[2], loop.getInductionVar()));
+
+  b.setInsertionPointAfter(loop);
+  return {softmax.finish({loop.getResult(0), loop.getResult(1)}),
+          loop.getResult(2), loader.getValueScale()};
+}
+
+/// Adds one tile of keys to the state and to the unnormalized output.
+SmallVector<Value> AttentionLoop::visit(const OnlineSoftmax::State &old,
+                                        Value output, Value iteration) {
+  Value firstKey = scores.findFirstKey(iteration);
+  OnlineSoftmax::Step step =
+      softmax.update(old, scores.compute(iteration, firstKey));
+  Value rounded = ConvertOp::create(b, getTileType(step.weights).clone(weights),
+                                    b.getStringAttr("p"), step.weights);
+  output =
+      ScaleRowsOp::create(b, b.getStringAttr("rescale"), output, step.decay);
+  Factor value = loader.loadValue(firstKey);
+  output = DotOp::create(b, output.getType(), "pv", rounded, value.tile,
+                         /*transposed=*/false, output, ValueRange());
+  return {step.next.max, step.next.sums, output};
+}

@@ -1,0 +1,141 @@
+#include "Forward/Operands.h"
+
+#include "fa4/Target/Chip.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+OperandLoader::OperandLoader(ScalarBuilder &b, const AttentionInputs &inputs,
+                             const Tiling &tiling, const WorkItem &item,
+                             QueryRows &rows)
+    : b(b), inputs(inputs), tiling(tiling), item(item), rows(rows),
+      queryScale(hasRowScales() ? factorize(inputs.query, b.f32(1))
+                                : loadGlobalScale(inputs.query, item.head)),
+      keyScale(loadGlobalScale(inputs.key, item.kvHead)),
+      valueScale(loadGlobalScale(inputs.value, item.kvHead)) {}
+
+// Global scales
+
+OperandLoader::GlobalScale
+OperandLoader::loadGlobalScale(const OperandViews &operand, Value ownHead) {
+  if (!operand.globalScale)
+    return {nullptr, b.f32(1.0)};
+  Value scale =
+      getViewType(operand.globalScale).getRank() == 0
+          ? LoadScalarOp::create(b, operand.globalScale, ValueRange())
+          : LoadScalarOp::create(b, operand.globalScale,
+                                 ValueRange{item.batch, ownHead}, b.f32(1));
+  return factorize(operand, scale);
+}
+
+OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
+                                                    Value scale) {
+  // Smaller scales let the widening fold its own power of two into them. It has
+  // one for bf16, and for f16 too where one warp widens as it multiplies.
+  if (operand.wideType && operand.scales &&
+      isa<Float8E4M3FNType>(getViewType(operand.scales).getElementType()) &&
+      (operand.wideType.isBF16() || tiling.itemsPerCta > 1))
+    return {b.f32(0x1p-7), arith::MulFOp::create(b, scale, b.f32(0x1p7))};
+  return {nullptr, scale};
+}
+
+bool OperandLoader::hasRowScales() const {
+  return tiling.rowsPerQuery > 1 && inputs.query.globalScale &&
+         getViewType(inputs.query.globalScale).getRank() != 0;
+}
+
+Value OperandLoader::getDotScale(double scale) {
+  // An extreme scale usually offsets the operands, whose product is more so.
+  Value scaled = b.createOrFold<arith::MulFOp>(queryScale.late, b.f32(scale));
+  return b.createOrFold<arith::MulFOp>(scaled, keyScale.late);
+}
+
+Value OperandLoader::loadRowScales() {
+  if (!hasRowScales())
+    return nullptr;
+  return GatherOp::create(
+      b, RankedTensorType::get(tiling.rows, b.getF32Type()), "q_global",
+      inputs.query.globalScale,
+      ValueRange{rows.inEachRow(item.batch), rows.getHeads()});
+}
+
+// Loads
+
+Factor OperandLoader::load(StringRef name, const OperandViews &operand,
+                           const GlobalScale &scale, int64_t tokens,
+                           Reader read) {
+  auto loadPart = [&](StringRef suffix, Value view, int64_t columns) {
+    auto type = RankedTensorType::get({tokens, columns},
+                                      getViewType(view).getElementType());
+    return read((name + suffix).str(), type, view);
+  };
+  int64_t stored = getViewType(operand.data).getShape().back();
+  int64_t blocks =
+      operand.scales ? getViewType(operand.scales).getShape().back() : 0;
+  if (!operand.wideType) {
+    int64_t columns =
+        padColumns(stored, getViewType(operand.data).getElementType());
+    return {loadPart("", operand.data, columns),
+            blocks ? loadPart("_mma_scales", operand.scales,
+                              blocks * columns / stored)
+                   : Value()};
+  }
+  Value codes = loadPart("_codes", operand.data, stored);
+  Value scales = blocks ? loadPart("_scales", operand.scales, blocks) : Value();
+  auto type = RankedTensorType::get({tokens, countValues(getTileType(codes))},
+                                    operand.wideType);
+  return {tile::DequantizeOp::create(b, type, b.getStringAttr(name + "_wide"),
+                                     codes, scales, scale.early),
+          nullptr};
+}
+
+Factor OperandLoader::loadKeyTile(StringRef name, const OperandViews &operand,
+                                  const GlobalScale &scale,
+                                  const TokenRows &where, Value valid) {
+  auto read = [&](StringRef anchor, RankedTensorType type,
+                  Value view) -> Value {
+    bool isScales = view == operand.scales;
+    return LoadOp::create(b, type, anchor, view, where.indices, where.pieces,
+                          valid, where.axis, /*evict=*/nullptr,
+                          /*aligned=*/!isScales,
+                          isScales && operand.isInterleaved);
+  };
+  return load(name, operand, scale, tiling.keys, read);
+}
+
+TokenRows OperandLoader::locateKeys(Value first) {
+  if (!inputs.index.pageTable)
+    return locateTokens(b, item.keys, item.batch, first, item.kvHead);
+  return locatePages(b, inputs.index.pageTable, inputs.key.data, item.batch,
+                     first, tiling.keys, item.kvHead);
+}
+
+Factor OperandLoader::loadQuery() {
+  auto read = [&](StringRef anchor, RankedTensorType type, Value view) {
+    return rows.loadQuery(anchor, type, view, inputs.query);
+  };
+  return load("q", inputs.query, queryScale, tiling.rows, read);
+}
+
+Factor OperandLoader::loadKey(const TokenRows &where) {
+  return loadKeyTile("k", inputs.key, keyScale, where,
+                     /*valid=*/nullptr);
+}
+
+Factor OperandLoader::loadValue(Value firstKey) {
+  // A weight of zero would not hide a NaN past the sequence's end.
+  Value valid = inputs.index.kvLengths || inputs.index.keyOffsets
+                    ? b.sub(item.keys.count, firstKey)
+                    : nullptr;
+  return loadKeyTile("v", inputs.value, valueScale, locateKeys(firstKey),
+                     valid);
+}
+
+Value OperandLoader::loadKeyTerms(Value firstKey) {
+  // Padded, so that a warp can load them.
+  int64_t count = llvm::alignToPowerOf2(tiling.keys, kWarpThreads);
+  return LoadOp::create(
+      b, RankedTensorType::get({count}, b.getF32Type()), "key_term",
+      inputs.keyTerm, ValueRange{item.batch, item.head, firstKey}, /*axis=*/2);
+}

@@ -1,0 +1,74 @@
+// A work item's tiles of Q, K and V, widened if need be, with their scales.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_OPERANDS_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_OPERANDS_H
+
+#include "Forward/QueryRows.h"
+
+namespace mlir::fa4 {
+
+/// A factor of a dot. Only codes that the MMA scales itself have `scales`.
+struct Factor {
+  Value tile, scales;
+};
+
+/// MMAs work on 32 bytes of a row at a time. Loads fill the rest with zeros.
+inline int64_t padColumns(int64_t columns, Type element) {
+  return llvm::alignToPowerOf2(columns,
+                               32 * 8 / element.getIntOrFloatBitWidth());
+}
+
+class OperandLoader {
+public:
+  /// Loads the global scales.
+  OperandLoader(ScalarBuilder &b, const AttentionInputs &inputs,
+                const Tiling &tiling, const WorkItem &item, QueryRows &rows);
+
+  /// What turns a product of loaded tiles into one of the operands, times
+  /// `scale`.
+  Value getDotScale(double scale);
+  Value getValueScale() const { return valueScale.late; }
+  /// A further factor of each row's dots, or null.
+  Value loadRowScales();
+
+  Factor loadQuery();
+  TokenRows locateKeys(Value first);
+  Factor loadKey(const TokenRows &where);
+  Factor loadValue(Value firstKey);
+  Value loadKeyTerms(Value firstKey);
+
+private:
+  /// The two factors of a global scale.
+  struct GlobalScale {
+    /// A power of two that is applied with the block scales. May be null.
+    Value early;
+    /// Applied in f32, to the product.
+    Value late;
+  };
+
+  /// Reads a tile of the operand's codes, or of its scales, from `view`.
+  using Reader =
+      function_ref<Value(StringRef anchor, RankedTensorType type, Value view)>;
+
+  bool hasRowScales() const;
+  GlobalScale loadGlobalScale(const OperandViews &operand, Value ownHead);
+  GlobalScale factorize(const OperandViews &operand, Value scale);
+
+  Factor load(StringRef name, const OperandViews &operand,
+              const GlobalScale &scale, int64_t tokens, Reader read);
+  /// `valid` may be null.
+  Factor loadKeyTile(StringRef name, const OperandViews &operand,
+                     const GlobalScale &scale, const TokenRows &where,
+                     Value valid);
+
+  ScalarBuilder &b;
+  const AttentionInputs &inputs;
+  const Tiling &tiling;
+  const WorkItem &item;
+  QueryRows &rows;
+  GlobalScale queryScale, keyScale, valueScale;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_OPERANDS_H

@@ -1,0 +1,127 @@
+#include "Forward/Scores.h"
+
+#include "Masks/TileMap.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+/// The scale that multiplies scores last. Only a positive one keeps their
+/// order, and so can wait for the softmax.
+static double getLateScale(const AttentionInputs &inputs) {
+  double scale = inputs.scale;
+  if (inputs.modifiesScores())
+    return scale;
+  return scale == 0 ? 1 : std::abs(scale);
+}
+
+Scores::Scores(ScalarBuilder &b, const AttentionInputs &inputs,
+               const Tiling &tiling, const WorkItem &item, QueryRows &queryRows,
+               OperandLoader &loader)
+    : b(b), inputs(inputs), tiling(tiling), item(item), queryRows(queryRows),
+      loader(loader), rows(findRows()),
+      mask(b, *inputs.mask, inputs.captures, rows),
+      dotScale(loader.getDotScale(inputs.keyTerm ? 1 : getLateScale(inputs))),
+      rowScales(loader.loadRowScales()) {
+  findTiles();
+  query = loader.loadQuery();
+}
+
+Rows Scores::findRows() {
+  int64_t heads = tiling.rowsPerQuery;
+  Value first = b.div(item.firstOfAll, heads);
+  Value last =
+      b.div(b.add(item.firstOfAll, tiling.rows * tiling.together - 1), heads);
+  last = b.min(last, b.sub(item.queries.count, 1));
+  return {item.batch, item.head,          heads,          first,
+          last,       item.queries.count, item.keys.count};
+}
+
+void Scores::findTiles() {
+  if (inputs.tileLists) {
+    tiles = readKeyTiles(b, inputs.tileLists, rows, item.queries,
+                         tiling.getListTiling());
+  } else if (inputs.mask->isSolved()) {
+    tiles = solveKeyTiles(b, mask, tiling.keys);
+  } else {
+    Value all = b.ceilDiv(rows.keys, tiling.keys);
+    tiles = {all, all,
+             [](ScalarBuilder &, Value position) { return position; }};
+  }
+  if (item.splits)
+    tiles = takeShare(b, tiles, item.split, item.splits);
+  tiles = addSpareTile(b, tiles, rows.keys, tiling.keys);
+  // Saying that only the last keys can be ragged spares a copy of the loop.
+  if (!inputs.mask->function)
+    tiles.masked = b.min(tiles.masked, 1);
+}
+
+Value Scores::getFactor() {
+  if (inputs.modifiesScores())
+    return b.f32(1);
+  if (inputs.keyTerm)
+    return b.f32(getLateScale(inputs));
+  if (!rowScales)
+    return dotScale;
+  return arith::MulFOp::create(
+      b, rowScales, BroadcastOp::create(b, rowScales.getType(), dotScale));
+}
+
+Value Scores::findFirstKey(Value iteration) {
+  return b.mul(tiles.at(b, iteration), tiling.keys);
+}
+
+Value Scores::modify(Value dots, Value firstKey) {
+  auto times = [&](Value x, Value y) {
+    return b.createOrFold<arith::MulFOp>(x, y);
+  };
+  Value scale = b.f32(inputs.scale);
+  Value factor = inputs.keyTerm ? scale : dotScale;
+  Value offset = b.sub(rows.keys, rows.queries);
+  auto body = [&](ArrayRef<Value> x, Value column) {
+    Point point{item.batch, x[1],   x[2], b.add(firstKey, column),
+                offset,     nullptr};
+    point.score = times(x[0], x[3] ? times(x[3], factor) : factor);
+    if (inputs.queryTerm) {
+      Value term = LoadScalarOp::create(
+          b, inputs.queryTerm, locatePerQuery(b, item, point.head, point.query),
+          b.f32(0));
+      point.score = arith::AddFOp::create(b, point.score, times(term, scale));
+    }
+    ScalarFunction function = inputs.scoreMod;
+    return function ? evaluate(b, function, function.getResult(), point,
+                               inputs.captures)
+                    : point.score;
+  };
+  return buildMap(
+      b, getTileType(dots).getShape(),
+      {dots, queryRows.getHeads(), queryRows.countQueries(b.i32(0)), rowScales},
+      body);
+}
+
+Value Scores::compute(Value iteration, Value firstKey) {
+  auto type = RankedTensorType::get({tiling.rows, tiling.keys}, b.getF32Type());
+  TokenRows where = loader.locateKeys(firstKey);
+  Factor key = loader.loadKey(where);
+  SmallVector<Value> scales;
+  if (key.scales)
+    scales = {query.scales, key.scales};
+  Value scores = DotOp::create(b, type, "qk", query.tile, key.tile,
+                               /*transposed=*/true, /*acc=*/Value(), scales);
+  if (inputs.keyTerm)
+    scores = AddColumnsOp::create(b, "add_term", scores, dotScale,
+                                  loader.loadKeyTerms(firstKey));
+  if (inputs.modifiesScores())
+    scores = modify(scores, firstKey);
+  else if (!(inputs.scale > 0))
+    scores = arith::MulFOp::create(
+        b, scores,
+        BroadcastOp::create(b, type, b.f32(inputs.scale < 0 ? -1 : 0)));
+  if (!where.missing.empty())
+    scores = HidePiecesOp::create(b, scores, where.missing);
+
+  Value heads = queryRows.getHeads(),
+        queries = queryRows.countQueries(b.i32(0));
+  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys);
+  return MaskOp::create(b, scores, keep, b.sub(tiles.masked, iteration));
+}

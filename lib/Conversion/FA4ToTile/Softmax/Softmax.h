@@ -1,0 +1,66 @@
+// The online softmax, over one tile of scores at a time.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_SOFTMAX_SOFTMAX_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_SOFTMAX_SOFTMAX_H
+
+#include "fa4/Dialect/Tile/IR/Tile.h"
+#include "fa4/Support/ScalarBuilder.h"
+
+namespace mlir::fa4 {
+
+/// `exp(x - max)` of row vectors. It is 1 where they are equal, even if they
+/// are infinite.
+Value weighAgainst(ScalarBuilder &b, Value x, Value max);
+
+class OnlineSoftmax {
+public:
+  /// A logit is a score times `factor`, a positive scalar or row vector. The
+  /// weights of `update` suit the range of the type `weights`.
+  OnlineSoftmax(ScalarBuilder &b, int64_t rows, Value factor, Type weights);
+
+  /// What one tile hands to the next.
+  struct State {
+    /// The score that each row's weights are relative to.
+    Value max;
+    /// Partial row sums of the weights.
+    Value sums;
+  };
+  State begin();
+
+  struct Step {
+    State next;
+    /// The tile's weights, and the factor by which each row's earlier ones
+    /// have shrunk.
+    Value weights, decay;
+  };
+  Step update(const State &old, Value scores);
+
+  /// A row's LSE is `max + log(total)`. The two stay apart, since a logit may
+  /// be so large that adding a logarithm changes nothing.
+  struct Result {
+    Value max, total;
+    /// What takes the weights of `update` to the terms of `total`.
+    Value decay;
+  };
+  Result finish(const State &state);
+  /// `sinks` has one more logit for each row.
+  Result addSinks(const Result &own, Value sinks);
+
+  Value getLse(const Result &result);
+
+private:
+  Value splat(double value);
+
+  ScalarBuilder &b;
+  RankedTensorType rowsType;
+  /// The weights are this power of two too large.
+  int boost;
+  /// How far the maximum may lag, in powers of two. Null if there is no limit.
+  FloatAttr headroom;
+  /// Row vectors that take scores to logits, and to powers of two.
+  Value toLogit, toLog2;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_SOFTMAX_SOFTMAX_H

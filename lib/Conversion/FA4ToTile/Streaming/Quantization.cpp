@@ -1,0 +1,207 @@
+// The kernels of `fa4.quantize` and of an `fa4.dequantize` that stands alone.
+
+#include "Streaming/Streaming.h"
+#include "Streaming/ValidTokens.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+
+/// A whole number of blocks in every format, and of 16 bytes of codes.
+constexpr int64_t kRunColumns = kQuantizedDimMultiple;
+
+/// The search for the largest magnitude ends in an atomic for each warp, so its
+/// threads take several runs each.
+constexpr int64_t kSearchRows = 2 * Runs::kThreads;
+
+static int64_t countRuns(Type values) {
+  return cast<ShapedType>(values).getShape().back() / kRunColumns;
+}
+
+static bool isPerHead(Value globalScale) {
+  return tile::getTileType(globalScale).getRank() != 0;
+}
+
+/// The sizes of the global scale.
+static SmallVector<Size> getGroups(Value globalScale, ArrayRef<Size> outer) {
+  if (!isPerHead(globalScale))
+    return {};
+  return {outer[AttentionOp::kBatchAxis], outer[AttentionOp::kHeadAxis]};
+}
+
+namespace {
+/// What both kernels of a quantize op start with.
+class SourceReader {
+public:
+  SourceReader(QuantizeOp op, Launch &launch)
+      : op(op), launch(launch),
+        outer(launch.host.getOuterSizes(op.getSource(), "the source")),
+        groups(getGroups(op.getGlobalScale(), outer)),
+        source(launch.addInput(op.getSource())),
+        offset(launch.addInput(op.getOffset())),
+        valid(launch, op.getLengths(), op.getCuSeqlens(), outer) {
+    if (!offset)
+      return;
+    Size sizes[] = {outer.front(), outer.back()};
+    int64_t rank = tile::getTileType(op.getOffset()).getRank();
+    launch.host.require(op.getOffset(), "the offset",
+                        ArrayRef(sizes).take_back(rank - 1));
+  }
+
+  Runs divide(int64_t rows) {
+    return Runs(launch,
+                {outer, countRuns(op.getSource().getType()),
+                 isPerHead(op.getGlobalScale())},
+                Runs::getOuterExtents(launch.b, source), rows);
+  }
+
+  /// The source less the offset. Rows out of range or in no sequence are zeros.
+  Value read(Runs &runs) {
+    ScalarBuilder &b = launch.b;
+    SmallVector<Value> at = runs.indices;
+    if (valid)
+      at.back() = runs.keepIf(valid.contains(runs), at.back());
+    Value values = runs.gatherValues("source", source, kRunColumns, at);
+    if (!offset)
+      return values;
+    // Such rows miss the offset too, by a run that does not exist.
+    for (int64_t axis : llvm::seq<int64_t>(at.size() - 2)) {
+      Value extent = runs.splat(tile::ExtentOp::create(b, source, axis));
+      at.back() = runs.keepIf(b.below(at[axis], extent), at.back());
+    }
+    return arith::SubFOp::create(
+        b, values,
+        runs.gatherValues("offset", offset, kRunColumns,
+                          {at[0], at.end()[-2], at.back()}));
+  }
+
+  QuantizeOp op;
+  Launch &launch;
+  SmallVector<Size> outer, groups;
+  Value source, offset;
+  ValidTokens valid;
+};
+} // namespace
+
+/// The largest finite magnitude of each group.
+static Value findLargest(QuantizeOp op, SymbolTable &kernels) {
+  Launch launch(op, "amax", kernels);
+  SourceReader reader(op, launch);
+  Value largest = launch.addOutput(op.getGlobalScale().getType(),
+                                   "the global scale", reader.groups);
+  Runs runs = reader.divide(kSearchRows);
+  ScalarBuilder &b = launch.b;
+  Value values = reader.read(runs);
+  // Infinity becomes NaN, which a maximum ignores.
+  Value magnitudes = math::FmaOp::create(
+      b, values, runs.splat(b.f32(0), values), math::AbsFOp::create(b, values));
+  Value zeros = runs.splat(b.f32(0));
+  Value maxima = tile::ReduceOp::create(b, zeros.getType(), nullptr,
+                                        tile::ReduceKind::Max, magnitudes);
+  tile::StoreMaxOp::create(b, "largest",
+                           arith::MaxNumFOp::create(b, maxima, zeros), largest,
+                           runs.group);
+  host::LaunchOp launched = runs.finish();
+  launched.setCleared(true);
+  return launched.getResult(0);
+}
+
+static Value scaleForRange(ScalarBuilder &b, Value largest, float range) {
+  Value scale = arith::DivFOp::create(b, largest, b.f32(range));
+  Value isZero =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale, b.f32(0));
+  return arith::SelectOp::create(b, isZero, b.f32(1), scale);
+}
+
+static LogicalResult verifyLastAxis(Operation *op, Type values) {
+  int64_t dim = cast<ShapedType>(values).getShape().back();
+  if (dim == 0 || dim % kRunColumns != 0)
+    return op->emitOpError("can be compiled only for a last axis that is a "
+                           "positive multiple of ")
+           << kRunColumns << ", but got " << dim << "; that holds for "
+           << kFormatNames;
+  return success();
+}
+
+LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
+  if (failed(verifyLastAxis(op, op.getSource().getType())))
+    return failure();
+  float range = op.getGivenScale() ? 0 : getInfo(op.getFormat()).range;
+  Value known = range != 0 ? findLargest(op, kernels) : op.getGivenScale();
+
+  Launch launch(op, "quantize", kernels);
+  SourceReader reader(op, launch);
+  if (op.getGivenScale())
+    launch.host.require(known, "the global scale", reader.groups);
+  Value knownView = launch.addInput(known);
+  Value codes =
+      launch.addOutput(op.getCodes().getType(), "the codes", reader.outer);
+  Value scales = op.getScales() ? launch.addOutput(op.getScales().getType(),
+                                                   "the scales", reader.outer)
+                                : nullptr;
+  Value globalView = launch.addOutput(op.getGlobalScale().getType(),
+                                      "the global scale", reader.groups);
+
+  int64_t rows = Runs::kThreads, count = countRuns(op.getSource().getType());
+  Runs runs = reader.divide(rows);
+  ScalarBuilder &b = launch.b;
+  Value global =
+      known ? tile::LoadScalarOp::create(b, knownView, runs.group) : b.f32(1);
+  if (range != 0)
+    global = scaleForRange(b, global, range);
+  tile::StoreScalarOp::create(b, global, globalView, runs.group,
+                              b.equal(runs.first, 0));
+  auto rounded = tile::QuantizeOp::create(
+      b, runs.getRunType(codes, count),
+      scales ? runs.getRunType(scales, count) : nullptr, "quantize",
+      reader.read(runs), global);
+  runs.scatter("codes", rounded.getCodes(), codes, runs.indices);
+  if (scales)
+    runs.scatter("scales", rounded.getScales(), scales, runs.indices,
+                 /*aligned=*/false);
+  op->replaceAllUsesWith(runs.finish(op.getOffset() ? 96 : 64));
+  op.erase();
+  return success();
+}
+
+LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
+  if (failed(verifyLastAxis(op, op.getType())))
+    return failure();
+  Launch launch(op, "dequantize", kernels);
+  SmallVector<Size> outer =
+      launch.host.getOuterSizes(op.getCodes(), "the codes");
+  if (op.getScales())
+    launch.host.require(op.getScales(), "the scales", outer);
+  launch.host.require(op.getGlobalScale(), "the global scale",
+                      getGroups(op.getGlobalScale(), outer));
+  Value codes = launch.addInput(op.getCodes());
+  Value scales = launch.addInput(op.getScales());
+  Value global = launch.addInput(op.getGlobalScale());
+  Value result = launch.addOutput(op.getType(), "the result", outer);
+
+  ScalarBuilder &b = launch.b;
+  int64_t rows = Runs::kThreads, count = countRuns(op.getType());
+  Runs runs(launch, {outer, count, isPerHead(op.getGlobalScale())},
+            Runs::getOuterExtents(b, codes), rows);
+  auto gather = [&](StringRef anchor, Value view) {
+    return runs.gather(anchor, view, runs.getRunType(view, count).getDimSize(1),
+                       runs.indices, /*aligned=*/view == codes);
+  };
+  RankedTensorType type = runs.getRunType(result, count);
+  Value codeTile = gather("codes", codes);
+  Value scaleTile = scales ? gather("scales", scales) : nullptr;
+  if (op.isInterleaved())
+    scaleTile.getDefiningOp<tile::GatherOp>().setInterleaved(true);
+  Value values =
+      tile::DequantizeOp::create(b, type.clone(b.getF32Type()), "dequantize",
+                                 codeTile, scaleTile, /*factor=*/nullptr);
+  values = arith::MulFOp::create(
+      b, values,
+      runs.splat(tile::LoadScalarOp::create(b, global, runs.group), values));
+  if (!type.getElementType().isF32())
+    values = tile::ConvertOp::create(b, type, nullptr, values);
+  runs.scatter("result", values, result, runs.indices);
+  op->replaceAllUsesWith(runs.finish(64));
+  op.erase();
+  return success();
+}

@@ -1,0 +1,1 @@
+fa4_add_library(FA4ToWork LINK_LIBS FA4Sizes FA4Transforms FA4WorkDialect)

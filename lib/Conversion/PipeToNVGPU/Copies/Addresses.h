@@ -1,0 +1,122 @@
+// Where a tile, and each thread's rows of it, lie in a view.
+
+#ifndef FA4_LIB_CONVERSION_PIPETONVGPU_COPIES_ADDRESSES_H
+#define FA4_LIB_CONVERSION_PIPETONVGPU_COPIES_ADDRESSES_H
+
+#include "Emitter/Emitter.h"
+
+namespace mlir::fa4::pipe {
+
+Value offsetBy(Emitter &e, Value pointer, LLVM::GEPArg bytes);
+
+/// `index` steps along one axis, as an i64.
+Value getByteOffset(Emitter &e, Value view, size_t axis, Value index);
+
+/// With `aligned`, the host refuses a view whose rows are not.
+Value getAddress(Emitter &e, Value view, ArrayRef<Value> indices,
+                 bool aligned = false);
+
+/// Whether `indices`, which are for the first axes, are all within the view.
+Value isInView(Emitter &e, Value view, ArrayRef<Value> indices);
+
+/// Limits on indices, with one comparison for each index however many it has.
+class Bounds {
+public:
+  void requireBelow(Emitter &e, Value index, Value limit);
+  Value check(Emitter &e) const;
+
+private:
+  /// Pairs of an index and its least limit.
+  SmallVector<std::pair<Value, Value>> limits;
+};
+
+/// The lowered operands of a load, a store or a copy.
+struct Window {
+  template <typename Op>
+  Window(Emitter &e, Op op, RankedTensorType tile)
+      : view(op.getView()), indices(e.scalars(op.getIndices())),
+        pieces(e.scalars(op.getPieces())),
+        valid(op.getValid() ? e.scalar(op.getValid()) : nullptr),
+        axis(static_cast<int64_t>(op.getAxis())),
+        pieceRows(tile.getDimSize(0) / tile::countPieces(op)) {}
+
+  /// The first or second half of the rows of one piece, as a tile of its own.
+  Window getHalf(Emitter &e, int64_t piece, ScalarBuilder::Int half) const;
+
+  int64_t countPieces() const {
+    return 1 + static_cast<int64_t>(pieces.size()) / 2;
+  }
+  /// The indices of a piece's first element.
+  Registers getStart(Emitter &e, ScalarBuilder::Int piece) const;
+  /// How many of a piece's rows are valid and in the view. One that starts
+  /// outside the view has none.
+  Value countRows(Emitter &e, int64_t piece) const;
+  /// `RowAccess::inWhole` needs these bounds, and a stride below 2^32.
+  void requireWhole(Emitter &e, Bounds &bounds) const;
+  Value hasShortStride(Emitter &e) const;
+  /// The low word of the bytes from row to row, and what they are if the view
+  /// has no gaps.
+  Value getRowStride(Emitter &e) const;
+  std::optional<int64_t> getDenseRowStride() const;
+
+  Value view;
+  Registers indices, pieces;
+  /// May be null.
+  Value valid;
+  int64_t axis, pieceRows;
+};
+
+/// What an op says of its view.
+struct Arrangement {
+  bool isAligned, isInterleaved;
+};
+
+/// Where one row of a fragment lies in a view.
+class RowAccess {
+public:
+  /// For a load or a store.
+  static RowAccess along(Emitter &e, const Window &window,
+                         const Fragment &fragment, int64_t row,
+                         Arrangement arrangement);
+  /// The same for each row, with less arithmetic and no checks.
+  static std::vector<RowAccess> inWhole(Emitter &e, const Window &window,
+                                        const Fragment &fragment,
+                                        Arrangement arrangement, Value stride);
+  /// For a gather or a scatter.
+  static RowAccess indexed(Emitter &e, Value view, ValueRange indices,
+                           const Fragment &fragment, int64_t row,
+                           Arrangement arrangement);
+
+  /// Whether each group of columns is aligned to its size, in every row of the
+  /// view.
+  Value isEveryGroupAligned();
+
+  Value getPointer(int64_t column);
+  Value isColumnInRange(int64_t column);
+
+  Value inRange;
+  /// How many elements one instruction can move, given the alignment.
+  int64_t group = 1;
+  bool isAligned = false;
+
+private:
+  RowAccess(Emitter &e, Value view, const Fragment &fragment,
+            Arrangement arrangement);
+
+  /// Adds the thread's own first column to the tile's, the last of `indices`.
+  void findColumns(Registers &indices);
+  /// Leaves to `getPointer` the indices that interleaving mixes.
+  void deferInterleaved(Registers &indices, Value row);
+
+  Emitter &e;
+  Value view;
+  const Fragment &fragment;
+  Arrangement arrangement;
+  int64_t bytes;
+  bool columnsFit = true;
+  Value pointer, startColumn, firstColumn, token;
+};
+
+} // namespace mlir::fa4::pipe
+
+#endif // FA4_LIB_CONVERSION_PIPETONVGPU_COPIES_ADDRESSES_H

@@ -1,0 +1,249 @@
+#include "RoleOps.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::pipe;
+using namespace mlir::fa4::tile;
+
+Value RoleOps::getInRegisters(Value value) {
+  IRMapping recomputed;
+  return getInRegisters(value, recomputed);
+}
+
+/// What is `recomputed` lasts for one use, so that it holds no registers
+/// between steps.
+Value RoleOps::getInRegisters(Value value, IRMapping &recomputed) {
+  if (!isTile(value) || state.mapping.contains(value))
+    return state.mapping.lookupOrDefault(value);
+  if (!recomputed.contains(value)) {
+    Operation *op = value.getDefiningOp();
+    for (Value operand : op->getOperands())
+      recomputed.map(operand, getInRegisters(operand, recomputed));
+    b.clone(*op, recomputed);
+  }
+  return recomputed.lookup(value);
+}
+
+void RoleOps::build(Operation *op) {
+  b.setLoc(op->getLoc());
+  // What needs no channel comes first, to be done by the time the wait ends.
+  IRMapping operands;
+  for (OpOperand &use : op->getOpOperands())
+    if (!state.plan.lookup(use) && !state.plan.isInPlace(use))
+      operands.map(use.get(), getInRegisters(use.get()));
+  for (OpOperand &use : op->getOpOperands()) {
+    channels.receive(use);
+    if (Edge *edge = state.plan.lookup(use))
+      operands.map(use.get(), channels.readsSlotItself(use)
+                                  ? channels.getSlot(*edge)
+                                  : state.mapping.lookup(use.get()));
+  }
+
+  if (isa<LoadOp, GatherOp>(op) && state.placement.fillsSlot(op))
+    copyIn(op, operands);
+  else if (state.role.isIssuer())
+    issue(op, operands);
+  else if (auto transposition = dyn_cast<tile::TransposeOp>(op))
+    transpose(transposition, operands.lookup(op->getOperand(0)));
+  else if (Accumulator *accumulator = state.plan.findAccumulator(op))
+    updateInPlace(*accumulator, operands);
+  else
+    compute(op, operands);
+  channels.releaseSlotsReadBy(op);
+}
+
+static SmallVector<Value> lookUp(const IRMapping &operands, ValueRange values) {
+  return llvm::map_to_vector(values,
+                             [&](Value v) { return operands.lookup(v); });
+}
+
+/// Builds a copy between `slot` and the place that `access` names.
+template <typename CopyOp, typename AccessOp, typename Last>
+static void buildCopy(ScalarBuilder &b, Value slot, AccessOp access,
+                      const IRMapping &operands, Last last) {
+  CopyOp::create(b, slot, access.getView(),
+                 lookUp(operands, access.getIndices()),
+                 lookUp(operands, access.getPieces()),
+                 operands.lookupOrNull(Value(access.getValid())),
+                 access.getAxis(), access.getEvictAttr(), last);
+}
+
+void RoleOps::copyIn(Operation *op, const IRMapping &operands) {
+  channels.send(op->getResult(0), Agent::Copy, [&](Value slot) {
+    if (auto gather = dyn_cast<GatherOp>(op))
+      GatherInOp::create(b, slot, gather.getView(),
+                         lookUp(operands, gather.getIndices()));
+    else
+      buildCopy<CopyInOp>(b, slot, cast<LoadOp>(op), operands,
+                          /*last=*/Value());
+  });
+}
+
+/// The columns that a dot takes: a subview of a slot, or a slice of registers.
+Value RoleOps::getFactor(DotOp dot, OpOperand &factor,
+                         const IRMapping &operands) {
+  Value whole = operands.lookup(factor.get());
+  ArrayRef<int64_t> columns = dot.getColumns(factor);
+  if (columns.empty())
+    return whole;
+  RankedTensorType type = dot.getFactorType(factor);
+  if (isTile(whole))
+    return SliceOp::create(b, type, whole, columns[0]);
+  return SubviewOp::create(b, b.getType<SlotType>(type, Space::Shared), whole,
+                           columns[0]);
+}
+
+void RoleOps::issue(Operation *op, const IRMapping &operands) {
+  if (auto store = dyn_cast<StoreOp>(op))
+    return buildCopy<CopyOutOp>(b, operands.lookup(Value(store.getValue())),
+                                store, operands, store.getAccumulates());
+  auto dot = cast<DotOp>(op);
+  Accumulator *accumulator = state.plan.findAccumulator(dot);
+  auto multiplyInto = [&](Value slot) {
+    Value lhs = getFactor(dot, dot.getLhsMutable(), operands);
+    Value rhs = getFactor(dot, dot.getRhsMutable(), operands);
+    MmaOp::create(b, lhs, rhs, dot.getTransposed(), slot,
+                  accumulator ? state.isLaterIteration : b.i1(false),
+                  lookUp(operands, dot.getScales()), /*staging=*/nullptr,
+                  dot.getLhsTransposed(), /*paired=*/false,
+                  /*contracts=*/nullptr);
+  };
+  if (accumulator && !accumulator->update)
+    return multiplyInto(channels.getSlot(*accumulator->edge));
+  channels.send(dot, Agent::Mma, multiplyInto);
+}
+
+Value RoleOps::anyFactorIsNotOne(Value factors) {
+  Value ones = BroadcastOp::create(b, factors.getType(), b.f32(1.0));
+  return AnyOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, factors, ones));
+}
+
+void RoleOps::enterIf(Value condition) {
+  b.setInsertionPoint(scf::IfOp::create(b, condition).thenYield());
+}
+
+/// Scales what the previous iteration left. The first one has nothing.
+void RoleOps::updateInPlace(Accumulator &accumulator,
+                            const IRMapping &operands) {
+  OpBuilder::InsertionGuard guard(b);
+  ScaleRowsOp update = accumulator.update;
+  Value factors = operands.lookup(Value(update.getFactors()));
+  enterIf(state.isLaterIteration);
+  Value slot =
+      SlotOp::create(b, accumulator.edge->channel, state.previousTicket);
+  WaitOp::create(b, slot);
+  b.setInsertionPoint(ReleaseOp::create(b, slot, Agent::Threads));
+  if (update.getMostlyOnes())
+    enterIf(anyFactorIsNotOne(factors));
+  Value old = ReadOp::create(b, update.getType(), slot);
+  WriteOp::create(b, ScaleRowsOp::create(b, nullptr, old, factors), slot);
+}
+
+Value RoleOps::scaleIfNeeded(Value source, Value factors) {
+  auto branch =
+      scf::IfOp::create(b, source.getType(), anyFactorIsNotOne(factors),
+                        /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(b, ScaleRowsOp::create(b, nullptr, source, factors,
+                                              b.getUnitAttr(), nullptr)
+                              .getResult());
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, source);
+  return branch.getResult(0);
+}
+
+/// Moves to the start of `block` the ops behind `copy`, which stands for
+/// `original`, that nothing else needs.
+static void sinkInto(Block *block, Value original, Value copy) {
+  Operation *op = original.getDefiningOp(), *own = copy.getDefiningOp();
+  if (!isTile(original) || !original.hasOneUse() || !op || !own ||
+      !(isa<MapOp>(op) || op->hasTrait<OpTrait::Elementwise>()) ||
+      own->getName() != op->getName() || !own->hasOneUse() ||
+      own->getBlock() != block->getParentOp()->getBlock())
+    return;
+  own->moveBefore(block, block->begin());
+  for (auto [x, y] : llvm::zip(op->getOperands(), own->getOperands()))
+    sinkInto(block, x, y);
+}
+
+/// A choice by a scalar becomes a branch, which spares the work that only its
+/// first tile needs.
+Value RoleOps::branchOn(arith::SelectOp select, const IRMapping &operands) {
+  auto branch = scf::IfOp::create(b, select.getType(),
+                                  operands.lookup(select.getCondition()),
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, operands.lookup(select.getFalseValue()));
+  b.setInsertionPointToStart(branch.thenBlock());
+  Value chosen = operands.lookup(select.getTrueValue());
+  scf::YieldOp::create(b, chosen);
+  sinkInto(branch.thenBlock(), select.getTrueValue(), chosen);
+  return branch.getResult(0);
+}
+
+Value RoleOps::multiply(DotOp dot, const IRMapping &operands) {
+  Value lhs = getFactor(dot, dot.getLhsMutable(), operands);
+  Value rhs = getFactor(dot, dot.getRhsMutable(), operands);
+  Value acc = operands.lookupOrNull(Value(dot.getAcc()));
+  if (!state.placement.isPerWarp()) {
+    if (dot.getAnchorAttr() == takesTurn)
+      TakeTurnOp::create(b);
+    return RegisterMmaOp::create(b, dot.getType(), lhs, rhs,
+                                 dot.getTransposed(), acc,
+                                 /*async=*/false, dot.getLhsTransposed());
+  }
+  // Widening joins the product, so that no widened tile is ever held.
+  Value scales, factor;
+  if (auto widen = rhs.getDefiningOp<DequantizeOp>()) {
+    rhs = widen.getCodes();
+    scales = widen.getScales();
+    factor = widen.getFactor();
+  }
+  return WarpMmaOp::create(b, dot.getType(), lhs, rhs, scales, factor,
+                           dot.getTransposed(), acc);
+}
+
+void RoleOps::transpose(tile::TransposeOp op, Value source) {
+  channels.send(op, Agent::Threads, [&](Value slot) {
+    if (isFp8Transpose(op))
+      pipe::TransposeOp::create(b, source, slot);
+    else
+      WriteTransposedOp::create(b, source, slot);
+  });
+}
+
+void RoleOps::compute(Operation *op, IRMapping &operands) {
+  auto get = [&](Value value) {
+    return value ? operands.lookup(value) : value;
+  };
+  auto scale = dyn_cast<ScaleRowsOp>(op);
+  if (auto add = dyn_cast<AddColumnsOp>(op)) {
+    Value terms = get(add.getTerms());
+    if (!isTile(terms))
+      terms = ReadAcrossOp::create(b, add.getType(), terms);
+    Value factor = BroadcastOp::create(b, add.getType(), get(add.getFactor()));
+    state.mapping.map(
+        add.getResult(),
+        math::FmaOp::create(b, get(add.getSource()), factor, terms));
+  } else if (auto dot = dyn_cast<DotOp>(op)) {
+    state.mapping.map(dot.getResult(), multiply(dot, operands));
+  } else if (auto select = dyn_cast<arith::SelectOp>(op);
+             select && !isTile(select.getCondition())) {
+    state.mapping.map(select.getResult(), branchOn(select, operands));
+  } else if (scale && scale.getMostlyOnes()) {
+    state.mapping.map(
+        scale.getResult(),
+        scaleIfNeeded(get(scale.getSource()), get(scale.getFactors())));
+  } else {
+    state.mapping.map(op->getResults(), b.clone(*op, operands)->getResults());
+  }
+  for (Value result : op->getResults())
+    channels.send(result, Agent::Threads, [&](Value slot) {
+      WriteOp::create(b, state.mapping.lookup(result), slot);
+    });
+}

@@ -1,0 +1,1 @@
+fa4_add_library(FA4Analysis LINK_LIBS FA4Dialect MLIRArithUtils MLIRMathDialect)

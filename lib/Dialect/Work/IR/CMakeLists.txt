@@ -1,0 +1,1 @@
+fa4_add_library(FA4WorkDialect LINK_LIBS FA4Analysis FA4Dialect FA4TileDialect)

@@ -1,0 +1,2 @@
+fa4_add_library(FA4WorkTransforms
+  LINK_LIBS FA4Schedules FA4Sizes FA4TileTransforms FA4WorkDialect)

@@ -1,0 +1,73 @@
+#include "fa4/Schedules/ScheduleSelector.h"
+
+#include "fa4/Dialect/Tile/Transforms/Kinds.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+FailureOr<ScheduleSelector> ScheduleSelector::create(Location loc,
+                                                     StringRef chip,
+                                                     StringRef tuningTable,
+                                                     bool listChoices) {
+  ScheduleSelector selector;
+  selector.chip = lookupChip(chip, [&] { return emitError(loc); });
+  if (!selector.chip)
+    return failure();
+  FailureOr<TuningTable> tuning = TuningTable::load(tuningTable, loc);
+  if (failed(tuning))
+    return failure();
+  selector.tuning = std::move(*tuning);
+  selector.tuning.listsChoices = listChoices;
+  return selector;
+}
+
+const Mma &ScheduleSelector::getUsualMma(MLIRContext *context,
+                                         const Kernel &kernel) const {
+  EntryAttr last =
+      ScheduleTable(context, kernel.name, *chip).getEntries().back();
+  return getMma(Schedule(last.getSchedule()), "qk", *chip);
+}
+
+/// The entry that the op's amendment names, or else the first that matches.
+static EntryAttr pick(Operation *op, const ScheduleTable &table,
+                      ScheduleAttr amendment, const AttentionProblem &problem) {
+  if (!amendment || !amendment.getName())
+    return table.match(problem);
+  EntryAttr entry = table.find(amendment.getName());
+  if (!entry) {
+    InFlightDiagnostic diag =
+        emitError(op->getLoc(), "there is no schedule named ");
+    diag << amendment.getName() << "; this kernel has ";
+    llvm::interleaveComma(table.getEntries(), diag, [&](EntryAttr other) {
+      diag << other.getSchedule().getName().getValue();
+    });
+  }
+  return entry;
+}
+
+FailureOr<Schedule>
+ScheduleSelector::select(Operation *op, const Kernel &kernel,
+                         const AttentionProblem &problem) const {
+  ScheduleTable table(op->getContext(), kernel.name, *chip);
+  if (kernel.attribute.empty())
+    return table.complete(table.match(problem), problem);
+
+  Attribute given = op->getAttr(kernel.attribute);
+  auto amendment = dyn_cast_if_present<ScheduleAttr>(given);
+  if (given && !amendment)
+    return emitError(op->getLoc(), "expected a #fa4_tile.schedule in '")
+           << kernel.attribute << "', got " << given;
+  EntryAttr entry = pick(op, table, amendment, problem);
+  if (!entry)
+    return failure();
+  Schedule schedule = table.complete(entry, problem);
+  if (failed(tuning.amend(op, kernel.name, *chip, problem, schedule)))
+    return failure();
+  schedule.amend(amendment);
+  for (StringAttr name : schedule.getAnchors())
+    if (!isKnownAnchor(name))
+      return emitError(op->getLoc(), "the schedule names ")
+             << name << ", which is no anchor of any kernel";
+  return schedule;
+}

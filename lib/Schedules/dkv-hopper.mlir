@@ -1,0 +1,46 @@
+// dK and dV on Hopper, with dQ unless another kernel has that.
+//
+// Each warpgroup owns 64 keys; `keys` counts the queries of a tile. P is
+// computed under dP, and dQ leaves for its copy under dK.
+
+#compute = ["qk", "dp", "add_center", "add_lse", "add_delta", "p", "ds", "dv", "dq", "dk", "dq_scaled",
+            "dv_out", "dk_scaled", "dk_out"]
+#store = ["add_dq", "store_dv", "store_dk"]
+#loader = #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = ["k", "v", "q", "do"]>
+#storer = #fa4_tile.role<name = "store", warps = 1, registers = 24, copy = tma, steps = #store>
+#lse = #fa4_tile.role<name = "fetch_lse", warps = 1, registers = 24, copy = direct, steps = ["lse", "center"]>
+#delta = #fa4_tile.role<name = "fetch_delta", warps = 1, registers = 24, copy = direct, steps = ["delta"]>
+#roles = [#fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #compute>, #loader, #storer, #lse, #delta]
+// S and dP take all of shared memory's bandwidth, so the LSE is read before them.
+#holding = [#fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #compute, holds = ["lse"]>,
+            #loader, #storer, #lse, #delta]
+// Ragged copies take more arithmetic to find.
+#ragged = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #compute>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["k", "v", "q", "do"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = #store>,
+  #fa4_tile.role<name = "fetch_lse", warps = 1, registers = 40, copy = direct, steps = ["lse", "center"]>,
+  #fa4_tile.role<name = "fetch_delta", warps = 1, registers = 40, copy = direct, steps = ["delta"]>]
+#rings = [
+  #fa4_tile.ring<members = ["k", "dk_out"], depth = 1, in_place = true>,
+  #fa4_tile.ring<members = ["v", "dv_out"], depth = 1, in_place = true>,
+  #fa4_tile.ring<members = ["q"], depth = 2>,
+  #fa4_tile.ring<members = ["do"], depth = 2>,
+  #fa4_tile.ring<members = ["ds"], depth = 2>,
+  #fa4_tile.ring<members = ["dq_scaled"], depth = 2>,
+  #fa4_tile.ring<members = ["lse"], depth = 2>,
+  #fa4_tile.ring<members = ["delta"], depth = 2>]
+
+module attributes {
+  fa4_tile.entries = [
+  #fa4_tile.entry<ragged = true, dim = 64, dim_v = 64, schedule = <name = "ragged_64",
+      rows = 128, keys = 128, persistent = false, roles = #ragged, rings = #rings>>,
+  #fa4_tile.entry<dim = 64, dim_v = 64, schedule = <name = "general_64",
+      rows = 128, keys = 128, persistent = false, roles = #roles, rings = #rings>>,
+  #fa4_tile.entry<ragged = true, schedule = <name = "ragged",
+      rows = 128, keys = 64, persistent = false, roles = #ragged, rings = #rings>>,
+  #fa4_tile.entry<plain = true, schedule = <name = "plain",
+      rows = 128, keys = 64, persistent = true, dynamic = true, roles = #holding, rings = #rings>>,
+  #fa4_tile.entry<schedule = <name = "general",
+      rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>
+]} {}

@@ -1,0 +1,174 @@
+// Forward attention on Hopper.
+//
+// Each warpgroup of the compute role owns 64 queries. In 16 bits this is the
+// schedule of FlashAttention-3: a warpgroup issues QK for one key tile and PV
+// for the tile before, then does the softmax while PV runs. Warpgroups take
+// turns to issue, so one's softmax also hides under another's products.
+
+#epilogue = ["total", "normalize", "o", "store_direct", "query_term", "lse", "store_total"]
+#overlapped = ["qk", "pv", "add_term", "max", "sum", "rescale", "p", #epilogue]
+#in_order = ["qk", "add_term", "max", "rescale", "sum", "p", "pv", #epilogue]
+#fp8_order = ["qk", "add_term", "partial_max", "max", "p", "pv", "sum", "rescale", #epilogue]
+#loads = ["q", "k_codes", "k", "v_codes", "v"]
+
+#load = #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = #loads, lagging = ["v"]>
+#store = #fa4_tile.role<name = "store", warps = 1, registers = 24, copy = tma, steps = ["store"]>
+#fetch = #fa4_tile.role<name = "fetch", warps = 1, registers = 24, copy = direct, steps = ["key_term"]>
+#two_groups = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #load, #store, #fetch]
+// With Q in registers, QK reads less shared memory and the next Q comes early.
+#two_groups_holding = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true, holds = ["q"]>,
+  #load, #store, #fetch]
+// The addresses of pages and of varlen tokens take more registers to compute.
+#two_groups_ragged = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = #loads, lagging = ["v"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = ["store"]>,
+  #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = direct, steps = ["key_term"]>]
+#store32 = #fa4_tile.role<name = "store", warps = 1, registers = 32, copy = tma, steps = ["store"]>
+#three_groups = [
+  #fa4_tile.role<name = "compute", warps = 12, registers = 160, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 32, copy = tma, steps = #loads, lagging = ["v"]>,
+  #store32]
+
+// An FP8 PV needs V transposed, and a second accumulator that takes the place
+// of S. So each warpgroup runs in order, and a third hides their waits. Taking
+// turns keeps the three out of step.
+#fp8_compute = #fa4_tile.role<name = "compute", warps = 12, registers = 160, mma = wgmma, steps = #fp8_order,
+                              ping_pong = true, turn = ["qk", "partial_max"]>
+#fp8_load = #fa4_tile.role<name = "load", warps = 1, registers = 32, copy = tma, steps = #loads>
+#fp8 = [
+  #fp8_compute, #fp8_load, #store32,
+  #fa4_tile.role<name = "turn", warps = 2, registers = 32, steps = ["v_turned"]>]
+#fp8_with_terms = [
+  #fp8_compute, #fp8_load, #store32,
+  #fa4_tile.role<name = "turn", warps = 1, registers = 32, steps = ["v_turned"], computes = true>,
+  #fa4_tile.role<name = "fetch", warps = 1, registers = 32, copy = direct, steps = ["key_term"]>]
+
+// The widening role has a thread for each key, and fetches scales one tile
+// ahead of their use.
+#widen_lag = ["k_wide", "v_wide", "v_turned"]
+#widen = ["q_scales", "q_codes", "q_wide", "key_term", "k_scales", "v_scales", #widen_lag]
+// Widening is the limit, so three warpgroups share each widened tile. That
+// leaves one warp for all the copies.
+#widening96 = [
+  #fa4_tile.role<name = "compute", warps = 12, registers = 152, mma = wgmma, steps = #in_order>,
+  #fa4_tile.role<name = "widen", warps = 3, registers = 56, copy = direct, steps = #widen, lagging = #widen_lag>,
+  #fa4_tile.role<name = "copy", warps = 1, registers = 56, copy = tma, steps = [#loads, "store"]>]
+#fp8_pv = #fa4_tile.role<name = "compute", warps = 8, registers = 208, mma = wgmma, steps = #fp8_order>
+#widening128_fp8_pv = [
+  #fp8_pv,
+  #fa4_tile.role<name = "widen", warps = 4, registers = 72, copy = direct, steps = #widen, lagging = #widen_lag>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = #loads>,
+  #store]
+// A wide O leaves no registers for a fourth warpgroup.
+#widen64 = #fa4_tile.role<name = "widen", warps = 2, registers = 88, copy = direct, steps = #widen, lagging = #widen_lag>
+#load88 = #fa4_tile.role<name = "load", warps = 1, registers = 88, copy = tma, steps = #loads>
+#store88 = #fa4_tile.role<name = "store", warps = 1, registers = 88, copy = tma, steps = ["store"]>
+#widening64 = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 208, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #widen64, #load88, #store88]
+#widening64_fp8_pv = [#fp8_pv, #widen64, #load88, #store88]
+// A split P takes twice the registers, so it cannot wait beside the next S.
+#widening64_in_order = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 208, mma = wgmma, steps = #in_order>,
+  #widen64, #load88, #store88]
+
+#k = #fa4_tile.ring<members = ["k", "k_wide"], depth = 2>
+#v = #fa4_tile.ring<members = ["v", "v_wide"], depth = 2>
+#k3 = #fa4_tile.ring<members = ["k", "k_wide"], depth = 3>
+#v3 = #fa4_tile.ring<members = ["v", "v_wide"], depth = 3>
+#turned = #fa4_tile.ring<members = ["v_turned"], depth = 2>
+#turned3 = #fa4_tile.ring<members = ["v_turned"], depth = 3>
+#terms = #fa4_tile.ring<members = ["key_term"], depth = 3>
+#k_codes = #fa4_tile.ring<members = ["k_codes"], depth = 2>
+#v_codes = #fa4_tile.ring<members = ["v_codes"], depth = 2>
+#o_over_q = #fa4_tile.ring<members = ["q", "q_wide", "o"], depth = 1, in_place = true>
+#narrow = [#k, #v, #terms]
+#wide = [#k, #v, #terms, #o_over_q]
+#wide_fp8 = [#k, #v, #turned, #terms, #o_over_q]
+#with_codes = [#k, #v, #turned, #terms, #k_codes, #v_codes, #o_over_q]
+
+module attributes {
+  fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, l2_hints = true>,
+  fa4_tile.entries = [
+  // An f16 Q or K beside an mx one is split in two, and takes twice the shared memory.
+  #fa4_tile.entry<mixed_qk = true, dim = 128, dim_v = 128, schedule = <name = "mixed_qk_128",
+      rows = 192, keys = 96, roles = #widening96, rings = [#v, #terms, #k_codes, #v_codes, #o_over_q]>>,
+  #fa4_tile.entry<mixed_qk = true, schedule = <name = "mixed_qk",
+      rows = 128, keys = 64, roles = #widening64_in_order, rings = [#terms, #o_over_q]>>,
+
+  // Quantized operands that are widened. In wide heads, 8-bit codes leave room for only one slot each.
+  #fa4_tile.entry<widens = true, fp8_pv = true, dim = 128, schedule = <name = "widening_fp8_pv_128",
+      rows = 128, keys = 128, roles = #widening128_fp8_pv, rings = #with_codes>>,
+  #fa4_tile.entry<widens_fp8 = true, fp8_pv = true, schedule = <name = "widening_8_bits_fp8_pv",
+      rows = 128, keys = 64, roles = #widening64_fp8_pv, rings = #wide_fp8>>,
+  #fa4_tile.entry<widens = true, fp8_pv = true, schedule = <name = "widening_fp8_pv",
+      rows = 128, keys = 64, roles = #widening64_fp8_pv, rings = #with_codes>>,
+  #fa4_tile.entry<widens_fp8 = true, dim = 128, dim_v = 128, schedule = <name = "widening_8_bits_128",
+      rows = 192, keys = 96, roles = #widening96, rings = #with_codes>>,
+  #fa4_tile.entry<widens = true, dim = 128, dim_v = 128, schedule = <name = "widening_128",
+      rows = 192, keys = 96, roles = #widening96, rings = [#k3, #v3, #terms, #k_codes, #v_codes, #o_over_q]>>,
+  #fa4_tile.entry<widens_fp8 = true, mixed_pv = true, schedule = <name = "widening_8_bits_mixed_pv",
+      rows = 128, keys = 64, roles = #widening64_in_order, rings = #wide_fp8>>,
+  #fa4_tile.entry<mixed_pv = true, schedule = <name = "widening_mixed_pv",
+      rows = 128, keys = 64, roles = #widening64_in_order, rings = #with_codes>>,
+  #fa4_tile.entry<widens_fp8 = true, schedule = <name = "widening_8_bits",
+      rows = 128, keys = 64, roles = #widening64, rings = #wide_fp8>>,
+  #fa4_tile.entry<widens = true, schedule = <name = "widening",
+      rows = 128, keys = 64, roles = #widening64, rings = #with_codes>>,
+
+  // FP8 in both products. A loop over work items would spill registers.
+  #fa4_tile.entry<fp8_pv = true, dim = 128, masked = false, key_term = true, schedule = <name = "fp8_dense_128_with_terms",
+      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k3, #v, #turned3, #terms]>>,
+  #fa4_tile.entry<fp8_pv = true, dim = 128, masked = false, schedule = <name = "fp8_dense_128",
+      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k3, #v, #turned3, #terms]>>,
+  #fa4_tile.entry<fp8_pv = true, dim = 128, key_term = true, schedule = <name = "fp8_128_with_terms",
+      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k, #v, #turned, #terms]>>,
+  #fa4_tile.entry<fp8_pv = true, dim = 128, schedule = <name = "fp8_128",
+      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k, #v, #turned, #terms]>>,
+  #fa4_tile.entry<fp8_pv = true, key_term = true, schedule = <name = "fp8_with_terms",
+      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = #wide_fp8>>,
+  #fa4_tile.entry<fp8_pv = true, schedule = <name = "fp8",
+      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = #wide_fp8>>,
+
+  // 16 bits. A plain kernel has registers to spare, so its CTAs stay and claim work items of any length.
+  #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
+      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = #narrow>>,
+  #fa4_tile.entry<key_term = false, dim = 64, dim_v = 64, schedule = <name = "general_64",
+      rows = 192, keys = 128, roles = #three_groups, rings = #narrow>>,
+  #fa4_tile.entry<plain = true, dim = 128, dim_v = 128, schedule = <name = "plain_128",
+      rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
+      roles = #two_groups_holding, rings = #narrow>>,
+  #fa4_tile.entry<ragged = true, dim = 128, dim_v = 128, schedule = <name = "ragged_128",
+      rows = 128, keys = 128, roles = #two_groups_ragged, rings = #narrow>>,
+  #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general_128",
+      rows = 128, keys = 128, roles = #two_groups, rings = #narrow>>,
+  #fa4_tile.entry<plain = true, masked = true, dim = 192, dim_v = 128, schedule = <name = "plain_masked_192_128",
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<ragged = true, dim = 192, dim_v = 128, schedule = <name = "ragged_192_128",
+      rows = 128, keys = 128, roles = #two_groups_ragged, rings = #wide>>,
+  #fa4_tile.entry<dim = 192, dim_v = 128, schedule = <name = "general_192_128",
+      rows = 128, keys = 128, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<plain = true, masked = true, dim = 192, dim_v = 192, schedule = <name = "plain_masked_192",
+      rows = 128, keys = 96, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<ragged = true, dim = 192, dim_v = 192, schedule = <name = "ragged_192",
+      rows = 128, keys = 96, roles = #two_groups_ragged, rings = #wide>>,
+  #fa4_tile.entry<dim = 192, dim_v = 192, schedule = <name = "general_192",
+      rows = 128, keys = 96, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<plain = true, masked = true, schedule = <name = "plain_masked",
+      rows = 128, keys = 80, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
+  // Only the widest heads gain from sharing K and V in a cluster.
+  #fa4_tile.entry<plain = true, schedule = <name = "plain",
+      rows = 128, keys = 80, cluster = 2, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<ragged = true, schedule = <name = "ragged",
+      rows = 128, keys = 80, roles = #two_groups_ragged, rings = #wide>>,
+  #fa4_tile.entry<schedule = <name = "general", rows = 128, keys = 80, roles = #two_groups, rings = #wide>>
+]} {}

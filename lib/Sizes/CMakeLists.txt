@@ -1,0 +1,1 @@
+fa4_add_library(FA4Sizes LINK_LIBS FA4Analysis FA4HostDialect MLIRTensorDialect)

@@ -1,0 +1,123 @@
+"""Checks that each entry of each schedule table is picked for some op, and then compiles.
+
+Usage: reach.py TABLES CHIP FAMILY
+"""
+
+import itertools
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# The types of the codes and of the block scales, and how many values share a scale.
+FORMATS = {
+    "nvfp4": ("f4E2M1FN", "f8E4M3FN", 16),
+    "mxfp4": ("f4E2M1FN", "f8E8M0FNU", 32),
+    "mxfp8": ("f8E4M3FN", "f8E8M0FNU", 32),
+    "fp8": ("f8E4M3FN", None, 0),
+}
+DIMS = [(64, 64), (96, 96), (128, 128), (192, 128), (192, 192), (256, 128), (256, 256)]
+OPERANDS = [
+    ("bf16", None, None, None),
+    ("bf16", None, "nvfp4", "nvfp4"),
+    ("bf16", None, "mxfp4", "mxfp4"),
+    ("bf16", None, "fp8", "fp8"),
+    ("bf16", "fp8", "fp8", None),
+    ("bf16", "fp8", "fp8", "fp8"),
+    ("bf16", "nvfp4", "nvfp4", None),
+    ("bf16", "nvfp4", "nvfp4", "nvfp4"),
+    ("bf16", "nvfp4", "nvfp4", "fp8"),
+    ("bf16", "mxfp8", "mxfp8", "fp8"),
+    ("f16", None, "mxfp4", None),
+    ("f16", None, None, "mxfp4"),
+    ("f16", None, None, "mxfp8"),
+]
+# The keyword operands with their types, and the attributes.
+VARIANTS = [
+    ({}, ""),
+    ({}, "{causal}"),
+    ({}, "{softcap = 30.0 : f32}"),
+    ({"kv_lengths": "tensor<?xi32>"}, ""),
+    ({"key_term": "tensor<?x4x?xf32>"}, ""),
+    ({"key_term": "tensor<?x4x?xf32>"}, "{causal}"),
+]
+
+
+def write_function(arguments: dict[str, str], body: list[str], results: list[str]) -> str:
+    signature = ", ".join(f"%{name}: {kind}" for name, kind in arguments.items())
+    values = ", ".join(f"%r#{index}" for index in range(len(results)))
+    lines = "\n".join(body)
+    types = ", ".join(results)
+    return f"func.func @f({signature}) -> ({types}) {{\n{lines}\nreturn {values} : {types}\n}}"
+
+
+def write_forward(queries: str, dims: tuple, operands: tuple, variant: tuple) -> str:
+    element, *formats = operands
+    keywords, attributes = variant
+    arguments, body, types = dict(keywords), [], []
+    axes = [f"?x{queries}x4x", "?x?x1x", "?x?x1x"]
+    for name, outer, dim, stored in zip("qkv", axes, (dims[0], *dims), formats, strict=True):
+        types.append(f"tensor<{outer}{dim}x{element}>")
+        if not stored:
+            arguments[name] = types[-1]
+            continue
+        code, scale, block = FORMATS[stored]
+        parts = {f"{name}_codes": f"tensor<{outer}{dim}x{code}>"}
+        if scale:
+            parts[f"{name}_scales"] = f"tensor<{outer}{dim // block}x{scale}>"
+        parts[f"{name}_global"] = "tensor<f32>"
+        arguments |= parts
+        names, kinds = ", ".join(f"%{part}" for part in parts), ", ".join(parts.values())
+        body.append(f"%{name} = fa4.dequantize {names} : ({kinds}) -> {types[-1]}")
+    output = f"tensor<{axes[0]}{dims[1]}x{element}>"
+    named = " ".join(f"{keyword}(%{keyword})" for keyword in keywords)
+    kinds = ", ".join([*types, *keywords.values()])
+    body.append(f"%r = fa4.attention %q, %k, %v {named} {attributes} : ({kinds}) -> {output}")
+    return write_function(arguments, body, [output])
+
+
+def write_backward(dim: int, is_varlen: bool, attributes: str) -> str:
+    x = f"tensor<{'' if is_varlen else '?x'}?x2x{dim}xbf16>"
+    lse = f"tensor<{'' if is_varlen else '?x'}2x?xf32>"
+    named = "cu_seqlens_q(%cu) cu_seqlens_k(%cu)" if is_varlen else ""
+    kinds = ", ".join([x] * 5 + [lse] + ["tensor<?xi32>"] * 2 * is_varlen)
+    op = f"%r:3 = fa4.attention_backward %x, %x, %x, %x, %x, %lse {named} {attributes}"
+    arguments = {"x": x, "lse": lse, "cu": "tensor<?xi32>"}
+    return write_function(arguments, [f"{op} : ({kinds}) -> ({x}, {x}, {x})"], [x] * 3)
+
+
+def write_modules() -> Iterator[str]:
+    for case in itertools.product(["?"], DIMS, OPERANDS, VARIANTS):
+        yield write_forward(*case)
+    for case in itertools.product(["1", "4"], DIMS, OPERANDS, VARIANTS[:1]):
+        yield write_forward(*case)
+    variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
+    for case in itertools.product([64, 128], [False, True], variants):
+        yield write_backward(*case)
+
+
+def main(tables: str, chip: str, family: str) -> None:
+    wanted = set()
+    for path in Path(tables).glob("*.mlir"):
+        kernel, _, own_family = path.stem.partition("-")
+        if own_family in ("", family):
+            names = re.findall(r'schedule = <name = "(\w+)"', path.read_text())
+            wanted |= {("attention" if kernel == "forward" else kernel, name) for name in names}
+
+    modules = list(write_modules())
+    command = ["fa4-opt", "--split-input-file", f"--fa4-tile=chip={chip}", "--mlir-print-local-scope"]
+    tiled = subprocess.check_output(command, input="\n// -----\n".join(modules), text=True)
+    for module, text in zip(modules, tiled.split("// -----"), strict=True):
+        picked = set(re.findall(r'kernel @fa4_(\w+)_f\(.*schedule<name = "(\w+)"', text))
+        if picked & wanted:
+            print(sorted(picked & wanted), flush=True)
+            command = ["fa4-opt", f"--chip={chip}", "--compile-to=allocated", "-o", "/dev/null"]
+            subprocess.run(command, input=module, text=True, check=True)
+        wanted -= picked
+    if wanted:
+        sys.exit(f"nothing reaches {sorted(wanted)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
