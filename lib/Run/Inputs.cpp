@@ -28,8 +28,8 @@ static bool isGlobalScale(Value input) {
          isUsedAs<DequantizeOp>(
              input,
              [](DequantizeOp op) -> Value { return op.getGlobalScale(); }) ||
-         isUsedAs<QuantizeOp>(input,
-                              [](QuantizeOp op) -> Value { return op.getGivenScale(); });
+         isUsedAs<QuantizeOp>(
+             input, [](QuantizeOp op) -> Value { return op.getGivenScale(); });
 }
 
 static SmallVector<int64_t> getDeclaredShape(Value input) {

@@ -96,6 +96,11 @@ static LogicalResult lowerRole(Emitter &e, RoleOp role) {
   // Shared memory must outlive the copies that read it.
   if (contains(role, isUnawaitedCopyOut))
     NVVM::CpAsyncBulkWaitGroupOp::create(e, 0, /*read=*/e.getUnitAttr());
+  // The ISA does not say what becomes of the copies of a thread that exits.
+  if (contains(role, isCpAsync)) {
+    NVVM::CpAsyncCommitGroupOp::create(e);
+    NVVM::CpAsyncWaitGroupOp::create(e, 0);
+  }
   return success();
 }
 

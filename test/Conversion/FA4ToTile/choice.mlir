@@ -110,10 +110,10 @@ func.func @l2(%x: !x) -> !x {
 // Each schedule amends only its own kernel.
 // CHECK-LABEL: func.func @amended
 // CHECK-COUNT-3: fa4_host.launch
-// CHECK:       fa4_tile.kernel @fa4_decode_amended
-// CHECK:         fa4_tile.dot "qk" {{.*}} -> tensor<16x48xf32>
 // CHECK:       fa4_tile.kernel @fa4_attention_amended
 // CHECK:         fa4_tile.dot "qk" {{.*}} -> tensor<64x96xf32>
+// CHECK:       fa4_tile.kernel @fa4_decode_amended
+// CHECK:         fa4_tile.dot "qk" {{.*}} -> tensor<16x48xf32>
 func.func @amended(%q: !q, %kv: !kv, %cu: tensor<?xi32>) -> !q {
   %o = fa4.attention %q, %kv, %kv cu_seqlens_q(%cu) {fa4_tile.schedule = #prefill, fa4_tile.decode_schedule = #decode}
       : (!q, !kv, !kv, tensor<?xi32>) -> !q

@@ -42,7 +42,7 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
     fa4_pipe.role "r" warps 4 registers 24 {
       %i = fa4_tile.work_item
       // expected-error @below {{expected the layout #fa4_pipe.layout<rows, warps = 4>}}
-      %t = fa4_tile.iota %i : tensor<128xi32, #fa4_pipe.layout<rows, warps = 0>>
+      %t = fa4_tile.iota %i : tensor<128xi32, #fa4_pipe.layout<rows, warps = 2>>
     }
   }
 }
@@ -76,10 +76,10 @@ func.func @f(%n: index, %x: tensor<8xf16>) {
 gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
   fa4_tile.kernel @k() {
     %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
+    // expected-error @below {{"r" uses wgmma, which sm_100a lacks}}
     fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
       %i = fa4_tile.work_item
       %s = fa4_pipe.slot %c[%i] : !channel
-      // expected-error @below {{'fa4_pipe.register_mma' op cannot be lowered for sm_100a}}
       %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32, #fa4_pipe.layout<accumulator, warps = 4>>
     }
   }
@@ -199,6 +199,41 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
       %s = fa4_pipe.slot %c[%i] : !channel
       // expected-error @below {{waits for an agent that role "r" cannot start}}
       fa4_pipe.commit %s after mma : !slot
+    }
+  }
+}
+
+// -----
+
+!channel = !fa4_pipe.channel<tensor<64x64xf16>, shared>
+!slot = !fa4_pipe.slot<tensor<64x64xf16>, shared>
+!part = !fa4_pipe.slot<tensor<64x32xf16>, shared>
+gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
+  fa4_tile.kernel @k() {
+    %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
+    fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
+      %i = fa4_tile.work_item
+      %s = fa4_pipe.slot %c[%i] : !channel
+      %part = fa4_pipe.subview %s column 32 : !slot -> !part
+      // expected-error @below {{contracts the rows of 'c', so each instruction's columns must start at a multiple of 128 bytes}}
+      %p = fa4_pipe.register_mma %s, %part : !slot, !part -> tensor<64x32xf32, #fa4_pipe.layout<accumulator, warps = 4>>
+    }
+  }
+}
+
+// -----
+
+!view = !fa4_tile.view<?x64xf16>
+!channel = !fa4_pipe.channel<tensor<32x64xf16>, shared>
+!slot = !fa4_pipe.slot<tensor<32x64xf16>, shared>
+gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
+  fa4_tile.kernel @k(%x: !view) {
+    %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
+    fa4_pipe.role "r" warps 2 registers 24 copy cp_async {
+      %i = fa4_tile.work_item
+      %s = fa4_pipe.slot %c[%i] : !channel
+      // expected-error @below {{needs a multiple of 64 rows in role "r", got 32}}
+      fa4_pipe.copy_in %s, %x[%i, %i] axis 0 : !slot, !view
     }
   }
 }

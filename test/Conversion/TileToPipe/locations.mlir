@@ -8,7 +8,7 @@
 gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
   fa4_tile.kernel @k(%y: !fa4_tile.view<?xf32>) schedule #fa4_tile.schedule<persistent = true, roles = [#role]> {
     %item = fa4_tile.work_item
-    %zeros = arith.constant dense<0.0> : tensor<64xf32>
-    fa4_tile.store "y" %zeros, %y[%item] axis 0 : tensor<64xf32> -> !fa4_tile.view<?xf32>
+    %zeros = arith.constant dense<0.0> : tensor<32xf32>
+    fa4_tile.store "y" %zeros, %y[%item] axis 0 : tensor<32xf32> -> !fa4_tile.view<?xf32>
   }
 }

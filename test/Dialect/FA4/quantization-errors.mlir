@@ -74,7 +74,7 @@ func.func @repeated_keyword(%x: !x, %t: tensor<1x2x4xf32>) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @missing_keyword(%x: !x, %t: tensor<1x2x4xf32>) {
-  // expected-error @+1 {{expected a keyword for each of 1 further operands, but got 0}}
+  // expected-error @+1 {{expected 3 operands and one for each of 0 keywords, but got 4}}
   %o = "fa4.attention"(%x, %x, %x, %t) : (!x, !x, !x, tensor<1x2x4xf32>) -> !x
   return
 }
@@ -92,7 +92,7 @@ func.func @term_length(%x: !x, %t: tensor<1x2x5xf32>) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @unknown_format(%x: !x) {
-  // expected-error @+1 {{expected qk_format to be nvfp4, mxfp4, mxfp8 or fp8, but got "int4"}}
+  // expected-error @+1 {{'qk_format' failed to satisfy constraint: the string nvfp4, mxfp4, mxfp8 or fp8}}
   %o = fa4.attention %x, %x, %x {qk_format = "int4"} : (!x, !x, !x) -> !x
   return
 }

@@ -226,7 +226,7 @@ func.func @f(%x: !x) {
 
 !x = tensor<2x8x4x64xbf16>
 func.func @f(%x: !x) {
-  // expected-error @below {{expected align to be "bottom_right" or "top_left", but got "left"}}
+  // expected-error @below {{'align' failed to satisfy constraint: the string bottom_right or top_left}}
   %o = fa4.attention %x, %x, %x {align = "left"} : (!x, !x, !x) -> !x
   return
 }

@@ -11,7 +11,7 @@
 
 // CHECK-LABEL: @everything
 // CHECK:      %[[MAP:.+]] = fa4.classify %arg0, %arg0 mask(%arg2) :
-// CHECK:      fa4.attention %arg0, %arg0, %arg0 bias(%arg1) mask(%arg2) sinks(%arg3) scale(%arg4) tile_map(%[[MAP]])
+// CHECK:      fa4.attention %arg0, %arg0, %arg0 scale(%arg4) bias(%arg1) mask(%arg2) sinks(%arg3) tile_map(%[[MAP]])
 // CHECK-SAME: {causal, softcap = 3.000000e+01 : f32, window = array<i64: 100, -1>}
 // CHECK-SAME: score_mod(%[[SCORE:[^:]+]]: f32, %{{[^:]+}}: i32, %{{[^:]+}}: i32, %{{[^:]+}}: i32, %{{[^:]+}}: i32) {
 // CHECK-NEXT:   %[[NEGATED:.+]] = arith.negf %[[SCORE]]

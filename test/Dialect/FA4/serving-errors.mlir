@@ -1,7 +1,7 @@
 // RUN: fa4-opt %s --split-input-file --verify-diagnostics
 
 func.func @index_type(%x: tensor<2x16x2x64xbf16>, %n: tensor<2xi64>) {
-  // expected-error @+1 {{expected kv_lengths to hold 'i32', but got 'i64'}}
+  // expected-error @+1 {{must be kv_lengths, a ranked tensor of 32-bit signless integer values, but got 'tensor<2xi64>'}}
   %a = fa4.attention %x, %x, %x kv_lengths(%n)
       : (tensor<2x16x2x64xbf16>, tensor<2x16x2x64xbf16>, tensor<2x16x2x64xbf16>, tensor<2xi64>) -> tensor<2x16x2x64xbf16>
   return
@@ -10,7 +10,7 @@ func.func @index_type(%x: tensor<2x16x2x64xbf16>, %n: tensor<2xi64>) {
 // -----
 
 func.func @term_type(%x: tensor<2x16x2x64xbf16>, %n: tensor<2x2x16xi32>) {
-  // expected-error @+1 {{expected key_term to hold 'f32', but got 'i32'}}
+  // expected-error @+1 {{must be key_term, a ranked tensor of 32-bit float values, but got 'tensor<2x2x16xi32>'}}
   %a = fa4.attention %x, %x, %x key_term(%n)
       : (tensor<2x16x2x64xbf16>, tensor<2x16x2x64xbf16>, tensor<2x16x2x64xbf16>, tensor<2x2x16xi32>) -> tensor<2x16x2x64xbf16>
   return
@@ -263,7 +263,7 @@ func.func @results(%x: tensor<?x2x64xbf16>, %s: tensor<?xi32>, %c: tensor<?x16x2
 // -----
 
 func.func @layout_name(%x: tensor<?x2x64xbf16>, %s: tensor<?xi32>, %c: tensor<?x16x2x32xi8>, %e: tensor<?x16x2x4xf8E4M3FN>, %g: tensor<f32>) {
-  // expected-error @+1 {{expected scale_layout to be row_major or interleaved, but got "tiled"}}
+  // expected-error @+1 {{'scale_layout' failed to satisfy constraint: the string row_major or interleaved}}
   %a, %b = fa4.append %x, %s, %c scales(%e) global_scale(%g) {scale_layout = "tiled"}
       : (tensor<?x2x64xbf16>, tensor<?xi32>, tensor<?x16x2x32xi8>, tensor<?x16x2x4xf8E4M3FN>, tensor<f32>) -> (tensor<?x16x2x32xi8>, tensor<?x16x2x4xf8E4M3FN>)
   return

@@ -16,7 +16,7 @@
 // CHECK-LABEL: @paged
 // CHECK-NEXT: fa4.append %arg1, %arg2, %arg3 scales(%arg4) global_scale(%arg5) {scale_layout = "interleaved"}
 // CHECK-NEXT: fa4.dequantize {{.*}} {scale_layout = "interleaved"}
-// CHECK-NEXT: fa4.attention {{.*}} cu_seqlens_q(%arg6) kv_lengths(%arg7) page_table(%arg8)
+// CHECK-NEXT: fa4.attention {{.*}} kv_lengths(%arg7) page_table(%arg8) cu_seqlens_q(%arg6)
 // CHECK-SAME: {causal, l2_hints = false, l2_order = true, max_seqlen_k = 4096 : i64, max_seqlen_q = 0 : i64,
 // CHECK-SAME: num_splits = 8 : i64, qk_format = "nvfp4"}
 func.func @paged(%q: !q, %new: !new, %slots: !ints, %codes: !codes, %scales: !scales, %global: tensor<f32>,

@@ -20,8 +20,8 @@ fa4_tile.kernel @constant() {
 fa4_tile.kernel @too_few_rows() {
   fa4_pipe.role "r" warps 4 registers 24 {
     %i = fa4_tile.work_item
-    // expected-error @below {{cannot run in role "r", whose rows layout needs a multiple of 128 rows, got 64}}
-    %t = fa4_tile.iota %i : tensor<64xi32>
+    // expected-error @below {{cannot run in role "r", whose rows layout needs a multiple of 128 rows, got 32}}
+    %t = fa4_tile.iota %i : tensor<32xi32>
   }
 }
 
@@ -58,14 +58,23 @@ fa4_tile.kernel @part_of_a_group() {
 
 fa4_tile.kernel @read_into_wgmma() {
   %c = fa4_pipe.ring ["c"] depth 1 : !channel
-  %w = fa4_pipe.ring ["w"] depth 1 : !fa4_pipe.channel<tensor<64x64xf32>, shared>
+  %w = fa4_pipe.ring ["w"] depth 1 : !fa4_pipe.channel<tensor<64x64xf8E4M3FN>, shared>
   fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
     %i = fa4_tile.work_item
-    %words = fa4_pipe.slot %w[%i] : !fa4_pipe.channel<tensor<64x64xf32>, shared>
+    %bytes = fa4_pipe.slot %w[%i] : !fa4_pipe.channel<tensor<64x64xf8E4M3FN>, shared>
     %s = fa4_pipe.slot %c[%i] : !channel
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
-    // expected-error @below {{whose accumulator layout exchanges only 16-bit tiles with shared memory, or writes 32-bit ones}}
-    %t = fa4_pipe.read %words : !fa4_pipe.slot<tensor<64x64xf32>, shared> -> tensor<64x64xf32>
+    // expected-error @below {{whose accumulator layout exchanges only 16- and 32-bit tiles with shared memory}}
+    %t = fa4_pipe.read %bytes : !fa4_pipe.slot<tensor<64x64xf8E4M3FN>, shared> -> tensor<64x64xf8E4M3FN>
+  }
+}
+
+fa4_tile.kernel @rows_across_warps() {
+  fa4_pipe.role "r" warps 8 registers 24 column_warps 2 {
+    %zero = arith.constant 0.0 : f32
+    %t = fa4_tile.broadcast %zero : f32 -> tensor<128x64xf32>
+    // expected-error @below {{does not give a warp whole rows}}
+    %max = fa4_tile.reduce "max" kind max %t : tensor<128x64xf32> -> tensor<128xf32>
   }
 }
 
@@ -74,7 +83,7 @@ fa4_tile.kernel @tensor_memory() {
   fa4_pipe.role "r" warps 2 registers 24 {
     %i = fa4_tile.work_item
     %s = fa4_pipe.slot %c[%i] : !fa4_pipe.channel<tensor<128x8xf32>, tensor>
-    // expected-error @below {{is not one whole warpgroup with a row per thread, as tensor memory needs}}
+    // expected-error @below {{is not one whole warpgroup with a row per thread, or with 64 rows of 16 or 32 bits, as tensor memory needs}}
     %t = fa4_pipe.read %s : !fa4_pipe.slot<tensor<128x8xf32>, tensor> -> tensor<128x8xf32>
   }
 }

@@ -231,3 +231,27 @@ fa4_tile.kernel @ordered_through_shared_memory() {
     %zeros = fa4_pipe.read %data : !tensor_slot -> !tile
   }
 }
+
+// In a grid of warps, the width of an access says which warp has which columns.
+fa4_tile.kernel @same_columns() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "grid" warps 8 registers 24 column_warps 2 {
+    %c0 = arith.constant 0 : i32
+    %s = fa4_pipe.slot %c[%c0] : !channel
+    %ones = arith.constant dense<1.0> : !tile
+    fa4_pipe.write %ones, %s : !tile -> !slot
+    %whole = fa4_pipe.read %s : !slot -> !tile
+  }
+}
+
+fa4_tile.kernel @other_columns() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "grid" warps 8 registers 24 column_warps 2 {
+    %c0 = arith.constant 0 : i32
+    %s = fa4_pipe.slot %c[%c0] : !channel
+    %ones = arith.constant dense<1.0> : !tile
+    // expected-error @below {{the write of 'c' ticket 0 in role "grid" races with the read of 'c' ticket 0}}
+    fa4_pipe.write %ones, %s : !tile -> !slot
+    %half = fa4_pipe.read %s : !slot -> tensor<128x32xf16>
+  }
+}

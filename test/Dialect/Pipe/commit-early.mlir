@@ -16,7 +16,7 @@
 // CHECK:      fa4_pipe.wait_early
 // CHECK-NEXT: fa4_pipe.mma {{.*}} contracts [0, 32] {{.*}} accumulate %false
 // CHECK:      fa4_pipe.wait %
-// CHECK-NEXT: fa4_pipe.mma {{.*}} contracts [32, 32] {{.*}} accumulate %true
+// CHECK:      fa4_pipe.mma {{.*}} contracts [32, 32] {{.*}} accumulate %true
 fa4_tile.kernel @early() schedule #fa4_tile.schedule<early_columns = 32> {
   %ps = fa4_pipe.ring ["p"] depth 1 : !ps
   %vs = fa4_pipe.ring ["v"] depth 1 : !vs

@@ -10,8 +10,8 @@
 
 // -----
 
-// expected-error @below {{expected 128 rows of a multiple of 32 bytes in tensor memory, got 'tensor<64x8xf32>'}}
-!channel = !fa4_pipe.channel<tensor<64x8xf32>, tensor>
+// expected-error @below {{expected 64 or 128 rows of a multiple of 32 bytes in tensor memory, got 'tensor<32x8xf32>'}}
+!channel = !fa4_pipe.channel<tensor<32x8xf32>, tensor>
 
 // -----
 
@@ -397,3 +397,82 @@ fa4_tile.kernel @k(%x: !view) {
     fa4_pipe.copy_in %s, %x[%i, %i, %i] then [%i, %i] axis 1 : !slot, !view
   }
 }
+
+// -----
+
+!channel = !fa4_pipe.channel<tensor<64x64xf16>, shared>
+!slot = !fa4_pipe.slot<tensor<64x64xf16>, shared>
+!part = !fa4_pipe.slot<tensor<64x16xf16>, shared>
+fa4_tile.kernel @k() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
+    %i = fa4_tile.work_item
+    %s = fa4_pipe.slot %c[%i] : !channel
+    // expected-error @below {{expected to start at a multiple of 32 bytes, got 16}}
+    %part = fa4_pipe.subview %s column 8 : !slot -> !part
+  }
+}
+
+// -----
+
+!channel = !fa4_pipe.channel<tensor<64x72xf16>, shared>
+!slot = !fa4_pipe.slot<tensor<64x72xf16>, shared>
+!part = !fa4_pipe.slot<tensor<64x16xf16>, shared>
+fa4_tile.kernel @k() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
+    %i = fa4_tile.work_item
+    %s = fa4_pipe.slot %c[%i] : !channel
+    // expected-error @below {{expected a slot whose rows are a multiple of 32 bytes}}
+    %part = fa4_pipe.subview %s column 16 : !slot -> !part
+  }
+}
+
+// -----
+
+!channel = !fa4_pipe.channel<tensor<64x64xf16>, shared>
+!slot = !fa4_pipe.slot<tensor<64x64xf16>, shared>
+!part = !fa4_pipe.slot<tensor<64x16xf16>, shared>
+fa4_tile.kernel @k() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
+    %i = fa4_tile.work_item
+    %s = fa4_pipe.slot %c[%i] : !channel
+    // expected-error @below {{must take a whole slot, and feed only MMAs}}
+    %part = fa4_pipe.subview %s column 16 : !slot -> !part
+    fa4_pipe.wait %part : !part
+  }
+}
+
+// -----
+
+!channel = !fa4_pipe.channel<tensor<64x64xf8E4M3FN>, shared>
+!slot = !fa4_pipe.slot<tensor<64x64xf8E4M3FN>, shared>
+fa4_tile.kernel @k() {
+  %c = fa4_pipe.ring ["c"] depth 1 : !channel
+  fa4_pipe.role "r" warps 4 registers 24 mma wgmma {
+    %i = fa4_tile.work_item
+    %s = fa4_pipe.slot %c[%i] : !channel
+    // expected-error @below {{expected a transposed lhs of 16-bit floats in shared memory}}
+    %p = fa4_pipe.register_mma %s, %s transposed {lhs_transposed} : !slot, !slot -> tensor<64x64xf32>
+  }
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  // expected-error @below {{expected column_warps to divide its warps}}
+  fa4_pipe.role "r" warps 4 registers 24 column_warps 3 {}
+}
+
+// -----
+
+fa4_tile.kernel @k() {
+  // expected-error @below {{copies by cp_async, so it must compute}}
+  fa4_pipe.role "r" warps 1 registers 24 copy cp_async {}
+}
+
+// -----
+
+// expected-error @below {{expected positive counts of warps and lanes}}
+#layout = #fa4_pipe.layout<rows, warps = 0>

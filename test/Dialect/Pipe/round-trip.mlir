@@ -16,7 +16,7 @@ fa4_tile.kernel @k(%x: !view) {
   %0, %1 = fa4_pipe.ring ["a", "b"] depth 3 : !shared, !shared
   %2 = fa4_pipe.ring ["c"] depth 1 in_place offset 128 barriers 16 : !tensor
 
-  // CHECK-LABEL: fa4_pipe.role "pair" warps 8 registers 200 {
+  // CHECK-LABEL: fa4_pipe.role "pair" warps 8 registers 200 mma wgmma {
   fa4_pipe.role "pair" warps 8 registers 200 mma wgmma {
     %i = fa4_tile.work_item
     %a = fa4_pipe.slot %0[%i] : !shared

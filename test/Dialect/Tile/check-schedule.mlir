@@ -9,6 +9,7 @@
 #a_lags = #fa4_tile.role<name = "r", warps = 4, registers = 24, steps = ["b", "a"], lagging = ["a"]>
 #b_lags = #fa4_tile.role<name = "r", warps = 4, registers = 24, steps = ["b", "a"], lagging = ["b"]>
 #issuer = #fa4_tile.role<name = "r", warps = 1, registers = 24, steps = ["a", "b"]>
+#wgmma = #fa4_tile.role<name = "r", warps = 4, registers = 24, mma = wgmma, steps = ["a"]>
 #plain = #fa4_tile.schedule<roles = [#a_then_b]>
 
 gpu.module @no_target {
@@ -94,15 +95,34 @@ gpu.module @roles [#nvvm.target<chip = "sm_100a">] {
     %a = fa4_tile.load "a" %x[%i] axis 0 : !view -> !rows
   }
 
-  fa4_tile.kernel @dot_in_warpgroup() schedule #plain {
+  fa4_tile.kernel @kind_of_another_chip() schedule #fa4_tile.schedule<roles = [#wgmma]> {
     %x = arith.constant dense<1.0> : !half
-    // expected-error @below {{"a" needs a role of one warp on this chip, but "r" has 4}}
+    // expected-error @below {{"a" cannot run in role "r" of 4 warps on wgmma; sm_100a has tcgen05 for an issuer, mma_sync for any warps that compute}}
     %a = fa4_tile.dot "a" %x, %x : !half, !half -> tensor<128x128xf32>
+  }
+
+  fa4_tile.kernel @too_few_rows() schedule #fa4_tile.schedule<roles = [#issuer]> {
+    %x = arith.constant dense<1.0> : tensor<32x32xf16>
+    // expected-error @below {{"a" runs on tcgen05, which needs a multiple of 64 rows up to 128, got 32}}
+    %a = fa4_tile.dot "a" %x, %x : tensor<32x32xf16>, tensor<32x32xf16> -> tensor<32x32xf32>
+  }
+
+  fa4_tile.kernel @too_many_columns() schedule #plain {
+    %x = arith.constant dense<1.0> : !half
+    %y = arith.constant dense<1.0> : tensor<128x512xf16>
+    // expected-error @below {{"a" runs on mma_sync, which needs a multiple of 16 columns up to 256 for each of the role's 'column_warps', got 512 for 1}}
+    %a = fa4_tile.dot "a" %x, %y : !half, tensor<128x512xf16> -> tensor<128x512xf32>
+  }
+
+  // expected-error @below {{the schedule names "b", which is no anchor of the kernel}}
+  fa4_tile.kernel @unknown_name(%x: !view) schedule #plain {
+    %i = fa4_tile.work_item
+    %a = fa4_tile.load "a" %x[%i] axis 0 : !view -> !rows
   }
 
   fa4_tile.kernel @convert_in_issuer() schedule #fa4_tile.schedule<roles = [#issuer]> {
     %x = arith.constant dense<1.0> : tensor<128x128xf32>
-    // expected-error @below {{"a" needs a role of several warps on this chip, but "r" has 1}}
+    // expected-error @below {{"a" works in registers, but role "r" is an issuer}}
     %a = fa4_tile.convert "a" %x : tensor<128x128xf32> -> !half
   }
 

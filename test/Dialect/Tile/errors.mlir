@@ -175,7 +175,7 @@ func.func @f(%a: tensor<64x16xf16>, %b: tensor<16x32xf16>) {
 // -----
 
 func.func @f(%a: tensor<64x24xf16>, %b: tensor<24x16xf16>) {
-  // expected-error @below {{expected K and N to be multiples of 16, with N at most 256, got 24 and 16}}
+  // expected-error @below {{expected K and N to be multiples of 16, got 24 and 16}}
   %c = fa4_tile.dot "c" %a, %b : tensor<64x24xf16>, tensor<24x16xf16> -> tensor<64x16xf32>
   return
 }
@@ -275,3 +275,13 @@ func.func @f(%x: tensor<64x16xf16>, %view: !fa4_tile.view<?x?xf16>, %i: i32) {
   fa4_tile.store "x" %x, %view[%i, %i] axis 0 accumulates : tensor<64x16xf16> -> !fa4_tile.view<?x?xf16>
   return
 }
+
+// -----
+
+// expected-error @below {{expected a role that uses tcgen05 or tma to have one warp, and to compute nothing in registers}}
+#role = #fa4_tile.role<name = "r", warps = 4, registers = 24, copy = tma, steps = ["a"]>
+
+// -----
+
+// expected-error @below {{expected 'column_warps' to divide the role's 4 warps, got 3}}
+#role = #fa4_tile.role<name = "r", warps = 4, registers = 24, column_warps = 3, steps = ["a"]>

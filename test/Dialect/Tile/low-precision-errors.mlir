@@ -41,7 +41,7 @@ func.func @convert_between_narrow(%x: tensor<64x32xf8E4M3FN>) {
 // -----
 
 func.func @not_transposed(%x: tensor<64x32xf8E4M3FN>) {
-  // expected-error @+1 {{expected FP8 in multiples of 32 x 32 and its transpose}}
+  // expected-error @+1 {{expected a tile and its transpose}}
   %y = fa4_tile.transpose "y" %x : tensor<64x32xf8E4M3FN> -> tensor<64x32xf8E4M3FN>
   return
 }

@@ -11,9 +11,9 @@
                                polynomial = 16, roles = [#role], rings = [#ring]>
 
 // CHECK-LABEL: fa4_tile.kernel @scheduled()
-// CHECK-SAME: schedule #[[$SCHEDULE]] attributes {note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, widens = false, set =
+// CHECK-SAME: schedule #[[$SCHEDULE]] attributes {note = #fa4_tile.entry<dim = 64, dim_v = 32, masked = true, widens = false, schedule =
 fa4_tile.kernel @scheduled() schedule #schedule attributes {
-  note = #fa4_tile.rule<chip = "sm_90a", dim = 64, dim_v = 32, causal = true, widens = false, set = <keys = 16>>} {}
+  note = #fa4_tile.entry<dim = 64, dim_v = 32, masked = true, widens = false, schedule = <keys = 16>>} {}
 
 !view = !fa4_tile.view<?x8x64xbf16>
 !half = tensor<128x64xbf16>
@@ -89,9 +89,9 @@ func.func @shapes(%n: i32, %r: !rows, %c: !wide) {
 
 // CHECK-LABEL: fa4_tile.kernel @serving
 // CHECK-SAME: (%[[X:.+]]: !fa4_tile.view<?x16x8x8xf8E4M3FN>, %[[L:.+]]: !fa4_tile.view<?xi32>)
-// CHECK-SAME: note = #fa4_tile.rule<rows = 8, key_bytes = 144, widens_mx = false, ragged = true, set =
+// CHECK-SAME: note = #fa4_tile.entry<rows = 8, key_bytes = 144, widens_mx = false, ragged = true, schedule =
 fa4_tile.kernel @serving(%x: !pages, %l: !ints) attributes {
-  note = #fa4_tile.rule<rows = 8, key_bytes = 144, widens_mx = false, ragged = true, set = <l2_order = true, l2_hints = false>>} {
+  note = #fa4_tile.entry<rows = 8, key_bytes = 144, widens_mx = false, ragged = true, schedule = <l2_order = true, l2_hints = false>>} {
   // CHECK-NEXT: %[[I:.+]] = fa4_tile.warp_item
   // CHECK-NEXT: %[[B:.+]] = fa4_tile.l2_bytes
   // CHECK-NEXT: %[[N:.+]] = fa4_tile.load_scalar %[[L]][%[[I]]] or %[[B]] : !fa4_tile.view<?xi32>

@@ -20,9 +20,12 @@ fa4_tile.kernel @attention(%a: !fa4_tile.view<?x32xf16>, %b: !fa4_tile.view<?x32
   %o = fa4_tile.dot "pv" %p, %k : !half, !brain -> !f32
 }
 
+#warp = #fa4_tile.role<name = "all", warps = 1, registers = 64, mma = mma_sync, steps = ["q", "k", "qk"]>
+
 // CHECK-LABEL: @in_a_warp
 // CHECK-NOT: fa4_tile.split
-fa4_tile.kernel @in_a_warp(%a: !fa4_tile.view<?x32xf16>, %b: !fa4_tile.view<?x32xbf16>) {
+fa4_tile.kernel @in_a_warp(%a: !fa4_tile.view<?x32xf16>, %b: !fa4_tile.view<?x32xbf16>)
+    schedule #fa4_tile.schedule<roles = [#warp]> {
   %i = fa4_tile.warp_item
   %q = fa4_tile.load "q" %a[%i, %i] axis 0 : !fa4_tile.view<?x32xf16> -> !half
   %k = fa4_tile.load "k" %b[%i, %i] axis 0 : !fa4_tile.view<?x32xbf16> -> !brain

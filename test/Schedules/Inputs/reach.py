@@ -106,7 +106,12 @@ def main(tables: str, chip: str, family: str) -> None:
             wanted |= {("attention" if kernel == "forward" else kernel, name) for name in names}
 
     modules = list(write_modules())
-    command = ["fa4-opt", "--split-input-file", f"--fa4-tile=chip={chip}", "--mlir-print-local-scope"]
+    command = [
+        "fa4-opt",
+        "--split-input-file",
+        f"--fa4-tile=chip={chip}",
+        "--mlir-print-local-scope",
+    ]
     tiled = subprocess.check_output(command, input="\n// -----\n".join(modules), text=True)
     for module, text in zip(modules, tiled.split("// -----"), strict=True):
         picked = set(re.findall(r'kernel @fa4_(\w+)_f\(.*schedule<name = "(\w+)"', text))

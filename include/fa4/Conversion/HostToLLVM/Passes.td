@@ -29,6 +29,14 @@ def IsolateEntryPointsPass : Pass<"fa4-isolate-entry-points", "ModuleOp"> {
     In an object file nothing is left to lower foreign ops. This pass reports
     each function that launches kernels but cannot become an entry point, and
     erases whatever is neither such a function nor one of their kernel modules.
+
+    ```mlir
+    // Before
+    func.func @attend(...) { fa4_host.launch @kernels::@attention ... }
+    func.func @other(...) { linalg.matmul ... }
+    // After
+    func.func @attend(...) { fa4_host.launch @kernels::@attention ... }
+    ```
   }];
   let dependentDialects = ["host::HostDialect"];
 }

@@ -18,6 +18,15 @@ def RaisePass : Pass<"fa4-raise"> {
     Constant factors become `scale`, what hides keys becomes `causal` or a
     `mask_mod`, and the rest of `f` becomes a `score_mod`. A product with a
     softmax that is not of this form is left as it is, with a remark.
+
+    ```mlir
+    // Before
+    %s = linalg.batch_matmul ins(%q, %k_transposed ...)
+    %p = linalg.softmax dimension(2) ins(%s ...)
+    %o = linalg.batch_matmul ins(%p, %v ...)
+    // After, between reshapes
+    %o = fa4.attention %q, %k, %v {scale = 1.0 : f32}
+    ```
   }];
   let dependentDialects = [
     "::mlir::affine::AffineDialect",

@@ -12,6 +12,15 @@ def ConvertPipeToNVGPUPass : Pass<"fa4-convert-to-nvgpu", "::mlir::ModuleOp"> {
     warp. Tiles become the registers of one thread, channels become mbarriers,
     and views become tensor maps, pointers and sizes. The kernel's launches get
     an `abi` that says how to fill those parameters.
+
+    ```mlir
+    // Before
+    fa4_pipe.copy_in %slot, %keys[%batch, %first, %head, %c0]
+    fa4_pipe.commit %slot
+    // After
+    nvgpu.tma.async.load %map[%c0, %head, %first, %batch], %barriers[%full] to %buffer
+    nvgpu.mbarrier.arrive.expect_tx %barriers[%full], %bytes
+    ```
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",

@@ -259,10 +259,15 @@ public:
         reach == Reach::Own ? nullptr : getClusterMask(e), e.ctaGroup);
   }
 
+  /// The first arrival is extra, and orders only the thread's copies. The
+  /// second orders its other accesses, as any signal does.
   void arriveAfterCpAsync() {
     NVVM::CpAsyncMBarrierArriveOp::create(e, getBarrierPointer(e, barrier),
-                                          /*noinc=*/true);
+                                          /*noinc=*/false);
+    arrive();
   }
+
+  bool staysInCta() const { return reach == Reach::Own; }
 
   void expectBytes() {
     Value bytes = e.i32(getTileBytes(channel.getTile()));
@@ -308,6 +313,9 @@ static LogicalResult signal(Emitter &e, Operation *op, Side side, Agent after) {
     signal.arriveAfterMmas();
   } else if (after == Agent::Copy && side == Side::Full &&
              e.role.getCopy() == tile::CopyKind::CpAsync) {
+    if (!signal.staysInCta())
+      return op->emitOpError("follows cp.async, which cannot signal another "
+                             "CTA");
     signal.arriveAfterCpAsync();
   } else if (after == Agent::Mma || !e.role.isIssuer()) {
     return op->emitOpError("waits for an agent that role ")

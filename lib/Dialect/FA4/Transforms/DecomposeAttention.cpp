@@ -79,8 +79,7 @@ Value AttentionReference::getPlainScores() {
                          [&](ValueRange x) { return multiplyAdd(x); });
   Value queryTerm =
       op.getQueryTerm() ? queries.pad(op.getQueryTerm(), kRowAxis) : nullptr;
-  for (auto [term, token] :
-       {std::pair(queryTerm, i), {op.getKeyTerm(), j}})
+  for (auto [term, token] : {std::pair(queryTerm, i), {op.getKeyTerm(), j}})
     if (term)
       dots = b.generic(
           {dots, {n, h, i, j}}, {{term, {n, h, token}}},

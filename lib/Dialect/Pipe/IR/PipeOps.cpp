@@ -173,6 +173,11 @@ LogicalResult SubviewOp::verify() {
                                      getType().getTile(),
                                      static_cast<int64_t>(getColumn()))))
     return failure();
+  // MMAs find their way only in swizzled panels.
+  if (Panels(getSlotTile(getSource())).width < 32)
+    return emitOpError("expected a slot whose rows are a multiple of 32 bytes, "
+                       "got ")
+           << getSource().getType();
   if (getFirstByte(*this) % 32 != 0)
     return emitOpError("expected to start at a multiple of 32 bytes, got ")
            << getFirstByte(*this);
@@ -258,6 +263,16 @@ LogicalResult TransposeOp::verify() {
   return tile::verifyTransposition(*this, source.getTile(), dest.getTile());
 }
 
+static LogicalResult verifyTransposedLhs(Operation *op, Value lhs) {
+  auto slot = dyn_cast<SlotType>(lhs.getType());
+  if (slot && slot.getSpace() == Space::Shared &&
+      slot.getTile().getElementTypeBitWidth() == 16)
+    return success();
+  return op->emitOpError("expected a transposed lhs of 16-bit floats in shared "
+                         "memory, got ")
+         << lhs.getType();
+}
+
 int64_t MmaOp::getStagingColumns() {
   int64_t chunks = 0;
   for (Type slot : getScales().getTypes())
@@ -275,9 +290,7 @@ LogicalResult MmaOp::verify() {
   if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
       failed(verifySpace(*this, "dest", getDest().getType(), Space::Tensor)))
     return failure();
-  if (getLhsTransposed() &&
-      failed(verifySpace(*this, "a transposed lhs", getLhs().getType(),
-                         Space::Shared)))
+  if (getLhsTransposed() && failed(verifyTransposedLhs(*this, getLhs())))
     return failure();
   if ((getPaired() || getContracts()) && !scales.empty())
     return emitOpError("has scales, so it must be whole and in one CTA");
@@ -326,8 +339,8 @@ LogicalResult RegisterMmaOp::verify() {
   if (failed(verifySpace(*this, "rhs", getRhs().getType(), Space::Shared)) ||
       (lhsSlot && failed(verifySpace(*this, "lhs", lhsSlot, Space::Shared))))
     return failure();
-  if (getLhsTransposed() && !lhsSlot)
-    return emitOpError("expected a transposed lhs in shared memory");
+  if (getLhsTransposed() && failed(verifyTransposedLhs(*this, getLhs())))
+    return failure();
   if (getAsync() &&
       !llvm::all_of(getResult().getUsers(), llvm::IsaPred<AwaitOp>))
     return emitOpError("is async, so only 'fa4_pipe.await' may use its result");

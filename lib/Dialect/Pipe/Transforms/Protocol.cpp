@@ -126,6 +126,27 @@ bool takesOthersRows(const Access &read, const Access &write) {
          (isa<RegisterMmaOp>(read.op) || isa<WriteTransposedOp>(write.op));
 }
 
+/// The columns that a read or a write of threads spans, from and to.
+std::pair<int64_t, int64_t> getColumns(const Access &access) {
+  auto span = [](auto op, RankedTensorType tile) {
+    auto first = static_cast<int64_t>(op.getColumn());
+    return std::pair(first, first + tile.getShape().back());
+  };
+  if (auto read = dyn_cast<ReadOp>(access.op))
+    return span(read, read.getType());
+  if (auto write = dyn_cast<WriteOp>(access.op))
+    return span(write, write.getValue().getType());
+  return {0, access.channel.getTile().getShape().back()};
+}
+
+/// Which columns a warp of a grid has depends on the width of the access.
+bool giveWarpsSameColumns(const Access &one, const Access &other) {
+  auto mine = getColumns(one), theirs = getColumns(other);
+  return one.channel == other.channel &&
+         (mine == theirs || mine.second <= theirs.first ||
+          theirs.second <= mine.first);
+}
+
 /// Whether two accesses to one slot are safe without synchronization.
 bool needsNoOrder(const Access &earlier, const Access &later) {
   if ((!earlier.writes && !later.writes) || stopsShortOf(earlier, later) ||
@@ -134,8 +155,7 @@ bool needsNoOrder(const Access &earlier, const Access &later) {
   RoleOp role = earlier.thread->role;
   if (role != later.thread->role)
     return false;
-  // Which columns a warp of a grid has depends on the width of the access.
-  if (role.getColumnWarps() > 1 && !(earlier.channel == later.channel))
+  if (role.getColumnWarps() > 1 && !giveWarpsSameColumns(earlier, later))
     return false;
   bool inTensorMemory = later.channel.getSpace() == Space::Tensor;
   // Each warp has its own rows of a tile, and its own tensor-memory lanes.

@@ -18,6 +18,17 @@ def CalibratePass : Pass<"fa4-calibrate"> {
           + q . k_mean                    query_term
     ```
 
+    ```mlir
+    // Before
+    %o = fa4.attention %q, %k, %v {qk_format = "nvfp4"}
+    // After, with the same for the query
+    %k_mean = fa4.mean %k
+    %codes, %scales, %global = fa4.quantize %k offset(%k_mean)
+    %k4 = fa4.dequantize %codes, %scales, %global
+    %key_term = fa4.project %k, %q_mean offset(%k_mean)
+    %o = fa4.attention %q4, %k4, %v query_term(%query_term) key_term(%key_term)
+    ```
+
     The scores keep their value, so whatever is applied to them keeps its
     meaning. If the key is quantized already, the query is only quantized: its
     `key_term` would take a pass over the whole cache. Nothing is centred where
