@@ -100,6 +100,11 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
   if (!needsSlot && !placement->fillsSlot(producer) &&
       (!from || from->role == placement->lookup(user)->role))
     return success();
+  if (from && !needsSlot && (!producer || isa<scf::ForOp>(producer)))
+    return user->emitError("step ")
+           << placement->lookup(user)->name << " takes a tile that role "
+           << from->role.getName()
+           << " carries through the loop, so it must run in that role";
   if (!from || !producer || isa<scf::ForOp>(producer))
     return user->emitError("step ")
            << placement->lookup(user)->name << " needs operand "

@@ -1,4 +1,4 @@
-"""Checks that each entry of each schedule table is picked for some op, and then compiles.
+"""Checks that each entry of each schedule table is picked for some op, and that all ops fit.
 
 Usage: reach.py TABLES CHIP FAMILY
 """
@@ -106,22 +106,18 @@ def main(tables: str, chip: str, family: str) -> None:
             wanted |= {("attention" if kernel == "forward" else kernel, name) for name in names}
 
     modules = list(write_modules())
-    command = [
-        "fa4-opt",
-        "--split-input-file",
-        f"--fa4-tile=chip={chip}",
-        "--mlir-print-local-scope",
-    ]
-    tiled = subprocess.check_output(command, input="\n// -----\n".join(modules), text=True)
-    for module, text in zip(modules, tiled.split("// -----"), strict=True):
-        picked = set(re.findall(r'kernel @fa4_(\w+)_f\(.*schedule<name = "(\w+)"', text))
-        if picked & wanted:
-            print(sorted(picked & wanted), flush=True)
-            command = ["fa4-opt", f"--chip={chip}", "--compile-to=allocated", "-o", "/dev/null"]
-            subprocess.run(command, input=module, text=True, check=True)
-        wanted -= picked
-    if wanted:
-        sys.exit(f"nothing reaches {sorted(wanted)}")
+    flags = ["--split-input-file", f"--fa4-tile=chip={chip}", "--mlir-print-local-scope"]
+    tiled = subprocess.check_output(
+        ["fa4-opt", *flags], input="\n// -----\n".join(modules), text=True
+    )
+    picked = set(re.findall(r'kernel @fa4_(\w+)_f\(.*schedule<name = "(\w+)"', tiled))
+    print(*sorted(picked), sep="\n")
+    if missing := wanted - picked:
+        sys.exit(f"nothing reaches {sorted(missing)}")
+
+    for module in modules:
+        command = ["fa4-opt", f"--chip={chip}", "--compile-to=allocated", "-o", "/dev/null"]
+        subprocess.run(command, input=module, text=True, check=True)
 
 
 if __name__ == "__main__":

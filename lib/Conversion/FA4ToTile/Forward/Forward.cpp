@@ -203,6 +203,10 @@ static LogicalResult verifyReady(PartialAttentionOp op) {
     return emitError(op.getLoc(),
                      "the schedule cannot give each warp a work item, since "
                      "varlen sequences may have more than 16 queries");
+  if (schedule.isPerWarp() && op.getKeyTerm())
+    return emitError(op.getLoc(),
+                     "the schedule cannot give each warp a work item, since a "
+                     "key_term passes through shared memory");
   return success();
 }
 

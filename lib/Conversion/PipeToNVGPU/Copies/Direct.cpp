@@ -231,11 +231,21 @@ static void loadTogether(Emitter &e, ArrayRef<TileLoad> loads) {
   }
 }
 
+/// Rows that are known to be out of range load a constant. LLVM may give that
+/// the register of a value that changes while a wgmma still reads it.
+static void setLoaded(Emitter &e, Value tile, Registers words) {
+  if (e.role.getMma() == tile::MmaKind::Wgmma &&
+      tile::getTileType(tile).getElementTypeBitWidth() < 32)
+    for (Value &word : words)
+      word = e.pinWord(word);
+  e.set(tile, words);
+}
+
 static void lowerLoad(Emitter &e, tile::LoadOp op) {
   if (!Fragment(op).isInWarp() || op.getType().getRank() == 1) {
     Registers results;
     TileLoad(e, op).loadChecked(e, results);
-    return e.set(op, results);
+    return setLoaded(e, op, results);
   }
   if (findNeighbour(op, [](Operation *x) { return x->getNextNode(); }))
     return;
@@ -259,7 +269,7 @@ static void lowerGather(Emitter &e, tile::GatherOp op) {
   for (int64_t row : llvm::seq(fragment.rows))
     llvm::append_range(results,
                        load(e, locateIndexed(e, op, fragment, row), fragment));
-  e.set(op, results);
+  setLoaded(e, op, results);
 }
 
 static LogicalResult lowerStore(Emitter &e, tile::StoreOp op) {

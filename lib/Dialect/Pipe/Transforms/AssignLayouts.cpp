@@ -11,9 +11,12 @@ constexpr int64_t kBlockRows = 16;
 
 static InFlightDiagnostic refuse(Operation *op, RoleOp role,
                                  LayoutAttr layout) {
-  return op->emitOpError("cannot run in role ")
-         << role.getNameAttr() << ", whose "
-         << stringifyLayoutKind(layout.getKind()) << " layout ";
+  InFlightDiagnostic diag = op->emitOpError();
+  if (StringAttr anchor = tile::getAnchor(op))
+    diag << anchor << " ";
+  diag << "cannot run in role " << role.getNameAttr() << ", whose "
+       << stringifyLayoutKind(layout.getKind()) << " layout ";
+  return diag;
 }
 
 static LogicalResult verifyTile(Operation *op, RankedTensorType type,

@@ -16,8 +16,9 @@ namespace {
 using Clock = SmallVector<int64_t>;
 
 /// What works for a thread. A load's completion says nothing of any store's.
-enum class Worker : uint8_t { Threads, Load, Store, Mma };
-constexpr int64_t kWorkers = 4;
+/// Waits count apart from accesses, since some signals vouch only for them.
+enum class Worker : uint8_t { Threads, Waits, Load, Store, Mma };
+constexpr int64_t kWorkers = 5;
 
 /// Whose work a signal waits for.
 Worker getAwaited(Operation *signal) {
@@ -54,7 +55,7 @@ struct Thread {
   }
   Stamp start(Worker worker) {
     Stamp stamp{component(worker), ++started[static_cast<size_t>(worker)]};
-    if (worker == Worker::Threads)
+    if (worker == Worker::Threads || worker == Worker::Waits)
       clock[stamp.component] = tensorClock[stamp.component] = stamp.time;
     return stamp;
   }
@@ -308,7 +309,7 @@ private:
     if (phase.anyArrival && sync.ordersTensorMemory)
       join(thread.tensorClock, phase.tensorClock);
     --phase.waitsLeft;
-    phase.waits.push_back(thread.start(Worker::Threads));
+    phase.waits.push_back(thread.start(Worker::Waits));
     return success();
   }
 
@@ -324,10 +325,15 @@ private:
     Phase &phase = phases[sync.key()];
     --phase.arrivalsLeft;
     phase.anyArrival = true;
-    join(phase.clock, thread.clock);
+    Worker after = getAwaited(op);
+    Clock told = thread.clock;
+    // After a wgmma one lane signals for its warp, and so does not order what
+    // the other lanes have read or written.
+    if (after == Worker::Mma && !thread.role.isIssuer())
+      told[thread.component(Worker::Threads)] = 0;
+    join(phase.clock, told);
     join(phase.tensorClock, thread.tensorClock);
     // A role that computes can make a signal wait only for its cp.async.
-    Worker after = getAwaited(op);
     if (thread.role.isIssuer() || after == Worker::Load)
       for (Clock *clock : {&phase.clock, &phase.tensorClock})
         (*clock)[thread.component(after)] = thread.count(after);

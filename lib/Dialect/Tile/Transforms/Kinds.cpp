@@ -80,6 +80,9 @@ static LogicalResult verifyCanMultiply(DotOp dot, RoleAttr role,
   InFlightDiagnostic diag = dot.emitOpError();
   diag << dot.getAnchorAttr() << " cannot run in role " << role.getName()
        << " of " << role.getWarps() << " warps";
+  if (role.getColumnWarps() > 1)
+    diag << ", of which " << role.getWarps() / role.getColumnWarps()
+         << " share the rows,";
   if (role.getMma())
     diag << " on " << stringifyEnum(*role.getMma());
   diag << "; " << chip.name << " has ";
