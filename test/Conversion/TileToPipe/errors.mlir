@@ -96,6 +96,20 @@ gpu.module @kernels [#nvvm.target<chip = "sm_100a">] {
     fa4_tile.store "store_one" %sum, %y[%c0, %c0] axis 0 : !sum -> !out
   }
 
+  fa4_tile.kernel @carried_by_another_role(%y: !out) schedule #fa4_tile.schedule<roles = #roles> {
+    %c0 = arith.constant 0 : i32
+    %c1 = arith.constant 1 : i32
+    %zeros = arith.constant dense<0.0> : !sum
+    %n = fa4_tile.trip_count %c1
+    %sum = scf.for %j = %c0 to %n step %c1 iter_args(%acc = %zeros) -> !sum : i32 {
+      %factors = fa4_tile.load "factors" %y[%c0, %j] axis 0 : !out -> tensor<128xf32>
+      %scaled = fa4_tile.scale_rows "scale" %acc by %factors : !sum, tensor<128xf32>
+      scf.yield %scaled : !sum
+    }
+    // expected-error @below {{step "store_two" takes a tile that role "one" carries through the loop, so it must run in that role}}
+    fa4_tile.store "store_two" %sum, %y[%c0, %c0] axis 0 : !sum -> !out
+  }
+
   fa4_tile.kernel @constant_copied_out(%x: !in, %y: !out) schedule #fa4_tile.schedule<roles = #roles> {
     %c0 = arith.constant 0 : i32
     %zeros = arith.constant dense<0.0> : !sum

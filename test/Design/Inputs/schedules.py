@@ -2,8 +2,8 @@
 
 Usage: schedules.py CHIP FILE [SMS]
 
-Each `// CASE: fields` line of FILE takes the place of FIELDS in turn, as does each `// CASE CHIP:` line.
-If there are `// WITH: fields` lines, every case runs with each of them.
+Each `// CASE: fields` line of FILE takes the place of FIELDS in turn, as does each
+`// CASE CHIP:` line. If there are `// WITH: fields` lines, every case runs with each of them.
 """
 
 import itertools
