@@ -116,32 +116,9 @@ FailureOr<std::string> Compilation::emitHostCode(Artifact artifact) {
         return success();
       })))
     return failure();
-  if (artifact == Artifact::HostIR)
+  if (artifact == Artifact::MLIR)
     return print();
   return isObject ? emitObject(program) : emitHeader(program);
-}
-
-static Level getLastLevel(Artifact artifact) {
-  switch (artifact) {
-  case Artifact::FA4:
-    return Level::FA4;
-  case Artifact::Work:
-    return Level::Work;
-  case Artifact::Tile:
-    return Level::Tile;
-  case Artifact::Rewritten:
-    return Level::Rewritten;
-  case Artifact::Pipe:
-    return Level::Pipe;
-  case Artifact::Pipelined:
-    return Level::Pipelined;
-  case Artifact::Allocated:
-    return Level::Allocated;
-  case Artifact::NVGPU:
-    return Level::NVGPU;
-  default:
-    return Level::NVVM;
-  }
 }
 
 FailureOr<std::string> Compilation::run() {
@@ -151,7 +128,7 @@ FailureOr<std::string> Compilation::run() {
     return failure();
   chip = chooseChip(program, options.chip);
   if (!chip || failed(runPasses([&](PassManager &pm) {
-        buildKernelPipeline(pm, chip->name, getLastLevel(options.artifact));
+        buildKernelPipeline(pm, chip->name, options.level);
         return success();
       })))
     return failure();
@@ -165,11 +142,12 @@ FailureOr<std::string> Compilation::run() {
     return emitKernelIR();
   case Artifact::Object:
   case Artifact::Header:
-  case Artifact::HostIR:
     return emitHostCode(options.artifact);
-  default:
-    return print();
+  case Artifact::MLIR:
+    return options.level == Level::Host ? emitHostCode(options.artifact)
+                                        : print();
   }
+  llvm_unreachable("unknown artifact");
 }
 
 FailureOr<std::string> fa4::emit(std::unique_ptr<llvm::MemoryBuffer> source,

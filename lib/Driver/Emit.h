@@ -3,29 +3,14 @@
 #ifndef FA4_LIB_DRIVER_EMIT_H
 #define FA4_LIB_DRIVER_EMIT_H
 
+#include "fa4/Pipelines/KernelPipeline.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace mlir::fa4 {
 
-enum class Artifact {
-  Ptx,
-  Cubin,
-  KernelIR,
-  Object,
-  Header,
-  /// These are MLIR, at each level of the compiler.
-  FA4,
-  Work,
-  Tile,
-  Rewritten,
-  Pipe,
-  Pipelined,
-  Allocated,
-  NVGPU,
-  HostIR
-};
+enum class Artifact { Ptx, Cubin, KernelIR, Object, Header, MLIR };
 
 struct EmitOptions {
   Artifact artifact;
@@ -34,6 +19,8 @@ struct EmitOptions {
   const MlirOptMainConfig &config;
   /// Whether PTX names the source line of each instruction.
   bool lineInfo = false;
+  /// Where to stop, if the artifact is MLIR.
+  Level level = Level::NVVM;
 };
 
 /// Compiles `source`, which may be at any level down to lowered kernels, and

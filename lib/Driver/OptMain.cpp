@@ -29,26 +29,25 @@ struct Flags {
           clEnumValN(Artifact::Object, "obj",
                      "host code with the kernels embedded"),
           clEnumValN(Artifact::Header, "header", "its C declarations"))};
-  cl::opt<Artifact> compileTo{
+  cl::opt<Level> compileTo{
       "compile-to", cl::cat(category),
       cl::desc("Compile the input as far as a level, and print that"),
       cl::values(
-          clEnumValN(Artifact::FA4, "fa4",
+          clEnumValN(Level::FA4, "fa4",
                      "fa4 ops, calibrated and differentiated"),
-          clEnumValN(Artifact::Work, "work",
+          clEnumValN(Level::Work, "work",
                      "partial attention, divided as its schedule says"),
-          clEnumValN(Artifact::Tile, "tile", "sequential loops over tiles"),
-          clEnumValN(Artifact::Rewritten, "rewritten",
+          clEnumValN(Level::Tile, "tile", "sequential loops over tiles"),
+          clEnumValN(Level::Rewritten, "rewritten",
                      "those loops after the schedule's rewrites"),
-          clEnumValN(Artifact::Pipe, "pipe", "roles and channels"),
-          clEnumValN(Artifact::Pipelined, "pipelined",
+          clEnumValN(Level::Pipe, "pipe", "roles and channels"),
+          clEnumValN(Level::Pipelined, "pipelined",
                      "those roles, software-pipelined"),
-          clEnumValN(Artifact::Allocated, "allocated",
+          clEnumValN(Level::Allocated, "allocated",
                      "with layouts and addresses"),
-          clEnumValN(Artifact::NVGPU, "nvgpu", "the code of one thread"),
-          clEnumValN(Artifact::Ptx, "ptx", "the kernels as PTX"),
-          clEnumValN(Artifact::HostIR, "host",
-                     "host code, with the PTX embedded"))};
+          clEnumValN(Level::NVGPU, "nvgpu", "the code of one thread"),
+          clEnumValN(Level::NVVM, "ptx", "the kernels as PTX"),
+          clEnumValN(Level::Host, "host", "host code, with the PTX embedded"))};
   cl::opt<std::string> chip{
       "chip", cl::cat(category), cl::value_desc("name"),
       cl::desc("The chip for --emit and --compile-to: sm_100a (the default), "
@@ -63,7 +62,7 @@ struct Flags {
     if (emit.getNumOccurrences())
       return emit.getValue();
     if (compileTo.getNumOccurrences())
-      return compileTo.getValue();
+      return compileTo == Level::NVVM ? Artifact::Ptx : Artifact::MLIR;
     return std::nullopt;
   }
 };
@@ -88,6 +87,8 @@ process(std::unique_ptr<llvm::MemoryBuffer> source, DialectRegistry &registry,
         const MlirOptMainConfig &config, const Flags &flags) {
   if (std::optional<Artifact> artifact = flags.getArtifact()) {
     EmitOptions options{*artifact, std::nullopt, config, flags.lineInfo};
+    if (flags.compileTo.getNumOccurrences())
+      options.level = flags.compileTo;
     if (flags.chip.getNumOccurrences())
       options.chip = flags.chip.getValue();
     return emit(std::move(source), registry, options);
@@ -116,8 +117,7 @@ int fa4OptMain(int argc, char **argv) {
     return fail("fa4-opt: error: give --emit or --compile-to, not both");
   if (flags.chip.getNumOccurrences() && !flags.getArtifact())
     return fail("fa4-opt: error: --chip needs --emit or --compile-to; to print "
-                "the lowered "
-                "MLIR, use --fa4-pipeline=chip=" +
+                "the lowered MLIR, use --fa4-pipeline=chip=" +
                 flags.chip);
   if (flags.lineInfo && flags.getArtifact() != Artifact::Ptx)
     return fail("fa4-opt: error: --line-info needs --emit=ptx");

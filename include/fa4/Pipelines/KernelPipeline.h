@@ -17,7 +17,9 @@ enum class Level : uint8_t {
   Pipelined,
   Allocated,
   NVGPU,
-  NVVM
+  NVVM,
+  /// The host pipeline takes NVVM to this level.
+  Host
 };
 
 /// Each pass leaves alone what it has done before, so the pipeline also takes

@@ -38,14 +38,12 @@ struct Window {
         pieces(e.scalars(op.getPieces())),
         valid(op.getValid() ? e.scalar(op.getValid()) : nullptr),
         axis(static_cast<int64_t>(op.getAxis())),
-        pieceRows(tile.getDimSize(0) / tile::countPieces(op)) {}
+        pieceRows(tile.getDimSize(0) / countPieces()) {}
 
   /// The first or second half of the rows of one piece, as a tile of its own.
   Window getHalf(Emitter &e, int64_t piece, ScalarBuilder::Int half) const;
 
-  int64_t countPieces() const {
-    return 1 + static_cast<int64_t>(pieces.size()) / 2;
-  }
+  int64_t countPieces() const { return tile::countPieces(pieces); }
   /// The indices of a piece's first element.
   Registers getStart(Emitter &e, ScalarBuilder::Int piece) const;
   /// How many of a piece's rows are valid and in the view. One that starts

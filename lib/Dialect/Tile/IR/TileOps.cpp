@@ -22,6 +22,10 @@ StringAttr tile::getAnchor(Operation *op) {
   return anchor ? anchor.getAnchorAttr() : nullptr;
 }
 
+int64_t tile::countPieces(ValueRange pieces) {
+  return 1 + static_cast<int64_t>(pieces.size()) / 2;
+}
+
 bool tile::needsAllRows(OpOperand &use) {
   Operation *user = use.getOwner();
   if (auto dot = dyn_cast<DotOp>(user))

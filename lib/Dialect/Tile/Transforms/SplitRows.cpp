@@ -76,7 +76,7 @@ private:
 
   static bool isInPieces(Operation *op) {
     return TypeSwitch<Operation *, bool>(op)
-        .Case<LoadOp, StoreOp>([](auto op) { return countPieces(op) > 1; })
+        .Case<LoadOp, StoreOp>([](auto op) { return !op.getPieces().empty(); })
         .Default([](Operation *) { return false; });
   }
 

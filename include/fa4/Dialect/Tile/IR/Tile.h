@@ -81,11 +81,9 @@ StringAttr getAnchor(Operation *op);
 LogicalResult verifyViewAccess(Operation *op, RankedTensorType tile,
                                ViewType view, size_t indices, int64_t axis);
 
-/// How many pieces the tile of a load, a store or a copy lies in.
-template <typename Op>
-int64_t countPieces(Op op) {
-  return 1 + static_cast<int64_t>(op.getPieces().size()) / 2;
-}
+/// How many pieces a tile lies in, given the `pieces` of its load, store or
+/// copy.
+int64_t countPieces(ValueRange pieces);
 
 /// Checks that `tile` can be cut for these `pieces`.
 LogicalResult verifyPieces(Operation *op, RankedTensorType tile, size_t pieces,
