@@ -99,6 +99,12 @@ LogicalResult tile::verifyCanRun(Operation *op, RoleAttr role,
                                  const Chip &chip) {
   if (auto dot = dyn_cast<DotOp>(op))
     return verifyCanMultiply(dot, role, chip);
+  if (isa<GatherOp, ScatterOp>(op) && role.isIssuer())
+    return op->emitOpError()
+           << getAnchor(op)
+           << " has an address for each row, as packed heads do, so role "
+           << role.getName() << " cannot copy it by tma; give it to a role "
+           << "with copy = direct";
   if (!isa<LoadOp, StoreOp>(op) && role.isIssuer())
     return op->emitOpError()
            << getAnchor(op) << " works in registers, but role "

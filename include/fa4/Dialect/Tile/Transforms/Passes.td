@@ -50,7 +50,7 @@ def RescaleConditionallyPass : TilePass<"rescale-conditionally"> {
   let summary = "Let a running maximum lag, so that most rescales do nothing";
   let description = [{
     With `rescale_slack = 8`, each `running_max` gets a `lag` of 8, or of its
-    `headroom` if that is less. Each `scale_rows` by its decay is marked
+    `headroom` if that is less, as where P must fit in FP8. Each `scale_rows` by its decay is marked
     `mostly_ones`, so that a warp skips it when all its factors are 1.
 
     ```mlir
