@@ -44,12 +44,9 @@ OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
 
 Value fa4::countOwnTiles(HostBuilder &host, const SequenceOperands &side,
                          int64_t rows, int64_t heads) {
-  Value items = host.createOrFold<arith::MulIOp>(side.countRowTiles(host, rows),
-                                                 host.index(heads));
+  Value items = host.mul(side.countRowTiles(host, rows), heads);
   // Without packed tokens, even the spare tiles need not run.
-  Value factor =
-      side.index.queryOffsets
-          ? host.createOrFold<arith::MinUIOp>(side.queries.value, host.index(1))
-          : side.batch.value;
-  return host.createOrFold<arith::MulIOp>(items, factor);
+  return host.mul(items, side.index.queryOffsets
+                             ? host.min(side.queries.value, 1)
+                             : side.batch.value);
 }

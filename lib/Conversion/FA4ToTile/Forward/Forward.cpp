@@ -201,8 +201,8 @@ static LogicalResult verifyReady(PartialAttentionOp op) {
                           "fa4-pack-heads and fa4-split-keys first");
   if (schedule.isPerWarp() && op.hasUnboundedRows())
     return emitError(op.getLoc(),
-                     "the schedule cannot give each warp a work item, since "
-                     "varlen sequences may have more than 16 queries");
+                     "the schedule cannot give each warp a work item, since ")
+           << work::kUnboundedRows;
   if (schedule.isPerWarp() && op.getKeyTerm())
     return emitError(op.getLoc(),
                      "the schedule cannot give each warp a work item, since a "

@@ -53,6 +53,15 @@ struct Fragment {
            index % step;
   }
 
+  /// For a left factor in the accumulator layout: the four words that one
+  /// instruction takes of the `block`-th 16 rows, in its `step`-th contraction.
+  SmallVector<Value> getQuarters(ArrayRef<Value> words, int64_t block,
+                                 int64_t step) const {
+    ArrayRef<Value> top = getRow(words, 2 * block).slice(2 * step);
+    ArrayRef<Value> bottom = getRow(words, 2 * block + 1).slice(2 * step);
+    return {top[0], bottom[0], top[1], bottom[1]};
+  }
+
   int64_t size() const { return rows * registersPerRow; }
 
   ArrayRef<Value> getRow(ArrayRef<Value> registers, int64_t row) const {

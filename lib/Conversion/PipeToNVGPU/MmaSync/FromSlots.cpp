@@ -38,16 +38,6 @@ private:
 };
 } // namespace
 
-/// The same quarters of a left factor in the accumulator layout.
-static Registers takeBlock(Emitter &e, Value lhs, int64_t block, int64_t step) {
-  Fragment fragment(lhs);
-  Registers words = e.get(lhs);
-  ArrayRef<Value> top = fragment.getRow(words, 2 * block).slice(2 * step),
-                  bottom =
-                      fragment.getRow(words, 2 * block + 1).slice(2 * step);
-  return {top[0], bottom[0], top[1], bottom[1]};
-}
-
 LogicalResult pipe::lowerFromSlots(Emitter &e, RegisterMmaOp op) {
   RankedTensorType rhsType = getSlotTile(op.getRhs());
   if (rhsType.getElementTypeBitWidth() != 16)
@@ -70,7 +60,9 @@ LogicalResult pipe::lowerFromSlots(Emitter &e, RegisterMmaOp op) {
     auto lhsBlocks =
         llvm::map_to_vector(llvm::seq(result.rows / 2), [&](int64_t m) {
           int64_t own = contraction.getLhsStep(step);
-          return lhs ? lhs->load(m, own) : takeBlock(e, op.getLhs(), m, own);
+          return lhs ? lhs->load(m, own)
+                     : Fragment(op.getLhs())
+                           .getQuarters(e.get(op.getLhs()), m, own);
         });
     for (int64_t n : llvm::seq(result.getWarpColumns() / kBlock)) {
       Registers b = rhs.load(n, contraction.getRhsStep(step));

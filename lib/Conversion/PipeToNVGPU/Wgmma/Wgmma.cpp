@@ -127,12 +127,9 @@ static LogicalResult lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
       sums = multiplyShared(e, op, sums, lhs->get(step), b, accumulates);
       continue;
     }
-    Registers words = e.get(op.getLhs());
-    Fragment a(op.getLhs());
-    ArrayRef<Value> top = a.getRow(words, 0).slice(2 * step),
-                    bottom = a.getRow(words, 1).slice(2 * step);
-    sums = multiplyRegisters(
-        e, op, sums, {top[0], bottom[0], top[1], bottom[1]}, b, accumulates);
+    Registers a =
+        Fragment(op.getLhs()).getQuarters(e.get(op.getLhs()), 0, step);
+    sums = multiplyRegisters(e, op, sums, a, b, accumulates);
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(e);
 

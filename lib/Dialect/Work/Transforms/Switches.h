@@ -17,11 +17,6 @@ inline bool takeSwitch(PartialAttentionOp op, BoolAttr tile::Schedule::*field) {
   return value && value.getValue();
 }
 
-/// Why rows that are the tokens of many sequences can be neither packed nor
-/// split.
-constexpr StringLiteral kUnboundedRows =
-    "varlen sequences may have more than 16 queries";
-
 } // namespace mlir::fa4::work
 
 #endif // FA4_LIB_DIALECT_WORK_TRANSFORMS_SWITCHES_H

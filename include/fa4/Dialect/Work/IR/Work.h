@@ -16,6 +16,11 @@ namespace mlir::fa4::work {
 /// With fewer keys, a split would mostly wait for its first loads.
 constexpr int32_t kMinSplitKeys = 128;
 
+/// Why rows that are the tokens of many sequences cannot be packed, split or
+/// given to one warp.
+constexpr StringLiteral kUnboundedRows =
+    "varlen sequences may have more than 16 queries";
+
 } // namespace mlir::fa4::work
 
 #endif // FA4_DIALECT_WORK_IR_WORK_H
