@@ -181,3 +181,12 @@ def test_bad_input_loses_nothing(source, tmp_path):
     assert "cannot write" in tune(source, tmp_path / "missing" / "table.json").stderr
     source.write_text("func.func @f() { return }")
     assert "has no attention to tune" in tune(source, tmp_path / "new.json").stderr
+
+
+def test_a_missing_tool_is_named_and_the_table_is_not_blamed(source, tmp_path):
+    libraries = tmp_path / "lib"
+    libraries.mkdir()
+    (libraries / "libFA4.so").touch()
+    result = tune(source, tmp_path / "new.json", FA4_LIBRARY_DIR=str(libraries))
+    assert result.returncode == 1 and str(tmp_path / "bin" / "fa4-opt") in result.stderr
+    assert "new.json" not in result.stderr and "Traceback" not in result.stderr

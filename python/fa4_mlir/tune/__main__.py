@@ -35,6 +35,13 @@ def _parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _save(table: Path, entries: list[_table.Entry]) -> None:
+    try:
+        _table.write(table, entries)
+    except OSError as error:
+        sys.exit(f"error: cannot write {table}: {error.strerror}")
+
+
 def _tune(options: argparse.Namespace, folder: Path) -> None:
     sizes = [f"--{name}={getattr(options, name)}" for name in ("batch", "queries", "keys")]
     trials = Trials(options.source, options.chip, sizes, folder)
@@ -43,14 +50,14 @@ def _tune(options: argparse.Namespace, folder: Path) -> None:
     if not kernels:
         raise TrialError(f"error: {options.source} has no attention to tune")
     # Now, so that a path that cannot be written costs no search.
-    _table.write(options.table, entries)
+    _save(options.table, entries)
 
     print(f"tuning on {trials.find_device()}", flush=True)
     search = Search(trials, entries, options.limit)
     for kernel in kernels:
         print(f"the {kernel['kernel']} kernel, from {search.describe(search.time)}")
         for _ in search.improve(kernel):
-            _table.write(options.table, search.entries)
+            _save(options.table, search.entries)
     change = search.time / search.first_time - 1
     print(f"{options.table} gives {search.describe(search.time)}, {change:+.1%}")
 
@@ -63,7 +70,7 @@ def main() -> None:
         except TrialError as error:
             sys.exit(str(error))
         except OSError as error:
-            sys.exit(f"error: cannot write {options.table}: {error.strerror}")
+            sys.exit(f"error: {error}")
         except KeyboardInterrupt:
             sys.exit(f"\nstopped; {options.table} has the gains so far")
 
