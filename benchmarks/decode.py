@@ -6,7 +6,6 @@ randomly permuted pages of 16.
 
 import argparse
 import timeit
-from collections.abc import Callable
 from functools import partial
 from statistics import geometric_mean, median
 from typing import NamedTuple
@@ -27,7 +26,7 @@ from caches import (
     reference,
 )
 from low_precision import FORMATS, gaussian
-from method import milliseconds
+from method import capture, milliseconds
 
 # batch, keys
 SUITE = [(64, 1 << 13), (16, 1 << 15), (1, 1 << 17), (1, 1 << 20)]
@@ -56,18 +55,6 @@ def in_pages(k: Cache, v: Cache) -> dict[str, Cache]:
         "kv_lengths": torch.full((batch,), keys, dtype=torch.int32, device="cuda"),
         "page_table": table.view(batch, -1).int(),
     }
-
-
-def capture(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        out = call()
-
-    def replay() -> torch.Tensor:
-        graph.replay()
-        return out
-
-    return replay
 
 
 def run_case(

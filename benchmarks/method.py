@@ -24,6 +24,23 @@ def milliseconds(*calls: Callable[[], object]) -> list[float]:
     return [statistics.median(times) for times in rounds]
 
 
+def capture(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = call()
+
+    def replay() -> torch.Tensor:
+        graph.replay()
+        return out
+
+    return replay
+
+
+def replay_microseconds(*calls: Callable[[], torch.Tensor]) -> list[float]:
+    """For warmed calls, each as a CUDA graph, so that the host's time does not count."""
+    return [1000 * ms for ms in milliseconds(*map(capture, calls))]
+
+
 def extra_bytes(call: Callable[[], torch.Tensor | tuple[torch.Tensor, ...]]) -> int:
     """Device memory that a warmed call takes beyond its results, from PyTorch or the driver."""
 

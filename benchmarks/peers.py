@@ -1,4 +1,4 @@
-"""Other libraries' attention, on `[batch, tokens, heads, dim]` with as many keys as queries."""
+"""Other libraries' attention, on `[batch, tokens, heads, dim]`."""
 
 import importlib
 from collections.abc import Callable
@@ -18,7 +18,9 @@ NAMES = ["cuDNN", "FlexAttention", *FLASH_MODULES]
 def cudnn(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool) -> torch.Tensor:
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
         heads_first = (x.transpose(1, 2) for x in (q, k, v))
-        out = torch.nn.functional.scaled_dot_product_attention(*heads_first, is_causal=causal)
+        out = torch.nn.functional.scaled_dot_product_attention(
+            *heads_first, is_causal=causal, enable_gqa=q.shape[2] != k.shape[2]
+        )
     return out.transpose(1, 2)
 
 
@@ -45,12 +47,18 @@ def _flash(function: Callable[..., Any], *qkv: torch.Tensor, causal: bool) -> to
     return result[0] if isinstance(result, tuple) else result
 
 
+def import_flash(name: str) -> Any:
+    """The module of that release of FlashAttention, or None if it is not installed."""
+    try:
+        return importlib.import_module(FLASH_MODULES[name])
+    except ImportError:
+        return None
+
+
 def find_installed() -> dict[str, Attention]:
     found: dict[str, Attention] = {"cuDNN": cudnn} if torch.backends.cudnn.is_available() else {}
     found["FlexAttention"] = flex
-    for name, module in FLASH_MODULES.items():
-        try:
-            found[name] = partial(_flash, importlib.import_module(module).flash_attn_func)
-        except ImportError:
-            continue
+    for name in FLASH_MODULES:
+        if module := import_flash(name):
+            found[name] = partial(_flash, module.flash_attn_func)
     return found

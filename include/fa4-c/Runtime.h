@@ -98,7 +98,7 @@ typedef struct {
   int64_t operand;
   int64_t axis;
   int64_t swizzle;
-  /// Of a ragged map, just the rows and then the columns.
+  /// Of a ragged map, just the rows, the columns and the heads.
   int64_t box[FA4RT_MAX_BOX_RANK];
 } FA4RtParam;
 
@@ -118,6 +118,7 @@ typedef struct {
   const char *kernel;
   int64_t threads;
   int64_t sharedBytes;
+  /// At most how many CTAs there are for each SM, or 0 for one for each item.
   int64_t persistent;
   int64_t numInputs;
   int64_t numOutputs;
@@ -125,6 +126,8 @@ typedef struct {
   const char *const *names;
   int64_t numParams;
   const FA4RtParam *params;
+  /// Whether it may start before the launch ahead of it has finished.
+  int64_t dependent;
 } FA4RtLaunch;
 
 /// Checks a tensor's type and shape. A negative entry of `shape` allows any.
@@ -140,6 +143,9 @@ FA4RT_EXPORT int fa4rt_require_equal(int64_t actual, int64_t expected,
 
 /// Writes the number of SMs of the device that `tensor` is on.
 FA4RT_EXPORT int fa4rt_count_sms(const DLTensor *tensor, int64_t *count);
+
+/// Writes 1 if the address and the strides of `tensor` suit TMA, and otherwise 0.
+FA4RT_EXPORT int fa4rt_is_aligned(const DLTensor *tensor, int64_t *isAligned);
 
 /// Describes in `tensor` a dense tensor that follows the `*used` bytes already
 /// reserved in the workspace, and adds its own bytes to them.
@@ -169,6 +175,7 @@ FA4RT_EXPORT int fa4rt_copy(const DLTensor *target, const char *targetName,
 
 /// Checks where `tensors` lie in memory and enqueues the kernel on `stream`.
 /// It is loaded even for no items, so that no later call has to load it.
+/// With -1 items it is only loaded.
 FA4RT_EXPORT int fa4rt_launch(const FA4RtLaunch *launch, void *stream,
                               int64_t items, const DLTensor *const *tensors);
 

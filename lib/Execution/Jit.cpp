@@ -24,6 +24,7 @@ static orc::SymbolMap getRuntimeSymbols(orc::LLJIT &jit) {
   PROVIDE(fa4rt_clear);
   PROVIDE(fa4rt_copy);
   PROVIDE(fa4rt_count_sms);
+  PROVIDE(fa4rt_is_aligned);
   PROVIDE(fa4rt_launch);
   PROVIDE(fa4rt_require_equal);
   PROVIDE(fa4rt_reserve);

@@ -36,8 +36,11 @@ static void divideWork(OpPassManager &pm,
   pm.addPass(createConvertToWorkPass());
   pm.addPass(work::createFuseDequantizePass());
   pm.addPass(work::createDeferQueryTermPass());
-  pm.addPass(work::createSeparateDecodePass());
+  pm.addPass(work::createSeparateDecodePass({options.chip}));
   pm.addPass(work::createSelectSchedulePass(options));
+  pm.addPass(work::createReadInTilesPass({options.chip, options.tuningTable}));
+  pm.addPass(
+      work::createAddAlternativesPass({options.chip, options.tuningTable}));
   pm.addPass(work::createPackHeadsPass());
   pm.addPass(work::createSplitKeysPass());
 }

@@ -72,6 +72,7 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   OPTIONAL(cuStreamDestroy_v2);
   OPTIONAL(cuThreadExchangeStreamCaptureMode);
   OPTIONAL(cuFuncGetAttribute);
+  OPTIONAL(cuLaunchKernelEx);
 #undef OPTIONAL
 #undef REQUIRE
 #undef BIND

@@ -31,6 +31,18 @@ union CUstreamAttrValue {
   CUaccessPolicyWindow window;
 };
 
+struct CUlaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct CUlaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  void *stream;
+  const CUlaunchAttribute *attributes;
+  unsigned numAttributes;
+};
+
 enum class Limit { PersistingL2Bytes = 6 };
 enum class StreamAttribute { AccessPolicyWindow = 1 };
 enum class DeviceAttribute {
@@ -115,6 +127,7 @@ struct Driver {
   Optional<void *> cuStreamSynchronize, cuStreamDestroy_v2;
   Optional<int *> cuThreadExchangeStreamCaptureMode;
   Optional<int *, int, CUfunction> cuFuncGetAttribute;
+  Optional<const CUlaunchConfig *, CUfunction, void **, void **> cuLaunchKernelEx;
 };
 
 } // namespace fa4rt

@@ -102,23 +102,42 @@ static int computeParam(const Driver &driver, CUdevice device,
   return FA4_SUCCESS;
 }
 
-static int countCtas(const Driver &driver, CUdevice device, bool isPersistent,
+static int countCtas(const Driver &driver, CUdevice device, int64_t ctasPerSm,
                      int64_t items, int cluster, unsigned &ctas) {
   int64_t clusters = (items + cluster - 1) / cluster;
-  if (isPersistent) {
+  if (ctasPerSm > 0) {
     int sms;
     if (int status = driver.getAttribute(
             device, DeviceAttribute::MultiprocessorCount, sms))
       return status;
-    clusters = std::min<int64_t>(clusters, std::max(sms / cluster, 1));
+    clusters = std::min(clusters, std::max<int64_t>(sms * ctasPerSm / cluster, 1));
   }
   ctas = static_cast<unsigned>(clusters * cluster);
   return FA4_SUCCESS;
 }
 
+static int enqueue(const Driver &driver, const FA4RtLaunch &launch,
+                   CUfunction function, unsigned grid, void *stream,
+                   void **params) {
+  auto threads = static_cast<unsigned>(launch.threads);
+  auto sharedBytes = static_cast<unsigned>(launch.sharedBytes);
+  if (!launch.dependent)
+    return driver.check(driver.cuLaunchKernel(function, grid, 1, 1, threads, 1,
+                                              1, sharedBytes, stream, params,
+                                              /*extra=*/nullptr),
+                        "cuLaunchKernel");
+  constexpr int kProgrammaticStreamSerialization = 6;
+  CUlaunchAttribute overlaps{kProgrammaticStreamSerialization, {1}};
+  CUlaunchConfig config{{grid, 1, 1}, {threads, 1, 1}, sharedBytes,
+                        stream,       &overlaps,       1};
+  return driver.call(driver.cuLaunchKernelEx, &config, function, params,
+                     /*extra=*/nullptr);
+}
+
 int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
                  const DLTensor *const *tensors) {
-  if (!isLoadOnly())
+  bool onlyLoads = items == -1 || isLoadOnly();
+  if (!onlyLoads)
     if (int status = checkLaunch(*launch, items, tensors))
       return status;
 
@@ -131,7 +150,7 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
   Function function;
   if (int status = context.getFunction(*launch, function))
     return status;
-  if (items == 0 || isLoadOnly())
+  if (items == 0 || onlyLoads)
     return FA4_SUCCESS;
 
   unsigned grid;
@@ -139,7 +158,8 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
                              items, function.clusterCtas, grid))
     return status;
   uintptr_t counter = 0;
-  if (function.counters && grid < items)
+  // A work plan may leave some of the CTAs out.
+  if (function.counters && (grid < items || launch->dependent))
     if (int status = function.counters->get(stream, counter))
       return status;
 
@@ -154,9 +174,5 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
       return status;
   }
 
-  return driver->check(driver->cuLaunchKernel(function.handle, grid, 1, 1,
-                                              launch->threads, 1, 1,
-                                              launch->sharedBytes, stream,
-                                              params, /*extra=*/nullptr),
-                       "cuLaunchKernel");
+  return enqueue(*driver, *launch, function.handle, grid, stream, params);
 }

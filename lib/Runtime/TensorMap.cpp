@@ -7,6 +7,8 @@
 
 using namespace fa4rt;
 
+constexpr int64_t kStrideLimit = int64_t(1) << 40;
+
 int fa4rt::checkTensorMapLayout(const DLTensor &tensor, const char *name) {
   if (getAddress(tensor) % kTmaAlignment)
     return invalidArgument(name, " must be aligned to ", kTmaAlignment,
@@ -16,7 +18,7 @@ int fa4rt::checkTensorMapLayout(const DLTensor &tensor, const char *name) {
     if (tensor.shape[axis] == 1)
       continue;
     int64_t stride = getStrideBytes(tensor, axis);
-    if (stride < 0 || stride >= int64_t(1) << 40)
+    if (stride < 0 || stride >= kStrideLimit)
       return invalidArgument(name, " must have strides from 0 up to 2^40 ",
                              "bytes, got ", stride, " bytes on axis ", axis);
     if (stride % kTmaAlignment)
@@ -24,6 +26,17 @@ int fa4rt::checkTensorMapLayout(const DLTensor &tensor, const char *name) {
                              kTmaAlignment, " bytes, got ", stride,
                              " bytes on axis ", axis);
   }
+  return FA4_SUCCESS;
+}
+
+int fa4rt_is_aligned(const DLTensor *tensor, int64_t *isAligned) {
+  // A tensor map cannot describe an empty tensor.
+  bool suits = !isEmpty(*tensor) && getAddress(*tensor) % kTmaAlignment == 0;
+  for (int axis = 0; axis + 1 < tensor->ndim; ++axis) {
+    int64_t stride = getKernelStride(*tensor, axis);
+    suits &= stride >= 0 && stride < kStrideLimit && stride % kTmaAlignment == 0;
+  }
+  *isAligned = suits;
   return FA4_SUCCESS;
 }
 
@@ -111,9 +124,11 @@ int fa4rt::encodeTensorMap(const Driver &driver, const DLTensor &tensor,
 int fa4rt::encodeRaggedMap(const Driver &driver, const DLTensor &tensor,
                            const FA4RtParam &param, uintptr_t standIn,
                            CUtensorMap &map) {
-  int64_t rows = param.box[0], columns = param.box[1];
+  int64_t rows = param.box[0], columns = param.box[1], heads = param.box[2];
   Axes axes;
   axes.add(tensor.shape[tensor.ndim - 1], getElementBytes(tensor), columns);
+  if (heads > 1)
+    axes.add(heads, getKernelStride(tensor, param.axis + 1), heads);
   axes.add(rows, getKernelStride(tensor, param.axis), rows);
   // Two digits that together reach every aligned 64-bit offset.
   constexpr int64_t kRadix = int64_t(1) << 30;

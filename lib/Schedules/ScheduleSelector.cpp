@@ -48,7 +48,7 @@ static EntryAttr pick(Operation *op, const ScheduleTable &table,
 
 FailureOr<Schedule>
 ScheduleSelector::select(Operation *op, const Kernel &kernel,
-                         const AttentionProblem &problem) const {
+                         const AttentionProblem &problem, bool isTuned) const {
   ScheduleTable table(op->getContext(), kernel.name, *chip);
   if (kernel.attribute.empty())
     return table.complete(table.match(problem), problem);
@@ -62,9 +62,13 @@ ScheduleSelector::select(Operation *op, const Kernel &kernel,
   if (!entry)
     return failure();
   Schedule schedule = table.complete(entry, problem);
-  if (failed(tuning.amend(op, kernel.name, *chip, problem, schedule)))
+  ScheduleAttr builtIn = schedule.toAttr(op->getContext());
+  if (isTuned &&
+      failed(tuning.amend(op, kernel.name, *chip, problem, schedule)))
     return failure();
   schedule.amend(amendment);
+  if (amendment || schedule.toAttr(op->getContext()) != builtIn)
+    schedule.alternatives = nullptr;
   for (StringAttr name : schedule.getAnchors())
     if (!isKnownAnchor(name))
       return emitError(op->getLoc(), "the schedule names ")

@@ -10,7 +10,7 @@
 #v = ["v", "v_codes", "v_scales"]
 #qk = ["k_wide", "qk"]
 #pv = ["max", "sum", "p", "rescale", "v_wide", "pv"]
-#epilogue = ["total", "normalize", "o", "store", "store_direct", "query_term", "lse", "store_total"]
+#epilogue = ["total", "normalize", "store_part", "store_max", "store_total", "o", "store_direct", "query_term", "lse"]
 #prefetching = [#prologue, #qk, #k, #v, #pv, #epilogue]
 
 // These are named after how many warps an SM then holds. FP4 is bound by its

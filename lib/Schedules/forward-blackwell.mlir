@@ -9,12 +9,12 @@
 #softmax = ["add_term", "max", "p", "sum"]
 #softmax0 = ["add_term0", "max0", "p0", "sum0"]
 #softmax1 = ["add_term1", "max1", "p1", "sum1"]
-#output = ["normalize", "o", "store_direct"]
-#output0 = ["normalize0", "o0", "store_direct0"]
-#output1 = ["normalize1", "o1", "store_direct1"]
-#lse = ["query_term", "lse", "store_total"]
-#lse0 = ["query_term0", "lse0", "store_total0"]
-#lse1 = ["query_term1", "lse1", "store_total1"]
+#output = ["normalize", "store_part", "o", "store_direct"]
+#output0 = ["normalize0", "store_part0", "o0", "store_direct0"]
+#output1 = ["normalize1", "store_part1", "o1", "store_direct1"]
+#lse = ["store_max", "store_total", "query_term", "lse"]
+#lse0 = ["store_max0", "store_total0", "query_term0", "lse0"]
+#lse1 = ["store_max1", "store_total1", "query_term1", "lse1"]
 #loads = ["q", "q0", "q1", "k_codes", "k", "v_codes", "v"]
 #stores = ["store", "store0", "store1"]
 #fetches = ["q_mma_scales", "q_mma_scales0", "q_mma_scales1", "k_mma_scales", "key_term"]
@@ -39,6 +39,11 @@
 #mma_ahead = #fa4_tile.role<name = "mma", warps = 1, registers = 48, mma = tcgen05,
                             steps = ["qk0", "qk1", "pv0", "pv1"], lagging = ["pv0", "pv1"]>
 #two_tiles_ahead = [#first, #second, #correct_both, #mma_ahead, #load, #store, #fetch]
+#two_tiles_with_tiles = [
+  #first, #second, #correct_both, #mma_ahead,
+  #fa4_tile.role<name = "load", warps = 1, registers = 48, copy = tma,
+                 steps = ["q0", "q1", "k", "bias0", "mask0", "bias1", "mask1", "v"]>,
+  #store]
 // An FP8 P waits in few registers, so the row sum goes before the wait for its slot.
 #two_tiles_fp8 = [
   #fa4_tile.role<name = "softmax0", warps = 4, registers = 192, steps = ["add_term0", "max0", "sum0", "p0", "total0", #lse0]>,
@@ -103,11 +108,24 @@
 #one_192 = [#s, #k2, #scales, #terms, #o_over_q]
 #two_192 = [#s0, #s1, #k2, #scales, #terms, #o_over_q0, #o_over_q1]
 #two_with_codes = [#s0, #s1, #kv3, #k_codes, #v_codes, #scales, #terms, #o_over_q0, #o_over_q1]
+#bias0 = #fa4_tile.ring<members = ["bias0"], depth = 2>
+#bias1 = #fa4_tile.ring<members = ["bias1"], depth = 2>
+#mask0 = #fa4_tile.ring<members = ["mask0"], depth = 2>
+#mask1 = #fa4_tile.ring<members = ["mask1"], depth = 2>
+#kv4 = #fa4_tile.ring<members = #kv, depth = 4>
 #p_apart = [#kv6, #scales, #terms]
 
 module attributes {
-  fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true>,
+  fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, alternatives = []>,
   fa4_tile.entries = [
+  // A bias or a mask that arrives in tiles takes registers and shared memory from the keys.
+  #fa4_tile.entry<score_bytes = 2, widens = false, fp8_qk = false, key_term = false, scaled_qk = false, dim = 128, dim_v = 128,
+      schedule = <name = "tiles_128", rows = 256, keys = 64, parts = 2, roles = #two_tiles_with_tiles,
+                  rings = [#kv6, #bias0, #bias1, #mask0, #mask1, #o_over_q0, #o_over_q1]>>,
+  #fa4_tile.entry<score_bytes = 5, widens = false, fp8_qk = false, key_term = false, scaled_qk = false, dim = 128, dim_v = 128,
+      schedule = <name = "wide_tiles_128", rows = 256, keys = 64, parts = 2, roles = #two_tiles_with_tiles,
+                  rings = [#kv4, #o_over_q0, #o_over_q1]>>,
+
   // An f16 Q or K beside an mx one is split in two, and takes twice the shared memory.
   #fa4_tile.entry<mixed_qk = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "mixed_qk_128",
       rows = 128, keys = 64, polynomial = 24, roles = #one_tile_widening64,

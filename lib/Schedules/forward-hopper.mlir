@@ -5,7 +5,7 @@
 // for the tile before, then does the softmax while PV runs. Warpgroups take
 // turns to issue, so one's softmax also hides under another's products.
 
-#epilogue = ["total", "normalize", "o", "store_direct", "query_term", "lse", "store_total"]
+#epilogue = ["total", "normalize", "store_part", "store_max", "store_total", "o", "store_direct", "query_term", "lse"]
 #overlapped = ["qk", "pv", "add_term", "max", "sum", "rescale", "p", #epilogue]
 #in_order = ["qk", "add_term", "max", "rescale", "sum", "p", "pv", #epilogue]
 #fp8_order = ["qk", "add_term", "partial_max", "max", "p", "pv", "sum", "rescale", #epilogue]
@@ -24,11 +24,12 @@
                  ping_pong = true, holds = ["q"]>,
   #load, #store, #fetch]
 // The addresses of pages and of varlen tokens take more registers to compute.
+#load40 = #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = #loads, lagging = ["v"]>
+#store40 = #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = ["store"]>
 #two_groups_ragged = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #overlapped, lagging = ["pv"],
                  ping_pong = true>,
-  #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = #loads, lagging = ["v"]>,
-  #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = ["store"]>,
+  #load40, #store40,
   #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = direct, steps = ["key_term"]>]
 #store32 = #fa4_tile.role<name = "store", warps = 1, registers = 32, copy = tma, steps = ["store"]>
 #three_groups = [
@@ -36,6 +37,14 @@
                  ping_pong = true>,
   #fa4_tile.role<name = "load", warps = 1, registers = 32, copy = tma, steps = #loads, lagging = ["v"]>,
   #store32]
+
+// Tiles of a bias or a mask are needed as early as K.
+#two_groups_with_tiles = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = ["q", "k", "bias", "mask", "v"],
+                 lagging = ["v"]>,
+  #store]
 
 // An FP8 PV needs V transposed, and a second accumulator that takes the place
 // of S. So each warpgroup runs in order, and a third hides their waits. Taking
@@ -94,11 +103,21 @@
 #narrow = [#k, #v, #terms]
 #wide = [#k, #v, #terms, #o_over_q]
 #wide_fp8 = [#k, #v, #turned, #terms, #o_over_q]
+#with_tiles = [#k, #v, #o_over_q, #fa4_tile.ring<members = ["bias"], depth = 2>,
+               #fa4_tile.ring<members = ["mask"], depth = 2>]
 #with_codes = [#k, #v, #turned, #terms, #k_codes, #v_codes, #o_over_q]
 
 module attributes {
-  fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, l2_hints = true>,
+  fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, l2_hints = true, alternatives = []>,
   fa4_tile.entries = [
+  // A bias or a mask that arrives in tiles takes shared memory from the keys.
+  #fa4_tile.entry<score_bytes = 2, widens = false, fp8_qk = false, key_term = false, dim = 128, dim_v = 128, schedule = <name = "tiles_128",
+      rows = 128, keys = 128, roles = #two_groups_with_tiles, rings = #with_tiles>>,
+  #fa4_tile.entry<score_bytes = 5, widens = false, fp8_qk = false, key_term = false, dim = 128, dim_v = 128, schedule = <name = "wide_tiles_128",
+      rows = 128, keys = 64, roles = #two_groups_with_tiles, rings = #with_tiles>>,
+  #fa4_tile.entry<score_bytes = 2, widens = false, fp8_qk = false, key_term = false, schedule = <name = "tiles",
+      rows = 128, keys = 64, roles = #two_groups_with_tiles, rings = #with_tiles>>,
+
   // An f16 Q or K beside an mx one is split in two, and takes twice the shared memory.
   #fa4_tile.entry<mixed_qk = true, dim = 128, dim_v = 128, schedule = <name = "mixed_qk_128",
       rows = 192, keys = 96, roles = #widening96, rings = [#v, #terms, #k_codes, #v_codes, #o_over_q]>>,
@@ -142,23 +161,33 @@ module attributes {
   // 16 bits. A plain kernel has registers to spare, so its CTAs stay and claim work items of any length.
   #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
       rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = #narrow>>,
+  #fa4_tile.entry<planned = true, dim = 64, dim_v = 64, schedule = <name = "planned_64",
+      rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
+      roles = #two_groups_ragged, rings = [#k3, #v3]>>,
   #fa4_tile.entry<key_term = false, dim = 64, dim_v = 64, schedule = <name = "general_64",
       rows = 192, keys = 128, roles = #three_groups, rings = #narrow>>,
   #fa4_tile.entry<plain = true, dim = 128, dim_v = 128, schedule = <name = "plain_128",
       rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
       roles = #two_groups_holding, rings = #narrow>>,
+  #fa4_tile.entry<planned = true, dim = 128, dim_v = 128, schedule = <name = "planned_128",
+      rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
+      roles = #two_groups_ragged, rings = #narrow>>,
   #fa4_tile.entry<ragged = true, dim = 128, dim_v = 128, schedule = <name = "ragged_128",
       rows = 128, keys = 128, roles = #two_groups_ragged, rings = #narrow>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general_128",
       rows = 128, keys = 128, roles = #two_groups, rings = #narrow>>,
   #fa4_tile.entry<plain = true, masked = true, dim = 192, dim_v = 128, schedule = <name = "plain_masked_192_128",
       rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<planned = true, dim = 192, dim_v = 128, schedule = <name = "planned_192_128",
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<ragged = true, dim = 192, dim_v = 128, schedule = <name = "ragged_192_128",
       rows = 128, keys = 128, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<dim = 192, dim_v = 128, schedule = <name = "general_192_128",
       rows = 128, keys = 128, roles = #two_groups, rings = #wide>>,
   #fa4_tile.entry<plain = true, masked = true, dim = 192, dim_v = 192, schedule = <name = "plain_masked_192",
       rows = 128, keys = 96, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<planned = true, dim = 192, dim_v = 192, schedule = <name = "planned_192",
+      rows = 128, keys = 96, persistent = true, dynamic = true, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<ragged = true, dim = 192, dim_v = 192, schedule = <name = "ragged_192",
       rows = 128, keys = 96, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<dim = 192, dim_v = 192, schedule = <name = "general_192",
@@ -168,6 +197,8 @@ module attributes {
   // Only the widest heads gain from sharing K and V in a cluster.
   #fa4_tile.entry<plain = true, schedule = <name = "plain",
       rows = 128, keys = 80, cluster = 2, roles = #two_groups, rings = #wide>>,
+  #fa4_tile.entry<planned = true, schedule = <name = "planned",
+      rows = 128, keys = 80, persistent = true, dynamic = true, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<ragged = true, schedule = <name = "ragged",
       rows = 128, keys = 80, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<schedule = <name = "general", rows = 128, keys = 80, roles = #two_groups, rings = #wide>>

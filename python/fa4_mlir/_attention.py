@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import _arguments, _fork, _index_checks, _modifiers, _plan_cache, _replay, _settings
+from . import _arguments, _fork, _hints, _index_checks, _modifiers, _plan_cache, _replay, _settings
 from ._arguments import Operand, flag, optional_flag, optional_integer
 from ._formats import lookup_format
 from ._geometry import Geometry
@@ -17,8 +17,6 @@ from ._sequences import Sequences, check_shapes, view_sequences
 from ._variant import Modifiers, Variant, write_mlir
 from ._view import View
 
-# Up to this many queries of a sequence get the decode kernel.
-MAX_DECODE_QUERIES = 16
 _MAX_SPLITS = 1024
 
 
@@ -34,6 +32,7 @@ class Options(NamedTuple):
     wide_p: Any
     l2_order: Any
     l2_hints: Any
+    batch_invariant: Any
     out_dtype: Any
     return_lse: Any
     reads_offset: bool
@@ -70,6 +69,7 @@ def attention(
     out_dtype: Any = None,
     return_lse: bool = False,
     deterministic: bool = False,
+    batch_invariant: bool = False,
 ) -> Any:
     """`softmax(scale * q @ k.T) @ v` for each sequence and head.
 
@@ -101,10 +101,10 @@ def attention(
         cu_seqlens_q: int32 `[batch + 1]`: where each sequence starts in q, which is then
             `[tokens, heads, dim]`.
         cu_seqlens_k: The same for k and v.
-        max_seqlen_q: A bound on each sequence's queries. For a packed q, one of at most
-            16 leaves out the prefill kernel.
-        max_seqlen_k: A bound on each sequence's keys. Only `check_indices` uses it.
-        num_splits: Into how many parts decode splits the keys, from 1 to 1024.
+        max_seqlen_q: A hint of the most queries that a sequence of a packed q has. One of at
+            most 16 leaves out the prefill kernel. A wrong one only costs time.
+        max_seqlen_k: The same for the keys. Only `check_indices` uses it.
+        num_splits: Into how many parts to split the keys, from 1 to 1024.
         qk_format: Quantize q and k to this format first. Statistics of the whole sequence
             are used, so later tokens affect the rounding of earlier ones. If k is in
             this format already, q is only quantized, with a scale for each head.
@@ -118,6 +118,8 @@ def attention(
         return_lse: Also return the float32 log-sum-exp: `[batch, heads, queries]`, or
             `[heads, tokens]` for a packed q.
         deterministic: Have autograd sum the gradients in a fixed order.
+        batch_invariant: Make each row's bits depend only on its own query and the keys that it
+            sees, and not on the batch, the chunk that it came in, the pages or the hints.
 
     Returns:
         An array of q's kind and shape but with `dim_v`, or that and the log-sum-exp.
@@ -158,6 +160,7 @@ def attention(
                 out_dtype=out_dtype,
                 return_lse=return_lse,
                 deterministic=deterministic,
+                batch_invariant=batch_invariant,
             )
         if torch._C._is_any_autocast_enabled():
             with _fork.imports:
@@ -213,6 +216,7 @@ def attention(
         wide_p,
         l2_order,
         l2_hints,
+        batch_invariant,
         out_dtype,
         lse,
         reads_offset,
@@ -268,7 +272,7 @@ def run(
 
     def check_and_compile() -> _plan_cache.Call:
         variant, views, output = check(q, k, v, indices, out, options, request, max_seqlen_k)
-        entry = compile_for(views[0], "q", write_mlir, variant)
+        entry = compile_for(views[0], "q", write_mlir, variant, _hints.stand_ins(variant))
         return _plan_cache.Call(entry, views, [output, None] if lse else [output])
 
     if not options.calibrate:
@@ -342,10 +346,11 @@ def check(
         packed_k=bool(sequences.cu_seqlens_k),
         k_interleaved=key.interleaved,
         v_interleaved=value.interleaved,
-        max_seqlen_q=_decode_bound(query, max_seqlen_q, packed=bool(sequences.cu_seqlens_q)),
+        max_seqlen_q=_choose_hint(query, key, sequences, max_seqlen_q),
         num_splits=optional_integer(options.num_splits, "num_splits", 1, _MAX_SPLITS),
         l2_order=optional_flag(options.l2_order, "l2_order"),
         l2_hints=optional_flag(options.l2_hints, "l2_hints"),
+        batch_invariant=_check_invariance(options),
         modifiers=modifiers,
     )
     if _settings.current.check_indices:
@@ -365,6 +370,7 @@ def quantize_plainly(
     q: Any, k: Any, v: Any, indices: tuple[Any, ...], options: Options
 ) -> tuple[Any, Any, Options]:
     """Applies any `qk_format` without calibration. Returns q, k and the remaining options."""
+    _check_invariance(options)
     format, options = options.qk_format, options._replace(qk_format=None, calibrate=True)
     if format is None:
         return q, k, options
@@ -381,17 +387,22 @@ def quantize_plainly(
     return quantize(q, format), k if key.format else quantize(k, format), options
 
 
-def _decode_bound(query: Operand, bound: int | None, *, packed: bool) -> int | None:
-    """Rounded up to a power of two, so that five kernels serve every count."""
-    if not packed:
-        if bound is not None and bound < query.shape[1]:
-            raise ValueError(
-                f"max_seqlen_q must be at least q's {query.shape[1]} queries, got {bound}"
-            )
-        bound = query.shape[1]
-    if bound is None or bound > MAX_DECODE_QUERIES:
-        return None
-    return 1 << max(bound - 1, 0).bit_length()
+def _choose_hint(query: Operand, key: Operand, sequences: Sequences, given: int | None) -> int | None:
+    if sequences.cu_seqlens_q:
+        return _hints.for_bound(given)
+    if any(sequences):
+        return _hints.for_bound(query.shape[1])
+    batch, queries, heads, _ = query.shape
+    return _hints.for_dense(batch, queries, heads, key.shape[1])
+
+
+def _check_invariance(options: Options) -> bool:
+    if flag(options.batch_invariant, "batch_invariant") and options.qk_format is not None:
+        raise ValueError(
+            "qk_format must be None with batch_invariant, as its scales depend on other tokens, "
+            f"got {options.qk_format!r}; pass the result of fa4.quantize with a global_scale"
+        )
+    return bool(options.batch_invariant)
 
 
 def _check_qk_format(format: object, query: Operand, key: Operand, sequences: Sequences) -> None:

@@ -67,6 +67,7 @@ def attention_backward(
     wide_p: bool = False,
     l2_order: bool | None = None,
     l2_hints: bool | None = None,
+    batch_invariant: bool = False,
     out_dtype: Any = None,
     return_lse: bool = False,
 ) -> Gradients:
@@ -105,6 +106,7 @@ def attention_backward(
         wide_p=wide_p,
         l2_order=l2_order,
         l2_hints=l2_hints,
+        batch_invariant=batch_invariant,
         out_dtype=out_dtype,
         return_lse=flag(return_lse, "return_lse"),
         reads_offset=False,
@@ -178,6 +180,7 @@ def run(
             num_splits=None,
             l2_order=None,
             l2_hints=None,
+            batch_invariant=False,
         )
         variant = BackwardVariant(forward, has_dlse, deterministic, wanted)
         entry = compile_for(views[0], "q", write_backward_mlir, variant)

@@ -1,29 +1,9 @@
-"""FlashAttention's caches, whose blocks may have any size, as fa4's pages and slots."""
+"""FlashAttention's blocks of a cache, as fa4's pages and slots."""
 
 import torch
 from torch import Tensor
 
 from . import _append
-from ._sequences import MIN_PAGE_SIZE
-
-
-def as_pages(k: Tensor, v: Tensor, table: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
-    """Views of both caches with a page size that fa4 reads, and their table, if there are such."""
-    size, page = k.shape[1], 1
-    while page < size and size % (2 * page) == 0:
-        page *= 2
-    if page < MIN_PAGE_SIZE:
-        return None
-    if page == size:
-        return k, v, table
-    if any(x.stride(0) != size * x.stride(1) for x in (k, v)):
-        return None
-    parts = size // page
-    # The product below could wrap a block that does not exist around to one that does.
-    table = table.clamp(-1, k.shape[0])
-    k, v = (x.view(x.shape[0] * parts, page, *x.shape[2:]) for x in (k, v))
-    within = torch.arange(parts, dtype=torch.int32, device=table.device)
-    return k, v, (table[..., None] * parts + within).flatten(1)
 
 
 def gather(cache: Tensor, table: Tensor) -> Tensor:

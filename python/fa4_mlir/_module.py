@@ -5,7 +5,7 @@ import json
 import re
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -111,20 +111,24 @@ def _view_arguments(name: str, entry: EntryPoint, arguments: tuple[Any, ...]) ->
     return views
 
 
-def compile_for(view: View, name: str, write: Callable[[Any], str], variant: Any) -> EntryPoint:
-    """The one function of `write(variant)`, for the device of the argument `name`."""
-    if view.device is None:
-        return _compile_once(write, variant, _simulator.require(name).chip, with_cubin=False)
-    return _compile_once(write, variant, _native.gpu_chip(view.device), with_cubin=True)
+_compiled: dict[Hashable, EntryPoint] = {}
 
 
-@functools.cache
-def _compile_once(
-    write: Callable[[Any], str], variant: Any, chip: str, *, with_cubin: bool
+def compile_for(
+    view: View, name: str, write: Callable[[Any], str], variant: Any, stand_ins: Iterable[Any] = ()
 ) -> EntryPoint:
+    """The one function of `write(variant)`, for the device of the argument `name`.
+
+    Where compiling is not allowed, that of one of `stand_ins` will do.
+    """
+    with_cubin = view.device is not None
+    chip = _simulator.require(name).chip if view.device is None else _native.gpu_chip(view.device)
+    for known in variant, *(() if _settings.current.allow_compile else stand_ins):
+        if entry := _compiled.get((write, known, chip, with_cubin)):
+            return entry
     _settings.check_may_compile(f"{variant} for {chip}")
     (entry,) = Binary(write(variant).encode(), chip, with_cubin=with_cubin).entry_points.values()
-    return entry
+    return _compiled.setdefault((write, variant, chip, with_cubin), entry)
 
 
 def compile(mlir_text: str | bytes, chip: str = "sm_100a") -> Module:

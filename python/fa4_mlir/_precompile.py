@@ -6,8 +6,9 @@ from typing import Any
 
 from . import _append, _arguments, _native, _simulator, _tile_map
 from ._arguments import flag, integer, optional_integer
-from ._attention import MAX_DECODE_QUERIES, attention
+from ._attention import attention
 from ._formats import lookup_format
+from ._hints import MAX_DECODE_QUERIES
 from ._kinds import view_of
 from ._placeholder import Placeholder
 from ._quantize import quantize
@@ -104,8 +105,7 @@ def precompile(
     k = _operand(array(*rows, dim), "k", k_format, k_scale_layout, offset)
     v = _operand(array(*rows, dim_v), "v", v_format, v_scale_layout)
     with _loading_only():
-        for count in counts:
-            tokens = MAX_DECODE_QUERIES + 1 if count is None else max(count, 1)
+        for count, tokens in _rehearsals(counts, is_dense=not indices):
             q = _operand(array(*(batch, tokens, heads, dim)[packed_q:]), "q", q_format)
             scores = batch, heads, max(tokens, 2) if packed_q else tokens, _KEYS
             options |= {
@@ -123,6 +123,18 @@ def precompile(
         for slots in [(1,), (1, 1)] if append else []:
             new = array(*slots, kv_heads, dim), array(*slots, kv_heads, dim_v)
             _append.append(k, v, *new, array(*slots, dtype="int32"))
+
+
+def _rehearsals(counts: list[int | None], *, is_dense: bool) -> Iterator[tuple[int | None, int]]:
+    """Each count, with the queries of a call that has its kernels."""
+    for count in counts:
+        if count is not None and count <= MAX_DECODE_QUERIES:
+            yield count, max(count, 1)
+            continue
+        yield count, MAX_DECODE_QUERIES + 1
+        # A dense call with many queries gets other kernels than one with few.
+        if is_dense:
+            yield count, _KEYS
 
 
 def _stretch(shape: tuple[int, ...], full: tuple[int, ...]) -> tuple[int, ...]:

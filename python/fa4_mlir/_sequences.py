@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 from ._arguments import Operand, check_aligned, check_dim, indices
 from ._view import View
 
-MIN_PAGE_SIZE = 16
-
 
 class Sequences(NamedTuple):
     """The index tensors, in the order in which the compiled function takes them."""
@@ -98,11 +96,7 @@ def _check_batch(query: Operand, sequences: Sequences) -> int:
 
 
 def _check_pages(key: Operand, value: Operand) -> None:
-    page_size = key.shape[1]
-    if page_size < MIN_PAGE_SIZE or page_size.bit_count() != 1:
-        raise ValueError(
-            f"k's page size must be a power of two from {MIN_PAGE_SIZE}, got {page_size} "
-            f"in shape {key.shape}"
-        )
+    if key.shape[1] == 0:
+        raise ValueError(f"k's page size must be at least 1, got shape {key.shape}")
     check_aligned(key.views[0], "a paged k")
     check_aligned(value.views[0], "a paged v")

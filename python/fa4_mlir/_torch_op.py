@@ -85,6 +85,7 @@ class _Constants(NamedTuple):
     # If False, the second result is empty, and there are no gradients.
     return_lse: bool = True
     deterministic: bool = False
+    batch_invariant: bool = False
 
 
 _SCHEMA_TYPES: dict[object, str] = {
@@ -212,6 +213,7 @@ def _check_constants(options: Options, request: Request, **checked: Any) -> _Con
         wide_p=flag(options.wide_p, "wide_p"),
         l2_order=optional_flag(options.l2_order, "l2_order"),
         l2_hints=optional_flag(options.l2_hints, "l2_hints"),
+        batch_invariant=flag(options.batch_invariant, "batch_invariant"),
         **checked,
     )
 

@@ -46,11 +46,12 @@ class Variant(NamedTuple):
     packed_k: bool = False
     k_interleaved: bool = False
     v_interleaved: bool = False
-    # The bound on queries that selects the decode kernel alone, or None.
+    # One of a few values, which select the kernels.
     max_seqlen_q: int | None = None
     num_splits: int | None = None
     l2_order: bool | None = None
     l2_hints: bool | None = None
+    batch_invariant: bool = False
     modifiers: Modifiers = Modifiers()
 
 
@@ -159,7 +160,7 @@ def _write_inputs(function: Function, variant: Variant) -> tuple[list[str], dict
 
 
 def _attributes(variant: Variant) -> list[str]:
-    attributes = [flag for flag in ("causal", "wide_p") if getattr(variant, flag)]
+    attributes = [flag for flag in ("causal", "wide_p", "batch_invariant") if getattr(variant, flag)]
     if variant.scale is not None:
         attributes.append(f"scale = {variant.scale:.17e} : f32")
     if variant.qk_format:

@@ -94,12 +94,12 @@ def flash_attn_varlen_func(
         return _attend(q, k, v, softmax_scale, deterministic, return_attn_probs, options)
 
     _refuse_gradients("with a block_table", q=q, k=k, v=v)
-    k, v, table = _paged(k, v, block_table, batch)
+    _check_indices(block_table, "block_table", 2, batch, k)
     lengths = cu_seqlens_k[1:] - cu_seqlens_k[:-1]
-    options.update(page_table=table, kv_lengths=lengths)
+    options.update(page_table=block_table, kv_lengths=lengths)
     results = _attend(q, k, v, softmax_scale, deterministic, return_attn_probs, options)
     # A sequence with more keys than its blocks hold gets NaN. Rows in no sequence are padded in.
-    bad = torch.nn.functional.pad(lengths > table.shape[1] * k.shape[1], (1, 1))
+    bad = torch.nn.functional.pad(lengths > block_table.shape[1] * k.shape[1], (1, 1))
     rows = torch.arange(q.shape[0], dtype=torch.int32, device=q.device)
     bad = bad[torch.searchsorted(cu_seqlens_q.contiguous(), rows, right=True)]
     if return_attn_probs:
@@ -166,7 +166,8 @@ def flash_attn_with_kvcache(
     if block_table is not None:
         if cache_batch_idx is not None:
             raise ValueError("cache_batch_idx must be None with a block_table, got both")
-        k_cache, v_cache, table = _paged(k_cache, v_cache, block_table, batch)
+        _check_indices(block_table, "block_table", 2, batch, k_cache)
+        table = block_table
     elif cache_batch_idx is not None:
         _check_indices(cache_batch_idx, "cache_batch_idx", 1, batch, q)
         table = cache_batch_idx[:, None]
@@ -249,8 +250,8 @@ def _own_tokens(
     if table is None:
         if k.shape[0] != batch:
             k, v = k[:batch], v[:batch]
-    elif starts is None and (pages := _blocks.as_pages(k, v, table)):
-        return pages[0], pages[1], {"page_table": pages[2], "kv_lengths": ends}
+    elif starts is None and k.shape[1] > 0:
+        return k, v, {"page_table": table, "kv_lengths": ends}
     else:
         k, v = _blocks.gather(k, table), _blocks.gather(v, table)
     if starts is None:
@@ -310,18 +311,6 @@ def _alibi(slopes: Tensor, batch: int, heads: int) -> Any:
     _refuse_gradients("from fa4", alibi_slopes=slopes)
     table = slopes.expand(batch, heads)
     return lambda score, b, h, i, j: score - table[b, h] * abs(i + query_offset(b) - j)
-
-
-def _paged(k: Tensor, v: Tensor, table: Tensor, batch: int) -> tuple[Tensor, Tensor, Tensor]:
-    _check_indices(table, "block_table", 2, batch, k)
-    pages = _blocks.as_pages(k, v, table)
-    if pages is None:
-        raise ValueError(
-            "block_table's blocks must hold a multiple of 16 tokens, and follow each other in "
-            f"memory unless that is a power of two, got shape {tuple(k.shape)} with strides "
-            f"{k.stride()}"
-        )
-    return pages
 
 
 def _refuse_gradients(when: str, **tensors: Any) -> None:

@@ -9,7 +9,8 @@ import fa4_mlir as fa4
 import reference
 from closures import rebind
 
-_SPEED_OPTIONS = "head_major", "max_seqlen_q", "max_seqlen_k", "num_splits", "l2_order", "l2_hints"
+_HINTS = "max_seqlen_q", "max_seqlen_k", "num_splits", "l2_order", "l2_hints"
+_SPEED_OPTIONS = "head_major", "batch_invariant", *_HINTS
 
 
 class Device:

@@ -34,8 +34,7 @@ def choose(tmp_path, monkeypatch):
         (tmp_path / "table.json").write_text(json.dumps({"version": 1, "entries": entries}))
         monkeypatch.setenv("FA4_TUNING_TABLE", str(tmp_path / "table.json"))
         # A process reads the table once for each variant.
-        uncached = _module._compile_once.__wrapped__
-        monkeypatch.setattr(_module, "_compile_once", functools.cache(uncached))
+        monkeypatch.setattr(_module, "_compiled", {})
         monkeypatch.setattr(_plan_cache, "_plans", {})
 
     return write

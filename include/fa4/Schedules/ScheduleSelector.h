@@ -17,6 +17,7 @@ struct Kernel {
 };
 
 constexpr Kernel kForward{"forward", tile::kScheduleAttrName};
+constexpr Kernel kExtend{"extend", "fa4_tile.extend_schedule"};
 constexpr Kernel kDecode{"decode", tile::kDecodeScheduleAttrName};
 constexpr Kernel kKeyGradients{"dkv", tile::kScheduleAttrName};
 constexpr Kernel kQueryGradients{"dq", tile::kDqScheduleAttrName};
@@ -34,9 +35,11 @@ public:
   /// The kind of MMA that the kernel's table is written for.
   const Mma &getUsualMma(MLIRContext *context, const Kernel &kernel) const;
 
-  /// The result has at least `rows`, `keys` and `roles`.
+  /// The result has at least `rows`, `keys` and `roles`. It has `alternatives`
+  /// only if nothing amends it. Unless `isTuned`, the tuning table is left out.
   FailureOr<tile::Schedule> select(Operation *op, const Kernel &kernel,
-                                   const AttentionProblem &problem) const;
+                                   const AttentionProblem &problem,
+                                   bool isTuned = true) const;
 
 private:
   const Chip *chip = nullptr;

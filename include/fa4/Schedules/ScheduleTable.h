@@ -12,7 +12,8 @@ namespace mlir::fa4 {
 struct AttentionProblem {
   int64_t dim, dimV, rows, keyBytes;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
-      fp8Pv, keyTerm, ragged, plain;
+      fp8Pv, keyTerm, ragged, plain, planned;
+  int64_t scoreBytes;
 };
 
 /// The schedules of one kernel, for one family of chips.

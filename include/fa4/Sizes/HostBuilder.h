@@ -31,8 +31,13 @@ public:
   Value ceilDiv(Value x, int64_t y) { return ceilDiv(x, index(y)); }
   Value min(Value x, Value y) { return createOrFold<arith::MinUIOp>(x, y); }
   Value min(Value x, int64_t y) { return min(x, index(y)); }
-  Value atLeastOne(Value x) {
-    return createOrFold<arith::MaxUIOp>(x, index(1));
+  Value max(Value x, Value y) { return createOrFold<arith::MaxUIOp>(x, y); }
+  Value atLeastOne(Value x) { return max(x, index(1)); }
+  Value less(Value x, Value y) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ult, x, y);
+  }
+  Value select(Value condition, Value x, Value y) {
+    return createOrFold<arith::SelectOp>(condition, x, y);
   }
 
   Size size(Value tensor, int64_t axis, const Twine &name);

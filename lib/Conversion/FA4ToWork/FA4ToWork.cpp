@@ -79,6 +79,7 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
   partial.setNumSplitsAttr(op.getNumSplitsAttr());
   partial.setL2OrderAttr(op.getL2OrderAttr());
   partial.setL2HintsAttr(op.getL2HintsAttr());
+  partial.setBatchInvariant(op.getBatchInvariant());
   partial->setDiscardableAttrs(op->getDiscardableAttrDictionary());
   for (auto [from, to] : llvm::zip(op.getFunctions(), partial.getFunctions()))
     to.takeBody(from);
@@ -105,11 +106,10 @@ static LogicalResult convert(AttentionOp op) {
   work::PartialAttentionOp partial =
       buildPartial(b, op, getTileMap(b, op, sizes.sequences));
   auto finish = work::FinishOp::create(
-      b, op.getOutput().getType(), lse, partial.getOutput(), partial.getMax(),
-      partial.getSum(),
+      b, op.getOutput().getType(), lse, partial.getResults(),
       llvm::map_to_vector(sizes.tokens,
                           [](const Size &size) { return size.value; }),
-      op.getSinks(), /*query_term=*/nullptr, /*into=*/ValueRange());
+      op.getSinks(), /*query_term=*/nullptr);
   for (auto [from, to] : llvm::zip(op.getResults(), finish.getResults()))
     from.replaceAllUsesWith(to);
   op.erase();

@@ -83,6 +83,7 @@ private:
   void inferShapes(tensor::EmptyOp op);
   void inferShapes(tensor::CastOp op);
   void inferShapes(host::SmCountOp op);
+  void inferShapes(host::IsAlignedOp op);
   void requireEqual(Value actual, Value expected, StringRef actualName,
                     StringRef expectedName);
   /// Gives the results of `op` the elements that its kernel expects to find.
@@ -224,7 +225,7 @@ void Emitter::requireEqual(Value actual, Value expected, StringRef actualName,
 
 void Emitter::inferShapes(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp, host::SmCountOp>(
+      .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp, host::SmCountOp, host::IsAlignedOp>(
           [&](auto op) { inferShapes(op); })
       .Case([&](host::LaunchOp op) {
         for (auto [result, output] :
@@ -252,6 +253,15 @@ void Emitter::inferShapes(host::SmCountOp op) {
   Value count = LLVM::LoadOp::create(b, b.getI64Type(), slot);
   scalars.map(op.getResult(),
               arith::IndexCastOp::create(b, op.getType(), count).getResult());
+}
+
+void Emitter::inferShapes(host::IsAlignedOp op) {
+  Value slot = allocate(1);
+  require("fa4rt_is_aligned",
+          {memory.at(stripCasts(op.getTensor())).pointer, slot});
+  Value flag = LLVM::LoadOp::create(b, b.getI64Type(), slot);
+  scalars.map(op.getResult(),
+              arith::TruncIOp::create(b, op.getType(), flag).getResult());
 }
 
 void Emitter::inferShapes(tensor::DimOp op) {

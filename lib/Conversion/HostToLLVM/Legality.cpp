@@ -98,6 +98,13 @@ static std::optional<Obstacle> checkSmCount(host::SmCountOp op) {
                                "an argument, to tell the device by");
 }
 
+static std::optional<Obstacle> checkIsAligned(host::IsAlignedOp op) {
+  if (isa<BlockArgument>(stripCasts(op.getTensor())))
+    return std::nullopt;
+  return obstacle(op.getLoc(),
+                  "'fa4_host.is_aligned' needs an argument of the function");
+}
+
 /// Each result has memory of its own, which only a kernel can fill.
 static std::optional<Obstacle> checkReturn(func::ReturnOp op) {
   SmallPtrSet<Value, 4> returned;
@@ -161,6 +168,7 @@ static std::optional<Obstacle> checkOp(Operation *op) {
   return TypeSwitch<Operation *, std::optional<Obstacle>>(op)
       .Case<host::LaunchOp>(checkLaunch)
       .Case<host::SmCountOp>(checkSmCount)
+      .Case<host::IsAlignedOp>(checkIsAligned)
       .Case<func::ReturnOp>(checkReturn)
       .Case<tensor::DimOp>(checkDim)
       .Case<tensor::EmptyOp, tensor::CastOp>(

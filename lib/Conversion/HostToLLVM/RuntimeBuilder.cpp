@@ -144,8 +144,10 @@ LLVM::GlobalOp RuntimeBuilder::createParams(ArrayRef<host::ParamAttr> params) {
     words.append({getRuntimeKind(param.getKind()), param.getOperand(),
                   param.getAxis(), param.getSwizzle()});
     SmallVector<int64_t> box(param.getBox());
-    if (param.getKind() == host::ParamKind::RaggedMap)
-      box = {box[param.getAxis()], box.back()};
+    if (param.getKind() == host::ParamKind::RaggedMap) {
+      ArrayRef<int64_t> inner = param.getBox().drop_front(param.getAxis());
+      box = {inner.front(), inner.back(), inner.size() > 2 ? inner[1] : 1};
+    }
     box.resize(FA4RT_MAX_BOX_RANK);
     words.append(box);
   }
@@ -175,10 +177,10 @@ RuntimeBuilder::getLaunch(host::LaunchOp op, ArrayRef<std::string> names) {
   return createStruct(
       "launch",
       {*image, getString(op.getKernel().getLeafReference()), abi.getThreads(),
-       abi.getSharedBytes(), int64_t(op.getPersistent()),
+       abi.getSharedBytes(), int64_t(op.getPersistent() ? op.getCtasPerSm() : 0),
        int64_t(op.getInputs().size()), int64_t(op.getOutputs().size()),
        createStruct("names", nameFields), int64_t(abi.getParams().size()),
-       createParams(abi.getParams())});
+       createParams(abi.getParams()), int64_t(op.getDependent())});
 }
 
 Value RuntimeBuilder::call(ImplicitLocOpBuilder &b, StringRef name,

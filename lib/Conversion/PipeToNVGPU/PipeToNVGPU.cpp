@@ -33,6 +33,8 @@ static Patterns getPatterns(RoleOp role) {
   populateBarrierPatterns(patterns);
   populateTurnPatterns(patterns);
   populateWorkItemPatterns(patterns);
+  populateThreadPatterns(patterns);
+  populatePagePatterns(patterns);
   if (role.getCopy() == tile::CopyKind::Tma)
     populateTmaPatterns(patterns);
   if (role.getCopy() == tile::CopyKind::CpAsync)
@@ -149,11 +151,34 @@ static void synchronize(Emitter &e, bool isCluster) {
   NVVM::ClusterWaitOp::create(e, /*aligned=*/nullptr);
 }
 
+static void waitForEarlierKernel(Emitter &e) {
+  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+}
+
+/// Runs the roles between the kernel's signals to its neighbours in the stream.
+static LogicalResult lowerAmidLaunches(Emitter &e, tile::KernelOp kernel,
+                                       const Resources &resources) {
+  e.isDependent = kernel.isDependent();
+  if (kernel.getWaitsFirst())
+    waitForEarlierKernel(e);
+  if (kernel.getTriggers())
+    NVVM::GriddepcontrolOp::create(e,
+                                   NVVM::GridDepActionKind::launch_dependents);
+  if (failed(lowerRoles(e, llvm::to_vector(kernel.getOps<RoleOp>()),
+                        resources.entryRegisters)))
+    return failure();
+  e.setLoc(kernel.getLoc());
+  // One CTA keeps the grid from ending, and the others give up their SMs.
+  if (kernel.getWaitsLast())
+    e.buildIf(e.equal(Value(NVVM::BlockIdXOp::create(e, e.getI32Type())), 0),
+              [&] { waitForEarlierKernel(e); });
+  return success();
+}
+
 static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
                                const Resources &resources) {
-  auto roles = llvm::to_vector(kernel.getOps<RoleOp>());
   if (kernel.getOps<RingOp>().empty()) {
-    LogicalResult status = lowerRoles(e, roles, resources.entryRegisters);
+    LogicalResult status = lowerAmidLaunches(e, kernel, resources);
     LLVM::ReturnOp::create(e, ValueRange());
     return status;
   }
@@ -177,10 +202,9 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   if (resources.tensorColumns > 0)
     loadTensorMemoryAddress(e, resources.tensorColumns);
 
-  if (failed(lowerRoles(e, roles, resources.entryRegisters)))
+  if (failed(lowerAmidLaunches(e, kernel, resources)))
     return failure();
 
-  e.setLoc(kernel.getLoc());
   if (resources.tensorColumns > 0) {
     // Allocating and freeing are synchronous, so only the users need a fence.
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
@@ -283,6 +307,11 @@ static LogicalResult lowerKernel(tile::KernelOp kernel, SymbolTable &symbols,
                                          resources.sharedBytes, e.getParams()));
     launch.setPersistent(contains<tile::GridSizeOp>(kernel) ||
                          contains<ClaimOp>(kernel));
+    // Only its registers limit how many CTAs without channels share an SM.
+    if (launch.getPersistent() && kernel.getOps<RingOp>().empty())
+      launch.setCtasPerSm(chip->registers /
+                          (resources.threads * resources.entryRegisters));
+    launch.setDependent(kernel.isDependent());
   }
   kernel.erase();
   return success();

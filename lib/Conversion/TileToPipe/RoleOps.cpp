@@ -60,14 +60,15 @@ static SmallVector<Value> lookUp(const IRMapping &operands, ValueRange values) {
 }
 
 /// Builds a copy between `slot` and the place that `access` names.
-template <typename CopyOp, typename AccessOp, typename Last>
+template <typename CopyOp, typename AccessOp, typename... More>
 static void buildCopy(ScalarBuilder &b, Value slot, AccessOp access,
-                      const IRMapping &operands, Last last) {
+                      const IRMapping &operands, More... more) {
   CopyOp::create(b, slot, access.getView(),
                  lookUp(operands, access.getIndices()),
                  lookUp(operands, access.getPieces()),
                  operands.lookupOrNull(Value(access.getValid())),
-                 access.getAxis(), access.getEvictAttr(), last);
+                 access.getAxis(), access.getEvictAttr(), more...,
+ access.getPackedAttr());
 }
 
 void RoleOps::copyIn(Operation *op, const IRMapping &operands) {
@@ -77,7 +78,7 @@ void RoleOps::copyIn(Operation *op, const IRMapping &operands) {
                          lookUp(operands, gather.getIndices()));
     else
       buildCopy<CopyInOp>(b, slot, cast<LoadOp>(op), operands,
-                          /*last=*/Value());
+                          Value(cast<LoadOp>(op).getTable()), /*multicast=*/Value());
   });
 }
 

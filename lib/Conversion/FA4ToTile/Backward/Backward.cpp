@@ -2,6 +2,7 @@
 
 #include "Backward/Backward.h"
 
+#include "Sequences/Offsets.h"
 #include "fa4/Dialect/FA4/Analysis/Mask.h"
 #include "fa4/Dialect/FA4/Transforms/Captures.h"
 
@@ -153,6 +154,16 @@ static LogicalResult launchAll(Backward &backward,
   return success();
 }
 
+static void orderOffsets(AttentionBackwardOp op, SymbolTable &kernels) {
+  Value queries = op.getCuSeqlensQ(), keys = op.getCuSeqlensK();
+  if (queries)
+    op.getCuSeqlensQMutable().assign(launchOrdering(op, queries, kernels));
+  if (keys)
+    op.getCuSeqlensKMutable().assign(keys == queries
+                                         ? Value(op.getCuSeqlensQ())
+                                         : launchOrdering(op, keys, kernels));
+}
+
 LogicalResult fa4::tileBackward(AttentionBackwardOp op,
                                 const ScheduleSelector &selector,
                                 SymbolTable &kernels) {
@@ -160,6 +171,7 @@ LogicalResult fa4::tileBackward(AttentionBackwardOp op,
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
   if (failed(sinkScalars(op)))
     return failure();
+  orderOffsets(op, kernels);
   std::optional<AttentionSizes> sizes;
   FailureOr<Differentiated> function =
       differentiate(op, [&](AttentionOp forward) { sizes.emplace(forward); });

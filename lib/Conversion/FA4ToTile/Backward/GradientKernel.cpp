@@ -146,8 +146,7 @@ Value GradientKernel::load(const Side &side, int64_t which, Value first,
   return LoadOp::create(b,
                         RankedTensorType::get({tokens, widths[which]}, element),
                         side.names[which], side.views[which], where.indices,
-                        /*pieces=*/{}, valid, where.axis,
-                        /*evict=*/nullptr, /*aligned=*/true);
+                        where.axis, valid, /*aligned=*/true);
 }
 
 SmallVector<Value> GradientKernel::locatePadded(Value queryHead, Value query) {
@@ -159,9 +158,7 @@ void GradientKernel::loadStatistics(Value queryHead, Value first,
   auto load = [&](Statistic which, Value valid) {
     statistics[which] = LoadOp::create(
         b, RankedTensorType::get(count, b.getF32Type()), kStatisticNames[which],
-        statisticViews[which], locatePadded(queryHead, first), /*pieces=*/{},
-        valid, /*axis=*/2,
-        /*evict=*/nullptr);
+        statisticViews[which], locatePadded(queryHead, first), /*axis=*/2, valid);
   };
   if (forward.getScoreMod())
     load(kCenter, b.select(hasCenters, b.sub(queries.span.count, first), 0));
@@ -178,8 +175,7 @@ void GradientKernel::store(const Side &side, int64_t which, Value sum,
   TokenRows where =
       locateTokens(b, tile.span, tile.batch, tile.first, tile.head);
   StoreOp::create(b, "store_" + name, narrow(name + "_out", sum), view,
-                  where.indices, /*pieces=*/{}, countValid(side, tile.first),
-                  where.axis, /*evict=*/nullptr);
+                  where.indices, where.axis, countValid(side, tile.first));
 }
 
 // Scores

@@ -116,8 +116,7 @@ private:
     // This step only brings the tile to registers. The sums are scaled once.
     StoreOp::create(b, "add_dq", applyScale("dq_scaled", part, b.f32(1)),
                     dqSums, indices,
-                    /*pieces=*/{}, /*valid=*/nullptr, /*axis=*/2,
-                    /*evict=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
+                    /*axis=*/2, /*valid=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
   }
 
   /// K and V.

@@ -61,8 +61,7 @@ private:
       StoreOp::create(b, "dbias", applySlope(scores, backward.function.byBias),
                       biasGradients,
                       ValueRange{tile.batch, head, tile.first, firstColumn},
-                      /*pieces=*/{}, countValid(queries, tile.first),
-                      /*axis=*/2, /*evict=*/nullptr);
+                      /*axis=*/2, countValid(queries, tile.first));
     Value byDot = narrow("ds", applySlope(scores, backward.function.byScore));
     return accumulate("dq", byDot, visited[0], sum);
   }

@@ -64,8 +64,7 @@ static Value loadChunk(RowKernel &kernel, StringRef name, Value view,
       RankedTensorType::get({kPaddedRows, width}, stored.getElementType());
   TokenRows where = kernel.locate(channel);
   Value chunk = LoadOp::create(b, type, (name + Twine(channel)).str(), view,
-                               where.indices, /*pieces=*/{}, kernel.valid,
-                               where.axis, /*evict=*/nullptr, /*aligned=*/true);
+                               where.indices, where.axis, kernel.valid, /*aligned=*/true);
   if (stored.getElementType().isF32())
     return chunk;
   return ConvertOp::create(b, type.clone(b.getF32Type()), nullptr, chunk);
@@ -159,8 +158,7 @@ void fa4::launchPrePass(Backward &backward) {
     if (own.span.start)
       indices = {own.head, b.add(own.span.start, own.first)};
     return LoadOp::create(b, RankedTensorType::get(kPaddedRows, b.getF32Type()),
-                          name, view, indices, /*pieces=*/{}, kernel.valid,
-                          getViewType(view).getRank() - 1, /*evict=*/nullptr);
+                          name, view, indices, getViewType(view).getRank() - 1, kernel.valid);
   };
   Value lse = loadRows("lse", lses);
   Value delta = multiplyRows(kernel, dout, output);
@@ -178,9 +176,7 @@ void fa4::launchPrePass(Backward &backward) {
     };
     StoreOp::create(b, "store" + std::to_string(index),
                     buildMap(b, kPaddedRows, {lse, delta}, body),
-                    results[index], kernel.padded, /*pieces=*/{}, kernel.valid,
-                    /*axis=*/2,
-                    /*evict=*/nullptr);
+                    results[index], kernel.padded, /*axis=*/2, kernel.valid);
   };
   auto rebase = [&](Value lse, Value) {
     return b.createOrFold<arith::MulFOp>(lse, b.f32(llvm::numbers::log2e));
@@ -236,14 +232,13 @@ Value fa4::launchPostPass(const Backward &backward) {
       chunk =
           LoadOp::create(b, type.clone(shape, b.getF32Type()), "load" + suffix,
                          sums, ValueRange{at[0], at[1], at[2], b.i32(first)},
-                         /*pieces=*/{}, /*valid=*/nullptr, /*axis=*/2,
-                         /*evict=*/nullptr, /*aligned=*/true);
+                         /*axis=*/2, /*valid=*/nullptr, /*aligned=*/true);
     chunk = arith::MulFOp::create(
         b, chunk, BroadcastOp::create(b, chunk.getType(), scale));
     chunk = ConvertOp::create(b, type.clone(shape), nullptr, chunk);
     TokenRows where = kernel.locate(first);
     StoreOp::create(b, "store" + suffix, chunk, dq, where.indices,
-                    /*pieces=*/{}, kernel.valid, where.axis, /*evict=*/nullptr,
+                    where.axis, kernel.valid,
                     /*aligned=*/true);
   }
   return kernel.finish().getResult(0);

@@ -3,6 +3,7 @@
 
 #include "Backward/Backward.h"
 
+#include "Backward/OwnTile.h"
 #include "Forward/Epilogues.h"
 #include "fa4/Dialect/FA4/Transforms/CoarseLse.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -25,15 +26,10 @@ public:
   void build(const Schedule &schedule) {
     addViews();
     SkipUnlessOp::create(b, isAnyCoarse(b, coarse));
-    WorkSpace space{backward.sizes.sequences, inputs, tiling};
-    std::unique_ptr<WorkOrder> order =
-        inputs.index.queryOffsets
-            ? orderVarlen(space, /*minQueries=*/1, inputs.heads)
-            : orderDense(space, /*l2KeyBytes=*/std::nullopt);
-    item = order->findItem(b);
+    findItem();
     skipKeysUnlessFlagged();
     std::unique_ptr<QueryRows> queryRows =
-        QueryRows::ofOneHead(b, tiling, item);
+        QueryRows::inWindows(b, tiling, item);
     OperandLoader loader(b, inputs, tiling, item, *queryRows);
     Scores source(b, inputs, tiling, item, *queryRows, loader);
     OnlineSoftmax softmax(b, kPaddedRows, source.getFactor(), b.getF32Type());
@@ -48,7 +44,8 @@ public:
     storeShares(result, softmax.getLse(result), sinks);
 
     host::LaunchOp launched =
-        launch.finish(order->countItems(launch.host), schedule);
+        launch.finish(countOwnTiles(launch.host, backward.sizes.sequences,
+                                    kPaddedRows, inputs.heads), schedule);
     backward.centers = launched.getResult(0);
     backward.lses = launched.getResult(1);
     if (sinkTerms)
@@ -75,6 +72,19 @@ private:
     lses = launch.addUpdated(backward.lses);
     if (backward.sinkTerms)
       sinkTerms = launch.addUpdated(backward.sinkTerms);
+  }
+
+  void findItem() {
+    OwnTile own = findOwnTile(b, inputs.query.data, inputs.index.queryOffsets,
+                              kPaddedRows, inputs.heads);
+    item.batch = own.batch;
+    item.head = own.head;
+    item.kvHead = b.div(own.head, inputs.heads / inputs.kvHeads);
+    item.firstOfAll = item.firstRow = own.first;
+    item.queries = own.span;
+    item.keys = findKeys(b, inputs.index, inputs.key.data, own.batch);
+    Value hasWork = b.bitAnd(b.less(-1, own.batch), b.less(own.first, own.span.count));
+    item.keys.count = b.select(hasWork, item.keys.count, 0);
   }
 
   /// A tile with no coarse LSE visits no keys.
@@ -108,8 +118,7 @@ private:
   }
 
   void store(StringRef anchor, Value values, Value view, Value valid) {
-    StoreOp::create(b, anchor, values, view, padded, /*pieces=*/{}, valid,
-                    /*axis=*/2, /*evict=*/nullptr);
+    StoreOp::create(b, anchor, values, view, padded, /*axis=*/2, valid);
   }
 
   void storeCenters(Value maxima) {

@@ -21,26 +21,9 @@ static Value normalize(ScalarBuilder &b, const Accumulated &sums,
                              b.select(isEmpty, zeros, factors));
 }
 
-void fa4::storePartial(ScalarBuilder &b, const Accumulated &sums,
-                       const WorkItem &item, QueryRows &rows,
-                       const PartialViews &views) {
-  Value indices[] = {item.place[0], item.place[1], item.place[2], item.firstRow,
-                     b.i32(0)};
-  auto store = [&](StringRef anchor, Value tile, Value view) {
-    int64_t rank = getViewType(view).getRank();
-    StoreOp::create(b, anchor, tile, view, ArrayRef(indices).take_front(rank),
-                    /*pieces=*/{}, rows.countValid(), /*axis=*/3,
-                    /*evict=*/nullptr, /*aligned=*/view == views.output);
-  };
-  store("store_direct", normalize(b, sums, rows, /*divisors=*/nullptr),
-        views.output);
-  store("lse", sums.softmax.max, views.max);
-  store("store_total", sums.softmax.total, views.sum);
-}
-
 Value fa4::loadSinks(ScalarBuilder &b, Value view, const WorkItem &item,
-                     QueryRows &rows, int64_t count) {
-  Value isInSequence = b.less(-1, item.batch);
+                     QueryRows &rows, int64_t count, Value isPart) {
+  Value isInSequence = b.less(-1, isPart ? b.select(isPart, -1, item.batch) : item.batch);
   return buildMap(b, count, rows.getHeads(), [&](ArrayRef<Value> x, Value) {
     Value head = b.select(isInSequence, x[0], -1);
     return LoadScalarOp::create(b, view, head, b.f32(-INFINITY));
@@ -59,27 +42,59 @@ static Value loadQueryTerms(ScalarBuilder &b, Value view, const WorkItem &item,
   return arith::SelectOp::create(b, isOutside, rows.inEachRow(b.f32(0)), terms);
 }
 
-void fa4::storeFinished(ScalarBuilder &b, Accumulated sums,
-                        OnlineSoftmax &softmax, const WorkItem &item,
-                        QueryRows &rows, const FinishViews &views,
-                        double scale) {
-  RankedTensorType type = getTileType(sums.output);
+static void storePart(Value output, const OnlineSoftmax::Result &result,
+                      QueryRows &rows, const Destinations &views,
+                      const Span &where) {
+  rows.storeOutput("store_part", output, views.partOutput, where,
+                   /*isAligned=*/true);
+  rows.storePerQuery("store_max", result.max, views.partMax, where);
+  rows.storePerQuery("store_total", result.total, views.partSum, where);
+}
+
+static void storeOutput(ScalarBuilder &b, Value output, QueryRows &rows,
+                        Value view, const Span &where) {
+  // Shared memory has no room to stage f32, which may also have any alignment.
+  Type element = getViewType(view).getElementType();
+  if (element.isF32())
+    return rows.storeOutput("store_direct", output, view, where,
+                            /*isAligned=*/false);
+  output = ConvertOp::create(b, getTileType(output).clone(element),
+                             b.getStringAttr("o"), output);
+  rows.storeOutput(rows.suitsTma() ? "store" : "store_direct", output, view,
+                   where, /*isAligned=*/true);
+}
+
+void fa4::storeResults(ScalarBuilder &b, Accumulated sums,
+                       OnlineSoftmax &softmax, const WorkItem &item,
+                       QueryRows &rows, const Destinations &views,
+                       double scale) {
+  Span whole = item.queries, part{item.firstPart, whole.count};
+  if (!views.output)
+    return storePart(normalize(b, sums, rows, /*divisors=*/nullptr),
+                     sums.softmax, rows, views, part);
+
+  Value isPart = views.partOutput ? b.less(1, item.splits) : nullptr;
   if (views.sinks)
-    sums.softmax =
-        softmax.addSinks(sums.softmax, loadSinks(b, views.sinks, item, rows,
-                                                 type.getDimSize(0)));
-  Value output = normalize(b, sums, rows, sums.softmax.total);
+    sums.softmax = softmax.addSinks(
+        sums.softmax, loadSinks(b, views.sinks, item, rows,
+                                getTileType(sums.output).getDimSize(0), isPart));
+  Value divisors = sums.softmax.total;
+  if (isPart) {
+    Value areParts = b.differ(rows.inEachRow(item.splits), rows.inEachRow(b.i32(1)));
+    divisors = b.select(areParts, rows.inEachRow(b.f32(1)), divisors);
+    part.count = b.select(isPart, whole.count, 0);
+    whole.count = b.select(isPart, 0, whole.count);
+  }
+  Value output = normalize(b, sums, rows, divisors);
   Value lse = views.lse ? softmax.getLse(sums.softmax) : nullptr;
-  if (Type element = getViewType(views.output).getElementType();
-      !element.isF32())
-    output =
-        ConvertOp::create(b, type.clone(element), b.getStringAttr("o"), output);
-  rows.storeOutput(output, views.output);
+  if (isPart)
+    storePart(output, sums.softmax, rows, views, part);
+  storeOutput(b, output, rows, views.output, whole);
   if (!lse)
     return;
   if (views.queryTerm) {
     Value terms = loadQueryTerms(b, views.queryTerm, item, rows);
     lse = math::FmaOp::create(b, terms, rows.inEachRow(b.f32(scale)), lse);
   }
-  rows.storePerQuery("lse", lse, views.lse);
+  rows.storePerQuery("lse", lse, views.lse, whole);
 }

@@ -8,29 +8,24 @@
 
 namespace mlir::fa4 {
 
-/// Views of the results of `fa4_work.partial_attention`.
-struct PartialViews {
-  Value output, max, sum;
-};
-
-void storePartial(ScalarBuilder &b, const Accumulated &sums,
-                  const WorkItem &item, QueryRows &rows,
-                  const PartialViews &views);
-
-/// Views of the operands and results of `fa4_work.finish`. All but `output` may
-/// be null.
-struct FinishViews {
+/// Where an item's results go. Any view may be null.
+struct Destinations {
+  /// The operands and results of `fa4_work.finish`.
   Value sinks, queryTerm, output, lse;
+  /// The results of `fa4_work.partial_attention`.
+  Value partOutput, partMax, partSum;
 };
 
-/// Does the work of `fa4_work.finish`, for an item that has seen all the keys.
-void storeFinished(ScalarBuilder &b, Accumulated sums, OnlineSoftmax &softmax,
-                   const WorkItem &item, QueryRows &rows,
-                   const FinishViews &views, double scale);
+/// An item that has seen all the keys does the work of `fa4_work.finish`, and
+/// any other leaves a part. Where there are views for both, each item decides.
+void storeResults(ScalarBuilder &b, Accumulated sums, OnlineSoftmax &softmax,
+                  const WorkItem &item, QueryRows &rows,
+                  const Destinations &views, double scale);
 
-/// Each row's sink, or minus infinity for a row that is in no sequence.
+/// Each row's sink, or minus infinity for a row that is in no sequence. It is
+/// that for all if `isPart`, which may be null.
 Value loadSinks(ScalarBuilder &b, Value view, const WorkItem &item,
-                QueryRows &rows, int64_t count);
+                QueryRows &rows, int64_t count, Value isPart = nullptr);
 
 } // namespace mlir::fa4
 

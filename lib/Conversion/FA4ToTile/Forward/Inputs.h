@@ -32,6 +32,10 @@ struct AttentionInputs {
   /// The result of `launchLister`, or null. Without it, a mask that is not
   /// solved has every tile visited.
   Value tileLists = {};
+  /// Whether every item must visit its tiles from the last keys to the first.
+  bool keepsOrder = false;
+  /// The reads of the two regions that arrive in tiles. Either may be null.
+  Operation *biasRead = nullptr, *maskRead = nullptr;
 
   /// Whether the kernel computes true scores. Otherwise it leaves out the scale
   /// for as long as it can.
@@ -48,6 +52,12 @@ struct Tiling {
   int64_t together = 1;
   /// It is 1, unless each warp has its own item.
   int64_t itemsPerCta = 1;
+  /// The rows will be split into so many `parts`. Each ends in so many
+  /// `spareRows`, too few for the heads of another query.
+  int64_t parts = 1, spareRows = 0;
+
+  /// How many rows of its sequence an item takes.
+  int64_t getUsedRows() const { return rows - parts * spareRows; }
 
   /// The rows that share a list of key tiles. No item has rows of two such.
   RowTiling getListTiling() const;

@@ -62,6 +62,18 @@ Value OperandLoader::loadRowScales() {
 
 // Loads
 
+/// TMA is slow for boxes of 32 bytes a row. So a slot that would have several of
+/// those gets whole panels of 128 bytes, of which the dot takes a part.
+int64_t OperandLoader::widenToPanels(int64_t columns,
+                                     const OperandViews &operand) const {
+  constexpr int64_t kPanelColumns = 64;
+  bool is16Bit = !operand.globalScale;
+  if (!is16Bit || tiling.itemsPerCta > 1 || columns < kPanelColumns / 2 ||
+      columns % (kPanelColumns / 2) == 0)
+    return columns;
+  return llvm::alignToPowerOf2(columns, kPanelColumns);
+}
+
 Factor OperandLoader::load(StringRef name, const OperandViews &operand,
                            const GlobalScale &scale, int64_t tokens,
                            Reader read) {
@@ -76,6 +88,11 @@ Factor OperandLoader::load(StringRef name, const OperandViews &operand,
   if (!operand.wideType) {
     int64_t columns =
         padColumns(stored, getViewType(operand.data).getElementType());
+    if (int64_t wider = widenToPanels(columns, operand); wider > columns) {
+      Value whole = loadPart("", operand.data, wider);
+      return {SliceOp::create(b, withExtent(getTileType(whole), 1, columns), whole, 0),
+              nullptr};
+    }
     return {loadPart("", operand.data, columns),
             blocks ? loadPart("_mma_scales", operand.scales,
                               blocks * columns / stored)
@@ -97,9 +114,9 @@ Factor OperandLoader::loadKeyTile(StringRef name, const OperandViews &operand,
                   Value view) -> Value {
     bool isScales = view == operand.scales;
     return LoadOp::create(b, type, anchor, view, where.indices, where.pieces,
-                          valid, where.axis, /*evict=*/nullptr,
+                          valid, where.axis, /*evict=*/nullptr, where.table,
                           /*aligned=*/!isScales,
-                          isScales && operand.isInterleaved);
+                          isScales && operand.isInterleaved, /*packed=*/nullptr);
   };
   return load(name, operand, scale, tiling.keys, read);
 }

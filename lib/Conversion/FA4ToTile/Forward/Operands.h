@@ -54,6 +54,7 @@ private:
   GlobalScale loadGlobalScale(const OperandViews &operand, Value ownHead);
   GlobalScale factorize(const OperandViews &operand, Value scale);
 
+  int64_t widenToPanels(int64_t columns, const OperandViews &operand) const;
   Factor load(StringRef name, const OperandViews &operand,
               const GlobalScale &scale, int64_t tokens, Reader read);
   /// `valid` may be null.

@@ -13,8 +13,14 @@ Value QueryRows::inEachRow(Value scalar) {
 }
 
 Value QueryRows::countRows(Value start) {
-  return IotaOp::create(b, getRowsType(b.getI32Type()),
-                        b.add(start, item.firstRow));
+  Type type = getRowsType(b.getI32Type());
+  Value rows = IotaOp::create(b, type, b.add(start, item.firstRow));
+  if (tiling.parts == 1 || tiling.spareRows == 0)
+    return rows;
+  Value part = arith::DivUIOp::create(b, IotaOp::create(b, type, b.i32(0)),
+                                      inEachRow(b.i32(tiling.rows / tiling.parts)));
+  return arith::SubIOp::create(
+      b, rows, arith::MulIOp::create(b, part, inEachRow(b.i32(tiling.spareRows))));
 }
 
 Value QueryRows::countQueries(Value start) {
@@ -26,10 +32,71 @@ Value QueryRows::countQueries(Value start) {
   return arith::AddIOp::create(b, inEachRow(start), own);
 }
 
-Value QueryRows::countValid() {
-  if (!item.queries.start)
+Value QueryRows::getHeads() {
+  return tiling.rowsPerQuery == 1 ? item.head : getEachHead();
+}
+
+Value QueryRows::getEachHead() {
+  if (tiling.rowsPerQuery == 1)
+    return inEachRow(item.head);
+  Value own = arith::RemUIOp::create(b, countRows(b.i32(0)),
+                                     inEachRow(b.i32(tiling.rowsPerQuery)));
+  return arith::AddIOp::create(b, inEachRow(item.head), own);
+}
+
+Value QueryRows::getFirstQuery() {
+  return b.div(item.firstRow, tiling.rowsPerQuery);
+}
+
+Value QueryRows::countValid(const Span &where) {
+  if (!where.start && where.count == item.queries.count)
     return nullptr;
-  return b.sub(b.mul(item.queries.count, tiling.rowsPerQuery), item.firstRow);
+  return b.sub(where.count, getFirstQuery());
+}
+
+Value QueryRows::locateRows(const Span &where) {
+  Value tokens = countQueries(where.start ? where.start : b.i32(0));
+  auto keepBelow = [&](Value x, ScalarBuilder::Int limit) {
+    tokens = b.select(b.less(x, inEachRow(b.i32(limit))), tokens,
+                      inEachRow(b.i32(-1)));
+  };
+  if (countValid(where))
+    keepBelow(countQueries(b.i32(0)), where.count);
+  if (tiling.spareRows > 0) {
+    int64_t rows = tiling.rows / tiling.parts;
+    Value own = IotaOp::create(b, getRowsType(b.getI32Type()), b.i32(0));
+    keepBelow(arith::RemUIOp::create(b, own, inEachRow(b.i32(rows))).getResult(),
+              rows - tiling.spareRows);
+  }
+  return tokens;
+}
+
+SmallVector<Value> QueryRows::locateEachPerQuery(const Span &where) {
+  SmallVector<Value> indices = {getEachHead(), locateRows(where)};
+  if (!where.start)
+    indices.insert(indices.begin(), inEachRow(item.batch));
+  return indices;
+}
+
+Value QueryRows::loadPerQuery(StringRef anchor, Value view) {
+  RankedTensorType type = getRowsType(b.getF32Type());
+  if (tiling.rowsPerQuery > 1)
+    return GatherOp::create(b, type, anchor, view, locateEachPerQuery(item.queries));
+  return LoadOp::create(b, type, anchor, view,
+                        locatePerQuery(b, item, item.head, item.firstRow),
+                        getViewType(view).getRank() - 1);
+}
+
+void QueryRows::storePerQuery(StringRef anchor, Value values, Value view,
+                              const Span &where) {
+  if (tiling.rowsPerQuery > 1) {
+    ScatterOp::create(b, anchor, values, view, locateEachPerQuery(where));
+    return;
+  }
+  WorkItem moved = item;
+  moved.queries = where;
+  SmallVector<Value> indices = locatePerQuery(b, moved, item.head, item.firstRow);
+  StoreOp::create(b, anchor, values, view, indices, getViewType(view).getRank() - 1, countValid(where));
 }
 
 SmallVector<Value> fa4::locatePerQuery(ScalarBuilder &b, const WorkItem &item,
@@ -40,113 +107,83 @@ SmallVector<Value> fa4::locatePerQuery(ScalarBuilder &b, const WorkItem &item,
 }
 
 namespace {
-class OneHead : public QueryRows {
+class InWindows : public QueryRows {
 public:
-  OneHead(ScalarBuilder &b, const Tiling &tiling, const WorkItem &item)
+  InWindows(ScalarBuilder &b, const Tiling &tiling, const WorkItem &item)
       : QueryRows(b, tiling, item) {}
-
-  Value getHeads() override { return item.head; }
 
   Value loadQuery(StringRef anchor, RankedTensorType type, Value view,
                   const OperandViews &query) override {
-    TokenRows where = locate();
+    TokenRows rows = locate(item.queries);
     bool isScales = view == query.scales;
-    return LoadOp::create(b, type, anchor, view, where.indices, where.pieces,
-                          /*valid=*/nullptr, where.axis, /*evict=*/nullptr,
-                          /*aligned=*/!isScales,
-                          isScales && query.isInterleaved);
+    return LoadOp::create(b, type, anchor, view, rows.indices, rows.pieces,
+                          /*valid=*/nullptr, rows.axis, /*evict=*/nullptr,
+                          /*table=*/nullptr, /*aligned=*/!isScales,
+                          isScales && query.isInterleaved, getPacking());
   }
 
-  void storeOutput(Value output, Value view) override {
-    TokenRows where = locate();
-    // Shared memory has no room to stage f32, so its store has another role.
-    bool isF32 = getTileType(output).getElementType().isF32();
-    StoreOp::create(b, isF32 ? "store_direct" : "store", output, view,
-                    where.indices,
-                    /*pieces=*/{}, countValid(), where.axis, /*evict=*/nullptr);
+  void storeOutput(StringRef anchor, Value output, Value view, const Span &where,
+                   bool isAligned) override {
+    TokenRows rows = locate(where);
+    StoreOp::create(b, anchor, output, view, rows.indices, /*pieces=*/{},
+                    countValid(where), rows.axis, /*evict=*/nullptr, isAligned,
+                    /*accumulates=*/false, getPacking());
   }
 
-  Value loadPerQuery(StringRef anchor, Value view) override {
-    return LoadOp::create(b, getRowsType(b.getF32Type()), anchor, view,
-                          locatePerQuery(b, item, item.head, item.firstRow),
-                          getViewType(view).getRank() - 1);
-  }
-
-  void storePerQuery(StringRef anchor, Value values, Value view) override {
-    SmallVector<Value> indices =
-        locatePerQuery(b, item, item.head, item.firstRow);
-    StoreOp::create(b, anchor, values, view, indices, /*pieces=*/{},
-                    countValid(), getViewType(view).getRank() - 1,
-                    /*evict=*/nullptr);
-  }
+  bool suitsTma() const override { return true; }
 
 private:
-  TokenRows locate() {
-    return locateTokens(b, item.queries, item.batch, item.firstRow, item.head);
+  TokenRows locate(const Span &where) {
+    return locateTokens(b, where, item.batch, getFirstQuery(), item.head);
+  }
+
+  DenseI64ArrayAttr getPacking() {
+    if (tiling.rowsPerQuery == 1)
+      return nullptr;
+    return b.getDenseI64ArrayAttr(
+        {tiling.getUsedRows() / tiling.rowsPerQuery, tiling.rowsPerQuery});
   }
 };
 
-/// Varlen rows are only loaded. A merge stores them, since it also fills the
-/// rows that are in no sequence.
-class PackedHeads : public QueryRows {
+class Gathered : public QueryRows {
 public:
-  PackedHeads(ScalarBuilder &b, const Tiling &tiling, const WorkItem &item)
+  Gathered(ScalarBuilder &b, const Tiling &tiling, const WorkItem &item)
       : QueryRows(b, tiling, item) {}
-
-  Value getHeads() override {
-    Value rows = countRows(b.i32(0));
-    Value own =
-        arith::RemUIOp::create(b, rows, inEachRow(b.i32(tiling.rowsPerQuery)));
-    return arith::AddIOp::create(b, inEachRow(item.head), own);
-  }
 
   Value loadQuery(StringRef anchor, RankedTensorType type, Value view,
                   const OperandViews &query) override {
     bool isScales = view == query.scales;
-    return GatherOp::create(b, type, anchor, view, locate(),
+    return GatherOp::create(b, type, anchor, view, locate(item.queries),
                             /*aligned=*/!isScales,
                             isScales && query.isInterleaved);
   }
 
-  void storeOutput(Value output, Value view) override {
-    // An f32 output may have any alignment.
-    bool isAligned = !getTileType(output).getElementType().isF32();
-    ScatterOp::create(b, "store_direct", output, view, locate(), isAligned);
+  void storeOutput(StringRef anchor, Value output, Value view, const Span &where,
+                   bool isAligned) override {
+    ScatterOp::create(b, anchor, output, view, locate(where), isAligned);
   }
 
-  Value loadPerQuery(StringRef anchor, Value view) override {
-    return GatherOp::create(b, getRowsType(b.getF32Type()), anchor, view,
-                            locateLse());
-  }
-
-  void storePerQuery(StringRef anchor, Value values, Value view) override {
-    ScatterOp::create(b, anchor, values, view, locateLse());
-  }
+  bool suitsTma() const override { return false; }
 
 private:
-  SmallVector<Value> locate() {
-    Value start = item.queries.start;
-    SmallVector<Value> indices = {countQueries(start ? start : b.i32(0)),
-                                  getHeads(), inEachRow(b.i32(0))};
-    if (!start)
+  SmallVector<Value> locate(const Span &where) {
+    SmallVector<Value> indices = {locateRows(where), getEachHead(),
+                                  inEachRow(b.i32(0))};
+    if (!where.start)
       indices.insert(indices.begin(), inEachRow(item.batch));
     return indices;
-  }
-
-  SmallVector<Value> locateLse() {
-    return {inEachRow(item.batch), getHeads(), countQueries(b.i32(0))};
   }
 };
 } // namespace
 
-std::unique_ptr<QueryRows> QueryRows::ofOneHead(ScalarBuilder &b,
+std::unique_ptr<QueryRows> QueryRows::inWindows(ScalarBuilder &b,
                                                 const Tiling &tiling,
                                                 const WorkItem &item) {
-  return std::make_unique<OneHead>(b, tiling, item);
+  return std::make_unique<InWindows>(b, tiling, item);
 }
 
-std::unique_ptr<QueryRows> QueryRows::ofPackedHeads(ScalarBuilder &b,
-                                                    const Tiling &tiling,
-                                                    const WorkItem &item) {
-  return std::make_unique<PackedHeads>(b, tiling, item);
+std::unique_ptr<QueryRows> QueryRows::gathered(ScalarBuilder &b,
+                                               const Tiling &tiling,
+                                               const WorkItem &item) {
+  return std::make_unique<Gathered>(b, tiling, item);
 }

@@ -31,7 +31,7 @@ Rows Scores::findRows() {
   int64_t heads = tiling.rowsPerQuery;
   Value first = b.div(item.firstOfAll, heads);
   Value last =
-      b.div(b.add(item.firstOfAll, tiling.rows * tiling.together - 1), heads);
+      b.div(b.add(item.firstOfAll, tiling.getUsedRows() * tiling.together - 1), heads);
   last = b.min(last, b.sub(item.queries.count, 1));
   return {item.batch, item.head,          heads,          first,
           last,       item.queries.count, item.keys.count};
@@ -42,7 +42,7 @@ void Scores::findTiles() {
     tiles = readKeyTiles(b, inputs.tileLists, rows, item.queries,
                          tiling.getListTiling());
   } else if (inputs.mask->isSolved()) {
-    tiles = solveKeyTiles(b, mask, tiling.keys);
+    tiles = solveKeyTiles(b, mask, tiling.keys, inputs.keepsOrder);
   } else {
     Value all = b.ceilDiv(rows.keys, tiling.keys);
     tiles = {all, all,
@@ -78,9 +78,11 @@ Value Scores::modify(Value dots, Value firstKey) {
   Value scale = b.f32(inputs.scale);
   Value factor = inputs.keyTerm ? scale : dotScale;
   Value offset = b.sub(rows.keys, rows.queries);
+  TiledRead bias = loadTile(b, "bias", inputs.biasRead, getTileType(dots),
+ {item.batch, item.head, item.firstRow, firstKey}, inputs.captures);
   auto body = [&](ArrayRef<Value> x, Value column) {
     Point point{item.batch, x[1],   x[2], b.add(firstKey, column),
-                offset,     nullptr};
+                offset,     nullptr, {bias.op, x[4]}};
     point.score = times(x[0], x[3] ? times(x[3], factor) : factor);
     if (inputs.queryTerm) {
       Value term = LoadScalarOp::create(
@@ -95,8 +97,19 @@ Value Scores::modify(Value dots, Value firstKey) {
   };
   return buildMap(
       b, getTileType(dots).getShape(),
-      {dots, queryRows.getHeads(), queryRows.countQueries(b.i32(0)), rowScales},
+      {dots, queryRows.getHeads(), queryRows.countQueries(b.i32(0)), rowScales, bias.value},
       body);
+}
+
+Value Scores::hideMissingPages(Value scores, const TokenRows &where,
+                               Value firstKey) {
+  // A warp that loads its own keys has looked those pages up already.
+  if (tiling.itemsPerCta > 1 && !where.missing.empty())
+    return HidePiecesOp::create(b, scores, where.missing);
+  Value cache = inputs.key.data;
+  return HideMissingOp::create(b, scores, inputs.index.pageTable, item.batch,
+                               firstKey, ExtentOp::create(b, cache, 0),
+                               getViewType(cache).getShape()[1]);
 }
 
 Value Scores::compute(Value iteration, Value firstKey) {
@@ -117,11 +130,16 @@ Value Scores::compute(Value iteration, Value firstKey) {
     scores = arith::MulFOp::create(
         b, scores,
         BroadcastOp::create(b, type, b.f32(inputs.scale < 0 ? -1 : 0)));
-  if (!where.missing.empty())
-    scores = HidePiecesOp::create(b, scores, where.missing);
+  if (inputs.index.pageTable)
+    scores = hideMissingPages(scores, where, firstKey);
 
   Value heads = queryRows.getHeads(),
         queries = queryRows.countQueries(b.i32(0));
-  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys);
-  return MaskOp::create(b, scores, keep, b.sub(tiles.masked, iteration));
+  Value pending = b.sub(tiles.masked, iteration);
+  // A tile that needs no mask gets zeros from past the end, which cost no traffic.
+  Value firstRow = b.select(b.less(0, pending), item.firstRow, item.queries.count);
+  TiledRead flags = loadTile(b, "mask", inputs.maskRead, type,
+                             {item.batch, item.head, firstRow, firstKey}, inputs.captures);
+  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys, flags);
+  return MaskOp::create(b, scores, keep, pending);
 }

@@ -28,6 +28,7 @@ private:
   Rows findRows();
   void findTiles();
   Value modify(Value dots, Value firstKey);
+  Value hideMissingPages(Value scores, const TokenRows &where, Value firstKey);
 
   ScalarBuilder &b;
   const AttentionInputs &inputs;

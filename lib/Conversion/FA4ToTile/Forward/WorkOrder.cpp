@@ -1,13 +1,8 @@
 #include "Forward/WorkOrder.h"
 
-#include "fa4/Dialect/Work/IR/Work.h"
-
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
-
-/// The axes of a partial result.
-enum : uint8_t { kSplitAxis, kSequenceAxis, kRowAxis = 3 };
 
 static Value extent(ScalarBuilder &b, Value view, int64_t axis) {
   return ExtentOp::create(b, view, axis);
@@ -38,25 +33,26 @@ protected:
         group(heads / inputs.kvHeads) {}
 
   void setHead(ScalarBuilder &b, WorkItem &item, Value packedHead) const {
-    item.place[2] = packedHead;
     item.head = b.mul(packedHead, tiling.rowsPerQuery);
     item.kvHead = b.div(packedHead, group);
   }
 
-  void peelSplit(ScalarBuilder &b, WorkItem &item, Digits &digits) const {
-    if (!parts.view)
-      return;
-    item.splits = extent(b, parts.view, kSplitAxis);
-    item.split = item.place[0] = digits.peel(item.splits);
+  void peelSplit(WorkItem &item, Digits &digits) const {
+    item.splits = splits;
+    if (splits)
+      item.split = digits.peel(splits);
   }
 
   Value timesSplits(HostBuilder &host, Value items) const {
-    return parts.view ? host.mul(items, parts.sizes[kSplitAxis].value) : items;
+    return splits ? host.mul(items, hostSplits) : items;
   }
 
-  void findOwnKeys(ScalarBuilder &b, WorkItem &item, Value hasWork) const {
-    item.keys = findKeys(b, inputs.index, inputs.key.data, item.batch);
-    item.keys.count = b.select(hasWork, item.keys.count, 0);
+  void setBatch(ScalarBuilder &b, WorkItem &item, Value batch) const {
+    item.batch = batch;
+    item.keys = findKeys(b, inputs.index, inputs.key.data, batch);
+    if (splits)
+      item.firstPart =
+          b.mul(b.add(b.mul(batch, splits), item.split), item.queries.count);
   }
 
   /// Packed heads count as one, in all and in the group of a KV head.
@@ -71,7 +67,7 @@ public:
   /// Items that go together are all there, even if some have no rows.
   Value countItems(HostBuilder &host) const override {
     Value rows = host.mul(sequences.queries.value, tiling.rowsPerQuery);
-    Value tiles = host.mul(host.ceilDiv(rows, tiling.rows * tiling.together),
+    Value tiles = host.mul(host.ceilDiv(rows, tiling.getUsedRows() * tiling.together),
                            tiling.together);
     return timesSplits(host,
                        host.mul(host.mul(sequences.batch.value, tiles), heads));
@@ -82,18 +78,16 @@ public:
     WorkItem item;
     item.queries.count = extent(b, inputs.query.data, 1);
     Value rank = digits.peel(tiling.together);
-    peelSplit(b, item, digits);
-    int64_t rows = tiling.rows * tiling.together;
+    peelSplit(item, digits);
+    int64_t rows = tiling.getUsedRows() * tiling.together;
     Value tiles =
         b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery), rows);
     Value tile = inputs.mask->function ? peelLongestFirst(b, digits, tiles)
                                        : digits.peel(tiles);
-    Value head = digits.peel(heads);
-    item.batch = item.place[1] = digits.rest;
-    setHead(b, item, head);
+    setHead(b, item, digits.peel(heads));
+    setBatch(b, item, digits.rest);
     item.firstOfAll = b.mul(tile, rows);
-    item.firstRow = b.add(item.firstOfAll, b.mul(rank, tiling.rows));
-    findOwnKeys(b, item, b.i1(true));
+    item.firstRow = b.add(item.firstOfAll, b.mul(rank, tiling.getUsedRows()));
     return item;
   }
 
@@ -117,113 +111,86 @@ private:
   std::optional<int64_t> l2KeyBytes;
 };
 
-class VarlenOrder : public OrderBase {
+class DecodeOrder : public OrderBase {
 public:
-  VarlenOrder(const WorkSpace &space, int64_t minQueries, int64_t adjacentHeads)
-      : OrderBase(space), minQueries(minQueries), adjacentHeads(adjacentHeads) {
+  explicit DecodeOrder(const WorkSpace &space) : OrderBase(space) {}
+
+  /// The last CTA may have a few items too many.
+  Value countItems(HostBuilder &host) const override {
+    Value rows = host.mul(sequences.queries.value, tiling.rowsPerQuery);
+    Value items =
+        timesSplits(host, host.mul(host.ceilDiv(rows, tiling.rows), heads));
+    return host.ceilDiv(host.mul(items, sequences.batch.value),
+                        tiling.itemsPerCta);
   }
 
+  WorkItem findItem(ScalarBuilder &b) const override {
+    Digits digits(b, tiling);
+    WorkItem item;
+    item.queries.count = extent(b, inputs.query.data, 1);
+    Value tile = digits.peel(
+        b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery), tiling.rows));
+    item.firstOfAll = item.firstRow = b.mul(tile, tiling.rows);
+    setHead(b, item, digits.peel(heads));
+    peelSplit(item, digits);
+    SkipUnlessOp::create(b, b.less(digits.rest, extent(b, inputs.query.data, 0)));
+    setBatch(b, item, digits.rest);
+    return item;
+  }
+};
+
+class PlannedOrder : public OrderBase {
+public:
+  PlannedOrder(const WorkSpace &space, const PlanShare &share,
+               std::optional<int64_t> l2KeyBytes)
+      : OrderBase(space), share(share), l2KeyBytes(l2KeyBytes) {}
+
   Value countItems(HostBuilder &host) const override {
-    Value items = host.mul(sequences.countRowTiles(host, tiling.rows), heads);
-    // Without tokens, even the spare tiles need not run.
-    return host.mul(items, host.min(sequences.queries.value, 1));
+    return host.ceilDiv(share.mostItems, tiling.itemsPerCta);
   }
 
   /// A sequence's last tiles, which a causal mask makes longest, go first.
   WorkItem findItem(ScalarBuilder &b) const override {
-    Digits digits(b, tiling);
-    Value offsets = inputs.index.queryOffsets;
-    Value total = extent(b, inputs.query.data, 0);
-    Value tiles = b.add(b.add(b.div(total, tiling.rows), extent(b, offsets, 0)),
-                        kSpareTiles - 1);
-    Value inGroup = digits.peel(adjacentHeads);
-    Value last = b.sub(tiles, 1), tile = b.sub(last, digits.peel(tiles));
+    PlannedItem planned(b, share.plan, share.kernel, Digits(b, tiling).rest,
+                        static_cast<bool>(inputs.index.queryOffsets),
+                        static_cast<bool>(inputs.index.keyOffsets));
     WorkItem item;
-    setHead(b, item, b.add(b.mul(digits.rest, adjacentHeads), inGroup));
-
-    PackedTile found = findPackedTile(b, offsets, total, tile, tiling.rows);
-    Value isReal = isSequence(b, offsets, found.batch);
-    item.batch = b.select(isReal, found.batch, -1);
-    item.firstOfAll = item.firstRow = b.mul(found.index, tiling.rows);
-    item.queries = found.span;
-    Value &count = item.queries.count;
-    count = b.select(b.bitAnd(isReal, b.less(count, minQueries)), 0, count);
-    Value hasRows = b.less(item.firstRow, count);
-    SkipUnlessOp::create(b, hasRows);
-    findOwnKeys(b, item, b.bitAnd(isReal, hasRows));
-    return item;
-  }
-
-private:
-  int64_t minQueries, adjacentHeads;
-};
-
-class DecodeOrder : public OrderBase {
-public:
-  DecodeOrder(const WorkSpace &space, int64_t maxQueries, Value balancedBy)
-      : OrderBase(space), maxQueries(maxQueries), balancedBy(balancedBy) {}
-
-  /// The last CTA may have a few items too many.
-  Value countItems(HostBuilder &host) const override {
-    Value rows = parts.view
-                     ? parts.sizes[kRowAxis].value
-                     : host.mul(sequences.queries.value, tiling.rowsPerQuery);
-    Value batch =
-        parts.view ? parts.sizes[kSequenceAxis].value : sequences.batch.value;
-    Value items =
-        timesSplits(host, host.mul(host.ceilDiv(rows, tiling.rows), heads));
-    return host.ceilDiv(host.mul(items, batch), tiling.itemsPerCta);
-  }
-
-  WorkItem findItem(ScalarBuilder &b) const override {
-    Digits digits(b, tiling);
-    Value offsets = inputs.index.queryOffsets;
-    WorkItem item;
-    item.queries.count = extent(b, inputs.query.data, offsets ? 0 : 1);
-    Value rowTile;
-    if (!offsets)
-      rowTile = digits.peel(b.ceilDiv(
-          b.mul(item.queries.count, tiling.rowsPerQuery), tiling.rows));
-    setHead(b, item, digits.peel(heads));
-    peelSplit(b, item, digits);
-    // Later tiles of varlen queries are often empty, and so fill whole CTAs.
-    Value batch = parts.view ? extent(b, parts.view, kSequenceAxis)
-                             : extent(b, inputs.query.data, 0);
-    item.batch = item.place[1] = offsets ? digits.peel(batch) : digits.rest;
+    item.batch = planned.batch;
+    item.queries = planned.queries;
+    item.keys = planned.keys;
+    Value tiles = b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery),
+                            tiling.getUsedRows());
+    // Each head of each split has keys of its own.
+    Value streams = b.mul(share.isSplit ? planned.splits : b.i32(1), heads);
+    auto [stream, tile] = orderByHeadThenLength(
+        b, planned.index, tiles, streams, countSideBySide(b, item, streams));
+    setHead(b, item, b.rem(stream, heads));
     item.firstOfAll = item.firstRow =
-        b.mul(offsets ? digits.rest : rowTile, tiling.rows);
-    Value hasWork = b.less(item.batch, batch);
-    if (balancedBy)
-      hasWork = b.bitAnd(hasWork, findOwner(b, item));
-    if (offsets)
-      hasWork = b.bitAnd(hasWork, findVarlenRows(b, item));
-    SkipUnlessOp::create(b, hasWork);
-    findOwnKeys(b, item, hasWork);
+        b.mul(b.sub(b.sub(tiles, 1), tile), tiling.getUsedRows());
+    if (share.isSplit) {
+      item.splits = planned.splits;
+      item.split = b.div(stream, heads);
+      item.firstPart =
+          b.add(planned.firstPart, b.mul(item.split, item.queries.count));
+    }
     return item;
   }
 
 private:
-  /// Finds the sequence that has the item's split, and gives whether one does.
-  Value findOwner(ScalarBuilder &b, WorkItem &item) const {
-    auto share = BalanceOp::create(b, balancedBy, item.splits,
-                                   work::kMinSplitKeys, item.split);
-    item.batch = share.getOwner();
-    item.split = b.sub(item.split, share.getFirst());
-    item.splits = share.getCount();
-    return b.less(item.batch, extent(b, balancedBy, 0));
+  Value countSideBySide(ScalarBuilder &b, const WorkItem &item,
+                        Value streams) const {
+    // The warps of a CTA then share their keys in L1.
+    if (tiling.itemsPerCta > 1)
+      return b.i32(1);
+    if (!l2KeyBytes)
+      return streams;
+    Value fitting = b.div(Value(L2BytesOp::create(b)),
+                          *l2KeyBytes * inputs.kvHeads * 3 / 2);
+    return b.select(b.less(item.keys.count, fitting), streams, group);
   }
 
-  /// Finds the sequence's queries, and gives whether the item has any of them.
-  Value findVarlenRows(ScalarBuilder &b, WorkItem &item) const {
-    item.queries = findPacked(b, inputs.index.queryOffsets, item.queries.count,
-                              item.batch);
-    Value &count = item.queries.count;
-    count = b.select(b.less(maxQueries, count), 0, count);
-    return b.less(item.firstRow, b.mul(count, tiling.rowsPerQuery));
-  }
-
-  int64_t maxQueries;
-  Value balancedBy;
+  PlanShare share;
+  std::optional<int64_t> l2KeyBytes;
 };
 } // namespace
 
@@ -232,15 +199,13 @@ std::unique_ptr<WorkOrder> fa4::orderDense(const WorkSpace &space,
   return std::make_unique<DenseOrder>(space, l2KeyBytes);
 }
 
-std::unique_ptr<WorkOrder> fa4::orderVarlen(const WorkSpace &space,
-                                            int64_t minQueries,
-                                            int64_t adjacentHeads) {
-  return std::make_unique<VarlenOrder>(space, minQueries, adjacentHeads);
+std::unique_ptr<WorkOrder> fa4::orderDecode(const WorkSpace &space) {
+  return std::make_unique<DecodeOrder>(space);
 }
 
-std::unique_ptr<WorkOrder>
-fa4::orderDecode(const WorkSpace &space, int64_t maxQueries, Value balancedBy) {
-  return std::make_unique<DecodeOrder>(space, maxQueries, balancedBy);
+std::unique_ptr<WorkOrder> fa4::orderByPlan(const WorkSpace &space, const PlanShare &share,
+                                            std::optional<int64_t> l2KeyBytes) {
+  return std::make_unique<PlannedOrder>(space, share, l2KeyBytes);
 }
 
 std::pair<Value, Value> fa4::orderByHeadThenLength(ScalarBuilder &b, Value item,

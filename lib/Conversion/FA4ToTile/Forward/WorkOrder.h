@@ -4,6 +4,7 @@
 #define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_WORKORDER_H
 
 #include "Forward/Inputs.h"
+#include "Plan/WorkPlan.h"
 
 #include <memory>
 
@@ -19,18 +20,11 @@ struct WorkItem {
   /// Which of how many shares of the keys the item takes. Both are null if it
   /// takes them all.
   Value split, splits;
-  /// The first three indices of its partial result.
-  Value place[3];
+  /// The token of the partial results that this share has for the sequence's
+  /// first query.
+  Value firstPart;
   /// An item with nothing to do has no keys.
   Span queries, keys;
-};
-
-/// The partial results that a kernel leaves for a merge.
-struct Parts {
-  /// The sizes of `[parts, sequences, heads, rows]`, on the host.
-  SmallVector<Size> sizes;
-  /// The kernel's view of a tensor of that shape. Null if it leaves no parts.
-  Value view;
 };
 
 /// What an order numbers.
@@ -38,7 +32,9 @@ struct WorkSpace {
   const SequenceOperands &sequences;
   const AttentionInputs &inputs;
   Tiling tiling;
-  Parts parts = {};
+  /// On the host and in the kernel, how many shares of the keys all sequences
+  /// have. Both are null unless the keys are split so.
+  Value hostSplits = {}, splits = {};
 };
 
 /// A numbering of the work items, on the host and in the kernel.
@@ -57,16 +53,23 @@ public:
 std::unique_ptr<WorkOrder> orderDense(const WorkSpace &space,
                                       std::optional<int64_t> l2KeyBytes);
 
-/// For varlen sequences of at least `minQueries`, whose heads are not packed.
-/// Adjacent items have so many `adjacentHeads` of one tile.
-std::unique_ptr<WorkOrder>
-orderVarlen(const WorkSpace &space, int64_t minQueries, int64_t adjacentHeads);
+/// For dense sequences of a few rows, and an item for each warp: adjacent items
+/// read the same keys, or those of neighbouring heads.
+std::unique_ptr<WorkOrder> orderDecode(const WorkSpace &space);
 
-/// For sequences of a few rows: adjacent items read the same keys, or those of
-/// neighbouring heads. It takes the varlen sequences of at most `maxQueries`.
-/// The splits are shared out by the lengths `balancedBy`, unless that is null.
-std::unique_ptr<WorkOrder> orderDecode(const WorkSpace &space,
-                                       int64_t maxQueries, Value balancedBy);
+/// Which items of a work plan are one kernel's.
+struct PlanShare {
+  /// The kernel's views.
+  WorkPlan plan;
+  /// Its number in the plan, and on the host the most items that it may get.
+  int64_t kernel;
+  Value mostItems;
+  bool isSplit;
+};
+
+/// Takes the items from a plan. `l2KeyBytes` is as in `orderDense`.
+std::unique_ptr<WorkOrder> orderByPlan(const WorkSpace &space, const PlanShare &share,
+                                       std::optional<int64_t> l2KeyBytes);
 
 /// Gives an item's head, and its place among that head's `tiles`. Heads go one
 /// at a time, so that concurrent items share L2. But the `last` ones go side by

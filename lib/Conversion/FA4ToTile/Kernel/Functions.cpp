@@ -32,14 +32,36 @@ static Value narrowIndex(ScalarBuilder &b, Value index) {
   return b.select(fits, narrow, -1);
 }
 
+TiledRead fa4::loadTile(ScalarBuilder &b, StringRef anchor, Operation *read,
+                        RankedTensorType scores, ValueRange first,
+                        const Captures &captures) {
+  if (!read)
+    return {};
+  auto extract = cast<tensor::ExtractOp>(read);
+  ScalarFunction function(read->getBlock());
+  Point point{first[0], first[1], first[2], first[3], nullptr, nullptr};
+  auto indices = llvm::map_to_vector(extract.getIndices(), [&](Value index) {
+    return narrowIndex(b, evaluate(b, function, index, point, captures));
+  });
+  Value view = captures.at(extract.getTensor());
+  auto load = LoadOp::create(b, scores.clone(getViewType(view).getElementType()),
+                             anchor, view, indices, getViewType(view).getRank() - 2,
+                             /*valid=*/nullptr, /*aligned=*/true);
+  // No other work item wants the same tile soon.
+  load.setEvict(Eviction::First);
+  return {read, load};
+}
+
+/// `element` is null unless it has been loaded already.
 static Value read(ScalarBuilder &b, tensor::ExtractOp op, Value view,
-                  const IRMapping &values) {
+                  const IRMapping &values, Value element) {
   auto indices = llvm::map_to_vector(op.getIndices(), [&](Value index) {
     return narrowIndex(b, values.lookup(index));
   });
   Value zero = arith::ConstantOp::create(
       b, b.getZeroAttr(getViewType(view).getElementType()));
-  Value element = LoadScalarOp::create(b, view, indices, zero);
+  if (!element)
+    element = LoadScalarOp::create(b, view, indices, zero);
   return op.getType().isInteger(1) ? b.differ(element, zero) : element;
 }
 
@@ -97,7 +119,8 @@ Value fa4::evaluate(ScalarBuilder &b, ScalarFunction function, Value wanted,
     if (isa<QueryOffsetOp>(op)) {
       result = point.queryOffset;
     } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
-      result = read(here, extract, captures.at(extract.getTensor()), values);
+      result = read(here, extract, captures.at(extract.getTensor()), values,
+ op == point.loaded.op ? point.loaded.value : nullptr);
     } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {
       Value extent = ExtentOp::create(here, captures.at(dim.getSource()),
                                       dim.getConstantIndex().value_or(0));

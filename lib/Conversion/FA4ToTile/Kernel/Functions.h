@@ -14,10 +14,24 @@ using Captures = DenseMap<Value, Value>;
 /// Adds as inputs the tensors that `function`, which may be null, captures.
 void addCaptures(Launch &launch, ScalarFunction function, Captures &captures);
 
+/// A `tensor.extract` of a function, with the tile of what it reads or with one
+/// element of that. Both are null if there is none.
+struct TiledRead {
+  Operation *op = nullptr;
+  Value value = nullptr;
+};
+
+/// Loads what `read` takes for the scores of type `scores`, whose
+/// first has these four indices.
+TiledRead loadTile(ScalarBuilder &b, StringRef anchor, Operation *read,
+                   RankedTensorType scores, ValueRange first,
+                   const Captures &captures);
+
 /// The scalars that stand for a function's arguments. Those that are not needed
 /// may be null.
 struct Point {
   Value batch, head, query, key, queryOffset, score;
+  TiledRead loaded = {};
 };
 
 /// Builds the scalar ops that give `wanted`, a value of `function`, at `point`.

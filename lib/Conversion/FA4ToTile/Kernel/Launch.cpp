@@ -55,6 +55,17 @@ Value Launch::addUpdated(Value tensor) {
   return addView(tensor);
 }
 
+SmallVector<Value> Launch::addSizes(ArrayRef<Value> sizes) {
+  // They travel as the extents of a tensor that has no elements.
+  SmallVector<int64_t> shape(sizes.size() + 1, ShapedType::kDynamic);
+  shape.front() = 0;
+  Value view = addUpdated(tensor::EmptyOp::create(
+      host, RankedTensorType::get(shape, b.getI32Type()), sizes));
+  return llvm::map_to_vector(llvm::seq(sizes.size()), [&](size_t i) -> Value {
+    return tile::ExtentOp::create(b, view, i + 1);
+  });
+}
+
 ArrayAttr Launch::makeSoleRole(StringRef name, int64_t threads,
                                int64_t registers) {
   SmallVector<Attribute> names;
@@ -75,5 +86,7 @@ host::LaunchOp Launch::finish(Value items, const tile::Schedule &schedule) {
   tile::cleanUp(kernel);
   auto symbol = SymbolRefAttr::get(b.getStringAttr(kKernelModuleName),
                                    FlatSymbolRefAttr::get(kernel));
+  if (when)
+    items = host.select(when, items, host.index(-1));
   return host::LaunchOp::create(host, symbol, items, inputs, outputs);
 }

@@ -24,6 +24,14 @@ public:
   /// An output that starts as `tensor`, of which the kernel writes a part.
   Value addUpdated(Value tensor);
 
+  /// Gives the kernel these sizes of the host's, as i32. They count as an output.
+  SmallVector<Value> addSizes(ArrayRef<Value> sizes);
+
+  /// From then on the kernel runs only if `condition`, which may be null, holds.
+  void guard(Value condition) { when = condition; }
+
+  tile::KernelOp getKernel() { return kernel; }
+
   host::LaunchOp finish(Value items, const tile::Schedule &schedule);
 
   /// The roles of a kernel whose threads all run every anchor, in program
@@ -39,6 +47,7 @@ private:
 
   tile::KernelOp kernel;
   SmallVector<Value> inputs, outputs;
+  Value when;
 };
 
 } // namespace mlir::fa4

@@ -3,6 +3,7 @@
 
 #include "Masks/TileMap.h"
 
+#include "Sequences/Offsets.h"
 #include "fa4/Dialect/FA4/Analysis/Stored.h"
 #include "fa4/Dialect/FA4/Transforms/Captures.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
@@ -74,8 +75,7 @@ Value fa4::launchClassifier(Operation *op, const SequenceOperands &operands,
       });
   SmallVector<Value> indices = kernel.place;
   indices.push_back(column);
-  StoreOp::create(b, "class", classes, output, indices, /*pieces=*/{},
-                  /*valid=*/b.i32(1), /*axis=*/3, /*evict=*/nullptr);
+  StoreOp::create(b, "class", classes, output, indices, /*axis=*/3, /*valid=*/b.i32(1));
   return kernel.finish(blocks);
 }
 
@@ -88,6 +88,8 @@ LogicalResult fa4::tileClassify(ClassifyOp op, SymbolTable &kernels) {
   HostBuilder host(op);
   operands.requireBroadcast(host, op.getMask(), "mask");
   op = buildRegions(op);
+  Value &offsets = operands.index.queryOffsets;
+  offsets = launchOrdering(op, offsets, kernels);
   op.replaceAllUsesWith(
       launchClassifier(op, operands, Mask(op.getMaskMod()), kernels));
   op.erase();

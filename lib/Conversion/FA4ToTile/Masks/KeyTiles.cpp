@@ -85,13 +85,17 @@ static Interval findFullTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
   return *longest;
 }
 
-KeyTiles fa4::solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
+KeyTiles fa4::solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size, bool inOrder) {
   Union touched = findTouchedTiles(b, mask, size);
   Interval range = findFullTiles(b, mask, size);
   // By rank there are `below` tiles with a mask, `full` without, and `above`.
   Value full = b.sub(range.end, range.first);
   Value below = b.select(b.equal(full, 0), 0, touched.getRank(b, range.first));
   Value masked = b.sub(touched.count, full);
+  if (inOrder) {
+    masked = b.select(b.equal(below, 0), masked, touched.count);
+    below = b.i32(0);
+  }
   Value above = b.sub(masked, below), last = b.sub(touched.count, 1);
 
   auto at = [=](ScalarBuilder &b, Value position) {

@@ -17,8 +17,10 @@ struct KeyTiles {
   std::function<Value(ScalarBuilder &, Value position)> at;
 };
 
-/// For a solved mask, and tiles of `size` keys.
-KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size);
+/// For a solved mask, and tiles of `size` keys. With `inOrder`, all go from the
+/// last keys to the first, even if some then get a mask that they do not need.
+KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size,
+                       bool inOrder = false);
 
 /// Share number `split` of `splits` nearly equal ones.
 KeyTiles takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,

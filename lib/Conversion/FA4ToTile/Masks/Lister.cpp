@@ -36,7 +36,7 @@ public:
         tiling(tiling), keys(keys), map(launch.addInput(map)),
         type(RankedTensorType::get(kWarpThreads, b.getI32Type())) {}
 
-  Value build() {
+  Value build(bool inOrder) {
     HostBuilder &host = launch.host;
     Value most = host.createOrFold<arith::CeilDivUIOp>(operands.capacity.value,
                                                        host.index(keys));
@@ -55,7 +55,8 @@ public:
     Value tile = arith::SubIOp::create(b, splat(b.sub(tiles, 1)), passed);
     Value classes = buildMap(
         b, kWarpThreads, tile,
-        [&](ArrayRef<Value> x, Value) { return classify(rowsMask, x[0]); },
+        [&](ArrayRef<Value> x, Value) { Value own = classify(rowsMask, x[0]);
+ return inOrder ? b.min(own, ClassifyOp::kPartial) : own; },
         "classes");
     Value masked = append(tile, classes, ClassifyOp::kPartial,
                           loop.getRegionIterArg(kMaskedCount));
@@ -68,8 +69,7 @@ public:
       SmallVector<Value> indices = kernel.place;
       indices.push_back(b.i32(count));
       StoreOp::create(b, "count" + std::to_string(count), loop.getResult(count),
-                      lists, indices, /*pieces=*/{}, /*valid=*/one, kListAxis,
-                      /*evict=*/nullptr);
+                      lists, indices, kListAxis, /*valid=*/one);
     }
     return kernel.finish(host.index(1));
   }
@@ -155,9 +155,9 @@ private:
 
 Value fa4::launchLister(Operation *op, const SequenceOperands &operands,
                         const Mask &mask, Value map, RowTiling tiling,
-                        int64_t keys, SymbolTable &kernels) {
+                        int64_t keys, SymbolTable &kernels, bool inOrder) {
   Launch launch(op, "list", kernels);
-  return Lister(launch, operands, mask, map, tiling, keys).build();
+  return Lister(launch, operands, mask, map, tiling, keys).build(inOrder);
 }
 
 KeyTiles fa4::readKeyTiles(ScalarBuilder &b, Value lists, const Rows &rows,

@@ -3,9 +3,7 @@
 
 #include "Merge/Merge.h"
 
-#include "Sequences/Sequences.h"
 #include "Softmax/Softmax.h"
-#include "fa4/Dialect/Work/IR/Work.h"
 #include "fa4/Target/Chip.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -17,8 +15,11 @@ using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
 constexpr int64_t kRows = kWarpGroupThreads, kChannels = kColumnGroup;
-/// How many parts each row loads at once.
-constexpr int64_t kPartsPerStep = 4;
+
+int64_t fa4::countMergeItems(Type output) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(output).getShape();
+  return llvm::divideCeilSigned(shape.end()[-2] * (shape.back() / kChannels), kRows);
+}
 
 namespace {
 /// A weighted sum of some of the parts.
@@ -29,11 +30,10 @@ struct Sum {
 
 class MergeBuilder {
 public:
-  MergeBuilder(Launch &launch, const Merging &merging)
-      : launch(launch), b(launch.b), merging(merging),
-        shape(cast<ShapedType>(merging.outputType).getShape()),
-        heads(shape.end()[-2]), runs(shape.back() / kChannels),
-        tilesPerToken(llvm::divideCeilSigned(heads * runs, kRows)),
+  MergeBuilder(Launch &launch, const Merging &merging, const Results &results)
+      : launch(launch), b(launch.b), merging(merging), results(results),
+        runs(cast<ShapedType>(results.types[0]).getShape().back() / kChannels),
+        tilesPerToken(countMergeItems(results.types[0])),
         rowsType(RankedTensorType::get({kRows}, b.getF32Type())),
         tileType(rowsType.clone({kRows, kChannels})) {}
 
@@ -58,6 +58,9 @@ public:
 
     Schedule schedule;
     schedule.roles = launch.makeSoleRole("merge", kRows, /*registers=*/96);
+    if (plan.records)
+      schedule.persistent = b.getBoolAttr(true);
+    launch.getKernel().setWaitsFirst(static_cast<bool>(totals));
     return launch.finish(countItems(), schedule);
   }
 
@@ -88,119 +91,69 @@ private:
     outs = launch.addInput(merging.outs);
     lses = launch.addInput(merging.lses);
     totals = launch.addInput(merging.totals);
-    offsets = launch.addInput(merging.offsets);
-    lengths = launch.addInput(merging.balancedBy);
+    plan = merging.plan.addInputs(launch);
     sinks = launch.addInput(merging.sinks);
     queryTerm = launch.addInput(merging.queryTerm);
-    if (!merging.begun.empty()) {
-      output = launch.addUpdated(merging.begun[0]);
-      lse = merging.lseType ? launch.addUpdated(merging.begun[1]) : nullptr;
-      return;
-    }
-    output = launch.addOutput(merging.outputType, "the output", merging.tokens);
-    SmallVector<Size> sizes(merging.tokens);
-    sizes.insert(sizes.end() - 1, {launch.host.index(heads), "the heads"});
-    if (merging.lseType)
-      lse = launch.addOutput(merging.lseType, "lse", sizes);
+    SmallVector<Value> views = results.addViews(launch);
+    output = views[0];
+    lse = views.size() > 1 ? views[1] : nullptr;
   }
 
   Value countItems() {
     HostBuilder &host = launch.host;
-    Value count = host.size(merging.outs, 0, "").value;
-    if (merging.balancedBy) {
-      Value batch = host.size(merging.balancedBy, 0, "").value;
-      count = host.createOrFold<arith::DivUIOp>(
-          count, host.createOrFold<arith::MaxUIOp>(batch, host.index(1)));
-    }
-    Value items = host.index(tilesPerToken);
-    for (int64_t rows = 2; rows <= kWarpThreads; rows *= 2) {
-      Value needsMore = host.createOrFold<arith::CmpIOp>(
-          arith::CmpIPredicate::ugt, count,
-          host.index(rows / 2 * kPartsPerStep));
-      items = host.createOrFold<arith::SelectOp>(
-          needsMore, host.index(tilesPerToken * rows), items);
-    }
-    if (!merging.begun.empty()) {
-      Value batch = host.createOrFold<arith::SubIOp>(
-          host.size(merging.offsets, 0, "").value, host.index(1));
-      Value tokens = host.createOrFold<arith::MinUIOp>(
-          merging.tokens.front().value,
-          host.createOrFold<arith::MulIOp>(batch,
-                                           host.index(merging.maxQueries)));
-      return host.createOrFold<arith::MulIOp>(tokens, items);
-    }
-    for (const Size &size : merging.tokens)
-      items = host.createOrFold<arith::MulIOp>(size.value, items);
+    Value stored = host.size(merging.outs, 0, "").value;
+    // This only bounds the grid, since the plan has the number of items.
+    if (merging.plan.records)
+      return host.mul(host.min(stored, kMaxTileExtent), tilesPerToken);
+    Value items = host.mul(
+        countSharingRows(host, merging.splits ? merging.splits : stored),
+        tilesPerToken);
+    for (const Size &size : results.tokens)
+      items = host.mul(size.value, items);
     return items;
   }
 
-  void findRows() {
-    SmallVector<Value> extents;
-    Value tiles = WorkCountOp::create(b), rest = WorkItemOp::create(b);
-    for (int64_t axis : llvm::seq<int64_t>(merging.tokens.size()))
-      extents.push_back(ExtentOp::create(b, output, axis));
-    for (Value extent : extents)
-      tiles = b.div(tiles, merging.begun.empty() ? extent : countHeld(extent));
-    sharing = b.div(tiles, tilesPerToken);
-    Value row = IotaOp::create(b, rowsType.clone(b.getI32Type()),
-                               b.mul(b.rem(rest, tiles), kRows));
-    rest = b.div(rest, tiles);
-    token = {rest};
-    if (extents.size() == 2)
-      token = {b.div(rest, extents[1]), b.rem(rest, extents[1])};
+  /// Finds the item's token, and gives its number among that token's items.
+  Value findPlannedToken() {
+    PlannedItem item(b, plan, kFirstMergeItem, WorkItemOp::create(b),
+                     /*hasQueryOffsets=*/results.tokens.size() == 1,
+                     /*hasKeyOffsets=*/false);
+    parts = item.splits;
+    sharing = countSharingRows(b, parts);
+    Value tiles = b.mul(sharing, tilesPerToken), query = b.div(item.index, tiles);
+    token = {item.batch, query};
+    if (item.queries.start)
+      token = {b.add(item.queries.start, query)};
+    firstPart = b.add(item.firstPart, query);
+    partStride = item.queries.count;
+    return b.rem(item.index, tiles);
+  }
 
+  /// The same where all tokens have equally many parts.
+  Value findToken() {
+    Value queries = ExtentOp::create(b, output, results.tokens.size() - 1);
+    bool hasBatch = results.tokens.size() == 2;
+    parts = ExtentOp::create(b, outs, 0);
+    if (totals)
+      parts = b.div(parts, b.mul(queries, Value(ExtentOp::create(b, output, 0))));
+    sharing = countSharingRows(b, parts);
+    Value tiles = b.mul(sharing, tilesPerToken), item = WorkItemOp::create(b);
+    token = {b.div(item, tiles)};
+    if (hasBatch)
+      token = {b.div(token[0], queries), b.rem(token[0], queries)};
+    if (totals)
+      firstPart = b.add(b.mul(b.mul(token[0], parts), queries), token[1]);
+    partStride = queries;
+    return b.rem(item, tiles);
+  }
+
+  void findRows() {
+    Value tile = plan.records ? findPlannedToken() : findToken();
+    Value row = IotaOp::create(b, rowsType.clone(b.getI32Type()), b.mul(tile, kRows));
     share = apply<arith::RemUIOp>(row, index(sharing));
     row = apply<arith::DivUIOp>(row, index(sharing));
     run = apply<arith::RemUIOp>(row, index(runs));
     head = apply<arith::DivUIOp>(row, index(runs));
-
-    parts = ExtentOp::create(b, lses, 0);
-    firstPart = b.i32(0);
-    tokenInParts = token;
-    isWritten = b.i32(1);
-    emptyFactor = b.f32(0);
-    isHeld = offsets ? findInSequence(extents[0]) : b.i1(true);
-    if (lengths) {
-      auto own = BalanceOp::create(b, lengths, parts, work::kMinSplitKeys,
-                                   std::exchange(tokenInParts[0], b.i32(0)),
-                                   /*by_owner=*/true);
-      firstPart = own.getFirst();
-      parts = own.getCount();
-    }
-    parts = b.select(isHeld, parts, 0);
-  }
-
-  /// At most how many of the packed tokens are in the parts.
-  Value countHeld(Value total) {
-    Value batch = b.sub(Value(ExtentOp::create(b, offsets, 0)), 1);
-    return b.min(b.mul(batch, merging.maxQueries), total);
-  }
-
-  /// Returns whether the parts hold the packed token. Among long sequences, the
-  /// work items number only the first few tokens of each.
-  Value findInSequence(Value total) {
-    Value skips =
-        merging.begun.empty() ? b.i1(false) : b.less(countHeld(total), total);
-    Value number = token[0];
-    Value batch = findSequenceOfToken(b, offsets, number);
-    batch = b.select(skips, b.div(number, merging.maxQueries), batch);
-    Span span = findPacked(b, offsets, total, batch);
-    Value query = b.sub(number, span.start);
-    query = b.select(skips, b.rem(number, merging.maxQueries), query);
-    token = {b.add(span.start, query)};
-    tokenInParts = {batch, query};
-    Value isReal = isSequence(b, offsets, batch);
-    Value isShort = arith::AndIOp::create(
-        b, isReal, b.less(span.count, merging.maxQueries + 1));
-    if (!merging.begun.empty()) {
-      Value isNeeded =
-          arith::AndIOp::create(b, isShort, b.less(query, span.count));
-      SkipUnlessOp::create(b, isNeeded);
-      isWritten = b.select(isNeeded, 1, 0);
-    }
-    Value isLost = arith::XOrIOp::create(b, isReal, isShort);
-    emptyFactor = arith::SelectOp::create(b, isLost, b.f32(NAN), emptyFactor);
-    return isShort;
   }
 
   /// The indices of each row in a tensor like the output, or like the LSE.
@@ -212,21 +165,19 @@ private:
     return at;
   }
 
+  /// The same for one part of the token. `part` is -1 in rows that have none.
   SmallVector<Value> locatePart(Value part, bool isLse) {
-    SmallVector<Value> at;
-    if (totals) {
-      int64_t group = merging.rowsPerQuery;
-      Value first = index(b.mul(tokenInParts[1], group));
-      at = {index(tokenInParts[0]), apply<arith::DivUIOp>(head, index(group)),
-            apply<arith::AddIOp>(first,
-                                 apply<arith::RemUIOp>(head, index(group)))};
-      if (!isLse)
-        at.push_back(run);
-    } else {
-      at = locate(tokenInParts, head, isLse);
+    if (!totals) {
+      SmallVector<Value> at = locate(token, head, isLse);
+      at.insert(at.begin(), part);
+      return at;
     }
-    at.insert(at.begin(), part);
-    return at;
+    Value own = apply<arith::AddIOp>(
+        index(firstPart), apply<arith::MulIOp>(part, index(partStride)));
+    own = onlyIfLess(index(-1), part, own);
+    if (isLse)
+      return {head, own};
+    return {own, head, run};
   }
 
   Sum addParts(const Sum &old, Value first) {
@@ -234,8 +185,7 @@ private:
     for (int64_t i : llvm::seq(kPartsPerStep)) {
       Value part =
           apply<arith::AddIOp>(share, index(b.add(first, b.mul(sharing, i))));
-      numbers.push_back(onlyIfLess(
-          part, index(parts), apply<arith::AddIOp>(part, index(firstPart))));
+      numbers.push_back(onlyIfLess(part, index(parts), part));
     }
     auto loadLogs = [&] {
       for (auto [i, part] : llvm::enumerate(numbers))
@@ -300,13 +250,8 @@ private:
             join(ReduceKind::Add, sum.output)};
   }
 
-  /// A token that the parts do not hold has no sink either.
   Sum addSinks(const Sum &own) {
     Value logits = GatherOp::create(b, rowsType, "sinks", sinks, head);
-    Value counts = arith::CmpIOp::create(
-        b, arith::CmpIPredicate::ne, index(b.select(isHeld, 1, 0)), index(0));
-    logits =
-        arith::SelectOp::create(b, counts, logits, splat(b.f32(-INFINITY)));
     Sum sum = rebase(own, apply<arith::MaxNumFOp>(own.max, logits));
     sum.total =
         apply<arith::AddFOp>(sum.total, weighAgainst(b, logits, sum.max));
@@ -318,11 +263,11 @@ private:
     Value isEmpty = isEqual(sum.total, 0);
     Value result = ScaleRowsOp::create(
         b, nullptr, sum.output,
-        arith::SelectOp::create(b, isEmpty, splat(emptyFactor), inverse));
-    if (Type element = getElementTypeOrSelf(merging.outputType);
+        arith::SelectOp::create(b, isEmpty, splat(b.f32(0)), inverse));
+    if (Type element = getViewType(output).getElementType();
         !element.isF32())
       result = ConvertOp::create(b, tileType.clone(element), nullptr, result);
-    Value writes = onlyIfLess(share, index(isWritten), head);
+    Value writes = onlyIfLess(share, index(1), head);
     ScatterOp::create(b, "output", result, output, locate(token, writes, false),
                       /*aligned=*/true);
     if (!lse)
@@ -344,23 +289,26 @@ private:
   Launch &launch;
   ScalarBuilder &b;
   const Merging &merging;
-  ArrayRef<int64_t> shape;
-  int64_t heads, runs, tilesPerToken;
+  const Results &results;
+  int64_t runs, tilesPerToken;
   RankedTensorType rowsType, tileType;
 
-  Value outs, lses, totals, offsets, lengths, sinks, queryTerm, output, lse;
+  Value outs, lses, totals, sinks, queryTerm, output, lse;
+  WorkPlan plan;
   /// Scalars. So many adjacent rows are `sharing` the parts.
-  Value firstPart, parts, sharing, isHeld, isWritten, emptyFactor;
-  SmallVector<Value> token, tokenInParts;
+  Value parts, sharing, firstPart, partStride;
+  SmallVector<Value> token;
   /// Row vectors.
   Value share, run, head;
 };
 } // namespace
 
-host::LaunchOp fa4::launchMerge(Operation *op, const Merging &merging,
-                                SymbolTable &kernels) {
+void fa4::launchMerge(Operation *op, const Merging &merging, Results &results,
+                      SymbolTable &kernels) {
   Launch launch(op, "merge", kernels);
-  return MergeBuilder(launch, merging).build();
+  launch.guard(merging.when);
+  ValueRange launched = MergeBuilder(launch, merging, results).build().getResults();
+  results.update(launched);
 }
 
 LogicalResult fa4::tileMerge(MergeOp op, SymbolTable &kernels) {
@@ -369,12 +317,11 @@ LogicalResult fa4::tileMerge(MergeOp op, SymbolTable &kernels) {
   Merging merging;
   merging.outs = op.getOuts();
   merging.lses = op.getLses();
-  merging.outputType = op.getOutput().getType();
-  merging.lseType = op.getLse().getType();
-  merging.tokens.assign(sizes.begin() + 1, sizes.end() - 1);
+  Results results(op->getResultTypes(), ArrayRef(sizes).drop_front().drop_back());
   std::swap(sizes.end()[-1], sizes.end()[-2]);
   host.require(op.getLses(), "lses", sizes);
-  op->replaceAllUsesWith(launchMerge(op, merging, kernels));
+  launchMerge(op, merging, results, kernels);
+  op->replaceAllUsesWith(results.tensors);
   op.erase();
   return success();
 }

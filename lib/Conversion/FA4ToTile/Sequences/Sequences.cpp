@@ -38,18 +38,13 @@ Value fa4::isSequence(ScalarBuilder &b, Value offsets, Value batch) {
   return b.below(batch, b.sub(getExtent(b, offsets, 0), 1));
 }
 
-Value fa4::findSequenceOfToken(ScalarBuilder &b, Value offsets, Value token) {
-  Value started = CountBelowOp::create(b, offsets, b.add(token, 1), /*step=*/0);
-  return b.sub(started, 1);
-}
-
 PackedTile fa4::findPackedTile(ScalarBuilder &b, Value offsets, Value total,
                                Value tile, int64_t rows) {
-  Value started = CountBelowOp::create(b, offsets, b.mul(tile, rows), rows);
+  Value started = CountBelowOp::create(b, offsets, b.mul(tile, rows), rows, /*column=*/nullptr);
   Value batch = b.sub(started, 1);
   Span span = findPacked(b, offsets, total, batch);
   Value first = b.add(b.div(span.start, rows), started);
-  // Only offsets that decrease make it negative.
+  // Only offsets past the last token make it negative.
   return {batch, span, b.max(b.sub(tile, first), 0)};
 }
 
@@ -94,6 +89,8 @@ TokenRows fa4::locatePages(ScalarBuilder &b, Value table, Value cache,
                            Value batch, Value first, int64_t count,
                            Value head) {
   int64_t pageSize = getPageSize(cache), step = std::gcd(pageSize, count);
+  if (step % kPieceRows != 0)
+    return {{batch, first, head, b.i32(0)}, {}, /*axis=*/1, {}, table};
   TokenRows rows{{}, {}, /*axis=*/1, {}};
   for (int64_t skipped = 0; skipped < count; skipped += step) {
     Value token = b.add(first, skipped);

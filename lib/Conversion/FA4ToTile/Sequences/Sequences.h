@@ -26,10 +26,7 @@ Span findPacked(ScalarBuilder &b, Value offsets, Value total, Value batch);
 /// Whether `batch` is a sequence of the caller's, and not one of those two.
 Value isSequence(ScalarBuilder &b, Value offsets, Value batch);
 
-/// The sequence of a packed token.
-Value findSequenceOfToken(ScalarBuilder &b, Value offsets, Value token);
-
-/// A tile of varlen tokens, numbered as `kSpareTiles` explains.
+/// A tile of varlen tokens, numbered as `kSpareTiles` explains. The offsets must not decrease.
 struct PackedTile {
   Value batch;
   Span span;
@@ -57,6 +54,8 @@ struct TokenRows {
   int64_t axis;
   /// For each piece in a page, whether there is no such page.
   SmallVector<Value> missing;
+  /// The page table if each row is looked up in it, and otherwise null.
+  Value table = nullptr;
 };
 
 TokenRows locateTokens(ScalarBuilder &b, const Span &span, Value batch,

@@ -1,6 +1,7 @@
 // The kernels of `fa4.quantize` and of an `fa4.dequantize` that stands alone.
 
 #include "Streaming/Streaming.h"
+#include "Sequences/Offsets.h"
 #include "Streaming/ValidTokens.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -126,6 +127,8 @@ static LogicalResult verifyLastAxis(Operation *op, Type values) {
 LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   if (failed(verifyLastAxis(op, op.getSource().getType())))
     return failure();
+  if (Value offsets = op.getCuSeqlens())
+    op.getCuSeqlensMutable().assign(launchOrdering(op, offsets, kernels));
   float range = op.getGivenScale() ? 0 : getInfo(op.getFormat()).range;
   Value known = range != 0 ? findLargest(op, kernels) : op.getGivenScale();
 

@@ -264,7 +264,10 @@ public:
   void arriveAfterCpAsync() {
     NVVM::CpAsyncMBarrierArriveOp::create(e, getBarrierPointer(e, barrier),
                                           /*noinc=*/false);
-    arrive();
+    if (!e.role.isIssuer())
+      return arrive();
+    NVVM::SyncWarpOp::create(e, e.i32(-1));
+    e.buildElected([&] { arrive(); });
   }
 
   bool staysInCta() const { return reach == Reach::Own; }
@@ -312,7 +315,8 @@ static LogicalResult signal(Emitter &e, Operation *op, Side side, Agent after) {
   } else if (after == Agent::Mma && e.role.getMma() == tile::MmaKind::Tcgen05) {
     signal.arriveAfterMmas();
   } else if (after == Agent::Copy && side == Side::Full &&
-             e.role.getCopy() == tile::CopyKind::CpAsync) {
+             llvm::any_of(Channel::ofSlot(op->getOperand(0)).getUsers(),
+                          isCpAsync)) {
     if (!signal.staysInCta())
       return op->emitOpError("follows cp.async, which cannot signal another "
                              "CTA");

@@ -1,6 +1,7 @@
 #include "Copies/Addresses.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <numeric>
 
@@ -49,6 +50,32 @@ Value pipe::isInView(Emitter &e, Value view, ArrayRef<Value> indices) {
   return inRange;
 }
 
+Value pipe::loadIf(Emitter &e, Value condition, Value pointer, Type type,
+                   Value otherwise) {
+  unsigned bits = type.getIntOrFloatBitWidth();
+  Type own = e.getIntegerType(bits),
+       word = e.getIntegerType(std::max(bits, 32u));
+  Value start = otherwise ? e.bitcast(otherwise, own)
+                          : arith::ConstantIntOp::create(e, own, 0);
+  if (own != word)
+    start = e.createOrFold<arith::ExtUIOp>(word, start);
+  Value loaded = e.inlineAsm(
+      llvm::formatv("@$2 ld.global.nc.u{0} $0, [$1];", bits),
+      bits == 64 ? "=l,l,b,0" : "=r,l,b,0", word, {pointer, condition, start},
+      /*pinned=*/false)[0];
+  if (own != word)
+    loaded = arith::TruncIOp::create(e, own, loaded);
+  return e.bitcast(loaded, type);
+}
+
+Value pipe::lookUpPage(Emitter &e, Value table, Value sequence, Value token,
+                       int64_t pageSize) {
+  Value entry[] = {sequence, e.div(token, pageSize)};
+  Value exists = isInView(e, table, entry);
+  Value pointer = getAddress(e, table, entry);
+  return loadIf(e, exists, pointer, e.getI32Type(), e.i32(-1));
+}
+
 void Bounds::requireBelow(Emitter &e, Value index, Value limit) {
   for (auto &[known, least] : limits) {
     if (isEqualConstantIntOrValue(known, index)) {
@@ -74,6 +101,30 @@ Registers Window::getStart(Emitter &e, ScalarBuilder::Int piece) const {
     start[axis] = e.select(isIt, pieces[2 * later - 1], start[axis]);
   }
   return start;
+}
+
+RowPlace Window::locateRow(Emitter &e, function_ref<Value()> getRow) const {
+  Value row = getRow();
+  RowPlace place{indices, e.i1(true)};
+  if (table) {
+    int64_t pageSize = tile::getViewType(view).getShape()[axis];
+    place.indices[axis] = e.rem(e.add(indices[axis], row), pageSize);
+    OpBuilder::InsertionGuard guard(e);
+    e.moveUpTo({indices[0], indices[axis], e.warpInRole, e.rowWarp, e.lane});
+    place.indices[0] = lookUpPage(e, table, indices[0],
+                                  e.add(indices[axis], getRow()), pageSize);
+  } else if (heads > 1) {
+    place.indices[axis + 1] = e.add(indices[axis + 1], e.rem(row, heads));
+    row = e.div(row, heads);
+    place.indices[axis] = e.add(indices[axis], row);
+    place.isValid = e.less(row, pieceRows);
+  } else {
+    place.indices = getStart(e, e.div(row, pieceRows));
+    place.indices[axis] = e.add(place.indices[axis], e.rem(row, pieceRows));
+  }
+  if (valid)
+    place.isValid = e.bitAnd(e.less(row, valid), place.isValid);
+  return place;
 }
 
 Window Window::getHalf(Emitter &e, int64_t piece,
@@ -150,7 +201,18 @@ RowAccess RowAccess::along(Emitter &e, const Window &window,
                            Arrangement arrangement) {
   RowAccess access(e, window.view, fragment, arrangement);
   int64_t offset = fragment.getRowOffset(row);
-  Value own = e.add(e.getFirstRow(fragment), offset);
+  auto getRow = [&] { return e.add(e.getFirstRow(fragment), offset); };
+  if (!window.isStrided()) {
+    auto [indices, isValid] = window.locateRow(e, getRow);
+    access.findColumns(indices);
+    access.inRange = e.bitAnd(
+        isInView(e, window.view, ArrayRef(indices).drop_back()), isValid);
+    if (arrangement.isInterleaved)
+      access.deferInterleaved(indices, indices[window.axis]);
+    access.pointer = getAddress(e, window.view, indices, access.isAligned);
+    return access;
+  }
+  Value own = getRow();
   if (window.valid)
     access.inRange = e.less(own, window.valid);
   Value piece = window.countPieces() == 1 || fragment.isInWarp()

@@ -19,6 +19,22 @@ Value getAddress(Emitter &e, Value view, ArrayRef<Value> indices,
 /// Whether `indices`, which are for the first axes, are all within the view.
 Value isInView(Emitter &e, Value view, ArrayRef<Value> indices);
 
+/// Loads under a predicate, from memory that no running kernel writes. A branch
+/// for each element would take long to compile, and could not leave a loop.
+/// `otherwise` may be null.
+Value loadIf(Emitter &e, Value condition, Value pointer, Type type,
+             Value otherwise);
+
+/// The page of a token of `sequence`, or -1 if the table has no such entry.
+Value lookUpPage(Emitter &e, Value table, Value sequence, Value token,
+                 int64_t pageSize);
+
+/// Where one row of a tile starts in its view, and whether the op wants it.
+struct RowPlace {
+  Registers indices;
+  Value isValid;
+};
+
 /// Limits on indices, with one comparison for each index however many it has.
 class Bounds {
 public:
@@ -38,7 +54,19 @@ struct Window {
         pieces(e.scalars(op.getPieces())),
         valid(op.getValid() ? e.scalar(op.getValid()) : nullptr),
         axis(static_cast<int64_t>(op.getAxis())),
-        pieceRows(tile.getDimSize(0) / countPieces()) {}
+        pieceRows(tile.getDimSize(0) / countPieces()) {
+    if (DenseI64ArrayAttr packed = op.getPackedAttr()) {
+      pieceRows = packed[0];
+      heads = packed[1];
+    }
+    if constexpr (llvm::is_one_of<Op, tile::LoadOp, CopyInOp>::value)
+      table = op.getTable();
+  }
+
+  /// Whether the rows of each piece are a fixed stride apart.
+  bool isStrided() const { return !table && heads == 1; }
+  /// For any window. `getRow` builds the number of the tile's row.
+  RowPlace locateRow(Emitter &e, function_ref<Value()> getRow) const;
 
   /// The first or second half of the rows of one piece, as a tile of its own.
   Window getHalf(Emitter &e, int64_t piece, ScalarBuilder::Int half) const;
@@ -59,9 +87,10 @@ struct Window {
 
   Value view;
   Registers indices, pieces;
-  /// May be null.
-  Value valid;
-  int64_t axis, pieceRows;
+  /// Each may be null.
+  Value valid, table;
+  /// A piece covers `pieceRows` of `axis`, each with so many `heads`.
+  int64_t axis, pieceRows, heads = 1;
 };
 
 /// What an op says of its view.

@@ -13,14 +13,6 @@ using namespace mlir::fa4::pipe;
 
 constexpr int64_t kChunkBytes = 16;
 
-namespace {
-/// Where one row of a tile starts in its view, and whether the row exists.
-struct SourceRow {
-  Registers indices;
-  Value isValid;
-};
-} // namespace
-
 static Value shufflePointer(Emitter &e, Value pointer, Value lane) {
   Value address = LLVM::PtrToIntOp::create(e, e.getI64Type(), pointer);
   Registers words =
@@ -31,73 +23,101 @@ static Value shufflePointer(Emitter &e, Value pointer, Value lane) {
       e, pointer.getType(), e.bitcast(e.makeVector(words), e.getI64Type()));
 }
 
-/// Copies the 32 rows of a warp, which start at `firstRow` of the slot. What is
-/// out of range becomes zeros.
+/// Copies the `count` rows of a warp, which start at `firstRow` of the slot.
+/// What is out of range becomes zeros.
 static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
-                     const SourceRow &own) {
+                     int64_t count, const RowPlace &own, Value firstColumn) {
   RankedTensorType tile = getSlotTile(slot);
-  int64_t bytes = tile.getElementTypeBitWidth() / 8;
-  int64_t chunks = tile.getDimSize(1) * bytes / kChunkBytes;
+  Panels panels(tile);
   Value extent = e.getExtent(view, tile::getViewType(view).getRank() - 1);
-  Value columns = e.min(e.sub(extent, own.indices.back()), tile.getDimSize(1));
+  Value rowBytes =
+      e.mul(e.sub(extent, firstColumn), tile.getElementTypeBitWidth() / 8);
   Value exists = e.bitAnd(isInView(e, view, own.indices), own.isValid);
-  Value ownBytes = e.select(exists, e.mul(columns, bytes), 0);
-  Value ownStart = getAddress(e, view, own.indices, /*aligned=*/true);
+  Value existing = NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(-1),
+                                            exists, NVVM::VoteSyncKind::ballot);
+  // A copy of no bytes reads nothing, but is still given an address in range.
   Value origin = getAddress(e, view, {}, /*aligned=*/true);
+  Value ownStart = LLVM::SelectOp::create(
+      e, exists, getAddress(e, view, own.indices, /*aligned=*/true), origin);
 
-  for (int64_t step : llvm::seq(chunks)) {
-    Value chunk = e.add(e.lane, step * kWarpThreads);
-    Value row = e.div(chunk, chunks);
-    Value byte = e.mul(e.rem(chunk, chunks), kChunkBytes);
-    Value left = e.sub(e.shuffle(ownBytes, row, NVVM::ShflKind::idx), byte);
-    Value size = e.min(e.max(left, 0), kChunkBytes);
-    Value source = offsetBy(e, shufflePointer(e, ownStart, row), byte);
-    // A copy of no bytes reads nothing, but is still given an address in range.
-    source = LLVM::SelectOp::create(e, e.less(0, size), source, origin);
-    Value dest = SwizzledRow(e, slot, e.add(firstRow, row), byte).getPointer(0);
-    NVVM::CpAsyncOp::create(e, dest, source, kChunkBytes,
-                            NVVM::LoadCacheModifierKind::CG, size);
+  int64_t lanesPerRow = panels.width / kChunkBytes;
+  Value ownRow = e.div(e.lane, lanesPerRow);
+  Value inPanel = e.mul(e.rem(e.lane, lanesPerRow), kChunkBytes);
+  existing = e.shr(existing, ownRow);
+  for (int64_t first = 0; first < count; first += kWarpThreads / lanesPerRow) {
+    Value row = e.add(ownRow, first);
+    Value start = shufflePointer(e, ownStart, row);
+    Value isThere = e.differ(e.bitAnd(existing, int64_t{1} << first), 0);
+    // The swizzle repeats after 8 rows.
+    SwizzledRow dest(e, slot, e.add(e.add(firstRow, ownRow), first % 8),
+                     inPanel);
+    bool allFit = first + kWarpThreads / lanesPerRow <= count;
+    e.buildIf(allFit ? e.i1(true) : e.less(row, count), [&] {
+      for (int64_t panel : llvm::seq(panels.count)) {
+        Value byte = e.add(inPanel, panel * panels.width);
+        Value size = e.min(e.max(e.sub(rowBytes, byte), 0), kChunkBytes);
+        Value source = offsetBy(e, start, e.select(e.less(0, size), byte, 0));
+        NVVM::CpAsyncOp::create(
+            e, dest.getPointer(panel * panels.width, first / 8 * 8), source,
+            kChunkBytes, NVVM::LoadCacheModifierKind::CG,
+            e.select(isThere, size, 0));
+      }
+    });
   }
 }
 
-/// `locate` gets the index of one of the thread's rows, and that row's place in
-/// the tile.
-template <typename Op>
-static LogicalResult copyTile(Emitter &e, Op op,
-                              function_ref<SourceRow(int64_t, Value)> locate) {
-  int64_t rows = getSlotTile(op.getSlot()).getDimSize(0);
-  auto threads = static_cast<int64_t>(e.role.getWarps()) * kWarpThreads;
-  if (rows % threads != 0)
-    return op.emitOpError("needs a multiple of ")
-           << threads << " rows in role " << e.role.getNameAttr() << ", got "
-           << rows;
-  for (int64_t index : llvm::seq(rows / threads)) {
-    Value first = e.add(e.mul(e.warpInRole, kWarpThreads), index * threads);
-    copyRows(e, op.getSlot(), op.getView(), first,
-             locate(index, e.add(first, e.lane)));
+static int64_t countThreads(Emitter &e) {
+  return static_cast<int64_t>(e.role.getWarps()) * kWarpThreads;
+}
+
+static Value getFirstRow(Emitter &e, int64_t skipped) {
+  return e.add(e.mul(e.warpInRole, kWarpThreads), skipped);
+}
+
+/// A role of one warp can do with any number of rows.
+static LogicalResult verifyRows(Emitter &e, Operation *op, Value slot) {
+  int64_t rows = getSlotTile(slot).getDimSize(0);
+  if (rows % countThreads(e) == 0 || e.role.getWarps() == 1)
+    return success();
+  return op->emitOpError("needs a multiple of ")
+         << countThreads(e) << " rows in role " << e.role.getNameAttr()
+         << ", got " << rows;
+}
+
+void pipe::copyByCpAsync(Emitter &e, CopyInOp op) {
+  RankedTensorType tile = getSlotTile(op.getSlot());
+  Window window(e, op, tile);
+  int64_t rows = tile.getDimSize(0);
+  for (int64_t skipped = 0; skipped < rows; skipped += countThreads(e)) {
+    RowPlace own = window.locateRow(
+        e, [&] { return e.add(getFirstRow(e, skipped), e.lane); });
+    copyRows(e, op.getSlot(), op.getView(), getFirstRow(e, skipped),
+             std::min<int64_t>(rows - skipped, kWarpThreads), own,
+             window.indices.back());
   }
-  return success();
 }
 
 static LogicalResult lowerCopyIn(Emitter &e, CopyInOp op) {
-  Window window(e, op, getSlotTile(op.getSlot()));
-  return copyTile(e, op, [&](int64_t, Value row) {
-    Registers indices = window.getStart(e, e.div(row, window.pieceRows));
-    indices[window.axis] =
-        e.add(indices[window.axis], e.rem(row, window.pieceRows));
-    return SourceRow{indices,
-                     window.valid ? e.less(row, window.valid) : e.i1(true)};
-  });
+  if (failed(verifyRows(e, op, op.getSlot())))
+    return failure();
+  copyByCpAsync(e, op);
+  return success();
 }
 
 static LogicalResult lowerGatherIn(Emitter &e, GatherInOp op) {
-  return copyTile(e, op, [&](int64_t index, Value) {
+  if (failed(verifyRows(e, op, op.getSlot())))
+    return failure();
+  RankedTensorType tile = getSlotTile(op.getSlot());
+  for (int64_t index : llvm::seq(tile.getDimSize(0) / countThreads(e))) {
     Registers indices = llvm::map_to_vector(
         op.getIndices(), [&](Value vector) { return e.get(vector)[index]; });
-    indices.back() =
-        e.mul(indices.back(), getSlotTile(op.getSlot()).getDimSize(1));
-    return SourceRow{indices, e.i1(true)};
-  });
+    indices.back() = e.mul(indices.back(), tile.getDimSize(1));
+    // A tile that is in range has its columns in range, or starts at the first.
+    copyRows(e, op.getSlot(), op.getView(),
+             getFirstRow(e, index * countThreads(e)), kWarpThreads,
+             {indices, e.i1(true)}, /*firstColumn=*/e.i32(0));
+  }
+  return success();
 }
 
 void pipe::populateCpAsyncPatterns(Patterns &patterns) {

@@ -165,6 +165,10 @@ public:
 };
 } // namespace
 
+static bool isStridedMatrix(tile::LoadOp op) {
+  return op.getType().getRank() == 2 && !op.getTable() && !op.getPacked();
+}
+
 /// The load into a warp's layout that is `step` from `op`, scalars aside.
 static tile::LoadOp findNeighbour(Operation *op,
                                   function_ref<Operation *(Operation *)> step) {
@@ -172,7 +176,7 @@ static tile::LoadOp findNeighbour(Operation *op,
     op = step(op);
   while (op && !tile::touchesTiles(op) && isMemoryEffectFree(op));
   auto load = dyn_cast_if_present<tile::LoadOp>(op);
-  return load && load.getType().getRank() == 2 ? load : nullptr;
+  return load && isStridedMatrix(load) ? load : nullptr;
 }
 
 /// Each thread has many short rows, and most tiles have all of theirs. So one
@@ -242,7 +246,7 @@ static void setLoaded(Emitter &e, Value tile, Registers words) {
 }
 
 static void lowerLoad(Emitter &e, tile::LoadOp op) {
-  if (!Fragment(op).isInWarp() || op.getType().getRank() == 1) {
+  if (!Fragment(op).isInWarp() || !isStridedMatrix(op)) {
     Registers results;
     TileLoad(e, op).loadChecked(e, results);
     return setLoaded(e, op, results);

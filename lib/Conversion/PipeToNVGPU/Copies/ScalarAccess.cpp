@@ -18,7 +18,8 @@ static Value loadElement(Emitter &e, Value view, ArrayRef<Value> indices,
   auto load = [&] {
     auto element = LLVM::LoadOp::create(
         e, tile::getViewType(view).getElementType(), pointer);
-    element.setInvariant(true);
+    // ptxas may move a read-only load ahead of the wait for its writer.
+    element.setInvariant(!e.isDependent);
     return Registers{element};
   };
   return e
@@ -33,101 +34,54 @@ static void lowerLoadScalar(Emitter &e, tile::LoadScalarOp op) {
         {loadElement(e, op.getView(), e.scalars(op.getIndices()), otherwise)});
 }
 
-/// Carries `state` through `step` for each 32 elements of `view`, of which each
-/// lane is given one index.
-static Registers
-forEachBatch(Emitter &e, Value view, const Registers &state,
-             function_ref<Registers(Value index, ValueRange state)> step) {
-  Value zero = e.i32(0), extent = e.getExtent(view, 0);
-  auto loop = scf::ForOp::create(e, zero, extent, e.i32(kWarpThreads), state);
-  OpBuilder::InsertionGuard guard(e);
-  e.setInsertionPointToStart(loop.getBody());
-  scf::YieldOp::create(
-      e, step(e.add(loop.getInductionVar(), e.lane), loop.getRegionIterArgs()));
-  return loop.getResults();
-}
-
 static Value reduceLanes(Emitter &e, NVVM::ReduxKind kind, Value own) {
   return NVVM::ReduxOp::create(e, e.getI32Type(), own, kind, e.i32(-1));
 }
 
-static Value sumLanes(Emitter &e, Value own) {
-  return reduceLanes(e, NVVM::ReduxKind::ADD, own);
-}
-
-/// Bisection would wait for each load in turn.
+/// Each step probes 32 places at once, since bisection would wait for each load
+/// in turn.
 static void lowerCountBelow(Emitter &e, tile::CountBelowOp op) {
-  auto count = [&](Value index, ValueRange own) -> Registers {
-    Value offset =
-        e.max(loadElement(e, op.getView(), index, e.i32(INT32_MAX)), 0);
-    Value limit = e.sub(e.scalar(op.getLimit()), e.mul(index, op.getStep()));
-    Value more = e.add(own[0], 1);
-    return {e.select(e.less(offset, limit), more, own[0])};
+  Value limit = e.scalar(op.getLimit());
+  // So many offsets are known to be below, and so many more are in doubt.
+  Registers range = {e.i32(0), e.getExtent(op.getView(), 0)};
+  auto narrow = [&](OpBuilder &, Location, ValueRange old) {
+    Value stride = e.ceilDiv(old[1], kWarpThreads);
+    Value reach = e.mul(e.add(e.lane, 1), stride);
+    Value index = e.sub(e.add(old[0], reach), 1);
+    Registers at = {e.select(e.atMost(reach, old[1]), index, -1)};
+    if (op.getColumn())
+      at.push_back(e.i32(*op.getColumn()));
+    Value offset = e.max(loadElement(e, op.getView(), at, e.i32(INT32_MAX)), 0);
+    Value isBelow = e.less(offset, e.sub(limit, e.mul(at[0], op.getStep())));
+    Value votes = NVVM::VoteSyncOp::create(
+        e, e.getI32Type(), e.i32(-1), e.bitAnd(isBelow, e.less(-1, at[0])),
+        NVVM::VoteSyncKind::ballot);
+    Value passed = e.mul(Value(LLVM::CtPopOp::create(e, votes)), stride);
+    Value doubtful = e.min(e.sub(old[1], passed), e.sub(stride, 1));
+    Value known = e.add(old[0], passed);
+    scf::ConditionOp::create(e, e.less(0, doubtful),
+                             ValueRange{known, doubtful});
   };
-  e.set(op, {sumLanes(e, forEachBatch(e, op.getView(), {e.i32(0)}, count)[0])});
-}
-
-static Value toFloat(Emitter &e, Value count) {
-  return arith::SIToFPOp::create(e, e.getF32Type(), count);
-}
-
-static Value loadLength(Emitter &e, Value view, Value index) {
-  return toFloat(e, e.max(loadElement(e, view, index, e.i32(0)), 0));
-}
-
-/// How many further slots a length of 1 gets. Every warp finds the same bits.
-static Value findRate(Emitter &e, tile::BalanceOp op) {
-  auto add = [&](Value index, ValueRange own) -> Registers {
-    return {
-        arith::AddFOp::create(e, own[0], loadLength(e, op.getView(), index))};
+  auto repeat = [&](OpBuilder &, Location, ValueRange next) {
+    scf::YieldOp::create(e, next);
   };
-  Value total = forEachBatch(e, op.getView(), {e.f32(0)}, add)[0];
-  for (int64_t distance = 1; distance < kWarpThreads; distance *= 2)
-    total = arith::AddFOp::create(
-        e, total, e.shuffle(total, distance, NVVM::ShflKind::bfly));
-  // A little too few, so that no rounding deals a slot too many.
-  Value spare = arith::MulFOp::create(
-      e,
-      toFloat(e, e.sub(e.scalar(op.getSlots()), e.getExtent(op.getView(), 0))),
-      e.f32(1 - 0x1p-10));
-  return arith::MinNumFOp::create(
-      e, e.callIntrinsic("llvm.nvvm.div.full", e.getF32Type(), {spare, total}),
-      e.f32(1.0 / op.getLeast()));
+  auto search = scf::WhileOp::create(e, ValueRange(range).getTypes(), range,
+                                     narrow, repeat);
+  e.set(op, {search.getResult(0)});
 }
 
-/// The sum of `own` over this lane and all below it.
-static Value scanLanes(Emitter &e, Value own) {
-  for (int64_t distance = 1; distance < kWarpThreads; distance *= 2) {
-    Value below = e.shuffle(own, e.sub(e.lane, distance), NVVM::ShflKind::idx);
-    own = e.add(own, e.select(e.less(e.lane, distance), 0, below));
-  }
-  return own;
-}
-
-static void lowerBalance(Emitter &e, tile::BalanceOp op) {
-  Value rate = findRate(e, op), which = e.scalar(op.getWhich());
-  Value extent = e.getExtent(op.getView(), 0), zero = e.i32(0);
-  // The slots dealt so far, and this lane's part of each result.
-  auto deal = [&](Value index, ValueRange state) -> Registers {
-    Value further = arith::FPToSIOp::create(
-        e, e.getI32Type(),
-        arith::MulFOp::create(e, loadLength(e, op.getView(), index), rate));
-    Value count = e.add(further, 1);
-    Value end = e.add(state[0], scanLanes(e, count)), first = e.sub(end, count);
-    Value isIt = op.getByOwner() ? e.equal(index, which)
-                                 : e.below(e.sub(which, first), count);
-    isIt = arith::AndIOp::create(e, isIt, e.less(index, extent));
-    Registers next = {e.shuffle(end, kWarpThreads - 1, NVVM::ShflKind::idx)};
-    for (auto [own, old] :
-         llvm::zip(Registers{e.sub(index, extent), first, further},
-                   state.drop_front()))
-      next.push_back(e.select(isIt, own, old));
-    return next;
+static void lowerReadScalar(Emitter &e, tile::ReadScalarOp op) {
+  auto load = [&]() -> Registers {
+    return {LLVM::LoadOp::create(e, e.getI32Type(), getElementAddress(e, op))};
   };
-  Registers found = forEachBatch(e, op.getView(), Registers(4, zero), deal);
-  e.set(op.getOwner(), {e.add(sumLanes(e, found[1]), extent)});
-  e.set(op.getFirst(), {sumLanes(e, found[2])});
-  e.set(op.getCount(), {e.add(sumLanes(e, found[3]), 1)});
+  e.set(op, e.buildIfElse(isInView(e, op.getView(), e.scalars(op.getIndices())),
+                          load, [&] { return Registers{e.i32(0)}; }));
+}
+
+static void lowerWriteScalar(Emitter &e, tile::WriteScalarOp op) {
+  e.buildIf(isInView(e, op.getView(), e.scalars(op.getIndices())), [&] {
+    LLVM::StoreOp::create(e, e.scalar(op.getValue()), getElementAddress(e, op));
+  });
 }
 
 /// Element `position` of a view of one or two axes.
@@ -230,7 +184,8 @@ static void lowerExtent(Emitter &e, tile::ExtentOp op) {
 void pipe::populateScalarAccessPatterns(Patterns &patterns) {
   patterns.add(lowerLoadScalar);
   patterns.add(lowerCountBelow);
-  patterns.add(lowerBalance);
+  patterns.add(lowerReadScalar);
+  patterns.add(lowerWriteScalar);
   patterns.add(lowerRecurs);
   patterns.add(lowerStoreScalar);
   patterns.add(lowerStoreMax);

@@ -53,7 +53,11 @@ static Registers locateRaggedly(Emitter &e, const Window &window,
     Value word = arith::TruncIOp::create(e, e.getI32Type(), shifted);
     return e.bitAnd(word, (int64_t{1} << (kHighShift - kLowShift)) - 1);
   };
-  return {indices.back(), skipped, getField(kLowShift), getField(kHighShift)};
+  Registers coordinates = {indices.back(), skipped, getField(kLowShift),
+                           getField(kHighShift)};
+  if (window.heads > 1)
+    coordinates.insert(coordinates.begin() + 1, e.i32(0));
+  return coordinates;
 }
 
 /// There is a box for each panel of each piece. `window` starts at `firstRow`
@@ -68,12 +72,15 @@ static void forEachBox(Emitter &e, Value slot, const Window &window,
   Box box{{}, {}, {}, {}, tile.getElementType(), panels.getSwizzle()};
   box.shape.assign(window.indices.size(), 1);
   box.shape[window.axis] = window.pieceRows;
+  box.shape[window.axis + 1] = window.heads;
   box.shape.back() = panelColumns;
   box.map = e.getParam(
       window.valid ? host::ParamKind::RaggedMap : host::ParamKind::TensorMap,
       window.view, window.valid ? window.axis : 0, box.shape, box.swizzle);
   if (window.valid)
     box.shape = {1, 1, window.pieceRows, panelColumns};
+  if (window.valid && window.heads > 1)
+    box.shape.insert(box.shape.end() - 1, window.heads);
 
   Value start = e.add(e.getSlotOffset(slot), e.mul(firstRow, panels.width));
   for (int64_t piece : llvm::seq(window.countPieces())) {
@@ -162,12 +169,23 @@ static void loadBox(Emitter &e, CopyInOp op, const Box &box, bool multicasts) {
 }
 
 static void lowerCopyIn(Emitter &e, CopyInOp op) {
-  Window window(e, op, op.getSlot().getType().getTile());
+  if (op.getTable())
+    return copyByCpAsync(e, op);
+  RankedTensorType tile = op.getSlot().getType().getTile();
+  Window window(e, op, tile);
   auto load = [&](const Window &part, ScalarBuilder::Int firstRow,
                   bool multicasts) {
     forEachBox(e, op.getSlot(), part, firstRow,
                [&](const Box &box) { loadBox(e, op, box, multicasts); });
   };
+  // Stale bytes in the spare rows could send every softmax down its slow path.
+  if (int64_t used = window.pieceRows * window.heads;
+      op.getPacked() && used < tile.getDimSize(0)) {
+    Window spare = window;
+    spare.pieceRows = 1;
+    spare.heads = tile.getDimSize(0) - used;
+    load(spare, used, /*multicasts=*/false);
+  }
   if (!op.getMulticast())
     return load(window, 0, /*multicasts=*/false);
 

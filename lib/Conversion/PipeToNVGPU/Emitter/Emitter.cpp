@@ -52,6 +52,15 @@ void Emitter::declareSharedMemory() {
       *this, LLVM::LLVMPointerType::get(context, kSharedSpace), sharedAddress);
 }
 
+/// Whether one lane of an issuer runs `op`. All its lanes take part in cp.async.
+static bool isElected(Operation *op) {
+  if (auto commit = dyn_cast<CommitOp>(op))
+    return llvm::none_of(Channel::ofSlot(commit.getSlot()).getUsers(),
+                         isCpAsync);
+  return isa<CopyInOp, CopyOutOp, MmaOp, ReleaseOp, ClaimOp>(op) &&
+         !isCpAsync(op);
+}
+
 LogicalResult Emitter::lower(Operation *op) {
   llvm::scope_exit restore([this, outer = getLoc()] { setLoc(outer); });
   setLoc(op->getLoc());
@@ -70,8 +79,7 @@ LogicalResult Emitter::lower(Operation *op) {
   const Patterns::Pattern *pattern = patterns.lookup(op);
   if (!pattern)
     return op->emitOpError("cannot be lowered for ") << chip.name;
-  if (!role.isIssuer() ||
-      !isa<CopyInOp, CopyOutOp, MmaOp, CommitOp, ReleaseOp, ClaimOp>(op))
+  if (!role.isIssuer() || !isElected(op))
     return (*pattern)(*this, op);
   LogicalResult status = success();
   buildElected([&] { status = (*pattern)(*this, op); });
@@ -317,6 +325,16 @@ void Emitter::deferUnusedWork() {
       deferred.insert(op);
   for (Operation *op : llvm::reverse(deferred))
     op->moveBefore(block, getInsertionPoint());
+}
+
+void Emitter::moveUpTo(ValueRange operands) {
+  Block *block = getInsertionBlock();
+  Block::iterator point = getInsertionPoint();
+  auto isOperand = [&](Value x) { return llvm::is_contained(operands, x); };
+  while (point != block->begin() &&
+         llvm::none_of(std::prev(point)->getResults(), isOperand))
+    --point;
+  setInsertionPoint(block, point);
 }
 
 void Emitter::buildIf(Value condition, function_ref<void()> body) {

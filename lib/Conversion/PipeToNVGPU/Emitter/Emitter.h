@@ -55,6 +55,8 @@ void populateTransposePatterns(Patterns &patterns);
 void populateBarrierPatterns(Patterns &patterns);
 void populateTurnPatterns(Patterns &patterns);
 void populateWorkItemPatterns(Patterns &patterns);
+void populateThreadPatterns(Patterns &patterns);
+void populatePagePatterns(Patterns &patterns);
 
 // A role gets only the patterns of the kinds that it names.
 void populateTmaPatterns(Patterns &patterns);
@@ -137,6 +139,9 @@ public:
   void fenceScheduler();
   /// Moves here the block's arithmetic that no effect has needed yet.
   void deferUnusedWork();
+  /// Moves the insertion point as far up its block as `operands` allow, so that a
+  /// load from there has arrived by the time it is needed.
+  void moveUpTo(ValueRange operands);
   void buildIf(Value condition, function_ref<void()> body);
   /// Runs `body` in one lane, always the same. The rest of an issuer runs in
   /// the whole warp, which lets ptxas keep its state in uniform registers.
@@ -157,6 +162,8 @@ public:
   Value rowWarp, columnWarp;
   /// Whether each warp of the CTA runs the role for itself.
   bool isRoleRepeated = false;
+  /// Whether the kernel may start before its inputs are written.
+  bool isDependent = false;
   Value sharedAddress;
   /// As much as possible of what computes these moves out of the loop being
   /// lowered. LLVM leaves alone what only some iterations run.
@@ -229,6 +236,9 @@ Registers splitPair(Emitter &e, ArrayRef<Value> pair);
 
 /// The two 16-bit floats of `word`, as f32.
 Registers unpackPair(Emitter &e, Value word, Type element);
+
+/// Starts `op` by cp.async, in all the threads of the role.
+void copyByCpAsync(Emitter &e, CopyInOp op);
 
 /// Initializes the barriers that are in use. One thread runs this.
 LogicalResult initializeBarriers(Emitter &e, tile::KernelOp kernel);

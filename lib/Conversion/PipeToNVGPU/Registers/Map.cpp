@@ -9,7 +9,6 @@
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -77,6 +76,12 @@ public:
 private:
   ValueRange getArguments() { return body.getArguments().drop_front(); }
 
+  /// Such a tile is exact, as its elements are if they are read one by one.
+  static bool isLoaded(Value tile) {
+    auto read = tile.getDefiningOp<ReadOp>();
+    return read && !Channel::ofSlot(read.getSlot()).getOps<CopyInOp>().empty();
+  }
+
   void findLevels() {
     bool hasColumns = fragment && fragment->type.getRank() == 2;
     levels[body.getArgument(0)] = hasColumns ? kColumn : kOnce;
@@ -84,7 +89,7 @@ private:
       int64_t rank =
           tile::isTile(input) ? tile::getTileType(input).getRank() : 0;
       levels[argument] = std::array{kOnce, kRow, kElement}[rank];
-      if (rank == 2)
+      if (rank == 2 && !isLoaded(input))
         inexact.insert(argument);
     }
     for (Operation &inner : body.without_terminator()) {
@@ -103,14 +108,26 @@ private:
     return values[{value, levels[value] & kRow ? row : 0}];
   }
 
+  Value getElement(Value tile, int64_t row, int64_t column) {
+    Fragment own(tile);
+    int64_t bit = own.getBit(column);
+    Value word = e.get(tile)[row * own.registersPerRow + bit / 32];
+    if (!own.isPacked)
+      return word;
+    return e.bitcast(arith::TruncIOp::create(e, e.getIntegerType(own.bits),
+                                             e.shr(word, bit % 32)),
+                     own.type.getElementType());
+  }
+
   void runLevel(Level level, int64_t row, int64_t column) {
     for (auto [argument, input] : llvm::zip(getArguments(), op.getInputs())) {
       if (levels[argument] != level)
         continue;
-      int64_t index =
-          level == kElement ? row * fragment->columns + column : row;
-      get(argument, row) =
-          isa<tile::ViewType>(input.getType()) ? input : e.get(input)[index];
+      if (isa<tile::ViewType>(input.getType()))
+        get(argument, row) = input;
+      else
+        get(argument, row) = level == kElement ? getElement(input, row, column)
+                                               : e.get(input)[row];
     }
     for (Operation &inner : body.without_terminator()) {
       if (levels[inner.getResult(0)] != level)
@@ -225,27 +242,8 @@ private:
         pointer =
             offsetBy(e, next, static_cast<int32_t>(sum.constant * bits / 8));
     }
-    return loadIf(inRange ? inRange : e.i1(true), pointer, load.getType(),
+    return loadIf(e, inRange ? inRange : e.i1(true), pointer, load.getType(),
                   load.getOtherwise() ? x.back() : nullptr);
-  }
-
-  /// A branch for each element would take long to compile, and could not leave
-  /// a loop. `otherwise` may be null.
-  Value loadIf(Value condition, Value pointer, Type type, Value otherwise) {
-    unsigned bits = type.getIntOrFloatBitWidth();
-    Type own = e.getIntegerType(bits),
-         word = e.getIntegerType(std::max(bits, 32u));
-    Value start = otherwise ? e.bitcast(otherwise, own)
-                            : arith::ConstantIntOp::create(e, own, 0);
-    if (own != word)
-      start = e.createOrFold<arith::ExtUIOp>(word, start);
-    Value loaded = e.inlineAsm(
-        llvm::formatv("@$2 ld.global.nc.u{0} $0, [$1];", bits),
-        bits == 64 ? "=l,l,b,0" : "=r,l,b,0", word, {pointer, condition, start},
-        /*pinned=*/false)[0];
-    if (own != word)
-      loaded = arith::TruncIOp::create(e, own, loaded);
-    return e.bitcast(loaded, type);
   }
 
   Emitter &e;
@@ -280,9 +278,10 @@ static Registers packFlags(Emitter &e, const Fragment &fragment,
 
 static LogicalResult lowerMap(Emitter &e, tile::MapOp op) {
   for (Value input : llvm::make_filter_range(op.getInputs(), tile::isTile))
-    if (Fragment(input).isPacked)
-      return op.emitOpError("can take only tiles of 32-bit elements and row "
-                            "vectors of i1, got ")
+    if (Fragment own(input);
+        own.isPacked && (own.type.getRank() == 1 || own.bits == 1))
+      return op.emitOpError("cannot take a tile of i1, or a row vector of 8 or "
+                            "16 bits, got ")
              << input.getType();
   Registers results = Unroller(e, op).run();
   if (tile::isTile(op) && Fragment(op).isPacked) {

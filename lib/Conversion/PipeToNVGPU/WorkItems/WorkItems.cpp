@@ -20,16 +20,17 @@ static void lowerL2Bytes(Emitter &e, tile::L2BytesOp op) {
 }
 
 static void lowerGridSize(Emitter &e, tile::GridSizeOp op) {
-  e.set(op, {NVVM::GridDimXOp::create(e, e.getI32Type())});
+  Value grid = NVVM::GridDimXOp::create(e, e.getI32Type());
+  e.set(op, {op.getLimit() ? e.min(grid, e.scalar(op.getLimit())) : grid});
 }
 
 static void lowerWorkCount(Emitter &e, tile::WorkCountOp op) {
-  e.set(op, {e.getParam(host::ParamKind::Items, nullptr)});
+  e.set(op, {op.getLimit() ? e.scalar(op.getLimit())
+                           : e.getParam(host::ParamKind::Items, nullptr)});
 }
 
 static void lowerClaim(Emitter &e, ClaimOp op) {
-  Value count = e.getParam(host::ParamKind::Items, nullptr);
-  Value grid = NVVM::GridDimXOp::create(e, e.getI32Type());
+  Value count = e.scalar(op.getItems()), grid = e.scalar(op.getCtas());
   Registers item = e.buildIfElse(
       e.less(grid, count),
       [&]() -> Registers { return {claimItem(e, op.getSlot(), grid, count)}; },

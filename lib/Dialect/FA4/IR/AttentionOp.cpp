@@ -7,7 +7,6 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static constexpr int64_t kMinPageSize = 16;
 static constexpr int64_t kMaxSplits = 1024;
 
 template <typename Op>
@@ -138,11 +137,10 @@ static LogicalResult verifyAxes(Op op) {
 static LogicalResult verifyPageSize(Operation *op, StringRef name,
                                     RankedTensorType cache) {
   int64_t size = cache.getDimSize(AttentionOp::kTokenAxis);
-  if (size >= kMinPageSize && llvm::isPowerOf2_64(size))
+  if (size >= 1)
     return success();
   return op->emitOpError("expected page_size of ")
-         << name << " to be a static power of two from " << kMinPageSize
-         << ", but got "
+         << name << " to be static and at least 1, but got "
          << (ShapedType::isDynamic(size) ? "?" : std::to_string(size));
 }
 
@@ -180,6 +178,9 @@ static LogicalResult verifyHints(AttentionOp op) {
       splits && (splits.getInt() < 1 || splits.getInt() > kMaxSplits))
     return op.emitOpError("expected num_splits from 1 to ")
            << kMaxSplits << ", but got " << splits.getInt();
+  if (op.getBatchInvariant() && op.getQkFormat())
+    return op.emitOpError("expected no qk_format with batch_invariant, since "
+                          "its scales depend on other tokens");
   return success();
 }
 

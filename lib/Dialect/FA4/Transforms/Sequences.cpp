@@ -11,6 +11,19 @@ static Value clamp(ReferenceBuilder &b, Value value, Value low, Value high) {
   return arith::MinSIOp::create(b, arith::MaxSIOp::create(b, value, low), high);
 }
 
+static Value takeRunningMax(ReferenceBuilder &b, Value values) {
+  Value own = b.generate(b.getSizes(values), b.getIndexType(),
+                         [&](ArrayRef<Value> at) { return b.read(values, at); });
+  return b.generic(
+      {own, b.getCounters(1)}, {{values, {b.getAffineDimExpr(1)}}},
+      [&](ValueRange x) -> Value {
+        Value earlier = linalg::IndexOp::create(b, 1);
+        Value counts = b.isBelow(earlier, linalg::IndexOp::create(b, 0));
+        return arith::SelectOp::create(
+            b, counts, arith::MaxSIOp::create(b, x[0], x[1]), x[1]);
+      });
+}
+
 Sequences::Sequences(ReferenceBuilder &b, Value tokens,
                      const IndexOperands &operands)
     : b(b), operands(operands) {
@@ -28,6 +41,8 @@ Sequences::Sequences(ReferenceBuilder &b, Value tokens,
     starts = b.generate(batch, b.getIndexType(), [&](ArrayRef<Value> at) {
       return getOffset(at[0], b.index(0));
     });
+    if (operands.isOrdered)
+      starts = takeRunningMax(b, starts);
   } else {
     batch = operands.pageTable ? b.getSizes(operands.pageTable)[0] : sizes[0];
   }

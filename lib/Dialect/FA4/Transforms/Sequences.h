@@ -10,6 +10,8 @@ namespace mlir::fa4 {
 /// The i32 operands that say where tokens are. Any may be null.
 struct IndexOperands {
   Value lengths, offsets, pageTable;
+  /// Whether each offset counts as at least those before it.
+  bool isOrdered = false;
 };
 
 /// The sequences in a dense, packed or paged tensor of tokens. Positions count

@@ -95,7 +95,7 @@ verifyRaggedBox(function_ref<InFlightDiagnostic()> emitError, int64_t rowAxis,
     return emitError() << "expected a ragged axis before the last of "
                        << box.size() << ", got " << rowAxis;
   for (int64_t axis = 0; axis < last; ++axis)
-    if (axis != rowAxis && box[axis] != 1)
+    if (axis != rowAxis && axis != rowAxis + 1 && box[axis] != 1)
       return emitError() << "expected a ragged box to have extent 1 on axis "
                          << axis << ", got " << box[axis];
   return success();

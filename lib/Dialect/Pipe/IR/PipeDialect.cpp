@@ -206,6 +206,8 @@ bool pipe::isAsyncMma(Operation *op) {
 }
 
 bool pipe::isCpAsync(Operation *op) {
+  if (auto copy = dyn_cast<CopyInOp>(op); copy && copy.getTable())
+    return true;
   return isa<CopyInOp, GatherInOp>(op) &&
          op->getParentOfType<RoleOp>().getCopy() == tile::CopyKind::CpAsync;
 }

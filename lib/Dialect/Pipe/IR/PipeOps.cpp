@@ -201,8 +201,13 @@ static LogicalResult verifyCopy(CopyOp op) {
 }
 
 LogicalResult CopyInOp::verify() {
-  if (failed(verifyCopy(*this)))
+  if (failed(verifyCopy(*this)) ||
+      failed(tile::verifyLoadedWindow(*this, getSlotTile(getSlot()))))
     return failure();
+  if (getPacked() && getValid())
+    return emitOpError("cannot count the valid rows of a packed tile");
+  if (getMulticast() && (getTable() || getPacked()))
+    return emitOpError("cannot multicast a paged or packed tile");
   if (getMulticast() && getSlot().getType().getTile().getDimSize(0) % 16 != 0)
     return emitOpError("expected a multiple of 16 rows to multicast");
   return success();

@@ -26,6 +26,8 @@ Resources::Resources(tile::KernelOp kernel, const Chip &chip) {
     entryRegisters = std::min(entryRegisters, mostRegisters);
 
   sharedBytes = kSharedHeaderBytes;
+  if (contains<tile::ThreadsOp>(kernel))
+    sharedBytes += threads * kThreadScratchBytes;
   for (RingOp ring : kernel.getOps<RingOp>()) {
     int64_t &end =
         ring.getSpace() == Space::Shared ? sharedBytes : tensorColumns;

@@ -19,6 +19,12 @@ static InFlightDiagnostic refuse(Operation *op, RoleOp role,
   return diag;
 }
 
+/// Whether `op` reads from a slot what only scalar functions take.
+static bool isMaskRead(Operation *op) {
+  return isa<ReadOp>(op) &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<tile::MapOp>);
+}
+
 static LogicalResult verifyTile(Operation *op, RankedTensorType type,
                                 RoleOp role, LayoutAttr layout) {
   if (!llvm::is_contained({1u, 8u, 16u, 32u}, type.getElementTypeBitWidth()))
@@ -53,10 +59,10 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
     return refuse(op, role, layout)
            << "needs " << (isExact ? "" : "a multiple of ") << block
            << " rows, got " << rows;
-  // Bytes are held only as the FP8 operand of a product.
+  // Bytes are held only as the FP8 operand of a product, or as a mask.
   bool holds =
       type.getElementTypeBitWidth() == 8
-          ? isa<Float8E4M3FNType>(type.getElementType()) &&
+          ? (isa<Float8E4M3FNType>(type.getElementType()) || isMaskRead(op)) &&
                 type.getRank() == 2 && type.getDimSize(1) % 32 == 0
           : type.getRank() == 1 || type.getDimSize(1) % tile::kColumnGroup == 0;
   if (!holds)
@@ -84,7 +90,7 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
     return success();
   }
   if (layout.getKind() == LayoutKind::Accumulator && type.getRank() == 2 &&
-      type.getElementTypeBitWidth() < 16)
+      type.getElementTypeBitWidth() < 16 && !isMaskRead(op))
     return refuse(op, role, layout)
            << "exchanges only 16- and 32-bit tiles with shared memory";
   return success();

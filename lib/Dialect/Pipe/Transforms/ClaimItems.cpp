@@ -30,7 +30,7 @@ static void claimAfterLoads(scf::ForOp loop, Value channel) {
                   isa<CommitOp>(next) ? next->getNextNode() : next);
   Value slot = SlotOp::create(b, channel, loop.getRegionIterArg(0));
   AcquireOp::create(b, slot);
-  ClaimOp::create(b, slot);
+  ClaimOp::create(b, slot, loop.getUpperBound(), loop.getStep());
   CommitOp::create(b, slot, Agent::Threads);
 }
 

@@ -66,6 +66,21 @@ static bool isStreamable(Value value, Operation *sink) {
          (scale && !scale.getAddend());
 }
 
+/// Gives `use` a read and a scaling of its own, if it shares those of a tile in
+/// tensor memory. Reading twice takes fewer registers than holding the tile.
+static void unshare(OpOperand &use) {
+  if (auto convert = use.get().getDefiningOp<tile::ConvertOp>())
+    return unshare(convert.getSourceMutable());
+  auto scale = use.get().getDefiningOp<tile::ScaleRowsOp>();
+  auto read = scale ? scale.getSource().getDefiningOp<ReadOp>() : nullptr;
+  if (!read || scale->hasOneUse() ||
+      read.getSlot().getType().getSpace() != Space::Tensor)
+    return;
+  IRMapping copies;
+  OpBuilder(read).clone(*read, copies);
+  use.set(OpBuilder(scale).clone(*scale, copies)->getResult(0));
+}
+
 namespace {
 /// Replaces a write or a store by one for each chunk of columns.
 class Streamer {
@@ -203,6 +218,7 @@ struct StreamColumns : impl::StreamColumnsPassBase<StreamColumns> {
       return isWarpRole ? WalkResult::skip() : WalkResult::advance();
     });
     for (Operation *sink : sinks) {
+      unshare(sink->getOpOperand(0));
       Value value = sink->getOperand(0);
       if (Streamer streamer(sink, value);
           tile::getTileType(value).getRank() == 2 && streamer.canRun())

@@ -133,8 +133,12 @@ LogicalResult ScheduleAttr::verify(
     std::optional<int64_t> parts, BoolAttr, BoolAttr, BoolAttr,
     std::optional<int64_t> cluster, std::optional<int64_t> earlyColumns,
     std::optional<int64_t> rescaleSlack, std::optional<int64_t> polynomial,
-    BoolAttr, BoolAttr, ArrayAttr roles, ArrayAttr rings) {
+    BoolAttr, BoolAttr, ArrayAttr roles, ArrayAttr rings,
+    ArrayAttr alternatives, std::optional<int64_t> speed) {
   return success(
+      succeeded(verifyRange(emitError, "speed", speed, 1, 1000)) &&
+      succeeded(verifyList<StringAttr>(emitError, "alternatives", alternatives,
+                                       "names")) &&
       succeeded(verifyRange(emitError, "rows", rows, 8, 512, 8)) &&
       succeeded(verifyRange(emitError, "keys", keys, 16, 256, 16)) &&
       succeeded(verifyRange(emitError, "parts", parts, 1, kMaxParts)) &&
@@ -176,20 +180,22 @@ void Schedule::amend(ScheduleAttr attr) {
   take(l2Hints, attr.getL2Hints());
   take(roles, attr.getRoles());
   take(rings, attr.getRings());
+  take(alternatives, attr.getAlternatives());
+  take(speed, attr.getSpeed());
 }
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
   return ScheduleAttr::get(context, name, rows, keys, packHeads, splitKeys,
                            swapAb, parts, persistent, dynamic, overlapItems,
                            cluster, earlyColumns, rescaleSlack, polynomial,
-                           l2Order, l2Hints, roles, rings);
+                           l2Order, l2Hints, roles, rings, alternatives, speed);
 }
 
 LogicalResult Schedule::verify(ErrorFn emitError) const {
   return ScheduleAttr::verify(emitError, name, rows, keys, packHeads, splitKeys,
                               swapAb, parts, persistent, dynamic, overlapItems,
                               cluster, earlyColumns, rescaleSlack, polynomial,
-                              l2Order, l2Hints, roles, rings);
+                              l2Order, l2Hints, roles, rings, alternatives, speed);
 }
 
 bool Schedule::isPerWarp() const {

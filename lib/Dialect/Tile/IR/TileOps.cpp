@@ -77,6 +77,40 @@ LogicalResult tile::verifyPieces(Operation *op, RankedTensorType tile,
          << " for " << tile;
 }
 
+LogicalResult tile::verifyPacking(Operation *op, RankedTensorType tile,
+                                  ViewType view, DenseI64ArrayAttr packed,
+                                  size_t pieces, int64_t axis) {
+  if (!packed)
+    return success();
+  int64_t rows = tile.getDimSize(0);
+  if (tile.getRank() != 2 || pieces != 0 || axis + 2 >= view.getRank())
+    return op->emitOpError("expected a packed tile to be one piece, with an "
+                           "axis between its rows and its columns");
+  if (packed[0] < 1 || packed[1] < 1 || packed[0] > rows / packed[1])
+    return op->emitOpError("expected to pack from 1 to ")
+           << rows << " rows, got " << packed[0] << " x " << packed[1];
+  return success();
+}
+
+static bool isPageTable(ViewType table) {
+  return table.getRank() == 2 && table.getElementType().isInteger(32);
+}
+
+LogicalResult tile::verifyPageTable(Operation *op, Value table, ViewType view,
+                                    bool isPlain, int64_t axis) {
+  if (!table || (isPageTable(getViewType(table)) && isPlain && axis == 1 &&
+                 view.getShape()[1] > 0))
+    return success();
+  return op->emitOpError("expected a table of i32 with two axes, pages of a "
+                         "static size along axis 1, and no pieces or packing");
+}
+
+LogicalResult HideMissingOp::verify() {
+  if (isPageTable(getTable().getType()))
+    return success();
+  return emitOpError("expected a table of i32 with two axes");
+}
+
 LogicalResult tile::verifyQuantized(Operation *op, RankedTensorType codes,
                                     RankedTensorType scales) {
   bool isFp4 = codes.getElementType().isInteger(8);
@@ -206,7 +240,7 @@ static LogicalResult verifyInterleaving(Op op) {
 LogicalResult LoadOp::verify() {
   if (getInterleaved() && (getAxis() != 1 || getType().getRank() != 2))
     return emitOpError("expected an interleaved tile to lie along axis 1");
-  return success(succeeded(verifyWindow(*this, getType())) &&
+  return success(succeeded(verifyLoadedWindow(*this, getType())) &&
                  succeeded(verifyInterleaving(*this)));
 }
 
@@ -269,11 +303,7 @@ LogicalResult StoreMaxOp::verify() {
 }
 
 LogicalResult CountBelowOp::verify() {
-  return verifyView(*this, getView().getType(), 1, getType());
-}
-
-LogicalResult BalanceOp::verify() {
-  return verifyView(*this, getView().getType(), 1, getSlots().getType());
+  return verifyView(*this, getView().getType(), getColumn() ? 2 : 1, getType());
 }
 
 LogicalResult RecursOp::verify() {

@@ -15,7 +15,8 @@ struct HintEviction : impl::HintEvictionPassBase<HintEviction> {
       return;
     kernel.walk([](LoadOp load) {
       auto loop = load->getParentOfType<scf::ForOp>();
-      load.setEvict(loop && countsTrips(loop) ? Eviction::Last
+      if (!load.getEvict())
+        load.setEvict(loop && countsTrips(loop) ? Eviction::Last
                                               : Eviction::First);
     });
     kernel.walk([](StoreOp store) { store.setEvict(Eviction::First); });

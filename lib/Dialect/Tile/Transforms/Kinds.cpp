@@ -30,6 +30,13 @@ const Mma &tile::getMma(const Schedule &schedule, StringRef anchor,
   return chip.mmas.front();
 }
 
+int64_t tile::countResidentItems(const Schedule &schedule, const Chip &chip) {
+  if (!schedule.isPerWarp())
+    return 1;
+  int64_t registers = cast<RoleAttr>(schedule.roles[0]).getRegisters();
+  return chip.registers / (registers * kWarpGroupThreads) * kWarpsPerGroup;
+}
+
 CopyKind tile::getCopy(RoleAttr role) {
   return role.getCopy().value_or(role.isIssuer() ? CopyKind::Tma
                                                  : CopyKind::Direct);
@@ -102,7 +109,7 @@ LogicalResult tile::verifyCanRun(Operation *op, RoleAttr role,
   if (isa<GatherOp, ScatterOp>(op) && role.isIssuer())
     return op->emitOpError()
            << getAnchor(op)
-           << " has an address for each row, as packed heads do, so role "
+           << " has an address for each row, so role "
            << role.getName() << " cannot copy it by tma; give it to a role "
            << "with copy = direct";
   if (!isa<LoadOp, StoreOp>(op) && role.isIssuer())

@@ -28,6 +28,8 @@ FailureOr<LoopNest> LoopNest::of(KernelOp kernel) {
   nest.item = kernel.getBody();
   WalkResult result =
       kernel.getRegion().walk<WalkOrder::PreOrder>([&](Operation *op) {
+        if (isa<ThreadsOp>(op))
+          return WalkResult::skip();
         if (op->getNumRegions() == 0 || isa<MapOp>(op))
           return WalkResult::advance();
         auto loop = dyn_cast<scf::ForOp>(op);

@@ -124,22 +124,27 @@ private:
           b.getStringAttr(name.getValue() + Twine(part)));
 
     b.setInsertionPoint(copy);
-    auto advance = [&](OpOperand &firstRow, Value tile) {
-      firstRow.set(
-          b.add(firstRow.get(), part * getTileType(tile).getDimSize(0)));
-    };
-    auto advanceWindow = [&](auto access, Value tile) {
-      advance(access.getIndicesMutable()[access.getAxis()], tile);
-      if (Value valid = access.getValid())
-        access.getValidMutable().assign(
-            b.sub(valid, part * getTileType(tile).getDimSize(0)));
-    };
     if (auto load = dyn_cast<LoadOp>(copy))
-      advanceWindow(load, load);
+      advanceWindow(b, load, load, part);
     else if (auto store = dyn_cast<StoreOp>(copy))
-      advanceWindow(store, store.getValue());
+      advanceWindow(b, store, store.getValue(), part);
     else if (auto iota = dyn_cast<IotaOp>(copy))
-      advance(iota.getStartMutable(), iota);
+      iota.getStartMutable().set(
+          b.add(iota.getStart(), part * iota.getType().getDimSize(0)));
+  }
+
+  /// A packed window leaves its spare rows at the end of each part.
+  template <typename Op>
+  void advanceWindow(ScalarBuilder &b, Op access, Value tile, int64_t part) {
+    int64_t step = getTileType(tile).getDimSize(0);
+    if (DenseI64ArrayAttr packed = access.getPackedAttr()) {
+      step = packed[0] / parts;
+      access.setPackedAttr(b.getDenseI64ArrayAttr({step, packed[1]}));
+    }
+    OpOperand &first = access.getIndicesMutable()[access.getAxis()];
+    first.set(b.add(first.get(), part * step));
+    if (Value valid = access.getValid())
+      access.getValidMutable().assign(b.sub(valid, part * step));
   }
 
   /// The parts of each row-wise value in `values`, and the others as they are.

@@ -1,1 +1,2 @@
-fa4_add_library(FA4WorkDialect LINK_LIBS FA4Analysis FA4Dialect FA4TileDialect)
+fa4_add_library(FA4WorkDialect LINK_LIBS FA4Analysis FA4Dialect FA4TileDialect
+  MLIRTensorDialect)

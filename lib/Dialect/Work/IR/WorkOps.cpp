@@ -1,12 +1,18 @@
 #include "fa4/Dialect/Work/IR/Work.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::work;
 
 #include "fa4/Dialect/Work/IR/WorkDialect.cpp.inc"
+#include "fa4/Dialect/Work/IR/WorkEnums.cpp.inc"
 
 #define GET_OP_CLASSES
 #include "fa4/Dialect/Work/IR/WorkOps.cpp.inc"
@@ -15,20 +21,13 @@ void WorkDialect::initialize() {
   addOperations<PartialAttentionOp, FinishOp>();
 }
 
-static SmallVector<Type> inferResultTypes(int64_t parts, int64_t heads,
-                                          const Stored &value) {
+static SmallVector<Type> inferResultTypes(int64_t heads, const Stored &value) {
   constexpr int64_t kAny = ShapedType::kDynamic;
   auto output =
-      RankedTensorType::get({parts, kAny, heads, kAny, value.getDim()},
+      RankedTensorType::get({kAny, heads, value.getDim()},
                             Float32Type::get(value.data.getContext()));
-  Type perRow = output.clone(output.getShape().drop_back());
+  Type perRow = output.clone({heads, kAny});
   return {output, perRow, perRow};
-}
-
-static SmallVector<Type> inferResultTypes(PartialAttentionOp op) {
-  return inferResultTypes(op.getSplits() ? ShapedType::kDynamic : 1,
-                          op.getHeads() / op.getRowsPerQuery(),
-                          op.getStoredValue());
 }
 
 void PartialAttentionOp::build(OpBuilder &b, OperationState &state, Value query,
@@ -39,15 +38,10 @@ void PartialAttentionOp::build(OpBuilder &b, OperationState &state, Value query,
   properties.element = TypeAttr::get(getElementTypeOrSelf(query));
   properties.scale = b.getF32FloatAttr(scale);
   state.addOperands({query, key, value});
-  state.addTypes(inferResultTypes(1, Stored::behind(query).getHeads(),
+  state.addTypes(inferResultTypes(Stored::behind(query).getHeads(),
                                   Stored::behind(value)));
   while (state.regions.size() < functions)
     state.addRegion();
-}
-
-void PartialAttentionOp::updateResultTypes() {
-  for (auto [result, type] : llvm::zip(getResults(), inferResultTypes(*this)))
-    result.setType(type);
 }
 
 static Stored getStored(PartialAttentionOp op, ValueRange parts, size_t index) {
@@ -75,6 +69,66 @@ StringRef PartialAttentionOp::findObstacleToPacking() {
 
 FinishOp PartialAttentionOp::getFinish() {
   return cast<FinishOp>(*getOutput().user_begin());
+}
+
+PartialAttentionOp PartialAttentionOp::addSibling() {
+  FinishOp finish = getFinish();
+  auto sibling = cast<PartialAttentionOp>(OpBuilder(finish).clone(**this));
+  finish.getPartsMutable().append(sibling.getResults());
+  return sibling;
+}
+
+std::optional<int64_t> PartialAttentionOp::findQueryBound() {
+  int64_t queries = getStoredQuery().getType().getShape().end()[-3];
+  if (!getCuSeqlensQ() && ShapedType::isStatic(queries))
+    return queries;
+  return getMaxSeqlenQ();
+}
+
+int64_t PartialAttentionOp::countTileQueries(int64_t heads) {
+  tile::Schedule schedule(getScheduleAttr());
+  int64_t rows = schedule.rows.value_or(0) / schedule.parts.value_or(1);
+  if (rows % heads == 0)
+    return rows / heads;
+  // A second TMA box fills the spare rows, so they must start at 128 bytes.
+  Stored query = getStoredQuery();
+  int64_t bytes = query.getDim() * query.getType().getElementTypeBitWidth() / 8;
+  int64_t alignment = 128 / std::gcd<int64_t>(bytes, 128);
+  int64_t step = alignment / std::gcd(alignment, heads);
+  return rows / heads / step * step;
+}
+
+/// Whether `read` takes the query and the key for its last two indices, and for
+/// any others the batch entry, the head or a constant.
+static bool readsTile(tensor::ExtractOp read, ScalarFunction function) {
+  auto indices = llvm::map_to_vector(read.getIndices(), [](Value index) {
+    auto cast = index.getDefiningOp<arith::IndexCastOp>();
+    return cast ? cast.getIn() : index;
+  });
+  auto isShared = [&](Value index) {
+    return index == function.getBatch() || index == function.getHead() ||
+           matchPattern(index, m_Constant());
+  };
+  return indices.size() >= 2 && indices.size() <= ScalarFunction::kIndices &&
+         indices.back() == function.getKey() &&
+         indices.end()[-2] == function.getQuery() &&
+         llvm::all_of(ArrayRef(indices).drop_back(2), isShared);
+}
+
+SmallVector<Operation *> PartialAttentionOp::findTiledReads() {
+  SmallVector<Operation *> found;
+  for (ScalarFunction function : {getScoreMod(), getMaskMod()}) {
+    if (!function)
+      continue;
+    auto reads = function.getBody().getOps<tensor::ExtractOp>();
+    auto first = llvm::find_if(reads, [&](tensor::ExtractOp read) {
+      return read.getType().getIntOrFloatBitWidth() <= 32 &&
+             isa<BlockArgument>(read.getTensor()) && readsTile(read, function);
+    });
+    if (first != reads.end())
+      found.push_back(*first);
+  }
+  return found;
 }
 
 static LogicalResult verifyStored(PartialAttentionOp op, StringRef name,
@@ -108,14 +162,11 @@ LogicalResult PartialAttentionOp::verify() {
   if (StringRef obstacle = findObstacleToPacking();
       getPackedHeads() && !obstacle.empty())
     return emitOpError("cannot have packed heads, since ") << obstacle;
-  if ((getMinQueries() || getMaxQueries()) && !getCuSeqlensQ())
-    return emitOpError("expected cu_seqlens_q with min_queries or max_queries");
-  if (hasUnboundedRows() && (getPackedHeads() || getSplits()))
-    return emitOpError(
-        "expected max_queries to pack or to split varlen queries");
-  if (getBalanced() && !(getSplits() && getKvLengths()))
-    return emitOpError("expected splits and kv_lengths to be balanced");
-  if (SmallVector<Type> types = inferResultTypes(*this);
+  if (getBalanced() && getSplits())
+    return emitOpError("expected splits or balanced, but got both");
+  if (getBatchInvariant() && (getBalanced() || getSplits()))
+    return emitOpError("cannot split its keys, since it is batch_invariant");
+  if (SmallVector<Type> types = inferResultTypes(getHeads(), getStoredValue());
       getResultTypes() != TypeRange(types))
     return emitOpError("expected the result types ") << types;
   if (!getOutput().hasOneUse() || !isa<FinishOp>(*getOutput().user_begin()) ||
@@ -128,16 +179,39 @@ LogicalResult PartialAttentionOp::verifyRegions() {
   return verifyScalarFunctions(*this);
 }
 
-PartialAttentionOp FinishOp::getPartial() {
-  return getParts().getDefiningOp<PartialAttentionOp>();
+/// How many results a partial attention has.
+constexpr size_t kResults = 3;
+
+SmallVector<PartialAttentionOp, 2> FinishOp::getPartials() {
+  SmallVector<PartialAttentionOp, 2> partials;
+  for (size_t first = 0; first < getParts().size(); first += kResults)
+    partials.push_back(getParts()[first].getDefiningOp<PartialAttentionOp>());
+  return partials;
+}
+
+/// Whether the two differ only in how they divide the work.
+static bool areSiblings(PartialAttentionOp x, PartialAttentionOp y) {
+  auto getTensors = [](PartialAttentionOp op) {
+    return llvm::filter_to_vector(op->getOperands(), tile::isTile);
+  };
+  return getTensors(x) == getTensors(y) && x.getScale() == y.getScale();
 }
 
 LogicalResult FinishOp::verify() {
-  PartialAttentionOp partial = getPartial();
-  if (!partial ||
-      !llvm::equal(partial.getResults(), getOperands().take_front(3)))
-    return emitOpError(
-        "expected the results of a 'fa4_work.partial_attention'");
+  SmallVector<PartialAttentionOp> partials = getPartials();
+  SmallVector<Value> results;
+  for (PartialAttentionOp partial : partials)
+    if (partial && areSiblings(partial, partials.front() ? partials.front() : partial))
+      llvm::append_range(results, partial.getResults());
+  if (results.empty() || !llvm::equal(results, getParts()))
+    return emitOpError("expected the results of 'fa4_work.partial_attention' "
+                       "ops with the same tensors");
+  if (llvm::count_if(partials, [](PartialAttentionOp op) {
+        return op.isPlanned();
+      }) > kMaxPlanned)
+    return emitOpError("expected at most ")
+           << kMaxPlanned << " partial attentions to share a work plan";
+  PartialAttentionOp partial = partials.front();
   ArrayRef<int64_t> shape = getOutput().getType().getShape();
   size_t tokenAxes = partial.getCuSeqlensQ() ? 1 : 2;
   int64_t perToken[] = {partial.getHeads(), partial.getStoredValue().getDim()};
@@ -147,9 +221,5 @@ LogicalResult FinishOp::verify() {
     return emitOpError("expected ") << tokenAxes
                                     << " sizes, and results with the heads "
                                        "and the dim_v of the partial attention";
-  if (!getInto().empty() &&
-      (!partial.getMaxQueries() || getInto().getTypes() != getResultTypes()))
-    return emitOpError("expected 'into' to have the results' types, and the "
-                       "partial attention to have max_queries");
   return success();
 }

@@ -4,12 +4,14 @@ namespace mlir::fa4::work {
 #define GEN_PASS_DEF_DEFERQUERYTERMPASS
 #include "fa4/Dialect/Work/Transforms/Passes.h.inc"
 
-static void deferQueryTerm(PartialAttentionOp op) {
-  FinishOp finish = op.getFinish();
-  if (!op.getQueryTerm() || op.getScoreMod() || finish.getSinks() ||
+static void deferQueryTerm(FinishOp finish) {
+  PartialAttentionOp first = finish.getPartials().front();
+  Value term = first.getQueryTerm();
+  if (!term || first.getScoreMod() || finish.getSinks() ||
       finish.getQueryTerm())
     return;
-  Value term = take(op.getQueryTermMutable());
+  for (PartialAttentionOp op : finish.getPartials())
+    op.getQueryTermMutable().clear();
   if (finish.getLse())
     finish.getQueryTermMutable().assign(term);
 }

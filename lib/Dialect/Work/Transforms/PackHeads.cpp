@@ -6,16 +6,33 @@ namespace mlir::fa4::work {
 #define GEN_PASS_DEF_PACKHEADSPASS
 #include "fa4/Dialect/Work/Transforms/Passes.h.inc"
 
+/// All of a group, unless that would leave much of a full tile empty.
+static int64_t chooseHeads(PartialAttentionOp op) {
+  tile::Schedule schedule(op.getScheduleAttr());
+  int64_t group = op.getGroup();
+  // One warp gathers its rows, so its tile may end within a query.
+  if (schedule.isPerWarp() || !schedule.rows)
+    return group;
+  std::optional<uint64_t> most =
+      op.getMaxQueries() ? op.getMaxQueries() : op.getUsualQueries();
+  int64_t parts = schedule.parts.value_or(1);
+  if (most && static_cast<int64_t>(*most) <= op.countTileQueries(group) * parts)
+    return group;
+  for (int64_t heads = std::min(group, *schedule.rows); heads > 1; --heads) {
+    int64_t used = op.countTileQueries(heads) * heads * parts;
+    if (group % heads == 0 && 5 * used >= 4 * *schedule.rows)
+      return heads;
+  }
+  return 1;
+}
+
 static LogicalResult packHeads(PartialAttentionOp op) {
   if (!takeSwitch(op, &tile::Schedule::packHeads))
     return success();
-  StringRef obstacle = op.hasUnboundedRows() ? StringRef(kUnboundedRows)
-                                             : op.findObstacleToPacking();
-  if (!obstacle.empty())
+  if (StringRef obstacle = op.findObstacleToPacking(); !obstacle.empty())
     return emitError(op.getLoc(), "the schedule cannot pack heads, since ")
            << obstacle;
-  op.setPackedHeads(op.getGroup());
-  op.updateResultTypes();
+  op.setPackedHeads(chooseHeads(op));
   return success();
 }
 

@@ -1,61 +1,109 @@
 #include "fa4/Dialect/Work/Transforms/Passes.h"
 
+#include "Selection.h"
+
 namespace mlir::fa4::work {
 #define GEN_PASS_DEF_SEPARATEDECODEPASS
 #include "fa4/Dialect/Work/Transforms/Passes.h.inc"
 
-/// A sequence of at most so many queries is decoded.
-constexpr uint64_t kMaxDecodedQueries = 16;
+/// The decode kernel passes over the keys once for each 16 rows. A quantized
+/// cache is so slow to widen for a large tile that a few such passes are faster.
+constexpr int64_t kDecodedRows = 16, kDecodedQuantizedRows = 48;
 
-static std::optional<uint64_t> findQueryBound(PartialAttentionOp op) {
-  int64_t queries = op.getStoredQuery().getType().getShape().end()[-3];
-  if (!op.getCuSeqlensQ() && ShapedType::isStatic(queries))
-    return queries;
-  return op.getMaxSeqlenQ();
+/// Where no sequence has more rows, the short ones waste too little for a
+/// second kernel to pay.
+constexpr int64_t kUnseparatedRows = 256;
+
+namespace {
+/// The most queries of a sequence that each kernel suits. Either may be zero.
+struct Reach {
+  int64_t decode, extend;
+};
+} // namespace
+
+static Reach findReach(PartialAttentionOp op, int64_t extendRows) {
+  if (!op.findObstacleToPacking().empty())
+    return {0, 0};
+  int64_t group = op.getGroup();
+  bool isQuantized = op.getStoredQuery().format || op.getStoredKey().format ||
+                     op.getStoredValue().format;
+  Reach reach{isQuantized ? kDecodedQuantizedRows / group : kDecodedRows / group,
+              isQuantized ? 0 : extendRows / group};
+  bool packsWell =
+      packsInSlots(op) && (group <= extendRows || group % kDecodedRows == 0);
+  if (!packsWell || op->hasAttr(tile::kScheduleAttrName) ||
+      op->hasAttr(tile::kDecodeScheduleAttrName))
+    reach = {kMaxDecodedQueries, 0};
+  // The decode kernel sums in an order of its own.
+  reach.decode =
+      op.getBatchInvariant() ? 0 : std::min(reach.decode, kMaxDecodedQueries);
+  return reach;
 }
 
-static void dropUnusedSchedule(PartialAttentionOp op, StringRef name,
-                               StringRef absentKernel) {
-  if (op->removeAttr(name))
-    emitWarning(op.getLoc()) << "'" << name << "' has no effect, as the op "
-                             << "needs no " << absentKernel << " kernel";
-}
-
-/// Leaves to `op` the short sequences, and gives the others to a copy.
-static void addPrefill(PartialAttentionOp op) {
-  FinishOp finish = op.getFinish();
-  OpBuilder b(finish);
-  IRMapping mapping;
-  auto prefill = cast<PartialAttentionOp>(b.clone(*op, mapping));
-  prefill.setMinQueries(kMaxDecodedQueries + 1);
-  prefill->removeAttr(tile::kDecodeScheduleAttrName);
-  op->removeAttr(tile::kScheduleAttrName);
-  finish.getIntoMutable().assign(b.clone(*finish, mapping)->getResults());
-}
-
-static void separateDecode(PartialAttentionOp op) {
-  if (op.getUsualQueries() || op.getMinQueries() || op.getSchedule())
+static void separate(PartialAttentionOp op, Reach reach) {
+  if (std::optional<int64_t> bound = op.findQueryBound()) {
+    int64_t usual = std::max<int64_t>(*bound, 1);
+    if (usual <= std::max(reach.decode, reach.extend)) {
+      op.setKernel(usual <= reach.decode ? KernelKind::Decode
+                                         : KernelKind::Extend);
+      return op.setUsualQueries(usual);
+    }
+    if (usual <= std::max(kUnseparatedRows / op.getGroup(), kMaxDecodedQueries) &&
+        !op.getBatchInvariant() &&
+        (op.hasLengths() || usual <= kMaxDecodedQueries))
+      return op.setUsualQueries(usual);
+  }
+  bool extends = reach.extend > 0 && op.hasLengths();
+  if (!extends && !(reach.decode > 0 && op.getCuSeqlensQ()))
     return;
-  std::optional<uint64_t> bound = findQueryBound(op);
-  bool hasOnlyFew = bound && *bound <= kMaxDecodedQueries;
-  if (!op.findObstacleToPacking().empty() ||
-      (!hasOnlyFew && !op.getCuSeqlensQ()))
-    return dropUnusedSchedule(op, tile::kDecodeScheduleAttrName, "decode");
 
-  if (hasOnlyFew)
-    dropUnusedSchedule(op, tile::kScheduleAttrName, "prefill");
-  else
-    addPrefill(op);
-  uint64_t most =
-      hasOnlyFew ? std::max<uint64_t>(*bound, 1) : kMaxDecodedQueries;
-  op.setUsualQueries(hasOnlyFew ? most : 1);
-  if (op.getCuSeqlensQ())
-    op.setMaxQueries(most);
+  int64_t most = extends ? reach.extend : reach.decode;
+  op.addSibling().setMinQueries(most + 1);
+  op.setKernel(extends ? KernelKind::Extend : KernelKind::Decode);
+  op.setMaxQueries(most);
+  op.setUsualQueries(1);
+}
+
+/// Leaves each op only the schedule of its own kernel.
+static void dropUnusedSchedules(FinishOp finish) {
+  for (KernelKind kind :
+       {KernelKind::Forward, KernelKind::Extend, KernelKind::Decode}) {
+    StringRef name = getKernel(kind).attribute;
+    bool isDropped = false, isUsed = false;
+    for (PartialAttentionOp op : finish.getPartials()) {
+      if (op.getKernel() == kind)
+        isUsed = true;
+      else if (op->removeAttr(name))
+        isDropped = true;
+    }
+    if (isDropped && !isUsed)
+      emitWarning(finish.getLoc())
+          << "'" << name << "' has no effect, as the op needs no "
+          << (kind == KernelKind::Forward ? "prefill" : stringifyEnum(kind))
+          << " kernel";
+  }
 }
 
 namespace {
 struct SeparateDecode : impl::SeparateDecodePassBase<SeparateDecode> {
-  void runOnOperation() override { getOperation().walk(separateDecode); }
+  using Base::Base;
+
+  void runOnOperation() override {
+    const Chip *found =
+        lookupChip(chip, [&] { return emitError(getOperation().getLoc()); });
+    if (!found)
+      return signalPassFailure();
+    ScheduleTable table(&getContext(), kExtend.name, *found);
+    int64_t extendRows =
+        table.complete(table.getEntries().back(), {}).rows.value_or(0);
+    getOperation().walk([&](FinishOp finish) {
+      SmallVector<PartialAttentionOp> ops = finish.getPartials();
+      if (ops.size() > 1 || ops[0].getUsualQueries() || ops[0].getSchedule())
+        return;
+      separate(ops[0], findReach(ops[0], extendRows));
+      dropUnusedSchedules(finish);
+    });
+  }
 };
 } // namespace
 } // namespace mlir::fa4::work

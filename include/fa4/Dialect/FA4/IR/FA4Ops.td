@@ -41,7 +41,8 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
               OptionalAttr<I64Attr>:$max_seqlen_k,
               OptionalAttr<I64Attr>:$num_splits,
               OptionalAttr<BoolAttr>:$l2_order,
-              OptionalAttr<BoolAttr>:$l2_hints)),
+              OptionalAttr<BoolAttr>:$l2_hints,
+              UnitAttr:$batch_invariant)),
     [FA4_ScalarFunctions]> {
   let summary = "Scaled dot-product attention";
   let description = [{
@@ -124,19 +125,26 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     | `page_table`   | `[batch, max_pages]` | those two to `pages, page_size`  |
 
     Of `T` packed rows, sequence `b` has `[s, e)` with `s = clamp(cu[b], 0, T)`
-    and `e = clamp(cu[b + 1], s, T)`. A packed query's `lse` and `query_term`
-    are `[heads, query_tokens]`, and its rows in no sequence see no key.
+    and `e = clamp(cu[b + 1], s, T)`. In `cu_seqlens_q`, each offset counts as at
+    least those before it, so no row is in two sequences. A packed query's `lse`
+    and `query_term` are `[heads, query_tokens]`, and its rows in no sequence see
+    no key.
     `kv_lengths[b]`, clamped to the keys that are there, hides all later ones.
     `causal` uses each sequence's own counts.
 
     With `page_table`, key `j` is row `j % page_size` of page
     `page_table[b, j / page_size]`, and is hidden if there is no such page.
-    `page_size` is a static power of two from 16. It needs `kv_lengths` and
+    `page_size` is static, and at least 1. It needs `kv_lengths` and
     excludes `cu_seqlens_k`; either excludes `key_term`. What a sequence does not
     own never affects its results, even if it is NaN.
 
-    `max_seqlen_q` and `max_seqlen_k` (upper bounds on the counts), `num_splits`,
-    `l2_order` and `l2_hints` only steer speed, as long as the bounds are true.
+    `max_seqlen_q` and `max_seqlen_k` (the greatest counts to expect), `num_splits`,
+    `l2_order` and `l2_hints` are hints. A wrong one costs time, and changes only
+    the rounding.
+
+    With `batch_invariant`, a row's bits on one chip depend only on its own query
+    and the keys that it sees, at their positions: not on the batch, the other
+    queries, the pages, the hints or the number of SMs. It excludes `qk_format`.
 
     ```mlir
     !q = tensor<?x?x32x128xbf16>

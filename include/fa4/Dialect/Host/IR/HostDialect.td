@@ -49,7 +49,8 @@ def Host_ParamAttr : AttrDef<Host_Dialect, "Param"> {
 
     A stride that is never stepped, because the extent is 1 or the operand is
     empty, is given as 16. A counter starts as zeros, and other launches may use
-    it before or at once. It is null if there is a CTA for each item.
+    it before or at once. It is null if there is a CTA for each item, unless the
+    launch is `dependent`.
 
     A tensor map has the operand's axes reversed, innermost first, and fills
     with zeros out of range. `box` is in the operand's own axis order and
@@ -69,7 +70,9 @@ def Host_ParamAttr : AttrDef<Host_Dialect, "Param"> {
 
     Those coordinates move `v <= R` rows that start `o` bytes into the operand,
     where `x = o - (R - v) * S` is unsigned and, like addresses, wraps at 2^64.
-    Nothing but the kernel keeps these rows inside the operand.
+    Nothing but the kernel keeps these rows inside the operand. The box may also
+    have H heads along the axis after `axis`. The map then has one more axis after
+    the columns, of extent H, whose coordinate is 0.
 
     ```mlir
     #fa4_host.param<tensor_map of 0 box [1, 128, 1, 64] swizzle 128>

@@ -20,7 +20,9 @@ def Host_LaunchOp : Host_Op<"launch", [
   let description = [{
     The kernel reads `inputs` and updates the results, which start as `outputs`
     or, with `cleared`, as zeros. The grid has one CTA for each item or, when
-    `persistent`, at most one for each SM, in whole clusters. No items, no launch.
+    `persistent`, at most `ctas_per_sm` for each SM, in whole clusters. No items, no
+    launch. With -1 items, the tensors are not even checked against the kernel.
+    A `dependent` launch may start before the one ahead of it has finished.
 
     | An output that is           | Costs                                     |
     |-----------------------------|-------------------------------------------|
@@ -43,13 +45,15 @@ def Host_LaunchOp : Host_Op<"launch", [
     Variadic<AnyRankedTensor>:$outputs,
     UnitAttr:$persistent,
     UnitAttr:$cleared,
-    OptionalAttr<Host_AbiAttr>:$abi);
+    OptionalAttr<Host_AbiAttr>:$abi,
+    UnitAttr:$dependent,
+    DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$ctas_per_sm);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let builders = [
     OpBuilder<(ins "SymbolRefAttr":$kernel, "Value":$items,
                    "ValueRange":$inputs, "ValueRange":$outputs)>];
   let assemblyFormat = [{
-    (`persistent` $persistent^)? (`cleared` $cleared^)?
+    (`persistent` $persistent^)? (`cleared` $cleared^)? (`dependent` $dependent^)?
     $kernel `items` `(` $items `)`
     (`ins` `(` $inputs^ `:` type($inputs) `)`)?
     `outs` `(` $outputs `:` type($outputs) `)` (`abi` $abi^)? attr-dict
@@ -75,6 +79,24 @@ def Host_SmCountOp : Host_Op<"sm_count", [Pure]> {
   let builders = [
     OpBuilder<(ins), [{ $_state.addTypes($_builder.getIndexType()); }]>];
   let assemblyFormat = "attr-dict `:` type($count)";
+}
+
+def Host_IsAlignedOp : Host_Op<"is_aligned", [Pure]> {
+  let summary = "Whether TMA can read an argument of the function";
+  let description = [{
+    Only numbers of items may depend on the answer.
+
+    ```mlir
+    %suits = fa4_host.is_aligned %bias : tensor<?x?xbf16>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$tensor);
+  let results = (outs I1:$result);
+  let builders = [
+    OpBuilder<(ins "Value":$tensor), [{
+      build($_builder, $_state, $_builder.getI1Type(), tensor);
+    }]>];
+  let assemblyFormat = "$tensor attr-dict `:` type($tensor)";
 }
 
 def Host_RequireEqualOp : Host_Op<"require_equal"> {

@@ -146,6 +146,8 @@ int64_t getTileBytes(RankedTensorType tile);
 
 /// Shared memory starts with the word that receives the tensor-memory address.
 constexpr int64_t kSharedHeaderBytes = 16;
+/// After that, a kernel with `fa4_tile.threads` has so much for each thread.
+constexpr int64_t kThreadScratchBytes = 8;
 constexpr int64_t kBarrierBytes = 8;
 
 } // namespace mlir::fa4::pipe

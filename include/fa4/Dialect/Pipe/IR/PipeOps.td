@@ -197,8 +197,11 @@ def Pipe_WaitEarlyOp : Pipe_OnSlotOp<"wait_early",
 def Pipe_ClaimOp : Pipe_OnSlotOp<"claim",
     "fills a slot with a work item that no CTA has had, or one past the last"> {
   let description = [{
-    A CTA claims once for each item that it runs.
+    A CTA claims once for each item that it runs. So many `ctas` share so many
+    `items`, and each starts with the item of its own number.
   }];
+  let arguments = (ins Pipe_Slot:$slot, I32:$items, I32:$ctas);
+  let assemblyFormat = "$slot `of` $items `on` $ctas attr-dict `:` qualified(type($slot))";
 }
 
 def Pipe_ReadItemOp : Pipe_OnSlotOp<"read_item", "gives what was claimed"> {
@@ -231,18 +234,21 @@ class Pipe_CopyOp<string mnemonic, string what, dag more, string format = "">
   let description = [{
     Indices and bounds are those of `fa4_tile.store`.
   }];
-  let arguments = !con((ins Pipe_Slot:$slot), Tile_Window, more);
+  let arguments = !con((ins Pipe_Slot:$slot), Tile_Window, more,
+                       (ins Tile_Packing:$packed));
   let assemblyFormat = !strconcat("$slot `,`", Tile_WindowFormat, format, [{
-    attr-dict `:` qualified(type($slot)) `,` qualified(type($view))
+    (`packed` $packed^)? attr-dict `:` qualified(type($slot)) `,` qualified(type($view))
   }]);
   let hasVerifier = 1;
 }
 
 def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a copy from a view to a slot",
-    (ins Optional<I1>:$multicast), "(`multicast` $multicast^)?"> {
+    (ins Optional<Tile_View>:$table, Optional<I1>:$multicast),
+    "(`table` $table^ `:` qualified(type($table)))? (`multicast` $multicast^)?"> {
   let description = [{
     Indices and bounds are those of `fa4_tile.load`. The role's kind of copy is
-    `tma` or `cp_async`. The first column is at a multiple of 16 bytes.
+    `tma` or `cp_async`. The first column is at a multiple of 16 bytes. TMA cannot
+    look up a page for each row, so with a `table` even an issuer's warp uses cp.async.
 
     With `multicast`, the two CTAs of a cluster fill and free the ring's slots in
     step. The operand says whether they want the same tile, of which each then

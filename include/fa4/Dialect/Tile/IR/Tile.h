@@ -89,12 +89,34 @@ int64_t countPieces(ValueRange pieces);
 LogicalResult verifyPieces(Operation *op, RankedTensorType tile, size_t pieces,
                            int64_t axis);
 
+/// Checks the attribute `packed` of a window, which may be null.
+LogicalResult verifyPacking(Operation *op, RankedTensorType tile, ViewType view,
+                            DenseI64ArrayAttr packed, size_t pieces,
+                            int64_t axis);
+
+/// Checks the page table of a load or a copy, which may be null.
+LogicalResult verifyPageTable(Operation *op, Value table, ViewType view,
+                              bool isPlain, int64_t axis);
+
 template <typename Op>
 LogicalResult verifyWindow(Op op, RankedTensorType tile) {
-  return success(
-      succeeded(verifyViewAccess(op, tile, op.getView().getType(),
-                                 op.getIndices().size(), op.getAxis())) &&
-      succeeded(verifyPieces(op, tile, op.getPieces().size(), op.getAxis())));
+  ViewType view = op.getView().getType();
+  size_t pieces = op.getPieces().size();
+  return success(succeeded(verifyViewAccess(op, tile, view,
+                                            op.getIndices().size(),
+                                            op.getAxis())) &&
+                 succeeded(verifyPieces(op, tile, pieces, op.getAxis())) &&
+                 succeeded(verifyPacking(op, tile, view, op.getPackedAttr(),
+                                         pieces, op.getAxis())));
+}
+
+template <typename Op>
+LogicalResult verifyLoadedWindow(Op op, RankedTensorType tile) {
+  bool isPlain = op.getPieces().empty() && !op.getPacked();
+  return success(succeeded(verifyWindow(op, tile)) &&
+                 succeeded(verifyPageTable(op, op.getTable(),
+                                           op.getView().getType(), isPlain,
+                                           op.getAxis())));
 }
 
 /// How many values a row of `tile` stands for: a byte holds two FP4 codes.
@@ -176,7 +198,8 @@ struct Schedule {
   BoolAttr packHeads, splitKeys, persistent, dynamic, overlapItems;
   std::optional<int64_t> cluster, earlyColumns, rescaleSlack, polynomial;
   BoolAttr l2Order, l2Hints;
-  ArrayAttr swapAb, roles, rings;
+  ArrayAttr swapAb, roles, rings, alternatives;
+  std::optional<int64_t> speed;
 };
 
 /// Gives `kernel` what is left to apply, which may be nothing.

@@ -90,6 +90,8 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
     | Field | Meaning |
     |---|---|
     | `name` | the entry of a schedule table that this is, or amends |
+    | `alternatives` | other entries, among which the host picks by the sizes of a call |
+    | `speed` | for that choice, its speed on long sequences, in percent; 100 by default |
     | `rows`, `keys` | queries and keys in a tile |
     | `pack_heads` | whether the heads that share a KV head share a tile's rows |
     | `split_keys` | whether several work items share a row's keys |
@@ -119,7 +121,8 @@ def Tile_ScheduleAttr : Tile_Attr<"Schedule", "schedule"> {
                         OptionalInt:$rescale_slack, OptionalInt:$polynomial,
                         Condition:$l2_order, Condition:$l2_hints,
                         OptionalParameter<"ArrayAttr">:$roles,
-                        OptionalParameter<"ArrayAttr">:$rings);
+                        OptionalParameter<"ArrayAttr">:$rings,
+                        Tile_OptionalNames:$alternatives, OptionalInt:$speed);
 }
 
 def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
@@ -127,8 +130,10 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
   let description = [{
     A table gives a problem its first entry whose conditions all hold.
     `dim`, `dim_v`, `rows` (the queries that share a KV head) and `key_bytes`
-    (of one key and its value, with scales) are upper bounds. The others say
-    whether:
+    (of one key and its value, with scales) are upper bounds. `score_bytes` is the
+    exact size of an element of the tensors that arrive in tiles beside the scores,
+    and is 0 unless given. An entry that is an `alternative` is picked only by name.
+    The others say whether:
 
     | Condition | |
     |---|---|
@@ -143,6 +148,7 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
     | `key_term` | the op has that operand |
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
     | `plain` | none of those holds but a simple mask, scores are unmodified, and O has 16 bits |
+    | `planned` | it would be plain but for lengths, or has few queries, so that a work plan orders its items |
 
     `masked_polynomial` is the schedule's `polynomial` where there is a mask.
   }];
@@ -154,7 +160,8 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
                         Condition:$fp8_qk,
                         Condition:$scaled_qk, Condition:$fp8_pv,
                         Condition:$key_term, Condition:$ragged,
-                        Condition:$plain,
+                        Condition:$plain, Condition:$planned,
+                        OptionalInt:$score_bytes, Flag:$alternative,
                         OptionalInt:$masked_polynomial, "ScheduleAttr":$schedule);
   let genVerifyDecl = 0;
 }

@@ -61,6 +61,8 @@ def Tile_I32Rows : Tile_Shaped<[I32], [1], "row vector of i32">;
 defvar Tile_Window = (ins Tile_View:$view, Variadic<I32>:$indices,
                           Variadic<I32>:$pieces, Optional<I32>:$valid,
                           I64Attr:$axis, OptionalAttr<Tile_Eviction>:$evict);
+// How many indices of `axis`, and of the next axis, the rows of a window cover.
+defvar Tile_Packing = OptionalAttr<ConfinedAttr<DenseI64ArrayAttr, [DenseArrayCount<2>]>>;
 defvar Tile_WindowFormat = [{
   $view `[` $indices `]` (`then` ` ` `[` $pieces^ `]`)? `axis` $axis
   (`valid` $valid^)? (`evict` $evict^)?

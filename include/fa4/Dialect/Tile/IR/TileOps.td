@@ -26,13 +26,26 @@ def Tile_KernelOp : Tile_Op<"kernel", [IsolatedFromAbove, NoTerminator,
   let description = [{
     The arguments view the launch's inputs and then its outputs.
 
+    Three attributes let adjacent launches overlap (programmatic dependent launch):
+
+    | Attribute | The kernel |
+    |---|---|
+    | `triggers` | lets the next one start, once it has started itself and done any first wait |
+    | `waits_first` | may start early, and waits for the one before it to finish before it runs any item |
+    | `waits_last` | runs beside the one before it, and does not end before that has |
+
     ```mlir
     fa4_tile.kernel @copy(%in: !view, %out: !view) schedule #schedule { ... }
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
-                       OptionalAttr<Tile_ScheduleAttr>:$schedule);
+                       OptionalAttr<Tile_ScheduleAttr>:$schedule, UnitAttr:$triggers,
+                       UnitAttr:$waits_first, UnitAttr:$waits_last);
   let regions = (region SizedRegion<1>:$region);
+  let extraClassDeclaration = [{
+    /// Whether it may start before the kernel ahead of it has finished.
+    bool isDependent() { return getWaitsFirst() || getWaitsLast(); }
+  }];
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
   let hasRegionVerifier = 1;
@@ -45,12 +58,32 @@ class Tile_GridOp<string mnemonic, string what> : Tile_Op<mnemonic, [Pure]> {
 }
 
 def Tile_WorkItemOp : Tile_GridOp<"work_item", "this CTA's first work item">;
-def Tile_WorkCountOp : Tile_GridOp<"work_count", "the launch's number of work items">;
-def Tile_GridSizeOp : Tile_GridOp<"grid_size", "the number of CTAs"> {
+
+// With an operand, only the device knows the number.
+class Tile_LimitedGridOp<string mnemonic, string what> : Tile_GridOp<mnemonic, what> {
+  let arguments = (ins Optional<I32>:$limit);
+  let assemblyFormat = "(`limit` $limit^)? attr-dict";
+  let builders = [OpBuilder<(ins), [{ $_state.addTypes($_builder.getI32Type()); }]>];
+}
+
+def Tile_WorkCountOp : Tile_LimitedGridOp<"work_count",
+    "the launch's number of work items, or else `limit`">;
+def Tile_GridSizeOp : Tile_LimitedGridOp<"grid_size",
+    "the number of CTAs, up to any `limit`"> {
   let description = [{
     A kernel that asks for this loops over work items itself, and is launched
-    with at most one CTA per SM.
+    with no more CTAs than can run at once.
   }];
+}
+
+def Tile_LimitItemsOp : Tile_Op<"limit_items"> {
+  let summary = "gives a persistent kernel a number of work items that the host lacks";
+  let description = [{
+    There are so many `items`, and at most so many `ctas` take part. Neither may
+    depend on the work item. `fa4-tile-make-persistent` removes this op.
+  }];
+  let arguments = (ins I32:$items, I32:$ctas);
+  let assemblyFormat = "$items `on` $ctas attr-dict";
 }
 
 def Tile_WarpItemOp : Tile_GridOp<"warp_item", "this warp's own work item"> {
@@ -104,6 +137,14 @@ def Tile_LoadOp : Tile_AnchorOp<"load", [AttrSizedOperandSegments,
     A tile may lie in several equal pieces, as in pages. Each one after the
     first has two `pieces`, which replace the indices of axis 0 and of `axis`.
 
+    With a page table, the view is `[pages, page_size, ...]` and `axis` is 1. The
+    first index is then a row of the table, and the second a token of that
+    sequence. Each row is looked up, and reads as zero if its page does not exist.
+
+    With `packed = [m, n]`, row `r` lies `r / n` along `axis` and `r % n` along the
+    next axis, as the heads of queries do. `valid` counts along `axis`. Rows from
+    `m * n` on hold zeros, or other elements of the view.
+
     `evict` is a hint for TMA. The rest applies where threads load the tile:
     `aligned` requires of the view what TMA does, and `interleaved` is the
     `scale_layout` of `fa4.dequantize`.
@@ -116,17 +157,21 @@ def Tile_LoadOp : Tile_AnchorOp<"load", [AttrSizedOperandSegments,
     ```
   }];
   let arguments = !con((ins StrAttr:$anchor), Tile_Window,
-                       (ins UnitAttr:$aligned, UnitAttr:$interleaved));
+                       (ins Optional<Tile_View>:$table, UnitAttr:$aligned,
+                            UnitAttr:$interleaved, Tile_Packing:$packed));
   let results = (outs Tile_Any:$result);
   let assemblyFormat = !strconcat("$anchor", Tile_WindowFormat, [{
+    (`table` $table^ `:` qualified(type($table)))? (`packed` $packed^)?
     (`aligned` $aligned^)? (`interleaved` $interleaved^)? attr-dict
     `:` qualified(type($view)) `->` type($result)
   }]);
   let builders = [
     OpBuilder<(ins "Type":$type, "StringRef":$anchor, "Value":$view,
-                   "ValueRange":$indices, "int64_t":$axis), [{
-      build($_builder, $_state, type, anchor, view, indices, {}, nullptr, axis,
-            nullptr);
+                   "ValueRange":$indices, "int64_t":$axis,
+                   CArg<"Value", "nullptr">:$valid, CArg<"bool", "false">:$aligned), [{
+      build($_builder, $_state, type, anchor, view, indices, /*pieces=*/{}, valid,
+            axis, /*evict=*/nullptr, /*table=*/nullptr, aligned,
+            /*interleaved=*/false, /*packed=*/nullptr);
     }]>];
 }
 
@@ -138,16 +183,19 @@ def Tile_StoreOp : Tile_AnchorOp<"store", [AttrSizedOperandSegments,
     that `accumulates` adds f32 to the view, atomically and in no fixed order.
   }];
   let arguments = !con((ins StrAttr:$anchor, Tile_Any:$value), Tile_Window,
-                       (ins UnitAttr:$aligned, UnitAttr:$accumulates));
+                       (ins UnitAttr:$aligned, UnitAttr:$accumulates,
+                            Tile_Packing:$packed));
   let assemblyFormat = !strconcat("$anchor $value `,`", Tile_WindowFormat, [{
-    (`aligned` $aligned^)? (`accumulates` $accumulates^)? attr-dict
+    (`packed` $packed^)? (`aligned` $aligned^)? (`accumulates` $accumulates^)? attr-dict
     `:` type($value) `->` qualified(type($view))
   }]);
   let builders = [
     OpBuilder<(ins "StringRef":$anchor, "Value":$value, "Value":$view,
-                   "ValueRange":$indices, "int64_t":$axis), [{
-      build($_builder, $_state, anchor, value, view, indices, {}, nullptr, axis,
-            nullptr);
+                   "ValueRange":$indices, "int64_t":$axis,
+                   CArg<"Value", "nullptr">:$valid, CArg<"bool", "false">:$aligned,
+                   CArg<"bool", "false">:$accumulates), [{
+      build($_builder, $_state, anchor, value, view, indices, /*pieces=*/{}, valid,
+            axis, /*evict=*/nullptr, aligned, accumulates, /*packed=*/nullptr);
     }]>];
 }
 
@@ -207,34 +255,17 @@ def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure, AttrSizedOperandSegments,
 }
 
 def Tile_CountBelowOp : Tile_Op<"count_below", [Pure]> {
-  let summary = "searches an input of increasing offsets";
+  let summary = "searches an input of offsets that do not decrease";
   let description = [{
-    How many `i` have `max(view[i], 0) + i * step < limit`.
+    How many `i` have `max(view[i], 0) + i * step < limit`. With `column`, the
+    view has two axes and the offsets are `view[i, column]`.
   }];
-  let arguments = (ins Tile_View:$view, I32:$limit, I32Attr:$step);
+  let arguments = (ins Tile_View:$view, I32:$limit, I32Attr:$step,
+                       OptionalAttr<I32Attr>:$column);
   let results = (outs I32:$result);
   let assemblyFormat = [{
-    $view `,` $limit `step` $step attr-dict `:` qualified(type($view))
-  }];
-  let hasVerifier = 1;
-}
-
-def Tile_BalanceOp : Tile_Op<"balance", [Pure]> {
-  let summary = "balances the load: shares out slots in proportion to an input of lengths";
-  let description = [{
-    Each element of the view gets adjacent slots: one, and a share of the rest
-    of `slots`, but no more than one more for each `least` of its length. The
-    results are the element that has slot `which`, its first slot and how many
-    it has. With `by_owner`, `which` is the element. If there is none such, the
-    `owner` is the view's extent, with one slot.
-  }];
-  let arguments = (ins Tile_View:$view, I32:$slots,
-                       ConfinedAttr<I32Attr, [IntPositive]>:$least, I32:$which,
-                       UnitAttr:$by_owner);
-  let results = (outs I32:$owner, I32:$first, I32:$count);
-  let assemblyFormat = [{
-    $slots `among` $view `least` $least `find` (`by_owner` $by_owner^)? $which
-    attr-dict `:` qualified(type($view))
+    $view (`column` $column^)? `,` $limit `step` $step attr-dict
+    `:` qualified(type($view))
   }];
   let hasVerifier = 1;
 }
@@ -607,6 +638,23 @@ def Tile_HidePiecesOp : Tile_Op<"hide_pieces", [Pure,
   let hasVerifier = 1;
 }
 
+def Tile_HideMissingOp : Tile_Op<"hide_missing", [Pure,
+    AllTypesMatch<["source", "result"]>]> {
+  let summary = "minus infinity in the columns whose page does not exist";
+  let description = [{
+    Column `c` is token `first + c` of row `sequence` of the page table. There
+    are so many `pages`, and `first` is a multiple of the number of columns.
+  }];
+  let arguments = (ins Tile_F32:$source, Tile_View:$table, I32:$sequence, I32:$first,
+                       I32:$pages, ConfinedAttr<I64Attr, [IntPositive]>:$page_size);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $source `,` $table `[` $sequence `,` $first `]` `pages` $pages `of` $page_size
+    attr-dict `:` type($result) `,` qualified(type($table))
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_BlendOp : Tile_Op<"blend", [Pure,
     AllTypesMatch<["base", "other", "result"]>]> {
   let summary = "takes some groups of 8 columns from a second tile";
@@ -639,5 +687,7 @@ def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   }];
   let hasVerifier = 1;
 }
+
+include "fa4/Dialect/Tile/IR/ThreadOps.td"
 
 #endif // FA4_DIALECT_TILE_OPS_TD

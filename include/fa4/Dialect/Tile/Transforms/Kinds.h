@@ -16,6 +16,9 @@ const Mma *getMma(RoleAttr role, const Chip &chip);
 /// yet. It is the chip's first if the schedule does not say.
 const Mma &getMma(const Schedule &schedule, StringRef anchor, const Chip &chip);
 
+/// How many work items an SM runs at once.
+int64_t countResidentItems(const Schedule &schedule, const Chip &chip);
+
 /// The kind that `role` names, or else TMA for an issuer and direct accesses
 /// for any other role.
 CopyKind getCopy(RoleAttr role);

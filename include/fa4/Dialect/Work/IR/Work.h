@@ -8,18 +8,23 @@
 
 #include "fa4/Dialect/Work/IR/WorkDialect.h.inc"
 
+#include "fa4/Dialect/Work/IR/WorkEnums.h.inc"
+
 #define GET_OP_CLASSES
 #include "fa4/Dialect/Work/IR/WorkOps.h.inc"
 
 namespace mlir::fa4::work {
 
 /// With fewer keys, a split would mostly wait for its first loads.
-constexpr int32_t kMinSplitKeys = 128;
+constexpr int64_t kMinSplitKeys = 64;
+constexpr int64_t kMaxSplits = 1024;
 
-/// Why rows that are the tokens of many sequences cannot be packed, split or
-/// given to one warp.
-constexpr StringLiteral kUnboundedRows =
-    "varlen sequences may have more than 16 queries";
+/// A work plan serves a kernel for short sequences, and one for the rest.
+constexpr int64_t kMaxPlanned = 2;
+
+/// `num_splits` applies to varlen sequences of at most so many queries, and a
+/// decode schedule that an op brings along takes those.
+constexpr int64_t kMaxDecodedQueries = 16;
 
 } // namespace mlir::fa4::work
 

@@ -5,6 +5,7 @@
 
 include "fa4/Dialect/FA4/IR/FA4Dialect.td"
 include "fa4/Dialect/Tile/IR/TileAttrs.td"
+include "fa4/Dialect/Work/IR/WorkEnums.td"
 
 def Work_Dialect : Dialect {
   let name = "fa4_work";
@@ -40,8 +41,9 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     ```
 
     `max` is close enough to the largest score that nothing overflows, and is minus
-    infinity if the row sees no key of that part. `max` and `sum` are
-    `[parts, sequences, heads, rows]`, and `output` also has `dim_v`.
+    infinity if the row sees no key of that part. The results lie as those of a varlen
+    attention with a token for each part of each query: `output` is
+    `[tokens, heads, dim_v]`, and the others are `[heads, tokens]`.
 
     `query`, `key` and `value` are each one tensor of the 16-bit type `element`, or
     the operands of a `fa4.dequantize`. Then `interleaved` gives their scale layouts.
@@ -50,22 +52,22 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     | Given | The work is divided so that |
     |---|---|
     | `packed_heads` | so many heads of a GQA group count as one. Its rows are those heads of the first query, then of the second, and so on |
-    | `splits` | there are so many parts, and otherwise one |
-    | `balanced` | the parts are shared out among the sequences by `kv_lengths`, and the axis of sequences has size 1 |
-    | `min_queries`, `max_queries` | only the varlen sequences with so many queries are computed |
+    | `splits` | each sequence's keys have so many parts, and otherwise one |
+    | `balanced` | the work plan gives each sequence its own number of parts |
+    | `min_queries`, `max_queries` | only the sequences with so many queries are computed |
+    | `when` | nothing is computed unless that holds |
 
-    Without `max_queries`, varlen queries count as one sequence, whose rows are all
-    the tokens.
-
-    `usual_queries` marks an op that decodes, and is how many queries a sequence is
-    expected to have. `factors` has the types in which MMAs take Q, K, P and V. An
-    operand that is stored in another type is widened to that.
+    `kernel` names the schedule table, and `usual_queries` is the most queries that a
+    sequence is expected to have. `factors` has the types in which MMAs take Q, K, P
+    and V. An operand that is stored in another type is widened to that. With
+    `reads_tiles`, the tensors that the regions index by query and key are aligned,
+    and arrive a tile at a time.
 
     ```mlir
     %o, %max, %sum = fa4_work.partial_attention query(%q) key(%k) value(%v)
         splits(%n) {element = bf16, packed_heads = 4, scale = 0.125 : f32}
         : (!q, !kv, !kv, index)
-        -> (tensor<?x?x8x?x128xf32>, tensor<?x?x8x?xf32>, tensor<?x?x8x?xf32>)
+        -> (tensor<?x32x128xf32>, tensor<32x?xf32>, tensor<32x?xf32>)
     ```
   }];
   let arguments = (ins
@@ -76,13 +78,14 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2]>]>>:$page_table,
     Optional<Work_Indices>:$cu_seqlens_q, Optional<Work_Indices>:$cu_seqlens_k,
     Optional<RankedTensorOf<[I8], [HasAnyRankOfPred<[4]>]>>:$tile_map,
-    Optional<Index>:$splits,
+    Optional<Index>:$splits, Optional<I1>:$when,
     TypeAttrOf<AnyTypeOf<[BF16, F16]>>:$element, F32Attr:$scale,
     OptionalAttr<ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<3>]>>:$interleaved,
     UnitAttr:$wide_p, OptionalAttr<I64Attr>:$max_seqlen_q,
     OptionalAttr<I64Attr>:$max_seqlen_k, Work_Count:$num_splits,
     OptionalAttr<BoolAttr>:$l2_order, OptionalAttr<BoolAttr>:$l2_hints,
-    Work_Count:$packed_heads, UnitAttr:$balanced,
+    UnitAttr:$batch_invariant, DefaultValuedAttr<Work_KernelKind, "KernelKind::Forward">:$kernel,
+    Work_Count:$packed_heads, UnitAttr:$balanced, UnitAttr:$reads_tiles,
     Work_Count:$min_queries, Work_Count:$max_queries, Work_Count:$usual_queries,
     OptionalAttr<ConfinedAttr<TypeArrayAttr, [ArrayCount<4>]>>:$factors,
     OptionalAttr<Tile_ScheduleAttr>:$schedule);
@@ -94,6 +97,7 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     (`kv_lengths` `(` $kv_lengths^ `)`)? (`page_table` `(` $page_table^ `)`)?
     (`cu_seqlens_q` `(` $cu_seqlens_q^ `)`)? (`cu_seqlens_k` `(` $cu_seqlens_k^ `)`)?
     (`tile_map` `(` $tile_map^ `)`)? (`splits` `(` $splits^ `)`)?
+    (`when` `(` $when^ `)`)? (`kernel` $kernel^)?
     attr-dict `:` functional-type(operands, results) `` custom<Functions>($functions)
   }];
   let builders = [
@@ -120,17 +124,28 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     int64_t countKeyBytes() {
       return getStoredKey().countRowBytes() + getStoredValue().countRowBytes();
     }
-    /// Whether its rows are the tokens of all varlen sequences.
-    bool hasUnboundedRows() { return getCuSeqlensQ() && !getMaxQueries(); }
+    /// Whether sequences have lengths of their own.
+    bool hasLengths() { return getCuSeqlensQ() || getCuSeqlensK() || getKvLengths(); }
+    /// Whether its work items come from a work plan.
+    bool isPlanned() {
+      return getCuSeqlensQ() || getBalanced() || getMinQueries() || getMaxQueries();
+    }
+    /// The most queries that a sequence has, or is expected to have.
+    std::optional<int64_t> findQueryBound();
+
+    /// How many whole queries of so many `heads` fit each part of its schedule's tile.
+    int64_t countTileQueries(int64_t heads);
+
+    /// The reads of its regions that `reads_tiles` applies to.
+    SmallVector<Operation *> findTiledReads();
 
     /// Why its heads cannot be packed. It is empty if they can.
     StringRef findObstacleToPacking();
 
     /// The one op that takes the results.
     FinishOp getFinish();
-
-    /// Gives the results the types that the operands and attributes imply.
-    void updateResultTypes();
+    /// Gives that op a further partial attention, which starts as a copy of this.
+    PartialAttentionOp addSibling();
   }];
 }
 
@@ -145,8 +160,8 @@ def Work_FinishOp : Work_Op<"finish"> {
     The second line leaves out the `query_term`. The results are those of
     `fa4.attention`, and `sizes` has the sizes of the output's axes before its heads.
 
-    Sequences that the partial attention leaves out keep the results in `into`.
-    Without those, a sequence of more than `max_queries` gets NaN.
+    `parts` has the three results of each partial attention. Between them, those
+    compute each sequence once.
 
     ```mlir
     %out = fa4_work.finish %o, %max, %sum sizes(%batch, %queries) sinks(%sinks)
@@ -154,21 +169,20 @@ def Work_FinishOp : Work_Op<"finish"> {
     ```
   }];
   let arguments = (ins
-    Work_F32s:$parts, Work_F32s:$max, Work_F32s:$sum, Variadic<Index>:$sizes,
+    Variadic<Work_F32s>:$parts, Variadic<Index>:$sizes,
     Optional<RankedTensorOf<[F32], [HasAnyRankOfPred<[1]>]>>:$sinks,
-    Optional<Work_F32s>:$query_term, Variadic<AnyRankedTensor>:$into);
+    Optional<Work_F32s>:$query_term);
   let results = (outs RankedTensorOf<[BF16, F16, F32]>:$output,
                       Optional<Work_F32s>:$lse);
   let assemblyFormat = [{
-    $parts `,` $max `,` $sum `sizes` `(` $sizes `)` (`sinks` `(` $sinks^ `)`)?
-    (`query_term` `(` $query_term^ `)`)? (`into` `(` $into^ `)`)?
+    $parts `sizes` `(` $sizes `)` (`sinks` `(` $sinks^ `)`)?
+    (`query_term` `(` $query_term^ `)`)?
     attr-dict `:` functional-type(operands, results)
   }];
 
   let extraClassDeclaration = [{
-    /// The op that gives the parts. Its attributes say how they lie, and it has
-    /// the `scale`.
-    PartialAttentionOp getPartial();
+    /// The ops that give the parts. They differ only in how they divide the work.
+    SmallVector<PartialAttentionOp, 2> getPartials();
   }];
 }
 

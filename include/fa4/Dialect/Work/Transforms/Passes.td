@@ -9,6 +9,9 @@ class WorkPass<string name> : Pass<"fa4-" # name, "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::fa4::work::WorkDialect"];
 }
 
+defvar HostDialects = ["::mlir::arith::ArithDialect", "::mlir::fa4::host::HostDialect",
+                       "::mlir::tensor::TensorDialect"];
+
 def FuseDequantizePass : WorkPass<"fuse-dequantize"> {
   let summary = "Let attention read quantized operands as they are stored";
   let description = [{
@@ -42,20 +45,22 @@ def DeferQueryTermPass : WorkPass<"defer-query-term"> {
 def SeparateDecodePass : WorkPass<"separate-decode"> {
   let summary = "Give sequences of a few queries a partial attention of their own";
   let description = [{
-    An op whose sequences have at most 16 queries is marked as decoding. A varlen
-    batch that may have longer ones too becomes two ops.
+    A sequence's rows are its queries times the heads of a GQA group. Up to 16 rows
+    suit the `decode` kernel, or 48 over a quantized cache, and up to the rows of one
+    MMA the `extend` kernel. An op whose sequences are all expected to suit one of
+    those is marked so. One that may have longer sequences too becomes two ops.
 
     ```mlir
     // Before
     %all:3 = partial_attention ... cu_seqlens_q(%offsets)
     %out = finish %all
     // After
-    %short:3 = partial_attention ... {max_queries = 16, usual_queries = 1}
+    %short:3 = partial_attention ... kernel extend {max_queries = 16}
     %long:3 = partial_attention ... {min_queries = 17}
-    %begun = finish %long
-    %out = finish %short into(%begun)
+    %out = finish %short, %long
     ```
   }];
+  let options = [!head(ScheduleOptions)];
 }
 
 def SelectSchedulePass : WorkPass<"select-schedule"> {
@@ -79,17 +84,61 @@ def SelectSchedulePass : WorkPass<"select-schedule"> {
                            "::mlir::NVVM::NVVMDialect"];
 }
 
+def AddAlternativesPass : WorkPass<"add-alternatives"> {
+  let summary = "Let the host pick among several tile shapes, by the sizes of a call";
+  let description = [{
+    This applies to a dense op whose hints, or static sizes, give it at most 4096
+    queries or keys. It gets a copy for each of its schedule's `alternatives`, and one
+    whose heads are packed and whose keys are split. Each call runs the one with the
+    least estimated time.
+
+    ```mlir
+    // Before
+    %a:3 = partial_attention ... {max_seqlen_k = 256}
+    // After
+    %best = ...
+    %a:3 = partial_attention ... when(%is_0) {schedule = <rows = 192, keys = 128>}
+    %b:3 = partial_attention ... when(%is_1) {schedule = <rows = 128, keys = 80>}
+    %c:3 = partial_attention ... when(%is_2) {schedule = <split_keys = true>}
+    ```
+  }];
+  let options = ScheduleOptions;
+  let dependentDialects = HostDialects;
+}
+
+def ReadInTilesPass : WorkPass<"read-in-tiles"> {
+  let summary = "Let a dense bias or mask tensor arrive by TMA";
+  let description = [{
+    A tensor that a region indexes by query and key can be loaded a tile at a time,
+    but only if it is aligned. So the op gets a copy that does that, if the chip's
+    table has a schedule for it, and each call picks one of the two.
+
+    ```mlir
+    // Before
+    %a:3 = partial_attention ... score_mod(...) { tensor.extract %bias[%i, %j] }
+    // After
+    %aligned = fa4_host.is_aligned %bias
+    %a:3 = partial_attention ... when(%not_aligned)
+    %b:3 = partial_attention ... when(%aligned) {reads_tiles}
+    ```
+  }];
+  let options = ScheduleOptions;
+  let dependentDialects = HostDialects;
+}
+
 def PackHeadsPass : WorkPass<"pack-heads"> {
   let summary = "Pack the heads of a GQA group into the rows of one tile";
   let description = [{
     With `pack_heads = true`, the heads that share a KV head also share each load
-    of K and V, and fill a tile that a few queries would leave almost empty.
+    of K and V, and fill a tile that a few queries would leave almost empty. A tile
+    in a slot holds whole queries. If that leaves a fifth of it empty, only a divisor
+    of the group is packed.
 
     ```mlir
     // Before, for 32 heads over 8 KV heads
-    partial_attention ... -> tensor<1x?x32x?x128xf32>, ...
+    partial_attention ...
     // After, with four rows for each query
-    partial_attention ... {packed_heads = 4} -> tensor<1x?x8x?x128xf32>, ...
+    partial_attention ... {packed_heads = 4}
     ```
   }];
 }
@@ -98,22 +147,22 @@ def SplitKeysPass : WorkPass<"split-keys"> {
   let summary = "Split each row's keys among several work items (split-KV)";
   let description = [{
     With `split_keys = true`, the op gives several parts, which `fa4_work.finish`
-    merges. Their number is the hint `num_splits`, or else what fills the GPU,
-    found when the function runs. With `kv_lengths` and no hint, the parts are
-    `balanced`, so that a longer sequence gets more of them.
+    merges. Their number is the hint `num_splits`. Without that they are `balanced`:
+    the work plan gives each sequence its own number, which may be one. Only dense
+    decode needs no plan, and takes the number that fills the GPU.
 
     ```mlir
     // Before
-    partial_attention ... -> tensor<1x?x8x?x128xf32>, ...
+    partial_attention ... kernel decode
+    partial_attention ... kv_lengths(%lengths)
     // After
     %sms = fa4_host.sm_count
     %n = ...
-    partial_attention ... splits(%n) -> tensor<?x?x8x?x128xf32>, ...
+    partial_attention ... splits(%n) kernel decode
+    partial_attention ... kv_lengths(%lengths) {balanced}
     ```
   }];
-  let dependentDialects = ["::mlir::arith::ArithDialect",
-                           "::mlir::fa4::host::HostDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let dependentDialects = HostDialects;
 }
 
 #endif // FA4_DIALECT_WORK_PASSES_TD

@@ -1,0 +1,143 @@
+#include "Forward/ForwardKernel.h"
+
+#include "Forward/Epilogues.h"
+#include "Masks/TileMap.h"
+#include "Sequences/Offsets.h"
+#include "fa4/Dialect/Tile/Transforms/Kinds.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+using work::KernelKind;
+using work::PartialAttentionOp;
+
+ForwardKernel::ForwardKernel(PartialAttentionOp op, const Chip &chip,
+                             SymbolTable &kernels)
+    : op(op), schedule(op.getScheduleAttr()), mask(op.getMaskMod()),
+      sequences(op, op.getStoredQuery().data, op.getStoredKey().data),
+      tiling(takeTiling(chip)), kernels(kernels), tileLists(listTiles()) {}
+
+/// Takes from the schedule the fields that tiling applies.
+Tiling ForwardKernel::takeTiling(const Chip &chip) {
+  Tiling taken{*std::exchange(schedule.rows, std::nullopt),
+               *std::exchange(schedule.keys, std::nullopt),
+               op.getRowsPerQuery()};
+  schedule.alternatives = nullptr;
+  schedule.speed.reset();
+  if (schedule.isPerWarp()) {
+    taken.itemsPerCta = kWarpsPerGroup;
+    return taken;
+  }
+  taken.parts = schedule.parts.value_or(1);
+  taken.spareRows = taken.rows / taken.parts -
+                    op.countTileQueries(taken.rowsPerQuery) * taken.rowsPerQuery;
+  // Otherwise the CTAs of a cluster can take any two items, and none idles.
+  bool itemsDiffer = mask.function || sequences.isRagged() || op.getSplits();
+  if (!op.isPlanned() &&
+      (itemsDiffer || getMma(schedule, "qk", chip).spansCtaPair))
+    taken.together = schedule.cluster.value_or(1);
+  return taken;
+}
+
+Value ForwardKernel::listTiles() {
+  if (!op.getTileMap())
+    return nullptr;
+  SequenceOperands ordered = sequences;
+  ordered.index.queryOffsets = launchOrdering(op, op.getCuSeqlensQ(), kernels);
+  return launchLister(op, ordered, mask, op.getTileMap(), tiling.getListTiling(),
+                      tiling.keys, kernels, op.getBatchInvariant());
+}
+
+AttentionInputs ForwardKernel::addInputs(Launch &launch) {
+  auto add = [&](const Stored &operand, PartialAttentionOp::Factor factor) {
+    Type type = op.getFactor(factor);
+    bool widens = type != operand.getType().getElementType();
+    return OperandViews{launch.addInput(operand.data),
+                        launch.addInput(operand.scales),
+                        launch.addInput(operand.globalScale),
+                        widens ? type : nullptr, operand.isInterleaved};
+  };
+  AttentionInputs added{op.getHeads(), op.getStoredKey().getHeads(),
+                        op.getScaleAttr().getValueAsDouble(), op.getScoreMod(),
+                        &mask};
+  added.query = add(op.getStoredQuery(), PartialAttentionOp::kQ);
+  added.key = add(op.getStoredKey(), PartialAttentionOp::kK);
+  added.value = add(op.getStoredValue(), PartialAttentionOp::kV);
+  added.index = addIndexInputs(launch, sequences.index);
+  added.keyTerm = launch.addInput(op.getKeyTerm());
+  addCaptures(launch, added.scoreMod, added.captures);
+  addCaptures(launch, mask.function, added.captures);
+  added.tileLists = launch.addInput(tileLists);
+  added.queryTerm = launch.addInput(op.getQueryTerm());
+  added.keepsOrder = op.getBatchInvariant();
+  if (op.getReadsTiles())
+    for (Operation *read : op.findTiledReads())
+      (ScalarFunction(read->getBlock()).isScore() ? added.biasRead
+                                                  : added.maskRead) = read;
+  return added;
+}
+
+std::unique_ptr<WorkOrder> ForwardKernel::chooseOrder(const WorkSpace &space,
+                                                      const PlanShare *share) {
+  BoolAttr l2Order = std::exchange(schedule.l2Order, nullptr);
+  std::optional<int64_t> keyBytes;
+  if (l2Order && l2Order.getValue())
+    keyBytes = op.countKeyBytes();
+  if (share)
+    return orderByPlan(space, *share, keyBytes);
+  return schedule.isPerWarp() ? orderDecode(space) : orderDense(space, keyBytes);
+}
+
+KernelOp ForwardKernel::launch(Results *finished, Results *parts,
+                               const PlanShare *share) {
+  work::FinishOp finish = op.getFinish();
+  Launch launch(finish,
+                op.getKernel() == KernelKind::Forward ? "attention"
+                                                      : stringifyEnum(op.getKernel()),
+                kernels);
+  launch.guard(op.getWhen());
+  ScalarBuilder &b = launch.b;
+  AttentionInputs inputs = addInputs(launch);
+  std::optional<PlanShare> viewed;
+  if (share) {
+    viewed = *share;
+    viewed->plan = share->plan.addInputs(launch);
+  }
+
+  Destinations views;
+  if (finished) {
+    views.sinks = launch.addInput(finish.getSinks());
+    views.queryTerm = launch.addInput(finish.getQueryTerm());
+    SmallVector<Value> added = finished->addViews(launch);
+    views.output = added[0];
+    views.lse = added.size() > 1 ? added[1] : nullptr;
+  }
+  if (parts) {
+    SmallVector<Value> added = parts->addViews(launch);
+    std::tie(views.partOutput, views.partMax, views.partSum) =
+        std::tie(added[0], added[1], added[2]);
+  }
+  WorkSpace space{sequences, inputs, tiling};
+  if (parts && !share) {
+    space.hostSplits = op.getSplits();
+    space.splits = launch.addSizes(space.hostSplits).front();
+  }
+
+  std::unique_ptr<WorkOrder> order = chooseOrder(space, viewed ? &*viewed : nullptr);
+  WorkItem item = order->findItem(b);
+  std::unique_ptr<QueryRows> rows =
+      (schedule.isPerWarp() ? QueryRows::gathered : QueryRows::inWindows)(b, tiling, item);
+  AttentionLoop loop(b, inputs, tiling, item, *rows,
+                     op.getFactor(PartialAttentionOp::kP));
+  int64_t columns = padColumns(op.getStoredValue().getDim(), op.getElement());
+  Accumulated sums =
+      loop.build(RankedTensorType::get({tiling.rows, columns}, b.getF32Type()));
+  storeResults(b, sums, loop.getSoftmax(), item, *rows, views, inputs.scale);
+
+  ValueRange launched =
+      launch.finish(order->countItems(launch.host), schedule).getResults();
+  for (Results *results : {finished, parts})
+    if (results)
+      results->update(launched);
+  return launch.getKernel();
+}

@@ -1,0 +1,20 @@
+// Launches the kernel that makes a work plan.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_PLAN_PLANNER_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_PLAN_PLANNER_H
+
+#include "Plan/Limits.h"
+#include "Plan/WorkPlan.h"
+#include "fa4/Dialect/FA4/Analysis/Mask.h"
+
+namespace mlir::fa4 {
+
+/// Each of a token's parts takes so many `mergeItems`, times the rows that share
+/// them. The launch lets the next one start early.
+WorkPlan launchPlanner(Operation *op, const Planning &planning,
+                       const PlanLimits &limits, const Mask &mask,
+                       int64_t mergeItems, SymbolTable &kernels);
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_PLAN_PLANNER_H

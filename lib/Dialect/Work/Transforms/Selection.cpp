@@ -1,0 +1,161 @@
+#include "Selection.h"
+
+#include "fa4/Dialect/FA4/Analysis/Mask.h"
+#include "fa4/Dialect/Tile/Transforms/Kinds.h"
+
+namespace mlir::fa4::work {
+
+/// A wider O leaves no registers for the second accumulator that an MMA with
+/// short FP8 sums needs.
+constexpr int64_t kMaxTwiceAccumulatedDim = 128;
+
+/// As many as a causal window with sink tokens has.
+constexpr int64_t kPlainBounds = 3;
+
+namespace {
+/// The types in which the MMAs take their factors.
+struct Factors {
+  Type q, k, p, v;
+};
+} // namespace
+
+/// Widens each quantized operand that its MMA does not take as it is.
+static Factors chooseFactors(PartialAttentionOp op, const Mma &qk,
+                             const Mma &pv) {
+  Stored q = op.getStoredQuery(), k = op.getStoredKey(),
+         v = op.getStoredValue();
+  Type element = op.getElement(), bf16 = BFloat16Type::get(op.getContext());
+  // E8M0 scales span more than f16 does.
+  auto widen = [&](const Stored &operand) {
+    return operand.isMx() ? bf16 : element;
+  };
+  Factors factors{widen(q), widen(k), element, widen(v)};
+  if (!q.format || !k.format)
+    return factors;
+
+  // Q and K that are both quantized need not share that narrow range either.
+  factors.q = factors.k = bf16;
+  if (q.format == k.format && (q.isFp8() ? qk.takesFp8 : qk.appliesScales)) {
+    factors.q = q.getType().getElementType();
+    factors.k = k.getType().getElementType();
+  }
+  if (v.isFp8() && pv.takesFp8 && !op.getWideP() &&
+      (pv.sumsFp8InF32 || v.getDim() <= kMaxTwiceAccumulatedDim))
+    factors.p = factors.v = v.getType().getElementType();
+  return factors;
+}
+
+static bool is16Bit(Type type) { return type.getIntOrFloatBitWidth() == 16; }
+
+const Kernel &getKernel(KernelKind kind) {
+  return kind == KernelKind::Decode   ? kDecode
+         : kind == KernelKind::Extend ? kExtend
+                                      : kForward;
+}
+
+bool packsInSlots(PartialAttentionOp op) {
+  return op.findObstacleToPacking().empty() &&
+         !op.getStoredQuery().hasScalePerHead();
+}
+
+/// Whether its tiles may be too empty or too few, unless the work is divided.
+/// An op that brings a schedule along says that itself.
+static bool needsDividing(PartialAttentionOp op) {
+  return (op.hasLengths() || op.getUsualQueries()) &&
+         !op->hasAttr(getKernel(op.getKernel()).attribute);
+}
+
+static AttentionProblem describe(PartialAttentionOp op,
+                                 const Factors &factors) {
+  Stored q = op.getStoredQuery(), k = op.getStoredKey(),
+         v = op.getStoredValue();
+  AttentionProblem problem{};
+  problem.dim = q.getDim();
+  problem.dimV = v.getDim();
+  if (op.getKernel() == KernelKind::Decode)
+    problem.rows =
+        static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
+  problem.keyBytes = op.countKeyBytes();
+  // A mask that hides nothing must not change the polynomial's share.
+  problem.masked = op.getMaskMod() || op.getBatchInvariant();
+  for (auto [operand, type] :
+       {std::pair(&q, factors.q), {&k, factors.k}, {&v, factors.v}}) {
+    if (!operand->format || !is16Bit(type))
+      continue;
+    problem.widens = true;
+    problem.widensFp8 |= operand->format->codeBits == 8;
+    problem.widensMx |= operand->isMx();
+  }
+  bool takesCodes = !is16Bit(factors.q);
+  problem.mixedQk = !takesCodes && factors.q != factors.k;
+  problem.mixedPv = factors.p != factors.v;
+  problem.fp8Qk = takesCodes && q.isFp8();
+  problem.scaledQk = takesCodes && !q.isFp8();
+  problem.fp8Pv = !is16Bit(factors.v);
+  problem.keyTerm = static_cast<bool>(op.getKeyTerm());
+  problem.ragged = op.hasLengths() || op.getTileMap() ||
+                   (needsDividing(op) && op.getKernel() != KernelKind::Decode);
+  bool isSimple =
+      !problem.widens && !takesCodes && !problem.keyTerm && !op.getTileMap() &&
+      !op.getScoreMod() && !op.getQueryTerm() &&
+      countBounds(op.getMaskMod()).value_or(kPlainBounds + 1) <= kPlainBounds &&
+      !op.getFinish().getOutput().getType().getElementType().isF32();
+  if (op.getReadsTiles())
+    for (Operation *read : op.findTiledReads())
+      problem.scoreBytes += llvm::divideCeilSigned(
+          read->getResult(0).getType().getIntOrFloatBitWidth(), 8);
+  problem.plain = isSimple && !problem.ragged;
+  problem.planned = isSimple && needsDividing(op);
+  return problem;
+}
+
+static void divideByDefault(PartialAttentionOp op, tile::Schedule &schedule) {
+  auto setDefault = [&](BoolAttr &field, bool value) {
+    if (!field)
+      field = BoolAttr::get(op.getContext(), value);
+  };
+  setDefault(schedule.packHeads, packsInSlots(op));
+  setDefault(schedule.splitKeys, true);
+  // The CTAs of a cluster need items of equal length.
+  schedule.cluster.reset();
+}
+
+/// The op's hints stand above the schedule's choices.
+static void applyHints(PartialAttentionOp op, tile::Schedule &schedule) {
+  if (op.getL2OrderAttr())
+    schedule.l2Order = op.getL2OrderAttr();
+  if (op.getL2HintsAttr() && op.getKernel() == KernelKind::Forward)
+    schedule.l2Hints = op.getL2HintsAttr();
+  if (op.getNumSplits() > 1 && !op.getCuSeqlensQ())
+    schedule.splitKeys = BoolAttr::get(op.getContext(), true);
+  if (op.getBatchInvariant())
+    schedule.splitKeys = nullptr;
+}
+
+LogicalResult selectSchedule(PartialAttentionOp op,
+                             const ScheduleSelector &selector) {
+  const Chip &chip = selector.getChip();
+  const Kernel &kernel = getKernel(op.getKernel());
+  // The tables tell problems apart by what their own kind of MMA has to widen.
+  const Mma &usual = selector.getUsualMma(op.getContext(), kernel);
+  // Only the built-in tables agree among themselves on how they round.
+  FailureOr<tile::Schedule> schedule =
+      selector.select(op, kernel, describe(op, chooseFactors(op, usual, usual)),
+                      /*isTuned=*/!op.getBatchInvariant());
+  if (failed(schedule))
+    return failure();
+  if (needsDividing(op))
+    divideByDefault(op, *schedule);
+  applyHints(op, *schedule);
+
+  Factors factors = chooseFactors(op, tile::getMma(*schedule, "qk", chip),
+                                  tile::getMma(*schedule, "pv", chip));
+  Builder b(op.getContext());
+  op.setFactorsAttr(
+      b.getTypeArrayAttr({factors.q, factors.k, factors.p, factors.v}));
+  op.setScheduleAttr(schedule->toAttr(op.getContext()));
+  op->removeAttr(kernel.attribute);
+  return success();
+}
+
+} // namespace mlir::fa4::work

@@ -1,0 +1,22 @@
+// Describes a partial attention to the schedule tables, and applies their choice.
+
+#ifndef FA4_LIB_DIALECT_WORK_TRANSFORMS_SELECTION_H
+#define FA4_LIB_DIALECT_WORK_TRANSFORMS_SELECTION_H
+
+#include "fa4/Dialect/Work/IR/Work.h"
+#include "fa4/Schedules/ScheduleSelector.h"
+
+namespace mlir::fa4::work {
+
+const Kernel &getKernel(KernelKind kind);
+
+/// Whether the built-in schedules that keep Q in a slot can pack the op's heads.
+bool packsInSlots(PartialAttentionOp op);
+
+/// Gives `op` its schedule, and the types of its factors.
+LogicalResult selectSchedule(PartialAttentionOp op,
+                             const ScheduleSelector &selector);
+
+} // namespace mlir::fa4::work
+
+#endif // FA4_LIB_DIALECT_WORK_TRANSFORMS_SELECTION_H
