@@ -29,7 +29,8 @@ def capture(call: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
     with torch.cuda.graph(graph):
         out = call()
 
-    def replay() -> torch.Tensor:
+    # The graph reads the call's tensors, so it must keep them alive.
+    def replay(_: object = call) -> torch.Tensor:
         graph.replay()
         return out
 

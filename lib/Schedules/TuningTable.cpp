@@ -227,12 +227,27 @@ static ArrayAttr chooseHeld(const json::Object &choices,
   return hasRoom ? first.getHolds() : nullptr;
 }
 
+/// Whether the entry makes tiles larger or rings deeper. Q and O then get one
+/// slot each, unless it says otherwise.
+static bool takesSharedMemory(const json::Object &choices,
+                              const Schedule &schedule) {
+  const json::Object *depths = choices.getObject("depths");
+  auto isDeeper = [&](RingAttr ring) {
+    return depths->getInteger(getName(ring)) > ring.getDepth();
+  };
+  return choices.getInteger("keys") > schedule.keys ||
+         choices.getInteger("rows") > schedule.rows ||
+         (depths && schedule.rings &&
+          llvm::any_of(schedule.rings.getAsRange<RingAttr>(), isDeeper));
+}
+
 static LogicalResult choose(const json::Object &choices, Schedule &schedule,
                             ErrorFn emitError) {
   if (failed(verifyNames(choices, schedule, emitError)))
     return failure();
   Builder b(schedule.roles.getContext());
   ArrayAttr held = chooseHeld(choices, schedule);
+  bool grows = takesSharedMemory(choices, schedule);
   for (auto [name, number] : kNumbers)
     if (std::optional<int64_t> chosen = choices.getInteger(name))
       schedule.*number = chosen;
@@ -254,10 +269,12 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
         roles.empty() ? held : x.getHolds(), x.getMma(), x.getCopy(),
         x.getColumnWarps()));
   if (schedule.rings)
-    for (auto x : schedule.rings.getAsRange<RingAttr>())
+    for (auto x : schedule.rings.getAsRange<RingAttr>()) {
+      bool shrinks = grows && llvm::is_contained({"q", "o"}, getName(x));
       rings.push_back(RingAttr::getChecked(
           emitError, b.getContext(), x.getMembers(),
-          get("depths", getName(x), x.getDepth()), x.getInPlace()));
+          get("depths", getName(x), shrinks ? 1 : x.getDepth()), x.getInPlace()));
+    }
   if (llvm::is_contained(llvm::concat<Attribute>(roles, rings), Attribute()))
     return failure();
   schedule.roles = b.getArrayAttr(roles);

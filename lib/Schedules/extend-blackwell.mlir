@@ -10,7 +10,8 @@
   #fa4_tile.role<name = "correction", warps = 4, registers = 112,
                  steps = ["rescale", "normalize", "store_part", "o", "store_direct"]>,
   #fa4_tile.role<name = "mma", warps = 1, registers = 48, mma = tcgen05, steps = ["qk", "pv"], lagging = ["pv"]>,
-  #fa4_tile.role<name = "load", warps = 1, registers = 48, copy = tma, steps = ["q", "k", "v"], lagging = ["v"]>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 48, copy = tma, steps = ["q", "k"]>,
+  #fa4_tile.role<name = "load_v", warps = 1, registers = 48, copy = tma, steps = ["v"]>,
   #fa4_tile.role<name = "store", warps = 1, registers = 48, copy = tma, steps = ["store"]>]
 
 #s = #fa4_tile.ring<members = ["qk", "p"], depth = 2, in_place = true>

@@ -1,14 +1,18 @@
 // Attention of up to 64 rows over a 16-bit cache, on Hopper.
 //
 // Such work is bound by memory, so one warpgroup is enough, and deep rings keep
-// many loads under way. Each entry takes as many keys at a time as the forward
+// many loads under way. One warp cannot issue the copies of all the pages in time,
+// so K and V each have their own.
+//
+// Each entry takes as many keys at a time as the forward
 // table's does, so that both kernels give a row the same bits.
 
 #roles = [
   #fa4_tile.role<name = "compute", warps = 4, registers = 248, mma = wgmma, lagging = ["pv"],
                  steps = ["qk", "pv", "max", "sum", "rescale", "p", "total", "normalize", "store_part", "store_max",
                           "store_total", "o", "store_direct", "query_term", "lse"]>,
-  #fa4_tile.role<name = "load", warps = 1, registers = 248, copy = tma, steps = ["q", "k", "v"], lagging = ["v"]>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 248, copy = tma, steps = ["q", "k"]>,
+  #fa4_tile.role<name = "load_v", warps = 1, registers = 248, copy = tma, steps = ["v"]>,
   #fa4_tile.role<name = "store", warps = 1, registers = 248, copy = tma, steps = ["store"]>]
 
 #two = [#fa4_tile.ring<members = ["k"], depth = 2>, #fa4_tile.ring<members = ["v"], depth = 2>]

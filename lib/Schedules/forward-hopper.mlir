@@ -26,11 +26,15 @@
 // The addresses of pages and of varlen tokens take more registers to compute.
 #load40 = #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = #loads, lagging = ["v"]>
 #store40 = #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = ["store"]>
+#compute232 = #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #overlapped,
+                             lagging = ["pv"], ping_pong = true>
 #two_groups_ragged = [
-  #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #overlapped, lagging = ["pv"],
-                 ping_pong = true>,
-  #load40, #store40,
+  #compute232, #load40, #store40,
   #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = direct, steps = ["key_term"]>]
+// One warp cannot issue the copies of all the pages in time, so another fetches V.
+#load_k = #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["q", "k"]>
+#fetch_v = #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = tma, steps = ["v"]>
+#two_groups_planned = [#compute232, #load_k, #store40, #fetch_v]
 #store32 = #fa4_tile.role<name = "store", warps = 1, registers = 32, copy = tma, steps = ["store"]>
 #three_groups = [
   #fa4_tile.role<name = "compute", warps = 12, registers = 160, mma = wgmma, steps = #overlapped, lagging = ["pv"],
@@ -38,6 +42,10 @@
   #fa4_tile.role<name = "load", warps = 1, registers = 32, copy = tma, steps = #loads, lagging = ["v"]>,
   #store32]
 
+#four_groups = [
+  #fa4_tile.role<name = "compute", warps = 16, registers = 112, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #load, #store]
 // Tiles of a bias or a mask are needed as early as K.
 #two_groups_with_tiles = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #overlapped, lagging = ["pv"],
@@ -100,6 +108,10 @@
 #k_codes = #fa4_tile.ring<members = ["k_codes"], depth = 2>
 #v_codes = #fa4_tile.ring<members = ["v_codes"], depth = 2>
 #o_over_q = #fa4_tile.ring<members = ["q", "q_wide", "o"], depth = 1, in_place = true>
+// Short items need the next Q, and room for the next O, before they end.
+#q2 = #fa4_tile.ring<members = ["q"], depth = 2>
+#o2 = #fa4_tile.ring<members = ["o"], depth = 2>
+#short = [#k3, #v3, #q2, #o2]
 #narrow = [#k, #v, #terms]
 #wide = [#k, #v, #terms, #o_over_q]
 #wide_fp8 = [#k, #v, #turned, #terms, #o_over_q]
@@ -160,18 +172,30 @@ module attributes {
 
   // 16 bits. A plain kernel has registers to spare, so its CTAs stay and claim work items of any length.
   #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
-      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = #narrow>>,
+      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = [#k, #v, #q2, #o2],
+      alternatives = ["tall_64", "small_64"]>>,
+  #fa4_tile.entry<alternative = true, schedule = <name = "tall_64", speed = 97,
+      rows = 256, keys = 64, persistent = true, dynamic = true, overlap_items = true, roles = #four_groups, rings = #short>>,
+  #fa4_tile.entry<alternative = true, schedule = <name = "small_64", speed = 73,
+      rows = 128, keys = 80, persistent = true, dynamic = true, overlap_items = true,
+      roles = #two_groups_holding, rings = #short>>,
   #fa4_tile.entry<planned = true, dim = 64, dim_v = 64, schedule = <name = "planned_64",
-      rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
-      roles = #two_groups_ragged, rings = [#k3, #v3]>>,
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups_planned, rings = #short>>,
   #fa4_tile.entry<key_term = false, dim = 64, dim_v = 64, schedule = <name = "general_64",
       rows = 192, keys = 128, roles = #three_groups, rings = #narrow>>,
+  #fa4_tile.entry<plain = true, dim = 80, dim_v = 80, schedule = <name = "plain_80",
+      rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
+      roles = #two_groups_holding, rings = #narrow, alternatives = ["tall_80", "small_128"]>>,
+  #fa4_tile.entry<alternative = true, schedule = <name = "tall_80", speed = 112,
+      rows = 192, keys = 112, persistent = true, dynamic = true, roles = #three_groups, rings = #narrow>>,
   #fa4_tile.entry<plain = true, dim = 128, dim_v = 128, schedule = <name = "plain_128",
       rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
-      roles = #two_groups_holding, rings = #narrow>>,
+      roles = #two_groups_holding, rings = #narrow, alternatives = ["small_128"]>>,
+  #fa4_tile.entry<alternative = true, schedule = <name = "small_128", speed = 90,
+      rows = 128, keys = 80, persistent = true, dynamic = true, overlap_items = true,
+      roles = #two_groups_holding, rings = [#k, #v, #q2, #o2]>>,
   #fa4_tile.entry<planned = true, dim = 128, dim_v = 128, schedule = <name = "planned_128",
-      rows = 128, keys = 128, persistent = true, dynamic = true, overlap_items = true,
-      roles = #two_groups_ragged, rings = #narrow>>,
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups_planned, rings = #narrow>>,
   #fa4_tile.entry<ragged = true, dim = 128, dim_v = 128, schedule = <name = "ragged_128",
       rows = 128, keys = 128, roles = #two_groups_ragged, rings = #narrow>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general_128",
@@ -179,7 +203,7 @@ module attributes {
   #fa4_tile.entry<plain = true, masked = true, dim = 192, dim_v = 128, schedule = <name = "plain_masked_192_128",
       rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
   #fa4_tile.entry<planned = true, dim = 192, dim_v = 128, schedule = <name = "planned_192_128",
-      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups_ragged, rings = #wide>>,
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #two_groups_planned, rings = #wide>>,
   #fa4_tile.entry<ragged = true, dim = 192, dim_v = 128, schedule = <name = "ragged_192_128",
       rows = 128, keys = 128, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<dim = 192, dim_v = 128, schedule = <name = "general_192_128",
@@ -187,7 +211,7 @@ module attributes {
   #fa4_tile.entry<plain = true, masked = true, dim = 192, dim_v = 192, schedule = <name = "plain_masked_192",
       rows = 128, keys = 96, persistent = true, dynamic = true, roles = #two_groups, rings = #wide>>,
   #fa4_tile.entry<planned = true, dim = 192, dim_v = 192, schedule = <name = "planned_192",
-      rows = 128, keys = 96, persistent = true, dynamic = true, roles = #two_groups_ragged, rings = #wide>>,
+      rows = 128, keys = 96, persistent = true, dynamic = true, roles = #two_groups_planned, rings = #wide>>,
   #fa4_tile.entry<ragged = true, dim = 192, dim_v = 192, schedule = <name = "ragged_192",
       rows = 128, keys = 96, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<dim = 192, dim_v = 192, schedule = <name = "general_192",
@@ -198,7 +222,7 @@ module attributes {
   #fa4_tile.entry<plain = true, schedule = <name = "plain",
       rows = 128, keys = 80, cluster = 2, roles = #two_groups, rings = #wide>>,
   #fa4_tile.entry<planned = true, schedule = <name = "planned",
-      rows = 128, keys = 80, persistent = true, dynamic = true, roles = #two_groups_ragged, rings = #wide>>,
+      rows = 128, keys = 80, persistent = true, dynamic = true, roles = #two_groups_planned, rings = #wide>>,
   #fa4_tile.entry<ragged = true, schedule = <name = "ragged",
       rows = 128, keys = 80, roles = #two_groups_ragged, rings = #wide>>,
   #fa4_tile.entry<schedule = <name = "general", rows = 128, keys = 80, roles = #two_groups, rings = #wide>>

@@ -389,7 +389,7 @@ def quantize_plainly(
 
 def _choose_hint(query: Operand, key: Operand, sequences: Sequences, given: int | None) -> int | None:
     if sequences.cu_seqlens_q:
-        return _hints.for_bound(given)
+        return _hints.for_packed(sequences.cu_seqlens_q.shape[0] - 1, query.shape[0], given)
     if any(sequences):
         return _hints.for_bound(query.shape[1])
     batch, queries, heads, _ = query.shape

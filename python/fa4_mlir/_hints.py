@@ -19,6 +19,11 @@ def for_bound(bound: int | None) -> int | None:
     return 1 << max(bound - 1, 0).bit_length()
 
 
+def for_packed(batch: int, tokens: int, given: int | None) -> int | None:
+    """Without a hint, a batch that has no more tokens than sequences is taken to decode."""
+    return for_bound(1 if given is None and tokens <= batch else given)
+
+
 def for_dense(batch: int, queries: int, heads: int, keys: int) -> int | None:
     """Several tile shapes take longer to compile, so only the calls that gain get them."""
     if queries <= MAX_DECODE_QUERIES:
@@ -31,6 +36,9 @@ def for_dense(batch: int, queries: int, heads: int, keys: int) -> int | None:
 
 def stand_ins(variant: Variant) -> list[Variant]:
     """What may serve in its place where compiling is not allowed."""
-    if variant.max_seqlen_q not in (None, SHORT):
-        return []
-    return [variant._replace(max_seqlen_q=None if variant.max_seqlen_q else SHORT)]
+    is_dense = not (variant.packed_q or variant.packed_k or variant.kv_lengths)
+    if variant.max_seqlen_q == SHORT or (variant.packed_q and variant.max_seqlen_q == 1):
+        return [variant._replace(max_seqlen_q=None)]
+    if variant.max_seqlen_q is None and is_dense:
+        return [variant._replace(max_seqlen_q=SHORT)]
+    return []

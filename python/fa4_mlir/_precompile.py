@@ -105,7 +105,7 @@ def precompile(
     k = _operand(array(*rows, dim), "k", k_format, k_scale_layout, offset)
     v = _operand(array(*rows, dim_v), "v", v_format, v_scale_layout)
     with _loading_only():
-        for count, tokens in _rehearsals(counts, is_dense=not indices):
+        for count, tokens in _rehearsals(counts, is_dense=not indices, is_packed=packed_q):
             q = _operand(array(*(batch, tokens, heads, dim)[packed_q:]), "q", q_format)
             scores = batch, heads, max(tokens, 2) if packed_q else tokens, _KEYS
             options |= {
@@ -125,16 +125,19 @@ def precompile(
             _append.append(k, v, *new, array(*slots, dtype="int32"))
 
 
-def _rehearsals(counts: list[int | None], *, is_dense: bool) -> Iterator[tuple[int | None, int]]:
-    """Each count, with the queries of a call that has its kernels."""
+def _rehearsals(
+    counts: list[int | None], *, is_dense: bool, is_packed: bool
+) -> Iterator[tuple[int | None, int]]:
+    """Each count, with the queries of calls that have all of its kernels between them."""
     for count in counts:
         if count is not None and count <= MAX_DECODE_QUERIES:
             yield count, max(count, 1)
             continue
         yield count, MAX_DECODE_QUERIES + 1
-        # A dense call with many queries gets other kernels than one with few.
         if is_dense:
             yield count, _KEYS
+        if is_packed and count is None:
+            yield count, 1
 
 
 def _stretch(shape: tuple[int, ...], full: tuple[int, ...]) -> tuple[int, ...]:

@@ -151,10 +151,6 @@ static void synchronize(Emitter &e, bool isCluster) {
   NVVM::ClusterWaitOp::create(e, /*aligned=*/nullptr);
 }
 
-static void waitForEarlierKernel(Emitter &e) {
-  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
-}
-
 /// Runs the roles between the kernel's signals to its neighbours in the stream.
 static LogicalResult lowerAmidLaunches(Emitter &e, tile::KernelOp kernel,
                                        const Resources &resources) {

@@ -107,14 +107,20 @@ private:
       room = host.add(room, own);
     Results parts = makeParts(first.op, room);
 
-    for (auto [number, kernel] : llvm::enumerate(planned)) {
+    // Long items go first, and the short ones fill the SMs that they leave.
+    for (size_t number : llvm::reverse(llvm::seq(planned.size()))) {
+      ForwardKernel &kernel = planned[number];
       PlanShare share{plan, static_cast<int64_t>(number), limits.items[number],
                       kernel.op.getBalanced() || kernel.op.getSplits()};
+      // The first has waited for the plan by the time it lets the second start,
+      // so it must run whenever that does.
+      bool isFirst = number + 1 == planned.size();
+      if (isFirst)
+        share.mostItems = host.max(share.mostItems, host.min(limits.items[0], 1));
       KernelOp launched =
           kernel.launch(&results, share.isSplit ? &parts : nullptr, &share);
-      // The first has waited for the plan by the time it lets the second start.
-      launched.setWaitsFirst(number == 0);
-      launched.setWaitsLast(number > 0);
+      launched.setWaitsFirst(isFirst);
+      launched.setWaitsLast(!isFirst);
       launched.setTriggers(true);
     }
     if (!parts.tensors.empty())

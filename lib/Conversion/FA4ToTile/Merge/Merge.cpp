@@ -40,6 +40,9 @@ public:
   host::LaunchOp build() {
     addViews();
     findRows();
+    // The plan was finished before the attention began, but the parts were not.
+    if (totals)
+      AwaitLaunchOp::create(b);
     Sum sum{splat(b.f32(std::numeric_limits<float>::lowest())), splat(b.f32(0)),
             BroadcastOp::create(b, tileType, b.f32(0))};
     Value perStep = b.mul(sharing, kPartsPerStep);
@@ -60,7 +63,7 @@ public:
     schedule.roles = launch.makeSoleRole("merge", kRows, /*registers=*/96);
     if (plan.records)
       schedule.persistent = b.getBoolAttr(true);
-    launch.getKernel().setWaitsFirst(static_cast<bool>(totals));
+    launch.getKernel().setWaitsLast(static_cast<bool>(totals));
     return launch.finish(countItems(), schedule);
   }
 

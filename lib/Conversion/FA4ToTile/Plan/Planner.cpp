@@ -110,9 +110,12 @@ private:
     return solveKeyTiles(b, own, kKeyGranule).count;
   }
 
-  Demand surveyOne(Value record, Value batch, Span queries) {
+  Span findOwnKeys(Value batch) {
     Span keys = findKeys(b, index, key, batch);
-    keys.count = b.select(b.less(batch, 0), 0, keys.count);
+    return {keys.start, b.select(b.less(batch, 0), 0, keys.count)};
+  }
+
+  Demand surveyOne(Value record, Value batch, Span queries, Span keys) {
     Value ends[] = {b.i32(0), b.max(b.sub(queries.count, 1), 0)};
     for (Value &end : ends)
       end = countGranules(batch, end, queries.count, keys.count);
@@ -146,15 +149,19 @@ private:
     if (!offsets) {
       Value exists = b.less(record, limits.records);
       Value queries = ExtentOp::create(b, query, 1);
-      return surveyOne(record, b.select(exists, record, -1),
-                       {nullptr, b.select(exists, queries, 0)});
+      Value batch = b.select(exists, record, -1);
+      return surveyOne(record, batch, {nullptr, b.select(exists, queries, 0)},
+                       findOwnKeys(batch));
     }
     Value total = ExtentOp::create(b, query, 0), batch = b.sub(record, 1);
+    batch = b.select(isSequence(b, offsets, batch), batch, -1);
     Value end = LoadScalarOp::create(b, offsets, record, total);
+    // These loads go ahead of the scan, so that all wait for memory together.
+    Span keys = findOwnKeys(batch);
     OrderedOffsets ends(b, threads, b.min(end, total), reached);
     reached = ends.last;
-    return surveyOne(record, b.select(isSequence(b, offsets, batch), batch, -1),
-                     {ends.previous, b.sub(ends.own, ends.previous)});
+    return surveyOne(record, batch, {ends.previous, b.sub(ends.own, ends.previous)},
+                     keys);
   }
 
   SmallVector<Workload> surveyAll() {

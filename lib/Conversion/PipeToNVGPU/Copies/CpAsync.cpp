@@ -7,6 +7,8 @@
 #include "Channels/SwizzledRow.h"
 #include "Copies/Addresses.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -23,6 +25,22 @@ static Value shufflePointer(Emitter &e, Value pointer, Value lane) {
       e, pointer.getType(), e.bitcast(e.makeVector(words), e.getI64Type()));
 }
 
+/// Copies `size` bytes if `isThere`, and fills the chunk up with zeros.
+static void copyChunk(Emitter &e, Value dest, Value source, Value isThere,
+                      Value size, bool isAllOrNothing) {
+  if (!isAllOrNothing) {
+    NVVM::CpAsyncOp::create(e, dest, source, kChunkBytes,
+                            NVVM::LoadCacheModifierKind::CG,
+                            e.select(isThere, size, 0));
+    return;
+  }
+  // The op has no `ignore-src`, and a size takes several more instructions.
+  Value address = LLVM::PtrToIntOp::create(e, e.getI32Type(), dest);
+  Value ignores = e.bitXor(e.bitAnd(isThere, e.less(0, size)), e.i1(true));
+  e.inlineAsm("cp.async.cg.shared.global.L2::128B [$0], [$1], 16, $2;",
+              "r,l,b,~{memory}", {}, {address, source, ignores}, /*pinned=*/true);
+}
+
 /// Copies the `count` rows of a warp, which start at `firstRow` of the slot.
 /// What is out of range becomes zeros.
 static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
@@ -32,6 +50,7 @@ static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
   Value extent = e.getExtent(view, tile::getViewType(view).getRank() - 1);
   Value rowBytes =
       e.mul(e.sub(extent, firstColumn), tile.getElementTypeBitWidth() / 8);
+  bool hasWholeChunks = getConstantIntValue(rowBytes).value_or(1) % kChunkBytes == 0;
   Value exists = e.bitAnd(isInView(e, view, own.indices), own.isValid);
   Value existing = NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(-1),
                                             exists, NVVM::VoteSyncKind::ballot);
@@ -57,10 +76,8 @@ static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
         Value byte = e.add(inPanel, panel * panels.width);
         Value size = e.min(e.max(e.sub(rowBytes, byte), 0), kChunkBytes);
         Value source = offsetBy(e, start, e.select(e.less(0, size), byte, 0));
-        NVVM::CpAsyncOp::create(
-            e, dest.getPointer(panel * panels.width, first / 8 * 8), source,
-            kChunkBytes, NVVM::LoadCacheModifierKind::CG,
-            e.select(isThere, size, 0));
+        copyChunk(e, dest.getPointer(panel * panels.width, first / 8 * 8), source,
+                  isThere, size, hasWholeChunks);
       }
     });
   }

@@ -186,6 +186,19 @@ static void lowerCopyIn(Emitter &e, CopyInOp op) {
     spare.heads = tile.getDimSize(0) - used;
     load(spare, used, /*multicasts=*/false);
   }
+  auto loadAll = [&](const Window &all) {
+    load(all, 0, /*multicasts=*/false);
+    return Registers();
+  };
+  // A ragged address takes many instructions, and most tiles need none.
+  if (!op.getMulticast() && window.valid && window.countPieces() > 1) {
+    Window whole = window;
+    whole.valid = nullptr;
+    e.buildIfElse(
+        e.less(window.valid, tile.getDimSize(0)), [&] { return loadAll(window); },
+        [&] { return loadAll(whole); });
+    return;
+  }
   if (!op.getMulticast())
     return load(window, 0, /*multicasts=*/false);
 

@@ -198,6 +198,10 @@ inline Value getClusterMask(Emitter &e) {
   return arith::ConstantIntOp::create(e, (1 << kClusterCtas) - 1, 16);
 }
 
+inline void waitForEarlierKernel(Emitter &e) {
+  NVVM::GriddepcontrolOp::create(e, NVVM::GridDepActionKind::wait);
+}
+
 /// The ops that follow `op` in its block and have effects.
 inline auto getLaterEffects(Operation *op) {
   return llvm::make_filter_range(

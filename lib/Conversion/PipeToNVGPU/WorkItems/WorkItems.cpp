@@ -29,6 +29,10 @@ static void lowerWorkCount(Emitter &e, tile::WorkCountOp op) {
                            : e.getParam(host::ParamKind::Items, nullptr)});
 }
 
+static void lowerAwaitLaunch(Emitter &e, tile::AwaitLaunchOp) {
+  waitForEarlierKernel(e);
+}
+
 static void lowerClaim(Emitter &e, ClaimOp op) {
   Value count = e.scalar(op.getItems()), grid = e.scalar(op.getCtas());
   Registers item = e.buildIfElse(
@@ -55,6 +59,7 @@ void pipe::populateWorkItemPatterns(Patterns &patterns) {
   patterns.add(lowerL2Bytes);
   patterns.add(lowerGridSize);
   patterns.add(lowerWorkCount);
+  patterns.add(lowerAwaitLaunch);
   patterns.add(lowerClaim);
   patterns.add(lowerReadItem);
 }

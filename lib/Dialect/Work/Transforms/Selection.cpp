@@ -9,6 +9,9 @@ namespace mlir::fa4::work {
 /// short FP8 sums needs.
 constexpr int64_t kMaxTwiceAccumulatedDim = 128;
 
+/// So few keys take less time than making a plan and merging would.
+constexpr int64_t kUnsplitKeys = 512;
+
 /// As many as a causal window with sink tokens has.
 constexpr int64_t kPlainBounds = 3;
 
@@ -115,7 +118,9 @@ static void divideByDefault(PartialAttentionOp op, tile::Schedule &schedule) {
       field = BoolAttr::get(op.getContext(), value);
   };
   setDefault(schedule.packHeads, packsInSlots(op));
-  setDefault(schedule.splitKeys, true);
+  int64_t keys = op.getStoredKey().getType().getDimSize(1);
+  setDefault(schedule.splitKeys, op.hasLengths() || ShapedType::isDynamic(keys) ||
+                                     keys > kUnsplitKeys);
   // The CTAs of a cluster need items of equal length.
   schedule.cluster.reset();
 }

@@ -130,9 +130,9 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
   let description = [{
     A table gives a problem its first entry whose conditions all hold.
     `dim`, `dim_v`, `rows` (the queries that share a KV head) and `key_bytes`
-    (of one key and its value, with scales) are upper bounds. `score_bytes` is the
-    exact size of an element of the tensors that arrive in tiles beside the scores,
-    and is 0 unless given. An entry that is an `alternative` is picked only by name.
+    (of one key and its value, with scales) are upper bounds. So is `score_bytes`, of
+    the elements that arrive in tiles beside each score, but only an entry that has it
+    serves such problems, and no others. An `alternative` is picked only by name.
     The others say whether:
 
     | Condition | |

@@ -124,6 +124,15 @@ def Tile_SkipUnlessOp : Tile_Op<"skip_unless"> {
   let assemblyFormat = "$needed attr-dict";
 }
 
+def Tile_AwaitLaunchOp : Tile_Op<"await_launch"> {
+  let summary = "waits for the kernel before this one to finish";
+  let description = [{
+    A kernel that `waits_last` may do its own work first, and then wait here for its
+    inputs. Each role runs this after its scalars, and before it loads any tile.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 // Device memory
 
 def Tile_LoadOp : Tile_AnchorOp<"load", [AttrSizedOperandSegments,
@@ -145,7 +154,7 @@ def Tile_LoadOp : Tile_AnchorOp<"load", [AttrSizedOperandSegments,
     next axis, as the heads of queries do. `valid` counts along `axis`. Rows from
     `m * n` on hold zeros, or other elements of the view.
 
-    `evict` is a hint for TMA. The rest applies where threads load the tile:
+    `evict` is a hint for L2. The rest applies where threads load the tile:
     `aligned` requires of the view what TMA does, and `interleaved` is the
     `scale_layout` of `fa4.dequantize`.
 
