@@ -144,7 +144,8 @@ FA4RT_EXPORT int fa4rt_require_equal(int64_t actual, int64_t expected,
 /// Writes the number of SMs of the device that `tensor` is on.
 FA4RT_EXPORT int fa4rt_count_sms(const DLTensor *tensor, int64_t *count);
 
-/// Writes 1 if the address and the strides of `tensor` suit TMA, and otherwise 0.
+/// Writes 1 if the address and the strides of `tensor` suit TMA, and otherwise
+/// 0.
 FA4RT_EXPORT int fa4rt_is_aligned(const DLTensor *tensor, int64_t *isAligned);
 
 /// Describes in `tensor` a dense tensor that follows the `*used` bytes already

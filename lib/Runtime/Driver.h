@@ -127,7 +127,8 @@ struct Driver {
   Optional<void *> cuStreamSynchronize, cuStreamDestroy_v2;
   Optional<int *> cuThreadExchangeStreamCaptureMode;
   Optional<int *, int, CUfunction> cuFuncGetAttribute;
-  Optional<const CUlaunchConfig *, CUfunction, void **, void **> cuLaunchKernelEx;
+  Optional<const CUlaunchConfig *, CUfunction, void **, void **>
+      cuLaunchKernelEx;
 };
 
 } // namespace fa4rt

@@ -110,7 +110,8 @@ static int countCtas(const Driver &driver, CUdevice device, int64_t ctasPerSm,
     if (int status = driver.getAttribute(
             device, DeviceAttribute::MultiprocessorCount, sms))
       return status;
-    clusters = std::min(clusters, std::max<int64_t>(sms * ctasPerSm / cluster, 1));
+    clusters =
+        std::min(clusters, std::max<int64_t>(sms * ctasPerSm / cluster, 1));
   }
   ctas = static_cast<unsigned>(clusters * cluster);
   return FA4_SUCCESS;

@@ -34,7 +34,8 @@ int fa4rt_is_aligned(const DLTensor *tensor, int64_t *isAligned) {
   bool suits = !isEmpty(*tensor) && getAddress(*tensor) % kTmaAlignment == 0;
   for (int axis = 0; axis + 1 < tensor->ndim; ++axis) {
     int64_t stride = getKernelStride(*tensor, axis);
-    suits &= stride >= 0 && stride < kStrideLimit && stride % kTmaAlignment == 0;
+    suits &=
+        stride >= 0 && stride < kStrideLimit && stride % kTmaAlignment == 0;
   }
   *isAligned = suits;
   return FA4_SUCCESS;

@@ -46,9 +46,10 @@ static EntryAttr pick(Operation *op, const ScheduleTable &table,
   return entry;
 }
 
-FailureOr<Schedule>
-ScheduleSelector::select(Operation *op, const Kernel &kernel,
-                         const AttentionProblem &problem, bool isTuned) const {
+FailureOr<Schedule> ScheduleSelector::select(Operation *op,
+                                             const Kernel &kernel,
+                                             const AttentionProblem &problem,
+                                             bool isTuned) const {
   ScheduleTable table(op->getContext(), kernel.name, *chip);
   if (kernel.attribute.empty())
     return table.complete(table.match(problem), problem);

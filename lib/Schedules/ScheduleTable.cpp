@@ -22,9 +22,10 @@ static bool matches(tile::EntryAttr entry, const AttentionProblem &problem) {
     return !wanted || wanted.getValue() == actual;
   };
   return !entry.getAlternative() &&
- problem.scoreBytes <= entry.getScoreBytes().value_or(0) &&
- (problem.scoreBytes > 0 || !entry.getScoreBytes()) &&
- agrees(entry.getPlanned(), problem.planned) && problem.dim <= entry.getDim().value_or(problem.dim) &&
+         problem.scoreBytes <= entry.getScoreBytes().value_or(0) &&
+         (problem.scoreBytes > 0 || !entry.getScoreBytes()) &&
+         agrees(entry.getPlanned(), problem.planned) &&
+         problem.dim <= entry.getDim().value_or(problem.dim) &&
          problem.dimV <= entry.getDimV().value_or(problem.dimV) &&
          problem.rows <= entry.getRows().value_or(problem.rows) &&
          problem.keyBytes <= entry.getKeyBytes().value_or(problem.keyBytes) &&

@@ -12,7 +12,8 @@ namespace json = llvm::json;
 /// Users store tables, so keys and names keep their meaning within a version.
 constexpr int64_t kVersion = 1;
 
-constexpr StringLiteral kKernels[] = {"forward", "extend", "decode", "dkv", "dq"};
+constexpr StringLiteral kKernels[] = {"forward", "extend", "decode", "dkv",
+                                      "dq"};
 
 constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"fp8_pv", &AttentionProblem::fp8Pv},
@@ -273,7 +274,8 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
       bool shrinks = grows && llvm::is_contained({"q", "o"}, getName(x));
       rings.push_back(RingAttr::getChecked(
           emitError, b.getContext(), x.getMembers(),
-          get("depths", getName(x), shrinks ? 1 : x.getDepth()), x.getInPlace()));
+          get("depths", getName(x), shrinks ? 1 : x.getDepth()),
+          x.getInPlace()));
     }
   if (llvm::is_contained(llvm::concat<Attribute>(roles, rings), Attribute()))
     return failure();

@@ -10,7 +10,8 @@
 #v = ["v", "v_codes", "v_scales"]
 #qk = ["k_wide", "qk"]
 #pv = ["max", "sum", "p", "rescale", "v_wide", "pv"]
-#epilogue = ["total", "normalize", "store_part", "store_max", "store_total", "o", "store_direct", "query_term", "lse"]
+#epilogue = ["total", "scale_part", "store_part", "store_max", "store_total",
+             "normalize", "o", "store_direct", "query_term", "lse"]
 #prefetching = [#prologue, #qk, #k, #v, #pv, #epilogue]
 
 // These are named after how many warps an SM then holds. FP4 is bound by its

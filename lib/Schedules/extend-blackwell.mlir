@@ -8,7 +8,7 @@
   #fa4_tile.role<name = "softmax", warps = 4, registers = 224,
                  steps = ["max", "p", "sum", "total", "store_max", "store_total", "query_term", "lse"]>,
   #fa4_tile.role<name = "correction", warps = 4, registers = 112,
-                 steps = ["rescale", "normalize", "store_part", "o", "store_direct"]>,
+                 steps = ["rescale", "scale_part", "store_part", "normalize", "o", "store_direct"]>,
   #fa4_tile.role<name = "mma", warps = 1, registers = 48, mma = tcgen05, steps = ["qk", "pv"], lagging = ["pv"]>,
   #fa4_tile.role<name = "load", warps = 1, registers = 48, copy = tma, steps = ["q", "k"]>,
   #fa4_tile.role<name = "load_v", warps = 1, registers = 48, copy = tma, steps = ["v"]>,

@@ -9,8 +9,8 @@
 
 #roles = [
   #fa4_tile.role<name = "compute", warps = 4, registers = 248, mma = wgmma, lagging = ["pv"],
-                 steps = ["qk", "pv", "max", "sum", "rescale", "p", "total", "normalize", "store_part", "store_max",
-                          "store_total", "o", "store_direct", "query_term", "lse"]>,
+                 steps = ["qk", "pv", "max", "sum", "rescale", "p", "total", "scale_part", "store_part", "store_max",
+                          "store_total", "normalize", "o", "store_direct", "query_term", "lse"]>,
   #fa4_tile.role<name = "load", warps = 1, registers = 248, copy = tma, steps = ["q", "k"]>,
   #fa4_tile.role<name = "load_v", warps = 1, registers = 248, copy = tma, steps = ["v"]>,
   #fa4_tile.role<name = "store", warps = 1, registers = 248, copy = tma, steps = ["store"]>]

@@ -9,9 +9,12 @@
 #softmax = ["add_term", "max", "p", "sum"]
 #softmax0 = ["add_term0", "max0", "p0", "sum0"]
 #softmax1 = ["add_term1", "max1", "p1", "sum1"]
-#output = ["normalize", "store_part", "o", "store_direct"]
-#output0 = ["normalize0", "store_part0", "o0", "store_direct0"]
-#output1 = ["normalize1", "store_part1", "o1", "store_direct1"]
+#part = ["scale_part", "store_part"]
+#part0 = ["scale_part0", "store_part0"]
+#part1 = ["scale_part1", "store_part1"]
+#output = ["normalize", "o", "store_direct"]
+#output0 = ["normalize0", "o0", "store_direct0"]
+#output1 = ["normalize1", "o1", "store_direct1"]
 #lse = ["store_max", "store_total", "query_term", "lse"]
 #lse0 = ["store_max0", "store_total0", "query_term0", "lse0"]
 #lse1 = ["store_max1", "store_total1", "query_term1", "lse1"]
@@ -33,7 +36,7 @@
 #first = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192, steps = [#softmax0, "total0", #lse0]>
 #second = #fa4_tile.role<name = "softmax1", warps = 4, registers = 192, steps = [#softmax1, "total1", #lse1]>
 #correct_both = #fa4_tile.role<name = "correction", warps = 4, registers = 80,
-                               steps = ["rescale0", "rescale1", #output0, #output1]>
+                               steps = ["rescale0", "rescale1", #part0, #part1, #output0, #output1]>
 #two_tiles = [#first, #second, #correct_both, #mma, #load, #store, #fetch]
 // With P apart from S, the next QK runs under the softmax.
 #mma_ahead = #fa4_tile.role<name = "mma", warps = 1, registers = 48, mma = tcgen05,
@@ -51,9 +54,9 @@
   #correct_both, #mma_ahead, #load, #store, #fetch]
 // Widening takes the correction warpgroup, whose rare work moves to the softmax roles.
 #first_correcting = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
-                                   steps = [#softmax0, "rescale0", "total0", #output0, #lse0]>
+                                   steps = [#softmax0, "rescale0", "total0", #part0, #output0, #lse0]>
 #second_correcting = #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
-                                    steps = [#softmax1, "rescale1", "total1", #output1, #lse1]>
+                                    steps = [#softmax1, "rescale1", "total1", #part1, #output1, #lse1]>
 #two_tiles_widening = [
   #first_correcting, #second_correcting,
   #fa4_tile.role<name = "widen", warps = 4, registers = 88, copy = direct, steps = #widen, lagging = #widen_lag>,
@@ -70,7 +73,7 @@
 
 // With one tile, S is double-buffered and the next QK runs under the softmax.
 #only = #fa4_tile.role<name = "softmax", warps = 4, registers = 224, steps = [#softmax, "total", #lse]>
-#correct = #fa4_tile.role<name = "correction", warps = 4, registers = 112, steps = ["rescale", #output]>
+#correct = #fa4_tile.role<name = "correction", warps = 4, registers = 112, steps = ["rescale", #part, #output]>
 #one_tile = [
   #only, #correct, #mma,
   #fa4_tile.role<name = "load", warps = 1, registers = 48, copy = tma, steps = #loads, lagging = ["v"]>,
@@ -166,14 +169,16 @@ module attributes {
   // 16 bits, and FP8 in wide heads.
   #fa4_tile.entry<dim = 64, dim_v = 64, masked_polynomial = 16, schedule = <name = "general_64",
       rows = 256, keys = 128, parts = 2, early_columns = 96, polynomial = 24, roles = #two_tiles,
-      rings = [#s0, #s1, #kv6, #scales, #terms]>>,
+      rings = [#s0, #s1, #kv6, #scales, #terms], alternatives = ["small_128"]>>,
   // A key_term needs shared memory that the entry after each of these does not leave.
   #fa4_tile.entry<key_term = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_128_with_terms",
       rows = 256, keys = 128, parts = 2, early_columns = 96, polynomial = 24, roles = #two_tiles,
       rings = [#s0, #s1, #kv3, #terms, #o_over_q0, #o_over_q1]>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_128",
       rows = 256, keys = 128, parts = 2, early_columns = 96, polynomial = 24, roles = #two_tiles,
-      rings = [#s0, #s1, #kv3]>>,
+      rings = [#s0, #s1, #kv3], alternatives = ["small_128"]>>,
+  #fa4_tile.entry<alternative = true, masked_polynomial = 16, schedule = <name = "small_128", speed = 90,
+      rows = 256, keys = 96, parts = 2, polynomial = 24, roles = #two_tiles, rings = [#s0, #s1, #kv3, #terms]>>,
   #fa4_tile.entry<key_term = true, dim = 192, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_192_128_with_terms",
       rows = 256, keys = 96, parts = 2, polynomial = 24, roles = #two_tiles, rings = #two_192>>,
   #fa4_tile.entry<dim = 192, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_192_128",

@@ -5,7 +5,8 @@
 // for the tile before, then does the softmax while PV runs. Warpgroups take
 // turns to issue, so one's softmax also hides under another's products.
 
-#epilogue = ["total", "normalize", "store_part", "store_max", "store_total", "o", "store_direct", "query_term", "lse"]
+#epilogue = ["total", "scale_part", "store_part", "store_max", "store_total",
+             "normalize", "o", "store_direct", "query_term", "lse"]
 #overlapped = ["qk", "pv", "add_term", "max", "sum", "rescale", "p", #epilogue]
 #in_order = ["qk", "add_term", "max", "rescale", "sum", "p", "pv", #epilogue]
 #fp8_order = ["qk", "add_term", "partial_max", "max", "p", "pv", "sum", "rescale", #epilogue]

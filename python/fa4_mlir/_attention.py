@@ -387,11 +387,14 @@ def quantize_plainly(
     return quantize(q, format), k if key.format else quantize(k, format), options
 
 
-def _choose_hint(query: Operand, key: Operand, sequences: Sequences, given: int | None) -> int | None:
-    if sequences.cu_seqlens_q:
-        return _hints.for_packed(sequences.cu_seqlens_q.shape[0] - 1, query.shape[0], given)
+def _choose_hint(
+    query: Operand, key: Operand, sequences: Sequences, given: int | None
+) -> int | None:
+    group = query.shape[-2] // key.shape[-2]
+    if offsets := sequences.cu_seqlens_q:
+        return _hints.for_packed(offsets.shape[0] - 1, query.shape[0], group, given)
     if any(sequences):
-        return _hints.for_bound(query.shape[1])
+        return _hints.for_bound(query.shape[1], group)
     batch, queries, heads, _ = query.shape
     return _hints.for_dense(batch, queries, heads, key.shape[1])
 

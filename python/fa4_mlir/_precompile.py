@@ -8,7 +8,7 @@ from . import _append, _arguments, _native, _simulator, _tile_map
 from ._arguments import flag, integer, optional_integer
 from ._attention import attention
 from ._formats import lookup_format
-from ._hints import MAX_DECODE_QUERIES
+from ._hints import MAX_DECODE_QUERIES, few
 from ._kinds import view_of
 from ._placeholder import Placeholder
 from ._quantize import quantize
@@ -105,7 +105,7 @@ def precompile(
     k = _operand(array(*rows, dim), "k", k_format, k_scale_layout, offset)
     v = _operand(array(*rows, dim_v), "v", v_format, v_scale_layout)
     with _loading_only():
-        for count, tokens in _rehearsals(counts, is_dense=not indices, is_packed=packed_q):
+        for count, tokens in _rehearsals(counts, heads // kv_heads, is_packed=packed_q):
             q = _operand(array(*(batch, tokens, heads, dim)[packed_q:]), "q", q_format)
             scores = batch, heads, max(tokens, 2) if packed_q else tokens, _KEYS
             options |= {
@@ -126,18 +126,17 @@ def precompile(
 
 
 def _rehearsals(
-    counts: list[int | None], *, is_dense: bool, is_packed: bool
+    counts: list[int | None], group: int, *, is_packed: bool
 ) -> Iterator[tuple[int | None, int]]:
-    """Each count, with the queries of calls that have all of its kernels between them."""
+    """The `max_seqlen_q` and the queries of calls that have all the kernels of these counts."""
     for count in counts:
         if count is not None and count <= MAX_DECODE_QUERIES:
             yield count, max(count, 1)
             continue
-        yield count, MAX_DECODE_QUERIES + 1
-        if is_dense:
-            yield count, _KEYS
-        if is_packed and count is None:
-            yield count, 1
+        for bound in *few(group), MAX_DECODE_QUERIES + 1, _KEYS:
+            yield bound, bound
+        if count is None and is_packed:
+            yield None, 1
 
 
 def _stretch(shape: tuple[int, ...], full: tuple[int, ...]) -> tuple[int, ...]:

@@ -160,7 +160,9 @@ def _write_inputs(function: Function, variant: Variant) -> tuple[list[str], dict
 
 
 def _attributes(variant: Variant) -> list[str]:
-    attributes = [flag for flag in ("causal", "wide_p", "batch_invariant") if getattr(variant, flag)]
+    attributes = [
+        flag for flag in ("causal", "wide_p", "batch_invariant") if getattr(variant, flag)
+    ]
     if variant.scale is not None:
         attributes.append(f"scale = {variant.scale:.17e} : f32")
     if variant.qk_format:

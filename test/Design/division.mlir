@@ -45,11 +45,8 @@
 // RUN:   | not fa4-opt --chip=sm_100a --emit=ptx 2>&1 | FileCheck %s --check-prefix=LACKS
 // LACKS: error: 'fa4_tile.dot' op "qk" cannot run in role "compute" of 4 warps on wgmma; sm_100a has tcgen05 for an issuer, mma_sync for
 
-// RUN: sed 's/FIELDS/pack_heads = true/' %s | not fa4-opt --chip=sm_90a --emit=ptx 2>&1 | FileCheck %s --check-prefix=TMA
-// TMA: error: 'fa4_tile.gather' op "q" has an address for each row, as packed heads do, so role "load" cannot copy it by tma
-
 #update = ["max", "sum", "p", "rescale"]
-#epilogue = ["total", "normalize", "o", "store_direct", "lse", "store_total"]
+#epilogue = ["total", "scale_part", "store_part", "store_max", "store_total", "normalize", "o", "store_direct", "lse"]
 
 #per_warp = #fa4_tile.role<name = "all", warps = 1, registers = 248, mma = mma_sync, copy = direct,
                            steps = ["q", "k", "qk", "v", #update, "pv", #epilogue, "store"]>

@@ -21,17 +21,15 @@
 // RUN: %{refuse} --check-prefix=PERSISTENT
 // PERSISTENT: <stdin>:{{[0-9:]+}} error: 'fa4_tile.kernel' op cannot be persistent, as each warp has its own item
 
-#steps = ["q", "qk", "k", "v_codes", "v_scales", "max", "sum", "p", "rescale", "v_wide", "pv",
-          "total", "normalize", "store_direct", "lse", "store_total"]
+#epilogue = ["total", "scale_part", "store_part", "store_max", "store_total", "normalize", "o", "store_direct", "lse"]
+#steps = ["q", "qk", "k", "v_codes", "v_scales", "max", "sum", "p", "rescale", "v_wide", "pv", #epilogue]
 #lagging = ["qk", "max", "sum", "p", "rescale", "v_wide", "pv"]
 #together = #fa4_tile.role<name = "decode", warps = 1, registers = 248, computes = true, steps = #steps, lagging = #lagging>
 #qk_before_k = #fa4_tile.role<name = "decode", warps = 1, registers = 248, computes = true, steps = #steps>
 #apart = #fa4_tile.role<name = "decode", warps = 1, registers = 248, computes = true, lagging = #lagging,
-                        steps = ["q", "qk", "k", "max", "sum", "p", "rescale", "v_wide", "pv", "v_codes", "v_scales",
-                                 "total", "normalize", "store_direct", "lse", "store_total"]>
+                        steps = ["q", "qk", "k", "max", "sum", "p", "rescale", "v_wide", "pv", "v_codes", "v_scales", #epilogue]>
 #in_order = #fa4_tile.role<name = "decode", warps = 1, registers = 248, computes = true,
-                           steps = ["q", "k", "qk", "max", "sum", "p", "rescale", "v_codes", "v_scales", "v_wide", "pv",
-                                    "total", "normalize", "store_direct", "lse", "store_total"]>
+                           steps = ["q", "k", "qk", "max", "sum", "p", "rescale", "v_codes", "v_scales", "v_wide", "pv", #epilogue]>
 
 #schedule = #fa4_tile.schedule<rescale_slack = 0, FIELDS>
 

@@ -22,7 +22,9 @@ CASES = {
 def map_rows(x, change):
     if not isinstance(x, reference.Quantized):
         return change(x)
-    return x._replace(codes=change(x.codes), scales=change(x.scales))
+    return x._replace(
+        codes=change(x.codes), scales=x.scales if x.scales is None else change(x.scales)
+    )
 
 
 def make_sequences(shape, format):
@@ -68,7 +70,9 @@ def test_random_chunks_batches_and_pages(device, case):
     while (waiting := np.flatnonzero(done < LENGTHS)).size:
         batch = rng.permutation(waiting)[: rng.integers(1, 4)]
         sizes = rng.choice([1, 3, 16, 50, 131, 300], len(batch))
-        spans = [(b, done[b], min(done[b] + n, LENGTHS[b])) for b, n in zip(batch, sizes, strict=True)]
+        spans = [
+            (b, done[b], min(done[b] + n, LENGTHS[b])) for b, n in zip(batch, sizes, strict=True)
+        ]
         step_out, step_lse = serve(device, qkv, spans, rng, int(rng.choice([1, 16])), options)
         np.testing.assert_array_equal(step_out, np.concatenate([out[b, i:j] for b, i, j in spans]))
         np.testing.assert_array_equal(step_lse, np.hstack([lse[b, :, i:j] for b, i, j in spans]))
@@ -83,6 +87,21 @@ def test_the_last_tokens_as_a_dense_chunk(device, last, num_splits):
     options = {"causal": last > 1, "num_splits": num_splits, "batch_invariant": True}
     chunk, _ = device.attention(q[:, -last:], k, v, **options)
     np.testing.assert_array_equal(chunk, whole[:, -last:])
+
+
+@pytest.mark.parametrize("format", [None, "fp8"])
+@pytest.mark.parametrize("keys", [16400, 70000])
+def test_rows_on_both_sides_of_a_split(device, format, keys):
+    """The rows before key 16384 have one part when they are served alone."""
+    q = gaussian((1, 80, 2, 32), seed=0)
+    k, v = (serving.dense(1, keys).fill(1, 32, format, seed=seed) for seed in (1, 2))
+    options = {"causal": True, "batch_invariant": True, "sinks": np.float32([9, -1])}
+    out, lse = device.check(q, k, v, **options)
+    for first, end in (0, 50), (49, 50), (79, 80):
+        earlier = (map_rows(x, lambda y, n=keys - 80 + end: y[:, :n]) for x in (k, v))
+        own_out, own_lse = device.attention(q[:, first:end], *earlier, **options)
+        np.testing.assert_array_equal(own_out, out[:, first:end])
+        np.testing.assert_array_equal(own_lse, lse[..., first:end])
 
 
 def test_a_mask_that_is_not_solved(device):

@@ -17,6 +17,41 @@ def test_odd_dims(device, dim):
     device.check(*random_qkv(2, 197, 197, dim=dim))
 
 
+# The batch, queries, keys and dim, then the most scores to compute for each of two heads.
+SHORT = {
+    "vit": ((218, 197, 197, 64), {"sm_90a": 256 * 256, "sm_100a": 256 * 256}),
+    "cross_64": ((107, 1024, 77, 64), {"sm_90a": 1024 * 80, "sm_100a": 1024 * 96}),
+    "cross_128": ((107, 1024, 77, 128), {"sm_90a": 1024 * 80, "sm_100a": 1024 * 96}),
+    "siglip": ((44, 576, 560, 72), {"sm_90a": 576 * 560, "sm_100a": 768 * 640}),
+    "few_heads": ((1, 100, 9000, 64), {"sm_90a": 128 * 9088, "sm_100a": 256 * 9088}),
+}
+
+
+@pytest.mark.parametrize("case", SHORT)
+def test_short_sides(device, case):
+    (batch, queries, keys, dim), _ = SHORT[case]
+    device.check(*random_qkv(batch, queries, keys, dim=dim))
+
+
+@pytest.mark.parametrize("chip", ["sm_100a", "sm_90a"])
+@pytest.mark.parametrize("case", SHORT)
+def test_short_sides_take_a_tile_that_fits(chip, case):
+    (batch, queries, keys, dim), scores = SHORT[case]
+    with fa4.simulator(chip) as simulator:
+        fa4.attention(*random_qkv(batch, queries, keys, dim=dim))
+        done = simulator.counters()["mma_flops"]
+    assert done <= batch * 2 * scores[chip] * 4 * (dim + -dim % 16)
+
+
+def test_any_precompiled_kernel_serves_a_short_side():
+    qkv = random_qkv(1, 100, 2100, dim=48)
+    with fa4.simulator("sm_90a") as simulator:
+        device = Simulated(simulator)
+        device.check(*random_qkv(1, 100, 100, dim=48))
+        with fa4.settings(allow_compile=False):
+            device.check(*qkv)
+
+
 @pytest.mark.parametrize(
     "dtype,shape,dim",
     [

@@ -39,7 +39,8 @@ static Value getTileMap(HostBuilder &b, AttentionOp op,
                         const SequenceOperands &sequences) {
   if (op.getTileMap())
     sequences.requireTileMap(b, op.getTileMap());
-  if (countBounds(op.getMaskMod()))
+  // The order of a map's tiles depends on the neighbouring rows.
+  if (countBounds(op.getMaskMod()) || op.getBatchInvariant())
     return nullptr;
   if (op.getTileMap())
     return op.getTileMap();

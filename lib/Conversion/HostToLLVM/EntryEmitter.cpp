@@ -225,8 +225,8 @@ void Emitter::requireEqual(Value actual, Value expected, StringRef actualName,
 
 void Emitter::inferShapes(Operation *op) {
   TypeSwitch<Operation *>(op)
-      .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp, host::SmCountOp, host::IsAlignedOp>(
-          [&](auto op) { inferShapes(op); })
+      .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp, host::SmCountOp,
+            host::IsAlignedOp>([&](auto op) { inferShapes(op); })
       .Case([&](host::LaunchOp op) {
         for (auto [result, output] :
              llvm::zip(op.getResults(), op.getOutputs()))

@@ -177,7 +177,8 @@ RuntimeBuilder::getLaunch(host::LaunchOp op, ArrayRef<std::string> names) {
   return createStruct(
       "launch",
       {*image, getString(op.getKernel().getLeafReference()), abi.getThreads(),
-       abi.getSharedBytes(), int64_t(op.getPersistent() ? op.getCtasPerSm() : 0),
+       abi.getSharedBytes(),
+       int64_t(op.getPersistent() ? op.getCtasPerSm() : 0),
        int64_t(op.getInputs().size()), int64_t(op.getOutputs().size()),
        createStruct("names", nameFields), int64_t(abi.getParams().size()),
        createParams(abi.getParams()), int64_t(op.getDependent())});

@@ -63,12 +63,11 @@ static SmallVector<Value> lookUp(const IRMapping &operands, ValueRange values) {
 template <typename CopyOp, typename AccessOp, typename... More>
 static void buildCopy(ScalarBuilder &b, Value slot, AccessOp access,
                       const IRMapping &operands, More... more) {
-  CopyOp::create(b, slot, access.getView(),
-                 lookUp(operands, access.getIndices()),
-                 lookUp(operands, access.getPieces()),
-                 operands.lookupOrNull(Value(access.getValid())),
-                 access.getAxis(), access.getEvictAttr(), more...,
- access.getPackedAttr());
+  CopyOp::create(
+      b, slot, access.getView(), lookUp(operands, access.getIndices()),
+      lookUp(operands, access.getPieces()),
+      operands.lookupOrNull(Value(access.getValid())), access.getAxis(),
+      access.getEvictAttr(), more..., access.getPackedAttr());
 }
 
 void RoleOps::copyIn(Operation *op, const IRMapping &operands) {
@@ -78,7 +77,8 @@ void RoleOps::copyIn(Operation *op, const IRMapping &operands) {
                          lookUp(operands, gather.getIndices()));
     else
       buildCopy<CopyInOp>(b, slot, cast<LoadOp>(op), operands,
-                          Value(cast<LoadOp>(op).getTable()), /*multicast=*/Value());
+                          Value(cast<LoadOp>(op).getTable()),
+                          /*multicast=*/Value());
   });
 }
 

@@ -17,14 +17,16 @@
 // CHECK:      %[[OUT:.+]]:2 = fa4_host.launch @fa4_kernels::@fa4_attention_causal items(%[[ITEMS]]) ins(%arg0, %arg1, %arg2 :
 // CHECK:      return %[[OUT]]#0, %[[OUT]]#1
 
-// The tile sizes have been applied, and 72 channels are padded to 80.
+// The tile sizes have been applied, and 72 channels are loaded as 128, of which 80 are multiplied.
 // CHECK:      gpu.module @fa4_kernels [#nvvm.target<{{.*}}chip = "sm_90a"
 // CHECK:      fa4_tile.kernel @fa4_attention_causal
 // CHECK-NOT:  rows =
 // CHECK-SAME: polynomial = 8
-// CHECK:      %[[Q:.+]] = fa4_tile.load "q" %arg0{{.*}} -> tensor<64x80xbf16>
+// CHECK:      fa4_tile.load "q" %arg0{{.*}} -> tensor<64x128xbf16>
+// CHECK:      %[[Q:.+]] = fa4_tile.slice {{.*}} -> tensor<64x80xbf16>
 // CHECK:      %[[END:.+]]:3 = scf.for {{.*}} iter_args(%[[MAX:.+]] = %{{.+}}, %[[SUMS:.+]] = %{{.+}}, %[[O:.+]] = %{{.+}}) ->
-// CHECK:        %[[K:.+]] = fa4_tile.load "k" %arg1{{.*}} -> tensor<32x80xbf16>
+// CHECK:        fa4_tile.load "k" %arg1{{.*}} -> tensor<32x128xbf16>
+// CHECK:        %[[K:.+]] = fa4_tile.slice {{.*}} -> tensor<32x80xbf16>
 // CHECK:        %[[S:.+]] = fa4_tile.dot "qk" %[[Q]], %[[K]] transposed :
 // CHECK:        %[[QUERIES:.+]] = fa4_tile.iota
 // CHECK:        %[[LENGTHS:.+]] = fa4_tile.map (%[[QUERIES]],

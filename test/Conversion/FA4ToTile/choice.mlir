@@ -3,17 +3,16 @@
 // RUN: fa4-opt %s --split-input-file --fa4-tile=chip=sm_90a --mlir-print-local-scope \
 // RUN:   | FileCheck %s --implicit-check-not=fa4_host.launch --implicit-check-not=l2_bytes
 
-!q = tensor<?x16x4x64xf16>
+!q = tensor<?x8x4x64xf16>
 !kv = tensor<?x?x2x64xf16>
 
 // CHECK-LABEL: func.func @few
 // CHECK:       fa4_host.sm_count
-// CHECK:       %[[PARTS:.+]]:3 = fa4_host.launch @fa4_kernels::@fa4_decode_few
+// CHECK:       %[[PARTS:.+]]:4 = fa4_host.launch @fa4_kernels::@fa4_decode_few
 // CHECK:       %[[O:.+]] = fa4_host.launch @fa4_kernels::@fa4_merge_few {{.*}} ins(%[[PARTS]]#0, %[[PARTS]]#1, %[[PARTS]]#2 :
 // CHECK:       return %[[O]]
 // CHECK:       fa4_tile.kernel @fa4_decode_few
 // CHECK:         fa4_tile.warp_item
-// CHECK-NOT:     fa4_tile.balance
 func.func @few(%q: !q, %kv: !kv) -> !q {
   %o = fa4.attention %q, %kv, %kv {causal} : (!q, !kv, !kv) -> !q
   return %o : !q
@@ -21,11 +20,13 @@ func.func @few(%q: !q, %kv: !kv) -> !q {
 
 // -----
 
-!q = tensor<?x17x4x64xf16>
+!q = tensor<?x9x4x64xf16>
 !kv = tensor<?x?x2x64xf16>
 
 // CHECK-LABEL: func.func @one_too_many
-// CHECK:       %[[O:.+]] = fa4_host.launch @fa4_kernels::@fa4_attention_one_too_many
+// CHECK:       fa4_host.launch @fa4_kernels::@fa4_plan_one_too_many
+// CHECK:       fa4_host.launch @fa4_kernels::@fa4_extend_one_too_many
+// CHECK:       %[[O:.+]] = fa4_host.launch @fa4_kernels::@fa4_merge_one_too_many
 // CHECK:       return %[[O]]
 func.func @one_too_many(%q: !q, %kv: !kv) -> !q {
   %o = fa4.attention %q, %kv, %kv : (!q, !kv, !kv) -> !q
@@ -38,25 +39,23 @@ func.func @one_too_many(%q: !q, %kv: !kv) -> !q {
 !kv = tensor<?x?x2x64xf16>
 !ints = tensor<?xi32>
 
-// The merge fills in the rows that the prefill kernel left out.
+// Both kernels follow one plan, and the merge finishes the rows that they split.
 // CHECK-LABEL: func.func @mixed
-// CHECK:       %[[PARTS:.+]]:3 = fa4_host.launch @fa4_kernels::@fa4_decode_mixed
-// CHECK:       %[[BEGUN:.+]] = fa4_host.launch @fa4_kernels::@fa4_attention_mixed
-// CHECK:       %[[O:.+]] = fa4_host.launch @fa4_kernels::@fa4_merge_mixed {{.*}} ins(%[[PARTS]]#0, %[[PARTS]]#1, {{.*}} outs(%[[BEGUN]] :
+// CHECK:       %[[PLAN:.+]]:4 = fa4_host.launch @fa4_kernels::@fa4_plan_mixed
+// CHECK:       %[[LONG:.+]]:4 = fa4_host.launch @fa4_kernels::@fa4_attention_mixed {{.*}} %[[PLAN]]#0,
+// CHECK:       %[[ALL:.+]]:4 = fa4_host.launch @fa4_kernels::@fa4_extend_mixed {{.*}} %[[PLAN]]#0, {{.*}} outs(%[[LONG]]#0,
+// CHECK:       %[[O:.+]] = fa4_host.launch @fa4_kernels::@fa4_merge_mixed {{.*}} ins(%[[ALL]]#1, {{.*}} outs(%[[ALL]]#0 :
 // CHECK:       return %[[O]]
 func.func @mixed(%q: !q, %kv: !kv, %cu: !ints) -> !q {
   %o = fa4.attention %q, %kv, %kv cu_seqlens_q(%cu) : (!q, !kv, !kv, !ints) -> !q
   return %o : !q
 }
 
-// A bound on the queries spares the prefill kernel, and lengths decide who gets the splits.
+// A hint of few queries spares the prefill kernel.
 // CHECK-LABEL: func.func @bounded
+// CHECK:       fa4_host.launch @fa4_kernels::@fa4_plan_bounded
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_decode_bounded
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_merge_bounded
-// CHECK:       fa4_tile.kernel @fa4_decode_bounded
-// CHECK:         fa4_tile.balance {{.*}} find %
-// CHECK:       fa4_tile.kernel @fa4_merge_bounded
-// CHECK:         fa4_tile.balance {{.*}} find by_owner
 func.func @bounded(%q: !q, %kv: !kv, %cu: !ints, %lengths: !ints) -> !q {
   %o = fa4.attention %q, %kv, %kv kv_lengths(%lengths) cu_seqlens_q(%cu) {max_seqlen_q = 4} : (!q, !kv, !kv, !ints, !ints) -> !q
   return %o : !q
@@ -68,7 +67,7 @@ func.func @bounded(%q: !q, %kv: !kv, %cu: !ints, %lengths: !ints) -> !q {
 !x = tensor<?x?x4x64xf16>
 
 // CHECK-LABEL: func.func @split_decode
-// CHECK:       %[[PARTS:.+]] = tensor.empty(%c5{{(_[0-9]+)?}}, {{.*}} : tensor<?x?x4x?x64xf32>
+// CHECK:       %[[PARTS:.+]] = tensor.empty({{.*}} : tensor<?x4x64xf32>
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_decode_split_decode {{.*}} outs(%[[PARTS]],
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_merge_split_decode
 func.func @split_decode(%q: !one, %x: !x) -> !one {
@@ -77,7 +76,7 @@ func.func @split_decode(%q: !one, %x: !x) -> !one {
 }
 
 // CHECK-LABEL: func.func @split_prefill
-// CHECK:       %[[PARTS:.+]] = tensor.empty(%c3{{(_[0-9]+)?}}, {{.*}} : tensor<?x?x4x?x64xf32>
+// CHECK:       %[[PARTS:.+]] = tensor.empty({{.*}} : tensor<?x4x64xf32>
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_attention_split_prefill {{.*}} outs(%[[PARTS]],
 // CHECK:       fa4_host.launch @fa4_kernels::@fa4_merge_split_prefill
 func.func @split_prefill(%x: !x) -> !x {
@@ -109,7 +108,7 @@ func.func @l2(%x: !x) -> !x {
 
 // Each schedule amends only its own kernel.
 // CHECK-LABEL: func.func @amended
-// CHECK-COUNT-3: fa4_host.launch
+// CHECK-COUNT-4: fa4_host.launch
 // CHECK:       fa4_tile.kernel @fa4_attention_amended
 // CHECK:         fa4_tile.dot "qk" {{.*}} -> tensor<64x96xf32>
 // CHECK:       fa4_tile.kernel @fa4_decode_amended

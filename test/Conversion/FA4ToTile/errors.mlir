@@ -85,26 +85,3 @@ func.func @f(%x: !x) -> !x {
   %o = fa4.attention %x, %x, %x {qk_format = "fp8"} : (!x, !x, !x) -> !x
   return %o : !x
 }
-
-// -----
-
-!x = tensor<1x99x2x64xf16>
-!terms = tensor<1x2x99xf32>
-#per_warp = #fa4_tile.schedule<roles = [#fa4_tile.role<name = "all", warps = 1, registers = 248, mma = mma_sync, steps = ["qk"]>]>
-func.func @f(%x: !x, %terms: !terms) -> !x {
-  // expected-error @below {{cannot give each warp a work item, since a key_term passes through shared memory}}
-  %o = fa4.attention %x, %x, %x key_term(%terms) {fa4_tile.schedule = #per_warp} : (!x, !x, !x, !terms) -> !x
-  return %o : !x
-}
-
-// -----
-
-!x = tensor<?x2x64xf16>
-!offsets = tensor<?xi32>
-#per_warp = #fa4_tile.schedule<roles = [#fa4_tile.role<name = "all", warps = 1, registers = 248, mma = mma_sync, steps = ["qk"]>]>
-func.func @f(%x: !x, %cu: !offsets) -> !x {
-  // expected-error @below {{cannot give each warp a work item, since varlen sequences may have more than 16 queries}}
-  %o = fa4.attention %x, %x, %x cu_seqlens_q(%cu) cu_seqlens_k(%cu) {fa4_tile.schedule = #per_warp}
-      : (!x, !x, !x, !offsets, !offsets) -> !x
-  return %o : !x
-}

@@ -70,11 +70,11 @@ func.func @widened(%x: !x, %side: tensor<i32>) -> !x {
 // for each kernel that runs.
 // CHECK-LABEL: func.func @from_data
 // CHECK:      %[[MAP:.+]] = fa4_host.launch @fa4_kernels::@fa4_classify_from_data
-// CHECK:      %[[FEW:.+]] = fa4_host.launch @fa4_kernels::@fa4_list_from_data{{.*}}, %[[MAP]] :
-// CHECK:      fa4_host.launch @fa4_kernels::@fa4_decode_from_data{{.*}}, %[[FEW]] :
 // CHECK-NOT:  @fa4_classify
 // CHECK:      %[[MANY:.+]] = fa4_host.launch @fa4_kernels::@fa4_list_from_data{{.*}}, %[[MAP]] :
-// CHECK:      fa4_host.launch @fa4_kernels::@fa4_attention_from_data{{.*}}, %[[MANY]] :
+// CHECK:      %[[FEW:.+]] = fa4_host.launch @fa4_kernels::@fa4_list_from_data{{.*}}, %[[MAP]] :
+// CHECK:      fa4_host.launch @fa4_kernels::@fa4_attention_from_data{{.*}}, %[[MANY]]{{[, ]}}
+// CHECK:      fa4_host.launch @fa4_kernels::@fa4_extend_from_data{{.*}}, %[[FEW]]{{[, ]}}
 !x = tensor<?x4x64xbf16>
 func.func @from_data(%x: !x, %cu: tensor<?xi32>, %mask: tensor<?x?xi1>) -> !x {
   %o = fa4.attention %x, %x, %x cu_seqlens_q(%cu) cu_seqlens_k(%cu) mask(%mask)

@@ -3,8 +3,8 @@
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 
 // With one part, the finish joins the kernel.
 // CHECK-LABEL: func.func @whole
@@ -24,13 +24,13 @@ func.func @whole(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x2x?x64xf32>
-!rows = tensor<1x?x2x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 
 // CHECK-LABEL: func.func @packed
 // CHECK: fa4_host.launch @fa4_kernels::@fa4_attention_packed
-// CHECK: fa4_tile.gather "q"
-// CHECK: fa4_tile.scatter "store_direct" {{.*}} : tensor<64x64xf16>
+// CHECK: fa4_tile.load "q" {{.*}} packed [16, 4]
+// CHECK: fa4_tile.store "store" {{.*}} packed [16, 4]
 func.func @packed(%q: !q, %kv: !kv, %n: index) -> !q {
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
       {element = f16, scale = 1.0 : f32, packed_heads = 4, factors = [f16, f16, f16, f16], schedule = #fa4_tile.schedule<rows = 64, keys = 32>}
@@ -43,8 +43,8 @@ func.func @packed(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<?x?x8x?x64xf32>
-!rows = tensor<?x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 
 // Parts are not normalized, and only the merge sees the sinks.
 // CHECK-LABEL: func.func @split
@@ -68,8 +68,8 @@ func.func @split(%q: !q, %kv: !kv, %n: index, %sinks: tensor<8xf32>) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
   // expected-error @below {{has no schedule; run fa4-select-schedule first}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
@@ -83,8 +83,8 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
   // expected-error @below {{is not divided as its schedule says}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)

@@ -9,7 +9,7 @@
 // CHECK:      fa4_host.require_equal
 // CHECK:      %[[O:.+]], %[[MAX:.+]], %[[SUM:.+]] = fa4_work.partial_attention query(%arg0) key(%arg1) value(%arg1)
 // CHECK-SAME:   {element = f16, num_splits = 2 : i64, scale = 1.250000e-01 : f32}
-// CHECK-SAME:   -> (tensor<1x?x8x?x64xf32>, tensor<1x?x8x?xf32>, tensor<1x?x8x?xf32>) mask_mod
+// CHECK-SAME:   -> (tensor<?x8x64xf32>, tensor<8x?xf32>, tensor<8x?xf32>) mask_mod
 // CHECK:      fa4_work.finish %[[O]], %[[MAX]], %[[SUM]] sizes({{.*}}) sinks(%arg2) : ({{.*}}) -> tensor<?x?x8x64xf16>
 func.func @causal(%q: !q, %kv: !kv, %sinks: tensor<8xf32>) -> !q {
   %o, %lse = fa4.attention %q, %kv, %kv sinks(%sinks) {causal, num_splits = 2}

@@ -90,26 +90,17 @@ func.func @packed_key_term(%x: tensor<2x16x2x64xbf16>, %k: tensor<?x2x64xbf16>, 
 
 // -----
 
-func.func @small_page(%x: tensor<2x16x2x64xbf16>, %k: tensor<?x8x2x64xbf16>, %n: tensor<2xi32>, %t: tensor<2x?xi32>) {
-  // expected-error @+1 {{expected page_size of key to be a static power of two from 16, but got 8}}
+func.func @empty_page(%x: tensor<2x16x2x64xbf16>, %k: tensor<?x0x2x64xbf16>, %n: tensor<2xi32>, %t: tensor<2x?xi32>) {
+  // expected-error @+1 {{expected page_size of key to be static and at least 1, but got 0}}
   %a = fa4.attention %x, %k, %k kv_lengths(%n) page_table(%t)
-      : (tensor<2x16x2x64xbf16>, tensor<?x8x2x64xbf16>, tensor<?x8x2x64xbf16>, tensor<2xi32>, tensor<2x?xi32>) -> tensor<2x16x2x64xbf16>
-  return
-}
-
-// -----
-
-func.func @uneven_page(%x: tensor<2x16x2x64xbf16>, %k: tensor<?x48x2x64xbf16>, %n: tensor<2xi32>, %t: tensor<2x?xi32>) {
-  // expected-error @+1 {{expected page_size of key to be a static power of two from 16, but got 48}}
-  %a = fa4.attention %x, %k, %k kv_lengths(%n) page_table(%t)
-      : (tensor<2x16x2x64xbf16>, tensor<?x48x2x64xbf16>, tensor<?x48x2x64xbf16>, tensor<2xi32>, tensor<2x?xi32>) -> tensor<2x16x2x64xbf16>
+      : (tensor<2x16x2x64xbf16>, tensor<?x0x2x64xbf16>, tensor<?x0x2x64xbf16>, tensor<2xi32>, tensor<2x?xi32>) -> tensor<2x16x2x64xbf16>
   return
 }
 
 // -----
 
 func.func @dynamic_page(%x: tensor<2x16x2x64xbf16>, %k: tensor<?x?x2x64xbf16>, %n: tensor<2xi32>, %t: tensor<2x?xi32>) {
-  // expected-error @+1 {{expected page_size of key to be a static power of two from 16, but got ?}}
+  // expected-error @+1 {{expected page_size of key to be static and at least 1, but got ?}}
   %a = fa4.attention %x, %k, %k kv_lengths(%n) page_table(%t)
       : (tensor<2x16x2x64xbf16>, tensor<?x?x2x64xbf16>, tensor<?x?x2x64xbf16>, tensor<2xi32>, tensor<2x?xi32>) -> tensor<2x16x2x64xbf16>
   return

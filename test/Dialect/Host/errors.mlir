@@ -57,8 +57,8 @@ func.func @f(%x: tensor<8x8xf32>, %n: index) {
 
 // -----
 
-// expected-error @below {{expected a ragged box to have extent 1 on axis 1, got 2}}
-#attr = #fa4_host.param<ragged_map of 0 axis 0 box [16, 2, 8] swizzle 0>
+// expected-error @below {{expected a ragged box to have extent 1 on axis 0, got 2}}
+#attr = #fa4_host.param<ragged_map of 0 axis 1 box [2, 16, 8] swizzle 0>
 
 // -----
 

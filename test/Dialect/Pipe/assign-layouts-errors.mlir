@@ -66,6 +66,7 @@ fa4_tile.kernel @read_into_wgmma() {
     %p = fa4_pipe.register_mma %s, %s : !slot, !slot -> tensor<64x64xf32>
     // expected-error @below {{whose accumulator layout exchanges only 16- and 32-bit tiles with shared memory}}
     %t = fa4_pipe.read %bytes : !fa4_pipe.slot<tensor<64x64xf8E4M3FN>, shared> -> tensor<64x64xf8E4M3FN>
+    %u = fa4_tile.slice %t column 0 : tensor<64x64xf8E4M3FN> -> tensor<64x32xf8E4M3FN>
   }
 }
 

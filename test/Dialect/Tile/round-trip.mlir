@@ -96,14 +96,14 @@ fa4_tile.kernel @serving(%x: !pages, %l: !ints) attributes {
   // CHECK-NEXT: %[[B:.+]] = fa4_tile.l2_bytes
   // CHECK-NEXT: %[[N:.+]] = fa4_tile.load_scalar %[[L]][%[[I]]] or %[[B]] : !fa4_tile.view<?xi32>
   // CHECK-NEXT: fa4_tile.count_below %[[L]], %[[I]] step 128 : !fa4_tile.view<?xi32>
-  // CHECK-NEXT: fa4_tile.balance %[[N]] among %[[L]] least 64 find %[[I]] : !fa4_tile.view<?xi32>
-  // CHECK-NEXT: fa4_tile.balance %[[N]] among %[[L]] least 1 find by_owner %[[I]] :
+  // CHECK-NEXT: fa4_tile.limit_items %[[N]] on %[[B]]
+  // CHECK-NEXT: fa4_tile.await_launch
   %i = fa4_tile.warp_item
   %b = fa4_tile.l2_bytes
   %n = fa4_tile.load_scalar %l[%i] or %b : !ints
   %below = fa4_tile.count_below %l, %i step 128 : !ints
-  %slot:3 = fa4_tile.balance %n among %l least 64 find %i : !ints
-  %owner:3 = fa4_tile.balance %n among %l least 1 find by_owner %i : !ints
+  fa4_tile.limit_items %n on %b
+  fa4_tile.await_launch
 
   // CHECK-NEXT: %[[A:.+]] = fa4_tile.load "a" %[[X]][%[[I]], %[[I]], %[[I]], %[[I]]] then [%[[B]], %[[I]]] axis 1 valid %[[N]] evict last aligned interleaved :
   // CHECK-NEXT: fa4_tile.store "b" %[[A]], %[[X]][{{.*}}] then [%[[I]], %[[B]]] axis 1 valid %[[N]] evict first aligned :

@@ -88,7 +88,7 @@ fa4_tile.kernel @k(%x: !view) {
 fa4_tile.kernel @k(%x: !view) {
   %i = fa4_tile.work_item
   // expected-error @below {{expected a view of 'i32' with 1 axes, got '!fa4_tile.view<?x?xi32>'}}
-  %n:3 = fa4_tile.balance %i among %x least 1 find %i : !view
+  %n = fa4_tile.count_below %x, %i step 1 : !view
 }
 
 // -----
@@ -96,8 +96,8 @@ fa4_tile.kernel @k(%x: !view) {
 !view = !fa4_tile.view<?xi32>
 fa4_tile.kernel @k(%x: !view) {
   %i = fa4_tile.work_item
-  // expected-error @below {{attribute 'least' failed to satisfy constraint}}
-  %n:3 = fa4_tile.balance %i among %x least 0 find %i : !view
+  // expected-error @below {{must be inside 'fa4_tile.threads'}}
+  %n = fa4_tile.read %x[%i] : !view
 }
 
 // -----

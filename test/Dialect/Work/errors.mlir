@@ -2,8 +2,8 @@
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 !tokens = tensor<?x8x64xf16>
 !ints = tensor<?xi32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
@@ -19,12 +19,12 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x2x64xf32>
+!rows = tensor<8x?xf32>
 !tokens = tensor<?x8x64xf16>
 !ints = tensor<?xi32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
-  // expected-error @below {{expected the result types 'tensor<1x?x2x?x64xf32>'}}
+  // expected-error @below {{expected the result types 'tensor<?x8x64xf32>'}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
       {element = f16, scale = 1.0 : f32, packed_heads = 4}
       : (!q, !kv, !kv) -> (!parts, !rows, !rows)
@@ -36,15 +36,13 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
-!tokens = tensor<?x8x64xf16>
-!ints = tensor<?xi32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
-  // expected-error @below {{expected splits and kv_lengths to be balanced}}
-  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
+  // expected-error @below {{expected splits or balanced, but got both}}
+  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) splits(%n)
       {element = f16, scale = 1.0 : f32, balanced}
-      : (!q, !kv, !kv) -> (!parts, !rows, !rows)
+      : (!q, !kv, !kv, index) -> (!parts, !rows, !rows)
   %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n, %n) : (!parts, !rows, !rows, index, index) -> !q
   return %out : !q
 }
@@ -53,15 +51,13 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
-!tokens = tensor<?x8x64xf16>
-!ints = tensor<?xi32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
-  // expected-error @below {{expected cu_seqlens_q with min_queries or max_queries}}
-  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
-      {element = f16, scale = 1.0 : f32, max_queries = 4}
-      : (!q, !kv, !kv) -> (!parts, !rows, !rows)
+  // expected-error @below {{expected no splits or tile_map with batch_invariant}}
+  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) splits(%n)
+      {element = f16, scale = 1.0 : f32, batch_invariant}
+      : (!q, !kv, !kv, index) -> (!parts, !rows, !rows)
   %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n, %n) : (!parts, !rows, !rows, index, index) -> !q
   return %out : !q
 }
@@ -70,25 +66,25 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
-!tokens = tensor<?x8x64xf16>
-!ints = tensor<?xi32>
-func.func @f(%q: !tokens, %kv: !kv, %n: index, %cu: !ints) -> !tokens {
-  // expected-error @below {{expected max_queries to pack or to split varlen queries}}
-  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) cu_seqlens_q(%cu)
-      {element = f16, scale = 1.0 : f32, packed_heads = 4}
-      : (!tokens, !kv, !kv, !ints) -> (!parts, !rows, !rows)
-  %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n) : (!parts, !rows, !rows, index) -> !tokens
-  return %out : !tokens
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
+func.func @f(%q: !q, %kv: !kv, %other: !kv, %n: index) -> !q {
+  %a:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) {element = f16, scale = 1.0 : f32}
+      : (!q, !kv, !kv) -> (!parts, !rows, !rows)
+  %b:3 = fa4_work.partial_attention query(%q) key(%other) value(%kv) {element = f16, scale = 1.0 : f32}
+      : (!q, !kv, !kv) -> (!parts, !rows, !rows)
+  // expected-error @below {{ops with the same tensors}}
+  %out = fa4_work.finish %a#0, %a#1, %a#2, %b#0, %b#1, %b#2 sizes(%n, %n)
+      : (!parts, !rows, !rows, !parts, !rows, !rows, index, index) -> !q
+  return %out : !q
 }
 
 // -----
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 !tokens = tensor<?x8x64xf16>
 !ints = tensor<?xi32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
@@ -104,8 +100,8 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 !tokens = tensor<?x8x64xf16>
 !ints = tensor<?xi32>
 func.func @f(%q: !tokens, %kv: !kv, %n: index) -> !tokens {
@@ -121,12 +117,12 @@ func.func @f(%q: !tokens, %kv: !kv, %n: index) -> !tokens {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 !tokens = tensor<?x8x64xf16>
 !ints = tensor<?xi32>
 func.func @f(%o: !parts, %r: !rows, %n: index) {
-  // expected-error @below {{expected the results of a 'fa4_work.partial_attention'}}
+  // expected-error @below {{expected the results of 'fa4_work.partial_attention' ops}}
   %out = fa4_work.finish %o, %r, %r sizes(%n, %n) : (!parts, !rows, !rows, index, index) -> !q
   return
 }

@@ -2,8 +2,8 @@
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 !codes = tensor<?x16x2x64xf4E2M1FN>
 !scales = tensor<?x16x2x4xf8E4M3FN>
 

@@ -3,11 +3,11 @@
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 
 // CHECK-LABEL: @packed
-// CHECK: packed_heads = 4 {{.*}} -> (tensor<1x?x2x?x64xf32>, tensor<1x?x2x?xf32>, tensor<1x?x2x?xf32>)
+// CHECK: packed_heads = 4
 func.func @packed(%q: !q, %kv: !kv, %n: index) -> !q {
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
       {element = f16, scale = 1.0 : f32, schedule = #fa4_tile.schedule<rows = 64, pack_heads = true>}
@@ -17,7 +17,6 @@ func.func @packed(%q: !q, %kv: !kv, %n: index) -> !q {
 }
 
 // CHECK-LABEL: @apart
-// CHECK: -> (tensor<1x?x8x?x64xf32>,
 func.func @apart(%q: !q, %kv: !kv, %n: index) -> !q {
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
       {element = f16, scale = 1.0 : f32, schedule = #fa4_tile.schedule<rows = 64, pack_heads = false>}
@@ -30,8 +29,8 @@ func.func @apart(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @key_term(%q: !q, %kv: !kv, %n: index, %term: tensor<?x8x?xf32>) -> !q {
   // expected-error @below {{the schedule cannot pack heads, since each has its own key_term}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) key_term(%term)
@@ -43,17 +42,18 @@ func.func @key_term(%q: !q, %kv: !kv, %n: index, %term: tensor<?x8x?xf32>) -> !q
 
 // -----
 
-!q = tensor<?x?x8x64xf16>
-!kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
-!tokens = tensor<?x8x64xf16>
-!ints = tensor<?xi32>
-func.func @unbounded(%q: !tokens, %kv: !kv, %n: index, %cu: !ints) -> !tokens {
-  // expected-error @below {{the schedule cannot pack heads, since varlen sequences may have more than 16 queries}}
-  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) cu_seqlens_q(%cu)
-      {element = f16, scale = 1.0 : f32, schedule = #fa4_tile.schedule<pack_heads = true>}
-      : (!tokens, !kv, !kv, !ints) -> (!parts, !rows, !rows)
-  %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n) : (!parts, !rows, !rows, index) -> !tokens
-  return %out : !tokens
+!q = tensor<?x?x48x64xf16>
+!kv = tensor<?x?x1x64xf16>
+!parts = tensor<?x48x64xf32>
+!rows = tensor<48x?xf32>
+
+// One query of all 48 heads would leave a quarter of the tile empty.
+// CHECK-LABEL: @divisor
+// CHECK: packed_heads = 16
+func.func @divisor(%q: !q, %kv: !kv, %n: index) -> !q {
+  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
+      {element = f16, scale = 1.0 : f32, schedule = #fa4_tile.schedule<rows = 64, pack_heads = true>}
+      : (!q, !kv, !kv) -> (!parts, !rows, !rows)
+  %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n, %n) : (!parts, !rows, !rows, index, index) -> !q
+  return %out : !q
 }

@@ -3,8 +3,8 @@
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 
 // CHECK-LABEL: @first_match
 // CHECK: factors = [f16, f16, f16, f16], {{.*}} #fa4_tile.schedule<name = "plain_64", rows = 192, keys = 128,
@@ -19,9 +19,19 @@ func.func @first_match(%q: !q, %kv: !kv, %n: index) -> !q {
 // CHECK-LABEL: @decode
 // CHECK: <name = "8_rows_64", rows = 8, keys = 32, pack_heads = true, split_keys = true,
 func.func @decode(%q: !q, %kv: !kv, %n: index) -> !q {
-  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
+  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) kernel decode
       {element = f16, scale = 1.0 : f32, usual_queries = 2}
       : (!q, !kv, !kv) -> (!parts, !rows, !rows)
+  %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n, %n) : (!parts, !rows, !rows, index, index) -> !q
+  return %out : !q
+}
+
+// CHECK-LABEL: @planned
+// CHECK: <name = "planned_64", rows = 128, keys = 128, pack_heads = true, split_keys = true,
+func.func @planned(%q: !q, %kv: !kv, %n: index, %lengths: tensor<?xi32>) -> !q {
+  %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv) kv_lengths(%lengths)
+      {element = f16, scale = 1.0 : f32}
+      : (!q, !kv, !kv, tensor<?xi32>) -> (!parts, !rows, !rows)
   %out = fa4_work.finish %p#0, %p#1, %p#2 sizes(%n, %n) : (!parts, !rows, !rows, index, index) -> !q
   return %out : !q
 }
@@ -74,8 +84,8 @@ func.func @widened(%q: !q, %kv: !kv, %n: index, %x: tensor<?x?x8x64xf8E4M3FN>, %
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
   // expected-error @below {{the schedule names "kk", which is no anchor of any kernel}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
@@ -89,8 +99,8 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
   // expected-error @below {{the schedule names "maximum", which is no anchor of any kernel}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
@@ -104,8 +114,8 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
   // expected-error @below {{the schedule names "Q", which is no anchor of any kernel}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
@@ -119,8 +129,8 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
   // expected-error @below {{the schedule names "qk7", which is no anchor of any kernel}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
@@ -134,10 +144,10 @@ func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
 
 !q = tensor<?x?x8x64xf16>
 !kv = tensor<?x?x2x64xf16>
-!parts = tensor<1x?x8x?x64xf32>
-!rows = tensor<1x?x8x?xf32>
+!parts = tensor<?x8x64xf32>
+!rows = tensor<8x?xf32>
 func.func @f(%q: !q, %kv: !kv, %n: index) -> !q {
-  // expected-error @below {{there is no schedule named "fast"; this kernel has mixed_qk_128, mixed_qk,}}
+  // expected-error @below {{there is no schedule named "fast"; this kernel has tiles_128, wide_tiles_128,}}
   %p:3 = fa4_work.partial_attention query(%q) key(%kv) value(%kv)
       {element = f16, scale = 1.0 : f32, fa4_tile.schedule = #fa4_tile.schedule<name = "fast">}
       : (!q, !kv, !kv) -> (!parts, !rows, !rows)

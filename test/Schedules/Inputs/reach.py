@@ -42,6 +42,14 @@ VARIANTS = [
     ({"key_term": "tensor<?x4x?xf32>"}, ""),
     ({"key_term": "tensor<?x4x?xf32>"}, "{causal}"),
 ]
+# These reach further entries only in 16 bits.
+PLAIN_VARIANTS = [
+    ({}, "{max_seqlen_k = 77}"),
+    ({"key_term": "tensor<?x4x?xf32>"}, "{max_seqlen_k = 77}"),
+    ({"kv_lengths": "tensor<?xi32>"}, "{softcap = 30.0 : f32}"),
+    ({"bias": "tensor<?x?xbf16>"}, ""),
+    ({"bias": "tensor<?x?xf32>", "mask": "tensor<?x?xi1>"}, ""),
+]
 
 
 def write_function(arguments: dict[str, str], body: list[str], results: list[str]) -> str:
@@ -90,6 +98,8 @@ def write_backward(dim: int, is_varlen: bool, attributes: str) -> str:
 def write_modules() -> Iterator[str]:
     for case in itertools.product(["?"], DIMS, OPERANDS, VARIANTS):
         yield write_forward(*case)
+    for case in itertools.product(["?"], [(80, 80), *DIMS], OPERANDS[:1], PLAIN_VARIANTS):
+        yield write_forward(*case)
     for case in itertools.product(["1", "4"], DIMS, OPERANDS, VARIANTS[:1]):
         yield write_forward(*case)
     variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
@@ -110,7 +120,7 @@ def main(tables: str, chip: str, family: str) -> None:
     tiled = subprocess.check_output(
         ["fa4-opt", *flags], input="\n// -----\n".join(modules), text=True
     )
-    picked = set(re.findall(r'kernel @fa4_(\w+)_f\(.*schedule<name = "(\w+)"', tiled))
+    picked = set(re.findall(r'kernel @fa4_(\w+)_f(?:_\d+)?\(.*schedule<name = "(\w+)"', tiled))
     print(*sorted(picked), sep="\n")
     if missing := wanted - picked:
         sys.exit(f"nothing reaches {sorted(missing)}")

@@ -156,9 +156,10 @@ SmallVector<Value> GradientKernel::locatePadded(Value queryHead, Value query) {
 void GradientKernel::loadStatistics(Value queryHead, Value first,
                                     int64_t count) {
   auto load = [&](Statistic which, Value valid) {
-    statistics[which] = LoadOp::create(
-        b, RankedTensorType::get(count, b.getF32Type()), kStatisticNames[which],
-        statisticViews[which], locatePadded(queryHead, first), /*axis=*/2, valid);
+    statistics[which] =
+        LoadOp::create(b, RankedTensorType::get(count, b.getF32Type()),
+                       kStatisticNames[which], statisticViews[which],
+                       locatePadded(queryHead, first), /*axis=*/2, valid);
   };
   if (forward.getScoreMod())
     load(kCenter, b.select(hasCenters, b.sub(queries.span.count, first), 0));

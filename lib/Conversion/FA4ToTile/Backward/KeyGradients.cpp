@@ -114,9 +114,9 @@ private:
         "dq", factors[0], factors[1], /*transposed=*/false, /*acc=*/Value(),
         ValueRange(), /*lhs_transposed=*/true);
     // This step only brings the tile to registers. The sums are scaled once.
-    StoreOp::create(b, "add_dq", applyScale("dq_scaled", part, b.f32(1)),
-                    dqSums, indices,
-                    /*axis=*/2, /*valid=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
+    StoreOp::create(
+        b, "add_dq", applyScale("dq_scaled", part, b.f32(1)), dqSums, indices,
+        /*axis=*/2, /*valid=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
   }
 
   /// K and V.

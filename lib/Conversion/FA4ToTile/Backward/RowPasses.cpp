@@ -63,8 +63,9 @@ static Value loadChunk(RowKernel &kernel, StringRef name, Value view,
   auto type =
       RankedTensorType::get({kPaddedRows, width}, stored.getElementType());
   TokenRows where = kernel.locate(channel);
-  Value chunk = LoadOp::create(b, type, (name + Twine(channel)).str(), view,
-                               where.indices, where.axis, kernel.valid, /*aligned=*/true);
+  Value chunk =
+      LoadOp::create(b, type, (name + Twine(channel)).str(), view,
+                     where.indices, where.axis, kernel.valid, /*aligned=*/true);
   if (stored.getElementType().isF32())
     return chunk;
   return ConvertOp::create(b, type.clone(b.getF32Type()), nullptr, chunk);
@@ -158,7 +159,8 @@ void fa4::launchPrePass(Backward &backward) {
     if (own.span.start)
       indices = {own.head, b.add(own.span.start, own.first)};
     return LoadOp::create(b, RankedTensorType::get(kPaddedRows, b.getF32Type()),
-                          name, view, indices, getViewType(view).getRank() - 1, kernel.valid);
+                          name, view, indices, getViewType(view).getRank() - 1,
+                          kernel.valid);
   };
   Value lse = loadRows("lse", lses);
   Value delta = multiplyRows(kernel, dout, output);
@@ -237,8 +239,8 @@ Value fa4::launchPostPass(const Backward &backward) {
         b, chunk, BroadcastOp::create(b, chunk.getType(), scale));
     chunk = ConvertOp::create(b, type.clone(shape), nullptr, chunk);
     TokenRows where = kernel.locate(first);
-    StoreOp::create(b, "store" + suffix, chunk, dq, where.indices,
-                    where.axis, kernel.valid,
+    StoreOp::create(b, "store" + suffix, chunk, dq, where.indices, where.axis,
+                    kernel.valid,
                     /*aligned=*/true);
   }
   return kernel.finish().getResult(0);

@@ -39,13 +39,14 @@ public:
                       : nullptr;
     OnlineSoftmax::Result result = softmax.finish(state);
     if (sinks)
-      result = softmax.addSinks(result, sinks);
+      result = addSinks(b, result, sinks);
     storeCenters(state.max);
     storeShares(result, softmax.getLse(result), sinks);
 
     host::LaunchOp launched =
         launch.finish(countOwnTiles(launch.host, backward.sizes.sequences,
-                                    kPaddedRows, inputs.heads), schedule);
+                                    kPaddedRows, inputs.heads),
+                      schedule);
     backward.centers = launched.getResult(0);
     backward.lses = launched.getResult(1);
     if (sinkTerms)
@@ -83,7 +84,8 @@ private:
     item.firstOfAll = item.firstRow = own.first;
     item.queries = own.span;
     item.keys = findKeys(b, inputs.index, inputs.key.data, own.batch);
-    Value hasWork = b.bitAnd(b.less(-1, own.batch), b.less(own.first, own.span.count));
+    Value hasWork =
+        b.bitAnd(b.less(-1, own.batch), b.less(own.first, own.span.count));
     item.keys.count = b.select(hasWork, item.keys.count, 0);
   }
 

@@ -6,24 +6,27 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// Scales the output to its true size, over `divisors` unless that is null. A
-/// row that saw no key gets zeros.
+/// What takes the accumulator to its true size.
+static Value getScales(ScalarBuilder &b, const Accumulated &sums,
+                       QueryRows &rows) {
+  return arith::MulFOp::create(b, rows.inEachRow(sums.valueScale),
+                               sums.softmax.decay);
+}
+
+/// A row that saw no key gets zeros.
 static Value normalize(ScalarBuilder &b, const Accumulated &sums,
-                       QueryRows &rows, Value divisors) {
-  Value zeros = rows.inEachRow(b.f32(0));
-  Value isEmpty = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
-                                        sums.softmax.total, zeros);
-  Value factors = arith::MulFOp::create(b, rows.inEachRow(sums.valueScale),
-                                        sums.softmax.decay);
-  if (divisors)
-    factors = arith::DivFOp::create(b, factors, divisors);
+                       QueryRows &rows) {
+  Value zeros = rows.inEachRow(b.f32(0)), total = sums.softmax.total;
+  Value isEmpty =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, total, zeros);
+  Value factors = arith::DivFOp::create(b, getScales(b, sums, rows), total);
   return ScaleRowsOp::create(b, b.getStringAttr("normalize"), sums.output,
                              b.select(isEmpty, zeros, factors));
 }
 
 Value fa4::loadSinks(ScalarBuilder &b, Value view, const WorkItem &item,
-                     QueryRows &rows, int64_t count, Value isPart) {
-  Value isInSequence = b.less(-1, isPart ? b.select(isPart, -1, item.batch) : item.batch);
+                     QueryRows &rows, int64_t count) {
+  Value isInSequence = b.less(-1, item.batch);
   return buildMap(b, count, rows.getHeads(), [&](ArrayRef<Value> x, Value) {
     Value head = b.select(isInSequence, x[0], -1);
     return LoadScalarOp::create(b, view, head, b.f32(-INFINITY));
@@ -42,13 +45,20 @@ static Value loadQueryTerms(ScalarBuilder &b, Value view, const WorkItem &item,
   return arith::SelectOp::create(b, isOutside, rows.inEachRow(b.f32(0)), terms);
 }
 
-static void storePart(Value output, const OnlineSoftmax::Result &result,
-                      QueryRows &rows, const Destinations &views,
-                      const Span &where) {
+/// Gives the part as it is stored. To finish that rounds as the merge does, so
+/// a row has the same bits with or without further, empty parts.
+static Accumulated storePart(ScalarBuilder &b, const Accumulated &sums,
+                             QueryRows &rows, const Destinations &views,
+                             const Span &where) {
+  Value output = ScaleRowsOp::create(b, b.getStringAttr("scale_part"),
+                                     sums.output, getScales(b, sums, rows));
   rows.storeOutput("store_part", output, views.partOutput, where,
                    /*isAligned=*/true);
-  rows.storePerQuery("store_max", result.max, views.partMax, where);
-  rows.storePerQuery("store_total", result.total, views.partSum, where);
+  rows.storePerQuery("store_max", sums.softmax.max, views.partMax, where);
+  rows.storePerQuery("store_total", sums.softmax.total, views.partSum, where);
+  return {{sums.softmax.max, sums.softmax.total, rows.inEachRow(b.f32(1))},
+          output,
+          b.f32(1)};
 }
 
 static void storeOutput(ScalarBuilder &b, Value output, QueryRows &rows,
@@ -69,26 +79,22 @@ void fa4::storeResults(ScalarBuilder &b, Accumulated sums,
                        QueryRows &rows, const Destinations &views,
                        double scale) {
   Span whole = item.queries, part{item.firstPart, whole.count};
-  if (!views.output)
-    return storePart(normalize(b, sums, rows, /*divisors=*/nullptr),
-                     sums.softmax, rows, views, part);
-
-  Value isPart = views.partOutput ? b.less(1, item.splits) : nullptr;
-  if (views.sinks)
-    sums.softmax = softmax.addSinks(
-        sums.softmax, loadSinks(b, views.sinks, item, rows,
-                                getTileType(sums.output).getDimSize(0), isPart));
-  Value divisors = sums.softmax.total;
-  if (isPart) {
-    Value areParts = b.differ(rows.inEachRow(item.splits), rows.inEachRow(b.i32(1)));
-    divisors = b.select(areParts, rows.inEachRow(b.f32(1)), divisors);
+  if (views.output && views.partOutput) {
+    Value isPart = b.less(1, item.splits);
     part.count = b.select(isPart, whole.count, 0);
     whole.count = b.select(isPart, 0, whole.count);
   }
-  Value output = normalize(b, sums, rows, divisors);
+  if (views.partOutput)
+    sums = storePart(b, sums, rows, views, part);
+  if (!views.output)
+    return;
+
+  if (views.sinks)
+    sums.softmax = addSinks(b, sums.softmax,
+                            loadSinks(b, views.sinks, item, rows,
+                                      getTileType(sums.output).getDimSize(0)));
+  Value output = normalize(b, sums, rows);
   Value lse = views.lse ? softmax.getLse(sums.softmax) : nullptr;
-  if (isPart)
-    storePart(output, sums.softmax, rows, views, part);
   storeOutput(b, output, rows, views.output, whole);
   if (!lse)
     return;

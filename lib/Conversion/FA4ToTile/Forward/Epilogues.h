@@ -22,10 +22,9 @@ void storeResults(ScalarBuilder &b, Accumulated sums, OnlineSoftmax &softmax,
                   const WorkItem &item, QueryRows &rows,
                   const Destinations &views, double scale);
 
-/// Each row's sink, or minus infinity for a row that is in no sequence. It is
-/// that for all if `isPart`, which may be null.
+/// Each row's sink, or minus infinity for a row that is in no sequence.
 Value loadSinks(ScalarBuilder &b, Value view, const WorkItem &item,
-                QueryRows &rows, int64_t count, Value isPart = nullptr);
+                QueryRows &rows, int64_t count);
 
 } // namespace mlir::fa4
 

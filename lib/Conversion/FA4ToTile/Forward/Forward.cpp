@@ -1,5 +1,5 @@
-// Launches the kernels of a finish in turn: a plan, the partial attentions and a
-// merge, as far as they are needed.
+// Launches the kernels of a finish in turn: a plan, the partial attentions and
+// a merge, as far as they are needed.
 
 #include "Forward/Forward.h"
 
@@ -59,7 +59,8 @@ private:
     return {op->getResultTypes(), Size{tokens, "the parts"}};
   }
 
-  void merge(PartialAttentionOp op, const Results &parts, const WorkPlan &plan) {
+  void merge(PartialAttentionOp op, const Results &parts,
+             const WorkPlan &plan) {
     launchMerge(finish,
                 {parts.tensors[0], parts.tensors[1], parts.tensors[2],
                  op.getSplits(), plan, finish.getSinks(), finish.getQueryTerm(),
@@ -76,7 +77,8 @@ private:
     for (const Size &size : results.tokens)
       splits = host.mul(splits, size.value);
     Results parts = makeParts(kernel.op, splits);
-    kernel.launch(/*finished=*/nullptr, &parts, /*share=*/nullptr).setTriggers(true);
+    kernel.launch(/*finished=*/nullptr, &parts, /*share=*/nullptr)
+        .setTriggers(true);
     merge(kernel.op, parts, WorkPlan());
   }
 
@@ -98,6 +100,7 @@ private:
         llvm::map_to_vector(planned,
                             [&](ForwardKernel &own) { return describe(own); }),
         static_cast<int64_t>(first.op.getMaxQueries().value_or(0)),
+        first.op.getBatchInvariant() && first.op.getBalanced(),
         first.op.getWhen()};
     PlanLimits limits(finish, planning);
     WorkPlan plan = launchPlanner(finish, planning, limits, first.mask,
@@ -116,7 +119,8 @@ private:
       // so it must run whenever that does.
       bool isFirst = number + 1 == planned.size();
       if (isFirst)
-        share.mostItems = host.max(share.mostItems, host.min(limits.items[0], 1));
+        share.mostItems =
+            host.max(share.mostItems, host.min(limits.items[0], 1));
       KernelOp launched =
           kernel.launch(&results, share.isSplit ? &parts : nullptr, &share);
       launched.setWaitsFirst(isFirst);

@@ -29,8 +29,9 @@ Tiling ForwardKernel::takeTiling(const Chip &chip) {
     return taken;
   }
   taken.parts = schedule.parts.value_or(1);
-  taken.spareRows = taken.rows / taken.parts -
-                    op.countTileQueries(taken.rowsPerQuery) * taken.rowsPerQuery;
+  taken.spareRows =
+      taken.rows / taken.parts -
+      op.countTileQueries(taken.rowsPerQuery) * taken.rowsPerQuery;
   // Otherwise the CTAs of a cluster can take any two items, and none idles.
   bool itemsDiffer = mask.function || sequences.isRagged() || op.getSplits();
   if (!op.isPlanned() &&
@@ -44,8 +45,8 @@ Value ForwardKernel::listTiles() {
     return nullptr;
   SequenceOperands ordered = sequences;
   ordered.index.queryOffsets = launchOrdering(op, op.getCuSeqlensQ(), kernels);
-  return launchLister(op, ordered, mask, op.getTileMap(), tiling.getListTiling(),
-                      tiling.keys, kernels, op.getBatchInvariant());
+  return launchLister(op, ordered, mask, op.getTileMap(),
+                      tiling.getListTiling(), tiling.keys, kernels);
 }
 
 AttentionInputs ForwardKernel::addInputs(Launch &launch) {
@@ -69,7 +70,7 @@ AttentionInputs ForwardKernel::addInputs(Launch &launch) {
   addCaptures(launch, mask.function, added.captures);
   added.tileLists = launch.addInput(tileLists);
   added.queryTerm = launch.addInput(op.getQueryTerm());
-  added.keepsOrder = op.getBatchInvariant();
+  added.isInvariant = op.getBatchInvariant();
   if (op.getReadsTiles())
     for (Operation *read : op.findTiledReads())
       (ScalarFunction(read->getBlock()).isScore() ? added.biasRead
@@ -85,15 +86,17 @@ std::unique_ptr<WorkOrder> ForwardKernel::chooseOrder(const WorkSpace &space,
     keyBytes = op.countKeyBytes();
   if (share)
     return orderByPlan(space, *share, keyBytes);
-  return schedule.isPerWarp() ? orderDecode(space) : orderDense(space, keyBytes);
+  return schedule.isPerWarp() ? orderDecode(space)
+                              : orderDense(space, keyBytes);
 }
 
 KernelOp ForwardKernel::launch(Results *finished, Results *parts,
                                const PlanShare *share) {
   work::FinishOp finish = op.getFinish();
   Launch launch(finish,
-                op.getKernel() == KernelKind::Forward ? "attention"
-                                                      : stringifyEnum(op.getKernel()),
+                op.getKernel() == KernelKind::Forward
+                    ? "attention"
+                    : stringifyEnum(op.getKernel()),
                 kernels);
   launch.guard(op.getWhen());
   ScalarBuilder &b = launch.b;
@@ -123,10 +126,12 @@ KernelOp ForwardKernel::launch(Results *finished, Results *parts,
     space.splits = launch.addSizes(space.hostSplits).front();
   }
 
-  std::unique_ptr<WorkOrder> order = chooseOrder(space, viewed ? &*viewed : nullptr);
+  std::unique_ptr<WorkOrder> order =
+      chooseOrder(space, viewed ? &*viewed : nullptr);
   WorkItem item = order->findItem(b);
   std::unique_ptr<QueryRows> rows =
-      (schedule.isPerWarp() ? QueryRows::gathered : QueryRows::inWindows)(b, tiling, item);
+      (schedule.isPerWarp() ? QueryRows::gathered
+                            : QueryRows::inWindows)(b, tiling, item);
   AttentionLoop loop(b, inputs, tiling, item, *rows,
                      op.getFactor(PartialAttentionOp::kP));
   int64_t columns = padColumns(op.getStoredValue().getDim(), op.getElement());

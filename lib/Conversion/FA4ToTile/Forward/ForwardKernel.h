@@ -16,9 +16,11 @@ public:
   ForwardKernel(work::PartialAttentionOp op, const Chip &chip,
                 SymbolTable &kernels);
 
-  /// Launches the kernel before the op's finish. It writes `finished`, `parts` or
-  /// both, and the other is null. `share` has the plan on the host, or is null.
-  tile::KernelOp launch(Results *finished, Results *parts, const PlanShare *share);
+  /// Launches the kernel before the op's finish. It writes `finished`, `parts`
+  /// or both, and the other is null. `share` has the plan on the host, or is
+  /// null.
+  tile::KernelOp launch(Results *finished, Results *parts,
+                        const PlanShare *share);
 
   work::PartialAttentionOp op;
   tile::Schedule schedule;

@@ -32,8 +32,9 @@ struct AttentionInputs {
   /// The result of `launchLister`, or null. Without it, a mask that is not
   /// solved has every tile visited.
   Value tileLists = {};
-  /// Whether every item must visit its tiles from the last keys to the first.
-  bool keepsOrder = false;
+  /// Whether a split is a fixed chunk, whose tiles go from the last to the
+  /// first.
+  bool isInvariant = false;
   /// The reads of the two regions that arrive in tiles. Either may be null.
   Operation *biasRead = nullptr, *maskRead = nullptr;
 

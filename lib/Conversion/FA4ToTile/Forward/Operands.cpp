@@ -62,8 +62,8 @@ Value OperandLoader::loadRowScales() {
 
 // Loads
 
-/// TMA is slow for boxes of 32 bytes a row. So a slot that would have several of
-/// those gets whole panels of 128 bytes, of which the dot takes a part.
+/// TMA is slow for boxes of 32 bytes a row. So a slot that would have several
+/// of those gets whole panels of 128 bytes, of which the dot takes a part.
 int64_t OperandLoader::widenToPanels(int64_t columns,
                                      const OperandViews &operand) const {
   constexpr int64_t kPanelColumns = 64;
@@ -90,7 +90,8 @@ Factor OperandLoader::load(StringRef name, const OperandViews &operand,
         padColumns(stored, getViewType(operand.data).getElementType());
     if (int64_t wider = widenToPanels(columns, operand); wider > columns) {
       Value whole = loadPart("", operand.data, wider);
-      return {SliceOp::create(b, withExtent(getTileType(whole), 1, columns), whole, 0),
+      return {SliceOp::create(b, withExtent(getTileType(whole), 1, columns),
+                              whole, 0),
               nullptr};
     }
     return {loadPart("", operand.data, columns),
@@ -116,7 +117,8 @@ Factor OperandLoader::loadKeyTile(StringRef name, const OperandViews &operand,
     return LoadOp::create(b, type, anchor, view, where.indices, where.pieces,
                           valid, where.axis, /*evict=*/nullptr, where.table,
                           /*aligned=*/!isScales,
-                          isScales && operand.isInterleaved, /*packed=*/nullptr);
+                          isScales && operand.isInterleaved,
+                          /*packed=*/nullptr);
   };
   return load(name, operand, scale, tiling.keys, read);
 }

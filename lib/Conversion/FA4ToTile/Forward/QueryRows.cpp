@@ -17,10 +17,12 @@ Value QueryRows::countRows(Value start) {
   Value rows = IotaOp::create(b, type, b.add(start, item.firstRow));
   if (tiling.parts == 1 || tiling.spareRows == 0)
     return rows;
-  Value part = arith::DivUIOp::create(b, IotaOp::create(b, type, b.i32(0)),
-                                      inEachRow(b.i32(tiling.rows / tiling.parts)));
+  Value part =
+      arith::DivUIOp::create(b, IotaOp::create(b, type, b.i32(0)),
+                             inEachRow(b.i32(tiling.rows / tiling.parts)));
   return arith::SubIOp::create(
-      b, rows, arith::MulIOp::create(b, part, inEachRow(b.i32(tiling.spareRows))));
+      b, rows,
+      arith::MulIOp::create(b, part, inEachRow(b.i32(tiling.spareRows))));
 }
 
 Value QueryRows::countQueries(Value start) {
@@ -65,8 +67,9 @@ Value QueryRows::locateRows(const Span &where) {
   if (tiling.spareRows > 0) {
     int64_t rows = tiling.rows / tiling.parts;
     Value own = IotaOp::create(b, getRowsType(b.getI32Type()), b.i32(0));
-    keepBelow(arith::RemUIOp::create(b, own, inEachRow(b.i32(rows))).getResult(),
-              rows - tiling.spareRows);
+    keepBelow(
+        arith::RemUIOp::create(b, own, inEachRow(b.i32(rows))).getResult(),
+        rows - tiling.spareRows);
   }
   return tokens;
 }
@@ -81,7 +84,8 @@ SmallVector<Value> QueryRows::locateEachPerQuery(const Span &where) {
 Value QueryRows::loadPerQuery(StringRef anchor, Value view) {
   RankedTensorType type = getRowsType(b.getF32Type());
   if (tiling.rowsPerQuery > 1)
-    return GatherOp::create(b, type, anchor, view, locateEachPerQuery(item.queries));
+    return GatherOp::create(b, type, anchor, view,
+                            locateEachPerQuery(item.queries));
   return LoadOp::create(b, type, anchor, view,
                         locatePerQuery(b, item, item.head, item.firstRow),
                         getViewType(view).getRank() - 1);
@@ -95,8 +99,10 @@ void QueryRows::storePerQuery(StringRef anchor, Value values, Value view,
   }
   WorkItem moved = item;
   moved.queries = where;
-  SmallVector<Value> indices = locatePerQuery(b, moved, item.head, item.firstRow);
-  StoreOp::create(b, anchor, values, view, indices, getViewType(view).getRank() - 1, countValid(where));
+  SmallVector<Value> indices =
+      locatePerQuery(b, moved, item.head, item.firstRow);
+  StoreOp::create(b, anchor, values, view, indices,
+                  getViewType(view).getRank() - 1, countValid(where));
 }
 
 SmallVector<Value> fa4::locatePerQuery(ScalarBuilder &b, const WorkItem &item,
@@ -122,8 +128,8 @@ public:
                           isScales && query.isInterleaved, getPacking());
   }
 
-  void storeOutput(StringRef anchor, Value output, Value view, const Span &where,
-                   bool isAligned) override {
+  void storeOutput(StringRef anchor, Value output, Value view,
+                   const Span &where, bool isAligned) override {
     TokenRows rows = locate(where);
     StoreOp::create(b, anchor, output, view, rows.indices, /*pieces=*/{},
                     countValid(where), rows.axis, /*evict=*/nullptr, isAligned,
@@ -158,8 +164,8 @@ public:
                             isScales && query.isInterleaved);
   }
 
-  void storeOutput(StringRef anchor, Value output, Value view, const Span &where,
-                   bool isAligned) override {
+  void storeOutput(StringRef anchor, Value output, Value view,
+                   const Span &where, bool isAligned) override {
     ScatterOp::create(b, anchor, output, view, locate(where), isAligned);
   }
 

@@ -9,7 +9,8 @@ namespace mlir::fa4 {
 
 class QueryRows {
 public:
-  /// The rows are whole queries, of one head or of several, so TMA can move them.
+  /// The rows are whole queries, of one head or of several, so TMA can move
+  /// them.
   static std::unique_ptr<QueryRows>
   inWindows(ScalarBuilder &b, const Tiling &tiling, const WorkItem &item);
   /// The rows may start and end within a query, so each has its own address.
@@ -36,7 +37,8 @@ public:
 
   /// For f32 tensors of the LSE's shape.
   Value loadPerQuery(StringRef anchor, Value view);
-  void storePerQuery(StringRef anchor, Value values, Value view, const Span &where);
+  void storePerQuery(StringRef anchor, Value values, Value view,
+                     const Span &where);
 
 protected:
   QueryRows(ScalarBuilder &b, const Tiling &tiling, const WorkItem &item)

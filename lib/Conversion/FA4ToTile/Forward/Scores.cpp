@@ -1,6 +1,7 @@
 #include "Forward/Scores.h"
 
 #include "Masks/TileMap.h"
+#include "Plan/Chunks.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -31,24 +32,37 @@ Rows Scores::findRows() {
   int64_t heads = tiling.rowsPerQuery;
   Value first = b.div(item.firstOfAll, heads);
   Value last =
-      b.div(b.add(item.firstOfAll, tiling.getUsedRows() * tiling.together - 1), heads);
+      b.div(b.add(item.firstOfAll, tiling.getUsedRows() * tiling.together - 1),
+            heads);
   last = b.min(last, b.sub(item.queries.count, 1));
   return {item.batch, item.head,          heads,          first,
           last,       item.queries.count, item.keys.count};
 }
 
+Interval Scores::findChunk() {
+  if (!item.splits)
+    return {b.i32(0), rows.keys};
+  int64_t length = countChunkKeys(tiling.keys);
+  Value first = b.mul(item.split, length);
+  Value isLast = b.equal(b.add(item.split, 1), item.splits);
+  return {first, b.select(isLast, rows.keys, b.add(first, length))};
+}
+
 void Scores::findTiles() {
-  if (inputs.tileLists) {
+  if (inputs.isInvariant) {
+    tiles = orderKeyTiles(b, inputs.mask->isSolved() ? &mask : nullptr,
+                          tiling.keys, findChunk());
+  } else if (inputs.tileLists) {
     tiles = readKeyTiles(b, inputs.tileLists, rows, item.queries,
                          tiling.getListTiling());
   } else if (inputs.mask->isSolved()) {
-    tiles = solveKeyTiles(b, mask, tiling.keys, inputs.keepsOrder);
+    tiles = solveKeyTiles(b, mask, tiling.keys);
   } else {
     Value all = b.ceilDiv(rows.keys, tiling.keys);
     tiles = {all, all,
              [](ScalarBuilder &, Value position) { return position; }};
   }
-  if (item.splits)
+  if (item.splits && !inputs.isInvariant)
     tiles = takeShare(b, tiles, item.split, item.splits);
   tiles = addSpareTile(b, tiles, rows.keys, tiling.keys);
   // Saying that only the last keys can be ragged spares a copy of the loop.
@@ -79,9 +93,10 @@ Value Scores::modify(Value dots, Value firstKey) {
   Value factor = inputs.keyTerm ? scale : dotScale;
   Value offset = b.sub(rows.keys, rows.queries);
   TiledRead bias = loadTile(b, "bias", inputs.biasRead, getTileType(dots),
- {item.batch, item.head, item.firstRow, firstKey}, inputs.captures);
+                            {item.batch, item.head, item.firstRow, firstKey},
+                            inputs.captures);
   auto body = [&](ArrayRef<Value> x, Value column) {
-    Point point{item.batch, x[1],   x[2], b.add(firstKey, column),
+    Point point{item.batch, x[1],    x[2],           b.add(firstKey, column),
                 offset,     nullptr, {bias.op, x[4]}};
     point.score = times(x[0], x[3] ? times(x[3], factor) : factor);
     if (inputs.queryTerm) {
@@ -95,10 +110,10 @@ Value Scores::modify(Value dots, Value firstKey) {
                                inputs.captures)
                     : point.score;
   };
-  return buildMap(
-      b, getTileType(dots).getShape(),
-      {dots, queryRows.getHeads(), queryRows.countQueries(b.i32(0)), rowScales, bias.value},
-      body);
+  return buildMap(b, getTileType(dots).getShape(),
+                  {dots, queryRows.getHeads(), queryRows.countQueries(b.i32(0)),
+                   rowScales, bias.value},
+                  body);
 }
 
 Value Scores::hideMissingPages(Value scores, const TokenRows &where,
@@ -136,10 +151,13 @@ Value Scores::compute(Value iteration, Value firstKey) {
   Value heads = queryRows.getHeads(),
         queries = queryRows.countQueries(b.i32(0));
   Value pending = b.sub(tiles.masked, iteration);
-  // A tile that needs no mask gets zeros from past the end, which cost no traffic.
-  Value firstRow = b.select(b.less(0, pending), item.firstRow, item.queries.count);
-  TiledRead flags = loadTile(b, "mask", inputs.maskRead, type,
-                             {item.batch, item.head, firstRow, firstKey}, inputs.captures);
+  // A tile that needs no mask gets zeros from past the end, which cost no
+  // traffic.
+  Value firstRow =
+      b.select(b.less(0, pending), item.firstRow, item.queries.count);
+  TiledRead flags =
+      loadTile(b, "mask", inputs.maskRead, type,
+               {item.batch, item.head, firstRow, firstKey}, inputs.captures);
   Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys, flags);
   return MaskOp::create(b, scores, keep, pending);
 }

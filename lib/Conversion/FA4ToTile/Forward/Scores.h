@@ -26,6 +26,7 @@ public:
 
 private:
   Rows findRows();
+  Interval findChunk();
   void findTiles();
   Value modify(Value dots, Value firstKey);
   Value hideMissingPages(Value scores, const TokenRows &where, Value firstKey);

@@ -67,8 +67,9 @@ public:
   /// Items that go together are all there, even if some have no rows.
   Value countItems(HostBuilder &host) const override {
     Value rows = host.mul(sequences.queries.value, tiling.rowsPerQuery);
-    Value tiles = host.mul(host.ceilDiv(rows, tiling.getUsedRows() * tiling.together),
-                           tiling.together);
+    Value tiles =
+        host.mul(host.ceilDiv(rows, tiling.getUsedRows() * tiling.together),
+                 tiling.together);
     return timesSplits(host,
                        host.mul(host.mul(sequences.batch.value, tiles), heads));
   }
@@ -133,7 +134,8 @@ public:
     item.firstOfAll = item.firstRow = b.mul(tile, tiling.rows);
     setHead(b, item, digits.peel(heads));
     peelSplit(item, digits);
-    SkipUnlessOp::create(b, b.less(digits.rest, extent(b, inputs.query.data, 0)));
+    SkipUnlessOp::create(b,
+                         b.less(digits.rest, extent(b, inputs.query.data, 0)));
     setBatch(b, item, digits.rest);
     return item;
   }
@@ -203,7 +205,8 @@ std::unique_ptr<WorkOrder> fa4::orderDecode(const WorkSpace &space) {
   return std::make_unique<DecodeOrder>(space);
 }
 
-std::unique_ptr<WorkOrder> fa4::orderByPlan(const WorkSpace &space, const PlanShare &share,
+std::unique_ptr<WorkOrder> fa4::orderByPlan(const WorkSpace &space,
+                                            const PlanShare &share,
                                             std::optional<int64_t> l2KeyBytes) {
   return std::make_unique<PlannedOrder>(space, share, l2KeyBytes);
 }

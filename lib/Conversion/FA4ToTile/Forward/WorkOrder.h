@@ -68,7 +68,8 @@ struct PlanShare {
 };
 
 /// Takes the items from a plan. `l2KeyBytes` is as in `orderDense`.
-std::unique_ptr<WorkOrder> orderByPlan(const WorkSpace &space, const PlanShare &share,
+std::unique_ptr<WorkOrder> orderByPlan(const WorkSpace &space,
+                                       const PlanShare &share,
                                        std::optional<int64_t> l2KeyBytes);
 
 /// Gives an item's head, and its place among that head's `tiles`. Heads go one

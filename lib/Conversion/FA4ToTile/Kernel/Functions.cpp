@@ -44,9 +44,10 @@ TiledRead fa4::loadTile(ScalarBuilder &b, StringRef anchor, Operation *read,
     return narrowIndex(b, evaluate(b, function, index, point, captures));
   });
   Value view = captures.at(extract.getTensor());
-  auto load = LoadOp::create(b, scores.clone(getViewType(view).getElementType()),
-                             anchor, view, indices, getViewType(view).getRank() - 2,
-                             /*valid=*/nullptr, /*aligned=*/true);
+  auto load =
+      LoadOp::create(b, scores.clone(getViewType(view).getElementType()),
+                     anchor, view, indices, getViewType(view).getRank() - 2,
+                     /*valid=*/nullptr, /*aligned=*/true);
   // No other work item wants the same tile soon.
   load.setEvict(Eviction::First);
   return {read, load};
@@ -120,7 +121,7 @@ Value fa4::evaluate(ScalarBuilder &b, ScalarFunction function, Value wanted,
       result = point.queryOffset;
     } else if (auto extract = dyn_cast<tensor::ExtractOp>(op)) {
       result = read(here, extract, captures.at(extract.getTensor()), values,
- op == point.loaded.op ? point.loaded.value : nullptr);
+                    op == point.loaded.op ? point.loaded.value : nullptr);
     } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {
       Value extent = ExtentOp::create(here, captures.at(dim.getSource()),
                                       dim.getConstantIndex().value_or(0));

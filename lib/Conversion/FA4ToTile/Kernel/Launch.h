@@ -24,10 +24,12 @@ public:
   /// An output that starts as `tensor`, of which the kernel writes a part.
   Value addUpdated(Value tensor);
 
-  /// Gives the kernel these sizes of the host's, as i32. They count as an output.
+  /// Gives the kernel these sizes of the host's, as i32. They count as an
+  /// output.
   SmallVector<Value> addSizes(ArrayRef<Value> sizes);
 
-  /// From then on the kernel runs only if `condition`, which may be null, holds.
+  /// From then on the kernel runs only if `condition`, which may be null,
+  /// holds.
   void guard(Value condition) { when = condition; }
 
   tile::KernelOp getKernel() { return kernel; }

@@ -75,7 +75,8 @@ Value fa4::launchClassifier(Operation *op, const SequenceOperands &operands,
       });
   SmallVector<Value> indices = kernel.place;
   indices.push_back(column);
-  StoreOp::create(b, "class", classes, output, indices, /*axis=*/3, /*valid=*/b.i32(1));
+  StoreOp::create(b, "class", classes, output, indices, /*axis=*/3,
+                  /*valid=*/b.i32(1));
   return kernel.finish(blocks);
 }
 

@@ -58,8 +58,8 @@ private:
 };
 } // namespace
 
-static Union findTouchedTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
-  SmallVector<Interval> ranges = mask.findRanges(RowsMask::SomeRow);
+static Union findTouchedTiles(ScalarBuilder &b, SmallVector<Interval> ranges,
+                              int64_t size) {
   for (Interval &range : ranges) {
     Value end = b.ceilDiv(range.end, size);
     if (!isZeroInteger(range.first))
@@ -70,9 +70,10 @@ static Union findTouchedTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
 }
 
 /// The longest run of tiles of which every row sees every key.
-static Interval findFullTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
+static Interval findFullTiles(ScalarBuilder &b, ArrayRef<Interval> ranges,
+                              int64_t size) {
   std::optional<Interval> longest;
-  for (Interval keys : mask.findRanges(RowsMask::EveryRow)) {
+  for (Interval keys : ranges) {
     Interval own{b.ceilDiv(keys.first, size), b.div(keys.end, size)};
     if (!isZeroInteger(own.first))
       own.end = b.max(own.end, own.first);
@@ -85,17 +86,13 @@ static Interval findFullTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
   return *longest;
 }
 
-KeyTiles fa4::solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size, bool inOrder) {
-  Union touched = findTouchedTiles(b, mask, size);
-  Interval range = findFullTiles(b, mask, size);
+KeyTiles fa4::solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
+  Union touched = findTouchedTiles(b, mask.findRanges(RowsMask::SomeRow), size);
+  Interval range = findFullTiles(b, mask.findRanges(RowsMask::EveryRow), size);
   // By rank there are `below` tiles with a mask, `full` without, and `above`.
   Value full = b.sub(range.end, range.first);
   Value below = b.select(b.equal(full, 0), 0, touched.getRank(b, range.first));
   Value masked = b.sub(touched.count, full);
-  if (inOrder) {
-    masked = b.select(b.equal(below, 0), masked, touched.count);
-    below = b.i32(0);
-  }
   Value above = b.sub(masked, below), last = b.sub(touched.count, 1);
 
   auto at = [=](ScalarBuilder &b, Value position) {
@@ -105,6 +102,31 @@ KeyTiles fa4::solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size, bool
       rank = b.add(rank, b.select(b.less(position, above), 0, jump));
     }
     return touched.getTile(b, rank);
+  };
+  return {touched.count, masked, at};
+}
+
+KeyTiles fa4::orderKeyTiles(ScalarBuilder &b, RowsMask *mask, int64_t size,
+                            Interval keys) {
+  auto findRanges = [&](RowsMask::Who who) {
+    SmallVector<Interval> ranges = mask->findRanges(who);
+    for (Interval &range : ranges)
+      range = {b.max(range.first, keys.first), b.min(range.end, keys.end)};
+    return ranges;
+  };
+  Union touched = findTouchedTiles(
+      b, mask ? findRanges(RowsMask::SomeRow) : SmallVector<Interval>{keys},
+      size);
+  Value masked = touched.count, last = b.sub(touched.count, 1);
+  if (mask) {
+    // Only tiles that come last of all can do without the mask.
+    Interval full = findFullTiles(b, findRanges(RowsMask::EveryRow), size);
+    Value comeLast = b.equal(touched.getTile(b, b.i32(0)), full.first);
+    masked = b.sub(
+        masked, b.select(comeLast, b.max(b.sub(full.end, full.first), 0), 0));
+  }
+  auto at = [=](ScalarBuilder &b, Value position) {
+    return touched.getTile(b, b.sub(last, position));
   };
   return {touched.count, masked, at};
 }

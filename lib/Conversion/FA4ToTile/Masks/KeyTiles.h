@@ -17,10 +17,13 @@ struct KeyTiles {
   std::function<Value(ScalarBuilder &, Value position)> at;
 };
 
-/// For a solved mask, and tiles of `size` keys. With `inOrder`, all go from the
-/// last keys to the first, even if some then get a mask that they do not need.
-KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size,
-                       bool inOrder = false);
+/// For a solved mask, and tiles of `size` keys.
+KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size);
+
+/// The tiles among `keys`, from the last to the first, even if some then get a
+/// mask that they do not need. `mask` is null if it is not solved.
+KeyTiles orderKeyTiles(ScalarBuilder &b, RowsMask *mask, int64_t size,
+                       Interval keys);
 
 /// Share number `split` of `splits` nearly equal ones.
 KeyTiles takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,

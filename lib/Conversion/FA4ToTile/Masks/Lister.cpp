@@ -36,7 +36,7 @@ public:
         tiling(tiling), keys(keys), map(launch.addInput(map)),
         type(RankedTensorType::get(kWarpThreads, b.getI32Type())) {}
 
-  Value build(bool inOrder) {
+  Value build() {
     HostBuilder &host = launch.host;
     Value most = host.createOrFold<arith::CeilDivUIOp>(operands.capacity.value,
                                                        host.index(keys));
@@ -55,8 +55,7 @@ public:
     Value tile = arith::SubIOp::create(b, splat(b.sub(tiles, 1)), passed);
     Value classes = buildMap(
         b, kWarpThreads, tile,
-        [&](ArrayRef<Value> x, Value) { Value own = classify(rowsMask, x[0]);
- return inOrder ? b.min(own, ClassifyOp::kPartial) : own; },
+        [&](ArrayRef<Value> x, Value) { return classify(rowsMask, x[0]); },
         "classes");
     Value masked = append(tile, classes, ClassifyOp::kPartial,
                           loop.getRegionIterArg(kMaskedCount));
@@ -155,9 +154,9 @@ private:
 
 Value fa4::launchLister(Operation *op, const SequenceOperands &operands,
                         const Mask &mask, Value map, RowTiling tiling,
-                        int64_t keys, SymbolTable &kernels, bool inOrder) {
+                        int64_t keys, SymbolTable &kernels) {
   Launch launch(op, "list", kernels);
-  return Lister(launch, operands, mask, map, tiling, keys).build(inOrder);
+  return Lister(launch, operands, mask, map, tiling, keys).build();
 }
 
 KeyTiles fa4::readKeyTiles(ScalarBuilder &b, Value lists, const Rows &rows,

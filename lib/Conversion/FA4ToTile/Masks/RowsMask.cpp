@@ -11,10 +11,11 @@ RowsMask::RowsMask(ScalarBuilder &b, const Mask &mask, const Captures &captures,
   findExtremes(mask.condition);
 }
 
-Value RowsMask::evaluate(Value value, Value head, Value query, Value key, TiledRead loaded) {
-  return fa4::evaluate(b, mask.function, value,
-                       {rows.batch, head, query, key, queryOffset, nullptr, loaded},
-                       captures);
+Value RowsMask::evaluate(Value value, Value head, Value query, Value key,
+                         TiledRead loaded) {
+  return fa4::evaluate(
+      b, mask.function, value,
+      {rows.batch, head, query, key, queryOffset, nullptr, loaded}, captures);
 }
 
 /// A bound is monotonic in the query, so the first and the last row settle it.
@@ -104,10 +105,12 @@ Value RowsMask::keeps(Value head, Value query, Value key) {
   return evaluate(mask.function.getResult(), head, query, key);
 }
 
-Value RowsMask::buildTile(Value head, Value query, Value first, int64_t count, TiledRead loaded) {
+Value RowsMask::buildTile(Value head, Value query, Value first, int64_t count,
+                          TiledRead loaded) {
   Tile tile{head, query, first,
             RankedTensorType::get({getTileType(query).getDimSize(0), count},
-                                  b.getI1Type()), loaded};
+                                  b.getI1Type()),
+            loaded};
   Condition all = mask.condition;
   if (all.kind != Condition::All)
     all = {Condition::All, nullptr, {mask.condition}};
@@ -140,11 +143,12 @@ Value RowsMask::buildPrefix(ArrayRef<Value> bounds, bool inverted,
 
 Value RowsMask::buildTile(const Condition &condition, const Tile &tile) {
   if (condition.kind == Condition::Unsolved)
-    return buildMap(b, tile.type.getShape(), {tile.head, tile.query, tile.loaded.value},
-                    [&](ArrayRef<Value> x, Value column) {
-                      return evaluate(condition.value, x[0], x[1],
-                                      b.add(tile.first, column), {tile.loaded.op, x[2]});
-                    });
+    return buildMap(
+        b, tile.type.getShape(), {tile.head, tile.query, tile.loaded.value},
+        [&](ArrayRef<Value> x, Value column) {
+          return evaluate(condition.value, x[0], x[1],
+                          b.add(tile.first, column), {tile.loaded.op, x[2]});
+        });
   if (condition.value)
     return buildPrefix(condition.value, condition.kind == Condition::From,
                        tile);

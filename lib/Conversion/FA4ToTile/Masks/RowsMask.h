@@ -43,14 +43,16 @@ public:
 
   /// The tile of i1 that says which of `count` keys from `first` on each row
   /// sees. `query` is a row vector, and `head` may be one.
-  Value buildTile(Value head, Value query, Value first, int64_t count, TiledRead loaded = {});
+  Value buildTile(Value head, Value query, Value first, int64_t count,
+                  TiledRead loaded = {});
 
 private:
   void findExtremes(const Condition &condition);
   Value getExtreme(const Condition &bound, Who who);
   SmallVector<Interval> findRanges(const Condition &condition, Who who);
   Value test(const Condition &condition, Who who, Interval keys, bool unsolved);
-  Value evaluate(Value value, Value head, Value query, Value key, TiledRead loaded = {});
+  Value evaluate(Value value, Value head, Value query, Value key,
+                 TiledRead loaded = {});
 
   struct Tile {
     Value head, query, first;

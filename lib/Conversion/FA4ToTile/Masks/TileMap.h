@@ -16,10 +16,9 @@ Value launchClassifier(Operation *op, const SequenceOperands &operands,
 LogicalResult tileClassify(ClassifyOp op, SymbolTable &kernels);
 
 /// Gives, for each tile of rows, a list of its tiles of so many `keys`.
-/// `inOrder` is as in `solveKeyTiles`.
 Value launchLister(Operation *op, const SequenceOperands &operands,
                    const Mask &mask, Value map, RowTiling tiling, int64_t keys,
-                   SymbolTable &kernels, bool inOrder = false);
+                   SymbolTable &kernels);
 
 /// Reads from a view of those lists the one for `rows`, whose queries lie in
 /// `span`.

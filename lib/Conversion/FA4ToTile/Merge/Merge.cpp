@@ -18,7 +18,8 @@ constexpr int64_t kRows = kWarpGroupThreads, kChannels = kColumnGroup;
 
 int64_t fa4::countMergeItems(Type output) {
   ArrayRef<int64_t> shape = cast<ShapedType>(output).getShape();
-  return llvm::divideCeilSigned(shape.end()[-2] * (shape.back() / kChannels), kRows);
+  return llvm::divideCeilSigned(shape.end()[-2] * (shape.back() / kChannels),
+                                kRows);
 }
 
 namespace {
@@ -57,7 +58,7 @@ public:
     scf::YieldOp::create(b, ValueRange{sum.max, sum.total, sum.output});
     b.setInsertionPointAfter(loop);
     sum = joinRows(unpack(loop.getResults()));
-    finish(sinks ? addSinks(sum) : sum);
+    finish(sum);
 
     Schedule schedule;
     schedule.roles = launch.makeSoleRole("merge", kRows, /*registers=*/96);
@@ -123,7 +124,8 @@ private:
                      /*hasKeyOffsets=*/false);
     parts = item.splits;
     sharing = countSharingRows(b, parts);
-    Value tiles = b.mul(sharing, tilesPerToken), query = b.div(item.index, tiles);
+    Value tiles = b.mul(sharing, tilesPerToken),
+          query = b.div(item.index, tiles);
     token = {item.batch, query};
     if (item.queries.start)
       token = {b.add(item.queries.start, query)};
@@ -138,7 +140,8 @@ private:
     bool hasBatch = results.tokens.size() == 2;
     parts = ExtentOp::create(b, outs, 0);
     if (totals)
-      parts = b.div(parts, b.mul(queries, Value(ExtentOp::create(b, output, 0))));
+      parts =
+          b.div(parts, b.mul(queries, Value(ExtentOp::create(b, output, 0))));
     sharing = countSharingRows(b, parts);
     Value tiles = b.mul(sharing, tilesPerToken), item = WorkItemOp::create(b);
     token = {b.div(item, tiles)};
@@ -152,7 +155,8 @@ private:
 
   void findRows() {
     Value tile = plan.records ? findPlannedToken() : findToken();
-    Value row = IotaOp::create(b, rowsType.clone(b.getI32Type()), b.mul(tile, kRows));
+    Value row =
+        IotaOp::create(b, rowsType.clone(b.getI32Type()), b.mul(tile, kRows));
     share = apply<arith::RemUIOp>(row, index(sharing));
     row = apply<arith::DivUIOp>(row, index(sharing));
     run = apply<arith::RemUIOp>(row, index(runs));
@@ -253,22 +257,21 @@ private:
             join(ReduceKind::Add, sum.output)};
   }
 
-  Sum addSinks(const Sum &own) {
-    Value logits = GatherOp::create(b, rowsType, "sinks", sinks, head);
-    Sum sum = rebase(own, apply<arith::MaxNumFOp>(own.max, logits));
-    sum.total =
-        apply<arith::AddFOp>(sum.total, weighAgainst(b, logits, sum.max));
-    return sum;
-  }
-
-  void finish(const Sum &sum) {
-    Value inverse = apply<arith::DivFOp>(splat(b.f32(1)), sum.total);
+  void finish(Sum sum) {
+    Value decay = splat(b.f32(1));
+    if (sinks) {
+      Value logits = GatherOp::create(b, rowsType, "sinks", sinks, head);
+      OnlineSoftmax::Result all =
+          addSinks(b, {sum.max, sum.total, decay}, logits);
+      sum = {all.max, all.total, sum.output};
+      decay = all.decay;
+    }
     Value isEmpty = isEqual(sum.total, 0);
-    Value result = ScaleRowsOp::create(
-        b, nullptr, sum.output,
-        arith::SelectOp::create(b, isEmpty, splat(b.f32(0)), inverse));
-    if (Type element = getViewType(output).getElementType();
-        !element.isF32())
+    Value result =
+        ScaleRowsOp::create(b, nullptr, sum.output,
+                            b.select(isEmpty, splat(b.f32(0)),
+                                     apply<arith::DivFOp>(decay, sum.total)));
+    if (Type element = getViewType(output).getElementType(); !element.isF32())
       result = ConvertOp::create(b, tileType.clone(element), nullptr, result);
     Value writes = onlyIfLess(share, index(1), head);
     ScatterOp::create(b, "output", result, output, locate(token, writes, false),
@@ -310,7 +313,8 @@ void fa4::launchMerge(Operation *op, const Merging &merging, Results &results,
                       SymbolTable &kernels) {
   Launch launch(op, "merge", kernels);
   launch.guard(merging.when);
-  ValueRange launched = MergeBuilder(launch, merging, results).build().getResults();
+  ValueRange launched =
+      MergeBuilder(launch, merging, results).build().getResults();
   results.update(launched);
 }
 
@@ -320,7 +324,8 @@ LogicalResult fa4::tileMerge(MergeOp op, SymbolTable &kernels) {
   Merging merging;
   merging.outs = op.getOuts();
   merging.lses = op.getLses();
-  Results results(op->getResultTypes(), ArrayRef(sizes).drop_front().drop_back());
+  Results results(op->getResultTypes(),
+                  ArrayRef(sizes).drop_front().drop_back());
   std::swap(sizes.end()[-1], sizes.end()[-2]);
   host.require(op.getLses(), "lses", sizes);
   launchMerge(op, merging, results, kernels);

@@ -16,7 +16,8 @@ struct Merging {
   /// `lses` has the maxima, and this the sums. Otherwise they are the operands
   /// of `fa4.merge`.
   Value totals;
-  /// Those have so many `splits`, unless a `plan` says where each sequence's are.
+  /// Those have so many `splits`, unless a `plan` says where each sequence's
+  /// are.
   Value splits;
   WorkPlan plan;
 
@@ -29,7 +30,8 @@ struct Merging {
   Value when;
 };
 
-/// How many work items merge one token of an output, if no rows share its parts.
+/// How many work items merge one token of an output, if no rows share its
+/// parts.
 int64_t countMergeItems(Type output);
 
 /// A merge of partial attentions may start before the last of them has ended.

@@ -11,7 +11,8 @@ namespace mlir::fa4 {
 class Results {
 public:
   /// `tokens` has the sizes of the output's axes before its heads.
-  Results(TypeRange types, ArrayRef<Size> tokens) : types(types), tokens(tokens) {}
+  Results(TypeRange types, ArrayRef<Size> tokens)
+      : types(types), tokens(tokens) {}
 
   /// Makes them outputs of `launch`, and gives its views.
   SmallVector<Value> addViews(Launch &launch) const;

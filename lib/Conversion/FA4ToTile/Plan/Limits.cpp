@@ -1,5 +1,6 @@
 #include "Plan/Limits.h"
 
+#include "Plan/Chunks.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Dialect/Work/IR/Work.h"
 
@@ -21,7 +22,8 @@ static Value countWholeItems(HostBuilder &host, const Planning &planning,
   Value sequences = host.min(limits.records, tokens);
   if (number > 0)
     sequences = host.min(
-        sequences, host.div(tokens, host.add(limits.shortQueries, host.index(1))));
+        sequences,
+        host.div(tokens, host.add(limits.shortQueries, host.index(1))));
   Value tiles = host.min(host.add(countTiles(tokens), sequences),
                          host.mul(tokens, countTiles(host.index(1))));
   Value longest = planning.sequences.queries.value;
@@ -45,12 +47,16 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
   splitQueries =
       isVarlen ? host.index(work::kMaxDecodedQueries) : sequences.queries.value;
 
-  // Where keys cannot be split, small tiles are the only way to fill the SMs.
   shortQueries = host.index(planning.shortQueries);
-  if (const PlannedKernel &first = planning.kernels.front();
-      !first.isBalanced && first.resident == 1) {
+  Value chunks;
+  if (planning.isChunked) {
+    const PlannedKernel &first = planning.kernels.front();
+    chunks = host.ceilDiv(sequences.capacity.value, countChunkKeys(first.keys));
+    chunks = host.min(host.atLeastOne(chunks), kMaxChunks);
+    // Where chunks are too few to fill the SMs, small tiles help.
     Value tiles = host.ceilDiv(host.mul(tokens, sequences.heads), first.rows);
-    shortQueries = host.select(host.less(sms, tiles), shortQueries, tokens);
+    shortQueries = host.select(host.less(sms, host.mul(tiles, chunks)),
+                               shortQueries, tokens);
   }
 
   Value useful =
@@ -59,7 +65,13 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
   for (auto [number, kernel] : llvm::enumerate(planning.kernels)) {
     Value whole = countWholeItems(host, planning, *this, tokens, number);
     Value most = whole, room = host.index(0);
-    if (kernel.splits) {
+    if (chunks) {
+      most = host.mul(whole, chunks);
+      // The kernels take different tokens, so the first one's room serves both.
+      if (number == 0)
+        room = host.select(host.less(host.index(1), chunks),
+                           host.mul(tokens, chunks), room);
+    } else if (kernel.splits) {
       most = host.mul(whole, kernel.splits);
       room = host.mul(host.min(tokens, host.mul(batch, splitQueries)),
                       kernel.splits);
@@ -72,8 +84,9 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
       most = host.mul(host.ceilDiv(host.add(whole, more), wave), wave);
       most = host.min(most, host.mul(whole, host.atLeastOne(useful)));
       Value split = host.min(most, host.mul(wave, kSplitWaves));
-      room = host.min(host.ceilDiv(host.mul(split, kernel.rows), sequences.heads),
-                      host.mul(tokens, useful));
+      room =
+          host.min(host.ceilDiv(host.mul(split, kernel.rows), sequences.heads),
+                   host.mul(tokens, useful));
       room = host.select(host.less(host.index(1), useful), room, host.index(0));
     }
     items.push_back(most);

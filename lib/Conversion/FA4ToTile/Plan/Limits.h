@@ -27,6 +27,8 @@ struct Planning {
   /// Of two kernels, the first takes the sequences of at most `shortQueries`.
   SmallVector<PlannedKernel> kernels;
   int64_t shortQueries;
+  /// Whether keys are split into chunks, and never by the load.
+  bool isChunked;
   /// Nothing is planned unless this holds. It may be null.
   Value when;
 };

@@ -4,6 +4,7 @@
 #include "Plan/Planner.h"
 
 #include "Masks/KeyTiles.h"
+#include "Plan/Chunks.h"
 #include "Plan/Splits.h"
 #include "Sequences/Offsets.h"
 #include "fa4/Dialect/Work/IR/Work.h"
@@ -45,7 +46,7 @@ public:
           b.mul(b.max(ctas[kernel], 1), kernels[kernel].resident);
       auto read = [&](Value record) { return readDemand(record, kernel); };
       splittings.emplace_back();
-      if (kernels[kernel].isBalanced)
+      if (kernels[kernel].isBalanced && !planning.isChunked)
         splittings.back() =
             chooseSplitting(b, threads, loads[kernel], limits.records, read);
     }
@@ -132,11 +133,14 @@ private:
     Demand demand{queries.count, items,
                   toTiles(b.ceilDiv(b.add(ends[0], ends[1]), 2)),
                   toTiles(b.max(ends[0], ends[1]))};
-    std::pair<int64_t, Value> fields[] = {
-        {kWholeItems, items},         {kMeanTiles, demand.mean},
-        {kLongestTiles, demand.longest}, {kBatch, batch},
-        {kFirstQuery, queries.start}, {kQueryCount, queries.count},
-        {kFirstKey, keys.start},      {kKeyCount, keys.count}};
+    std::pair<int64_t, Value> fields[] = {{kWholeItems, items},
+                                          {kMeanTiles, demand.mean},
+                                          {kLongestTiles, demand.longest},
+                                          {kBatch, batch},
+                                          {kFirstQuery, queries.start},
+                                          {kQueryCount, queries.count},
+                                          {kFirstKey, keys.start},
+                                          {kKeyCount, keys.count}};
     for (auto [field, value] : fields)
       if (value)
         threads.write(value, survey, {record, field});
@@ -160,8 +164,8 @@ private:
     Span keys = findOwnKeys(batch);
     OrderedOffsets ends(b, threads, b.min(end, total), reached);
     reached = ends.last;
-    return surveyOne(record, batch, {ends.previous, b.sub(ends.own, ends.previous)},
-                     keys);
+    return surveyOne(record, batch,
+                     {ends.previous, b.sub(ends.own, ends.previous)}, keys);
   }
 
   SmallVector<Workload> surveyAll() {
@@ -186,8 +190,8 @@ private:
     for (auto [kernel, own] : llvm::enumerate(kernels)) {
       Value total = threads.sum(state[1 + 2 * kernel]).getTotal();
       Value longest = threads.max(state[2 + 2 * kernel]).getTotal();
-      loads.push_back({total, longest, /*workers=*/nullptr, limits.items[kernel],
-                       limits.parts[kernel],
+      loads.push_back({total, longest, /*workers=*/nullptr,
+                       limits.items[kernel], limits.parts[kernel],
                        llvm::divideCeilSigned(work::kMinSplitKeys, own.keys)});
     }
     return loads;
@@ -212,13 +216,20 @@ private:
   }
 
   Demand readDemand(Value record, size_t kernel) {
-    auto read = [&](int64_t field) { return threads.read(survey, {record, field}); };
+    auto read = [&](int64_t field) {
+      return threads.read(survey, {record, field});
+    };
     Value queries = read(kQueryCount), items = read(kWholeItems);
     return {queries, b.select(takes(kernel, queries), items, 0),
             read(kMeanTiles), read(kLongestTiles)};
   }
 
   Value countSplits(Value record) {
+    if (planning.isChunked) {
+      Value keys = b.max(threads.read(survey, {record, kKeyCount}), 1);
+      return b.min(b.ceilDiv(keys, countChunkKeys(kernels[0].keys)),
+                   kMaxChunks);
+    }
     Value queries = threads.read(survey, {record, kQueryCount});
     Value tiles = threads.read(survey, {record, kLongestTiles});
     return byKernel(queries, [&](size_t kernel) -> Value {
@@ -226,8 +237,8 @@ private:
         return chosen->countSplits(b, tiles);
       if (!kernels[kernel].splits)
         return b.i32(1);
-      Value isSplit = b.bitAnd(b.less(0, tiles),
-                               b.atMost(queries, limits.splitQueries));
+      Value isSplit =
+          b.bitAnd(b.less(0, tiles), b.atMost(queries, limits.splitQueries));
       return b.select(isSplit, kernels[kernel].splits, 1);
     });
   }

@@ -9,8 +9,8 @@
 
 namespace mlir::fa4 {
 
-/// Each of a token's parts takes so many `mergeItems`, times the rows that share
-/// them. The launch lets the next one start early.
+/// Each of a token's parts takes so many `mergeItems`, times the rows that
+/// share them. The launch lets the next one start early.
 WorkPlan launchPlanner(Operation *op, const Planning &planning,
                        const PlanLimits &limits, const Mask &mask,
                        int64_t mergeItems, SymbolTable &kernels);

@@ -28,12 +28,13 @@ Value Splitting::countSplits(ScalarBuilder &b, Value tiles) const {
 static Value proposePieces(ScalarBuilder &b, Value warp, const Workload &load) {
   Estimates f{b};
   Value several = b.max(b.sub(warp, 2), 1);
-  Value waves = f.min(f.add(f.mul(f.of(warp), b.f32(0.14)), b.f32(0.581)),
-                      b.f32(1.001));
+  Value waves =
+      f.min(f.add(f.mul(f.of(warp), b.f32(0.14)), b.f32(0.581)), b.f32(1.001));
   waves = f.mul(waves, f.of(several));
   Value perWave = f.div(f.mul(f.of(load.longest), f.of(load.workers)),
                         f.max(load.total, b.f32(1)));
-  Value pieces = f.toCount(f.min(f.mul(waves, perWave), b.f32(work::kMaxSplits)));
+  Value pieces =
+      f.toCount(f.min(f.mul(waves, perWave), b.f32(work::kMaxSplits)));
   pieces = b.min(b.max(pieces, several), b.div(load.longest, load.leastTiles));
   return b.select(b.equal(warp, 0), 1, b.max(pieces, 1));
 }
@@ -81,7 +82,8 @@ static Value estimateTime(ScalarBuilder &b, Threads &threads,
                      addOverhead(longest, pieces));
   Value isTooMuch = b.bitOr(f.less(f.of(load.mostItems), sums[kItems]),
                             f.less(f.of(load.mostParts), sums[kParts]));
-  return b.select(b.bitAnd(isTooMuch, b.less(1, pieces)), b.f32(INFINITY), time);
+  return b.select(b.bitAnd(isTooMuch, b.less(1, pieces)), b.f32(INFINITY),
+                  time);
 }
 
 Splitting fa4::chooseSplitting(ScalarBuilder &b, Threads &threads,
@@ -89,7 +91,8 @@ Splitting fa4::chooseSplitting(ScalarBuilder &b, Threads &threads,
                                function_ref<Demand(Value)> readDemand) {
   Value pieces = proposePieces(b, b.div(threads.id, kWarpThreads), load);
   Value time = estimateTime(b, threads, load, pieces, records, readDemand);
-  // Positive floats compare as their bits do, and the lowest name the candidate.
+  // Positive floats compare as their bits do, and the lowest name the
+  // candidate.
   constexpr int64_t kLowBits = work::kMaxSplits - 1;
   Value bits = arith::BitcastOp::create(b, b.getI32Type(), time);
   Value rank = b.bitOr(b.bitAnd(bits, ~kLowBits), b.sub(pieces, 1));

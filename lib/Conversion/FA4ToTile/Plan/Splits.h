@@ -9,9 +9,13 @@ namespace mlir::fa4 {
 
 /// Arithmetic on f32 estimates, which may pass the range of i32.
 struct Estimates {
-  Value of(Value count) { return arith::SIToFPOp::create(b, b.getF32Type(), count); }
+  Value of(Value count) {
+    return arith::SIToFPOp::create(b, b.getF32Type(), count);
+  }
   /// Rounds a value of at most 2^30 down.
-  Value toCount(Value x) { return arith::FPToSIOp::create(b, b.getI32Type(), x); }
+  Value toCount(Value x) {
+    return arith::FPToSIOp::create(b, b.getI32Type(), x);
+  }
   Value roundUp(Value x) { return toCount(add(x, b.f32(0.999))); }
   Value add(Value x, Value y) { return arith::AddFOp::create(b, x, y); }
   Value mul(Value x, Value y) { return b.createOrFold<arith::MulFOp>(x, y); }
@@ -30,7 +34,8 @@ struct Estimates {
 /// The work of one sequence, as i32.
 struct Demand {
   Value queries;
-  /// Its work items if its keys are not split, or zero if another kernel has it.
+  /// Its work items if its keys are not split, or zero if another kernel has
+  /// it.
   Value items;
   /// How many tiles of keys they visit, on average and at most.
   Value mean, longest;

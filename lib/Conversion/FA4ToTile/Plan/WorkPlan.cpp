@@ -14,8 +14,9 @@ PlannedItem::PlannedItem(ScalarBuilder &b, const WorkPlan &plan, int64_t field,
   };
   Value items = readTotal(field);
   LimitItemsOp::create(b, items,
-                       field == kFirstMergeItem ? b.i32(INT32_MAX)
-                                                : readTotal(kFirstCtas + field));
+                       field == kFirstMergeItem
+                           ? b.i32(INT32_MAX)
+                           : readTotal(kFirstCtas + field));
   SkipUnlessOp::create(b, b.less(number, items));
 
   // The first record starts at item 0, so there is always one to find.

@@ -10,8 +10,8 @@
 namespace mlir::fa4 {
 
 /// A plan has a record of these fields for each sequence, and for the varlen
-/// tokens before and after all sequences. The first three count the items of all
-/// earlier records, for the two attention kernels and for the merge.
+/// tokens before and after all sequences. The first three count the items of
+/// all earlier records, for the two attention kernels and for the merge.
 enum PlanField : uint8_t {
   kFirstItem,
   kFirstMergeItem = 2,
@@ -25,9 +25,10 @@ enum PlanField : uint8_t {
   kPlanFields
 };
 
-/// Its totals have the items of those three kernels, and then how many CTAs each
-/// of the first two gets.
-constexpr int64_t kFirstCtas = kFirstMergeItem + 1, kPlanTotals = kFirstCtas + 2;
+/// Its totals have the items of those three kernels, and then how many CTAs
+/// each of the first two gets.
+constexpr int64_t kFirstCtas = kFirstMergeItem + 1,
+                  kPlanTotals = kFirstCtas + 2;
 
 /// Tensors on the host, or a kernel's views of them.
 struct WorkPlan {

@@ -40,7 +40,8 @@ Value fa4::isSequence(ScalarBuilder &b, Value offsets, Value batch) {
 
 PackedTile fa4::findPackedTile(ScalarBuilder &b, Value offsets, Value total,
                                Value tile, int64_t rows) {
-  Value started = CountBelowOp::create(b, offsets, b.mul(tile, rows), rows, /*column=*/nullptr);
+  Value started = CountBelowOp::create(b, offsets, b.mul(tile, rows), rows,
+                                       /*column=*/nullptr);
   Value batch = b.sub(started, 1);
   Span span = findPacked(b, offsets, total, batch);
   Value first = b.add(b.div(span.start, rows), started);

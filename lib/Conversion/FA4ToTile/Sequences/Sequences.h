@@ -26,7 +26,8 @@ Span findPacked(ScalarBuilder &b, Value offsets, Value total, Value batch);
 /// Whether `batch` is a sequence of the caller's, and not one of those two.
 Value isSequence(ScalarBuilder &b, Value offsets, Value batch);
 
-/// A tile of varlen tokens, numbered as `kSpareTiles` explains. The offsets must not decrease.
+/// A tile of varlen tokens, numbered as `kSpareTiles` explains. The offsets
+/// must not decrease.
 struct PackedTile {
   Value batch;
   Span span;

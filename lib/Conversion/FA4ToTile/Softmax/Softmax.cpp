@@ -97,7 +97,8 @@ OnlineSoftmax::Result OnlineSoftmax::finish(const State &state) {
   return {own, boost ? arith::MulFOp::create(b, total, decay) : total, decay};
 }
 
-OnlineSoftmax::Result OnlineSoftmax::addSinks(const Result &own, Value sinks) {
+OnlineSoftmax::Result
+fa4::addSinks(ScalarBuilder &b, const OnlineSoftmax::Result &own, Value sinks) {
   Value max = arith::MaxNumFOp::create(b, own.max, sinks);
   Value weight = weighAgainst(b, own.max, max);
   return {

@@ -43,8 +43,6 @@ public:
     Value decay;
   };
   Result finish(const State &state);
-  /// `sinks` has one more logit for each row.
-  Result addSinks(const Result &own, Value sinks);
 
   Value getLse(const Result &result);
 
@@ -60,6 +58,10 @@ private:
   /// Row vectors that take scores to logits, and to powers of two.
   Value toLogit, toLog2;
 };
+
+/// `sinks` has one more logit for each row.
+OnlineSoftmax::Result addSinks(ScalarBuilder &b,
+                               const OnlineSoftmax::Result &own, Value sinks);
 
 } // namespace mlir::fa4
 

@@ -1,7 +1,7 @@
 // The kernels of `fa4.quantize` and of an `fa4.dequantize` that stands alone.
 
-#include "Streaming/Streaming.h"
 #include "Sequences/Offsets.h"
+#include "Streaming/Streaming.h"
 #include "Streaming/ValidTokens.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 

@@ -194,11 +194,12 @@ static Registers loadBytes(Emitter &e, ReadOp op, const Fragment &fragment) {
   Registers results(fragment.size(), e.i32(0));
   for (int64_t row : llvm::seq(fragment.rows)) {
     for (int64_t column = 0; column < fragment.columns; column += 2) {
-      Value pointer = bytes.getPointer(
-          static_cast<int64_t>(op.getColumn()) + fragment.getColumnOffset(column),
-          fragment.getRowOffset(row));
+      Value pointer = bytes.getPointer(static_cast<int64_t>(op.getColumn()) +
+                                           fragment.getColumnOffset(column),
+                                       fragment.getRowOffset(row));
       Value pair = arith::ExtUIOp::create(
-          e, e.getI32Type(), LLVM::LoadOp::create(e, e.getI16Type(), pointer, 2));
+          e, e.getI32Type(),
+          LLVM::LoadOp::create(e, e.getI16Type(), pointer, 2));
       Value &word = results[row * fragment.registersPerRow + column / 4];
       word = e.bitOr(e.shl(pair, column % 4 * 8), word);
     }
@@ -215,7 +216,9 @@ static LogicalResult lowerRead(Emitter &e, ReadOp op) {
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return readTensorMemory(e, op), success();
   if (fragment.isSpread() && fragment.type.getRank() == 2)
-    return e.set(op, (fragment.bits == 32 ? loadPairs : fragment.bits == 16 ? loadMatrices : loadBytes)(e, op, fragment)),
+    return e.set(op, (fragment.bits == 32   ? loadPairs
+                      : fragment.bits == 16 ? loadMatrices
+                                            : loadBytes)(e, op, fragment)),
            success();
 
   Type word =

@@ -38,7 +38,8 @@ static void copyChunk(Emitter &e, Value dest, Value source, Value isThere,
   Value address = LLVM::PtrToIntOp::create(e, e.getI32Type(), dest);
   Value ignores = e.bitXor(e.bitAnd(isThere, e.less(0, size)), e.i1(true));
   e.inlineAsm("cp.async.cg.shared.global.L2::128B [$0], [$1], 16, $2;",
-              "r,l,b,~{memory}", {}, {address, source, ignores}, /*pinned=*/true);
+              "r,l,b,~{memory}", {}, {address, source, ignores},
+              /*pinned=*/true);
 }
 
 /// Copies the `count` rows of a warp, which start at `firstRow` of the slot.
@@ -50,7 +51,8 @@ static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
   Value extent = e.getExtent(view, tile::getViewType(view).getRank() - 1);
   Value rowBytes =
       e.mul(e.sub(extent, firstColumn), tile.getElementTypeBitWidth() / 8);
-  bool hasWholeChunks = getConstantIntValue(rowBytes).value_or(1) % kChunkBytes == 0;
+  bool hasWholeChunks =
+      getConstantIntValue(rowBytes).value_or(1) % kChunkBytes == 0;
   Value exists = e.bitAnd(isInView(e, view, own.indices), own.isValid);
   Value existing = NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(-1),
                                             exists, NVVM::VoteSyncKind::ballot);
@@ -76,8 +78,8 @@ static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
         Value byte = e.add(inPanel, panel * panels.width);
         Value size = e.min(e.max(e.sub(rowBytes, byte), 0), kChunkBytes);
         Value source = offsetBy(e, start, e.select(e.less(0, size), byte, 0));
-        copyChunk(e, dest.getPointer(panel * panels.width, first / 8 * 8), source,
-                  isThere, size, hasWholeChunks);
+        copyChunk(e, dest.getPointer(panel * panels.width, first / 8 * 8),
+                  source, isThere, size, hasWholeChunks);
       }
     });
   }

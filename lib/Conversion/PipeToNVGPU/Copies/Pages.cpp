@@ -48,8 +48,8 @@ static void lowerHideMissing(Emitter &e, tile::HideMissingOp op) {
         piece = e.div(e.add(e.getFirstColumn(fragment), offset), width);
       Value bit = e.shr(missing[offset / width / kWarpThreads],
                         e.rem(piece, kWarpThreads));
-      results.push_back(e.select(e.differ(e.bitAnd(bit, 1), 0),
-                                 e.f32(-INFINITY), source[i]));
+      results.push_back(
+          e.select(e.differ(e.bitAnd(bit, 1), 0), e.f32(-INFINITY), source[i]));
     }
     return results;
   };

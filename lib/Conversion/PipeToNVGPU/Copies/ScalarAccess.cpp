@@ -53,9 +53,9 @@ static void lowerCountBelow(Emitter &e, tile::CountBelowOp op) {
       at.push_back(e.i32(*op.getColumn()));
     Value offset = e.max(loadElement(e, op.getView(), at, e.i32(INT32_MAX)), 0);
     Value isBelow = e.less(offset, e.sub(limit, e.mul(at[0], op.getStep())));
-    Value votes = NVVM::VoteSyncOp::create(
-        e, e.getI32Type(), e.i32(-1), e.bitAnd(isBelow, e.less(-1, at[0])),
-        NVVM::VoteSyncKind::ballot);
+    Value votes = NVVM::VoteSyncOp::create(e, e.getI32Type(), e.i32(-1),
+                                           e.bitAnd(isBelow, e.less(-1, at[0])),
+                                           NVVM::VoteSyncKind::ballot);
     Value passed = e.mul(Value(LLVM::CtPopOp::create(e, votes)), stride);
     Value doubtful = e.min(e.sub(old[1], passed), e.sub(stride, 1));
     Value known = e.add(old[0], passed);

@@ -195,8 +195,8 @@ static void lowerCopyIn(Emitter &e, CopyInOp op) {
     Window whole = window;
     whole.valid = nullptr;
     e.buildIfElse(
-        e.less(window.valid, tile.getDimSize(0)), [&] { return loadAll(window); },
-        [&] { return loadAll(whole); });
+        e.less(window.valid, tile.getDimSize(0)),
+        [&] { return loadAll(window); }, [&] { return loadAll(whole); });
     return;
   }
   if (!op.getMulticast())

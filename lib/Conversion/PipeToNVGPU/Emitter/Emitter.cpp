@@ -52,7 +52,8 @@ void Emitter::declareSharedMemory() {
       *this, LLVM::LLVMPointerType::get(context, kSharedSpace), sharedAddress);
 }
 
-/// Whether one lane of an issuer runs `op`. All its lanes take part in cp.async.
+/// Whether one lane of an issuer runs `op`. All its lanes take part in
+/// cp.async.
 static bool isElected(Operation *op) {
   if (auto commit = dyn_cast<CommitOp>(op))
     return llvm::none_of(Channel::ofSlot(commit.getSlot()).getUsers(),

@@ -139,8 +139,8 @@ public:
   void fenceScheduler();
   /// Moves here the block's arithmetic that no effect has needed yet.
   void deferUnusedWork();
-  /// Moves the insertion point as far up its block as `operands` allow, so that a
-  /// load from there has arrived by the time it is needed.
+  /// Moves the insertion point as far up its block as `operands` allow, so that
+  /// a load from there has arrived by the time it is needed.
   void moveUpTo(ValueRange operands);
   void buildIf(Value condition, function_ref<void()> body);
   /// Runs `body` in one lane, always the same. The rest of an issuer runs in

@@ -85,9 +85,8 @@ private:
   }
 
   Value joinWarps(Value ofWarp) {
-    e.buildIf(e.equal(e.lane, 0), [&] {
-      LLVM::StoreOp::create(e, ofWarp, getScratch(e, e.warp));
-    });
+    e.buildIf(e.equal(e.lane, 0),
+              [&] { LLVM::StoreOp::create(e, ofWarp, getScratch(e, e.warp)); });
     NVVM::Barrier0Op::create(e);
     Value total = zero, earlier = zero;
     for (int64_t first = 0; first < countWarps(e); first += 4) {

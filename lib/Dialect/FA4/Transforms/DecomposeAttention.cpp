@@ -19,7 +19,8 @@ static constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 AttentionReference::AttentionReference(AttentionOp op, Value storedQuery,
                                        Value storedKey)
     : op(op), b(op),
-      queries(b, storedQuery, {nullptr, op.getCuSeqlensQ(), nullptr, /*isOrdered=*/true}),
+      queries(b, storedQuery,
+              {nullptr, op.getCuSeqlensQ(), nullptr, /*isOrdered=*/true}),
       keys(b, storedKey,
            {op.getKvLengths(), op.getCuSeqlensK(), op.getPageTable()}),
       query(queries.pad(storedQuery, AttentionOp::kTokenAxis)),

@@ -12,8 +12,9 @@ static Value clamp(ReferenceBuilder &b, Value value, Value low, Value high) {
 }
 
 static Value takeRunningMax(ReferenceBuilder &b, Value values) {
-  Value own = b.generate(b.getSizes(values), b.getIndexType(),
-                         [&](ArrayRef<Value> at) { return b.read(values, at); });
+  Value own =
+      b.generate(b.getSizes(values), b.getIndexType(),
+                 [&](ArrayRef<Value> at) { return b.read(values, at); });
   return b.generic(
       {own, b.getCounters(1)}, {{values, {b.getAffineDimExpr(1)}}},
       [&](ValueRange x) -> Value {

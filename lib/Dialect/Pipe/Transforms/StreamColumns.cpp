@@ -72,9 +72,10 @@ static void unshare(OpOperand &use) {
   if (auto convert = use.get().getDefiningOp<tile::ConvertOp>())
     return unshare(convert.getSourceMutable());
   auto scale = use.get().getDefiningOp<tile::ScaleRowsOp>();
+  if (scale && scale->hasOneUse())
+    return unshare(scale.getSourceMutable());
   auto read = scale ? scale.getSource().getDefiningOp<ReadOp>() : nullptr;
-  if (!read || scale->hasOneUse() ||
-      read.getSlot().getType().getSpace() != Space::Tensor)
+  if (!read || read.getSlot().getType().getSpace() != Space::Tensor)
     return;
   IRMapping copies;
   OpBuilder(read).clone(*read, copies);

@@ -192,10 +192,10 @@ ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
 }
 
 LogicalResult Schedule::verify(ErrorFn emitError) const {
-  return ScheduleAttr::verify(emitError, name, rows, keys, packHeads, splitKeys,
-                              swapAb, parts, persistent, dynamic, overlapItems,
-                              cluster, earlyColumns, rescaleSlack, polynomial,
-                              l2Order, l2Hints, roles, rings, alternatives, speed);
+  return ScheduleAttr::verify(
+      emitError, name, rows, keys, packHeads, splitKeys, swapAb, parts,
+      persistent, dynamic, overlapItems, cluster, earlyColumns, rescaleSlack,
+      polynomial, l2Order, l2Hints, roles, rings, alternatives, speed);
 }
 
 bool Schedule::isPerWarp() const {

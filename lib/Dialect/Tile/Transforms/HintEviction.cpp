@@ -17,7 +17,7 @@ struct HintEviction : impl::HintEvictionPassBase<HintEviction> {
       auto loop = load->getParentOfType<scf::ForOp>();
       if (!load.getEvict())
         load.setEvict(loop && countsTrips(loop) ? Eviction::Last
-                                              : Eviction::First);
+                                                : Eviction::First);
     });
     kernel.walk([](StoreOp store) { store.setEvict(Eviction::First); });
   }

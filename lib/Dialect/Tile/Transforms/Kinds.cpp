@@ -108,8 +108,7 @@ LogicalResult tile::verifyCanRun(Operation *op, RoleAttr role,
     return verifyCanMultiply(dot, role, chip);
   if (isa<GatherOp, ScatterOp>(op) && role.isIssuer())
     return op->emitOpError()
-           << getAnchor(op)
-           << " has an address for each row, so role "
+           << getAnchor(op) << " has an address for each row, so role "
            << role.getName() << " cannot copy it by tma; give it to a role "
            << "with copy = direct";
   if (!isa<LoadOp, StoreOp>(op) && role.isIssuer())

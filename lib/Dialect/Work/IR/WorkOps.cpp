@@ -23,9 +23,8 @@ void WorkDialect::initialize() {
 
 static SmallVector<Type> inferResultTypes(int64_t heads, const Stored &value) {
   constexpr int64_t kAny = ShapedType::kDynamic;
-  auto output =
-      RankedTensorType::get({kAny, heads, value.getDim()},
-                            Float32Type::get(value.data.getContext()));
+  auto output = RankedTensorType::get(
+      {kAny, heads, value.getDim()}, Float32Type::get(value.data.getContext()));
   Type perRow = output.clone({heads, kAny});
   return {output, perRow, perRow};
 }
@@ -164,8 +163,8 @@ LogicalResult PartialAttentionOp::verify() {
     return emitOpError("cannot have packed heads, since ") << obstacle;
   if (getBalanced() && getSplits())
     return emitOpError("expected splits or balanced, but got both");
-  if (getBatchInvariant() && (getBalanced() || getSplits()))
-    return emitOpError("cannot split its keys, since it is batch_invariant");
+  if (getBatchInvariant() && (getSplits() || getTileMap()))
+    return emitOpError("expected no splits or tile_map with batch_invariant");
   if (SmallVector<Type> types = inferResultTypes(getHeads(), getStoredValue());
       getResultTypes() != TypeRange(types))
     return emitOpError("expected the result types ") << types;
@@ -201,7 +200,8 @@ LogicalResult FinishOp::verify() {
   SmallVector<PartialAttentionOp> partials = getPartials();
   SmallVector<Value> results;
   for (PartialAttentionOp partial : partials)
-    if (partial && areSiblings(partial, partials.front() ? partials.front() : partial))
+    if (partial &&
+        areSiblings(partial, partials.front() ? partials.front() : partial))
       llvm::append_range(results, partial.getResults());
   if (results.empty() || !llvm::equal(results, getParts()))
     return emitOpError("expected the results of 'fa4_work.partial_attention' "

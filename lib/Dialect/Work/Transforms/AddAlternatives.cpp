@@ -57,14 +57,16 @@ public:
     Value items = host.mul(host.mul(sequences.batch.value, tiles),
                            op.getHeads() / packed);
     auto ofItem = [&](Value seen) {
-      Value padded = host.mul(host.ceilDiv(seen, *schedule.keys), *schedule.keys);
+      Value padded =
+          host.mul(host.ceilDiv(seen, *schedule.keys), *schedule.keys);
       return host.mul(host.add(padded, host.index(kItemKeys)),
                       *schedule.rows * 100 / schedule.speed.value_or(100));
     };
     Value longest = ofItem(keys), mean = longest;
     // A mask is taken for causal.
     if (op.getMaskMod()) {
-      Value rest = host.createOrFold<arith::SubIOp>(keys, host.min(queries, keys));
+      Value rest =
+          host.createOrFold<arith::SubIOp>(keys, host.min(queries, keys));
       mean = host.div(host.add(longest, ofItem(host.add(rest, host.index(1)))),
                       host.index(2));
     }
@@ -88,9 +90,9 @@ public:
       least = least ? host.min(least, cost) : cost;
     }
     for (auto [number, op] : llvm::enumerate(ops))
-      PartialAttentionOp(op).getWhenMutable().assign(arith::CmpIOp::create(
-          host, arith::CmpIPredicate::eq, best,
-          host.index(static_cast<int64_t>(number))));
+      PartialAttentionOp(op).getWhenMutable().assign(
+          arith::CmpIOp::create(host, arith::CmpIPredicate::eq, best,
+                                host.index(static_cast<int64_t>(number))));
   }
 
 private:

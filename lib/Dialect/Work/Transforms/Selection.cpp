@@ -64,7 +64,7 @@ bool packsInSlots(PartialAttentionOp op) {
 /// Whether its tiles may be too empty or too few, unless the work is divided.
 /// An op that brings a schedule along says that itself.
 static bool needsDividing(PartialAttentionOp op) {
-  return (op.hasLengths() || op.getUsualQueries()) &&
+  return (op.hasLengths() || op.getUsualQueries() || op.getBatchInvariant()) &&
          !op->hasAttr(getKernel(op.getKernel()).attribute);
 }
 
@@ -119,7 +119,8 @@ static void divideByDefault(PartialAttentionOp op, tile::Schedule &schedule) {
   };
   setDefault(schedule.packHeads, packsInSlots(op));
   int64_t keys = op.getStoredKey().getType().getDimSize(1);
-  setDefault(schedule.splitKeys, op.hasLengths() || ShapedType::isDynamic(keys) ||
+  setDefault(schedule.splitKeys, op.hasLengths() || op.getBatchInvariant() ||
+                                     ShapedType::isDynamic(keys) ||
                                      keys > kUnsplitKeys);
   // The CTAs of a cluster need items of equal length.
   schedule.cluster.reset();
@@ -131,10 +132,10 @@ static void applyHints(PartialAttentionOp op, tile::Schedule &schedule) {
     schedule.l2Order = op.getL2OrderAttr();
   if (op.getL2HintsAttr() && op.getKernel() == KernelKind::Forward)
     schedule.l2Hints = op.getL2HintsAttr();
-  if (op.getNumSplits() > 1 && !op.getCuSeqlensQ())
+  // Roles that the op brings along may lack the steps that store parts.
+  if (op.getNumSplits() > 1 && !op.getCuSeqlensQ() &&
+      !op->hasAttr(kForward.attribute))
     schedule.splitKeys = BoolAttr::get(op.getContext(), true);
-  if (op.getBatchInvariant())
-    schedule.splitKeys = nullptr;
 }
 
 LogicalResult selectSchedule(PartialAttentionOp op,

@@ -1,4 +1,5 @@
-// Describes a partial attention to the schedule tables, and applies their choice.
+// Describes a partial attention to the schedule tables, and applies their
+// choice.
 
 #ifndef FA4_LIB_DIALECT_WORK_TRANSFORMS_SELECTION_H
 #define FA4_LIB_DIALECT_WORK_TRANSFORMS_SELECTION_H
@@ -10,7 +11,8 @@ namespace mlir::fa4::work {
 
 const Kernel &getKernel(KernelKind kind);
 
-/// Whether the built-in schedules that keep Q in a slot can pack the op's heads.
+/// Whether the built-in schedules that keep Q in a slot can pack the op's
+/// heads.
 bool packsInSlots(PartialAttentionOp op);
 
 /// Gives `op` its schedule, and the types of its factors.

@@ -7,7 +7,8 @@ namespace mlir::fa4::work {
 #include "fa4/Dialect/Work/Transforms/Passes.h.inc"
 
 /// The decode kernel passes over the keys once for each 16 rows. A quantized
-/// cache is so slow to widen for a large tile that a few such passes are faster.
+/// cache is so slow to widen for a large tile that a few such passes are
+/// faster.
 constexpr int64_t kDecodedRows = 16, kDecodedQuantizedRows = 48;
 
 /// Where no sequence has more rows, the short ones waste too little for a
@@ -27,7 +28,8 @@ static Reach findReach(PartialAttentionOp op, int64_t extendRows) {
   int64_t group = op.getGroup();
   bool isQuantized = op.getStoredQuery().format || op.getStoredKey().format ||
                      op.getStoredValue().format;
-  Reach reach{isQuantized ? kDecodedQuantizedRows / group : kDecodedRows / group,
+  Reach reach{isQuantized ? kDecodedQuantizedRows / group
+                          : kDecodedRows / group,
               isQuantized ? 0 : extendRows / group};
   bool packsWell =
       packsInSlots(op) && (group <= extendRows || group % kDecodedRows == 0);
@@ -48,7 +50,8 @@ static void separate(PartialAttentionOp op, Reach reach) {
                                          : KernelKind::Extend);
       return op.setUsualQueries(usual);
     }
-    if (usual <= std::max(kUnseparatedRows / op.getGroup(), kMaxDecodedQueries) &&
+    if (usual <=
+            std::max(kUnseparatedRows / op.getGroup(), kMaxDecodedQueries) &&
         !op.getBatchInvariant() &&
         (op.hasLengths() || usual <= kMaxDecodedQueries))
       return op.setUsualQueries(usual);

@@ -23,8 +23,8 @@ static Value countSplits(PartialAttentionOp op, const tile::Schedule &schedule,
                             op.getHeads() / op.getRowsPerQuery());
   Value resident = host.mul(host::SmCountOp::create(host),
                             tile::countResidentItems(schedule, chip));
-  Value useful = host.min(
-      host.ceilDiv(sequences.capacity.value, kMinSplitKeys), kMaxSplits);
+  Value useful = host.min(host.ceilDiv(sequences.capacity.value, kMinSplitKeys),
+                          kMaxSplits);
   return host.atLeastOne(
       host.min(host.div(resident, host.atLeastOne(perSplit)), useful));
 }
@@ -39,7 +39,9 @@ static LogicalResult splitKeys(PartialAttentionOp op) {
   if (!schedule.rows)
     return op.emitOpError("needs a schedule with 'rows' to split keys");
 
-  if (std::optional<uint64_t> hint = op.getNumSplits()) {
+  if (op.getBatchInvariant()) {
+    op.setBalanced(true);
+  } else if (std::optional<uint64_t> hint = op.getNumSplits()) {
     if (*hint > 1)
       op.getSplitsMutable().assign(
           HostBuilder(op).index(static_cast<int64_t>(*hint)));

@@ -102,9 +102,8 @@ template <typename Op>
 LogicalResult verifyWindow(Op op, RankedTensorType tile) {
   ViewType view = op.getView().getType();
   size_t pieces = op.getPieces().size();
-  return success(succeeded(verifyViewAccess(op, tile, view,
-                                            op.getIndices().size(),
-                                            op.getAxis())) &&
+  return success(succeeded(verifyViewAccess(
+                     op, tile, view, op.getIndices().size(), op.getAxis())) &&
                  succeeded(verifyPieces(op, tile, pieces, op.getAxis())) &&
                  succeeded(verifyPacking(op, tile, view, op.getPackedAttr(),
                                          pieces, op.getAxis())));
@@ -113,10 +112,10 @@ LogicalResult verifyWindow(Op op, RankedTensorType tile) {
 template <typename Op>
 LogicalResult verifyLoadedWindow(Op op, RankedTensorType tile) {
   bool isPlain = op.getPieces().empty() && !op.getPacked();
-  return success(succeeded(verifyWindow(op, tile)) &&
-                 succeeded(verifyPageTable(op, op.getTable(),
-                                           op.getView().getType(), isPlain,
-                                           op.getAxis())));
+  return success(
+      succeeded(verifyWindow(op, tile)) &&
+      succeeded(verifyPageTable(op, op.getTable(), op.getView().getType(),
+                                isPlain, op.getAxis())));
 }
 
 /// How many values a row of `tile` stands for: a byte holds two FP4 codes.
