@@ -126,8 +126,6 @@ typedef struct {
   const char *const *names;
   int64_t numParams;
   const FA4RtParam *params;
-  /// Whether it may start before the launch ahead of it has finished.
-  int64_t dependent;
 } FA4RtLaunch;
 
 /// Checks a tensor's type and shape. A negative entry of `shape` allows any.
@@ -179,6 +177,12 @@ FA4RT_EXPORT int fa4rt_copy(const DLTensor *target, const char *targetName,
 /// With -1 items it is only loaded.
 FA4RT_EXPORT int fa4rt_launch(const FA4RtLaunch *launch, void *stream,
                               int64_t items, const DLTensor *const *tensors);
+
+/// The same for a kernel that may start before the one ahead of it has
+/// finished.
+FA4RT_EXPORT int fa4rt_launch_dependent(const FA4RtLaunch *launch, void *stream,
+                                        int64_t items,
+                                        const DLTensor *const *tensors);
 
 /// Gives a memref in host memory a dense copy on device 0. `layout` holds its
 /// address, offset, sizes and strides.

@@ -26,6 +26,7 @@ static orc::SymbolMap getRuntimeSymbols(orc::LLJIT &jit) {
   PROVIDE(fa4rt_count_sms);
   PROVIDE(fa4rt_is_aligned);
   PROVIDE(fa4rt_launch);
+  PROVIDE(fa4rt_launch_dependent);
   PROVIDE(fa4rt_require_equal);
   PROVIDE(fa4rt_reserve);
 #undef PROVIDE

@@ -119,10 +119,10 @@ static int countCtas(const Driver &driver, CUdevice device, int64_t ctasPerSm,
 
 static int enqueue(const Driver &driver, const FA4RtLaunch &launch,
                    CUfunction function, unsigned grid, void *stream,
-                   void **params) {
+                   void **params, bool isDependent) {
   auto threads = static_cast<unsigned>(launch.threads);
   auto sharedBytes = static_cast<unsigned>(launch.sharedBytes);
-  if (!launch.dependent)
+  if (!isDependent)
     return driver.check(driver.cuLaunchKernel(function, grid, 1, 1, threads, 1,
                                               1, sharedBytes, stream, params,
                                               /*extra=*/nullptr),
@@ -135,8 +135,8 @@ static int enqueue(const Driver &driver, const FA4RtLaunch &launch,
                      /*extra=*/nullptr);
 }
 
-int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
-                 const DLTensor *const *tensors) {
+static int launchKernel(const FA4RtLaunch *launch, void *stream, int64_t items,
+                        const DLTensor *const *tensors, bool isDependent) {
   bool onlyLoads = items == -1 || isLoadOnly();
   if (!onlyLoads)
     if (int status = checkLaunch(*launch, items, tensors))
@@ -160,7 +160,7 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
     return status;
   uintptr_t counter = 0;
   // A work plan may leave some of the CTAs out.
-  if (function.counters && (grid < items || launch->dependent))
+  if (function.counters && (grid < items || isDependent))
     if (int status = function.counters->get(stream, counter))
       return status;
 
@@ -175,5 +175,16 @@ int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
       return status;
   }
 
-  return enqueue(*driver, *launch, function.handle, grid, stream, params);
+  return enqueue(*driver, *launch, function.handle, grid, stream, params,
+                 isDependent);
+}
+
+int fa4rt_launch(const FA4RtLaunch *launch, void *stream, int64_t items,
+                 const DLTensor *const *tensors) {
+  return launchKernel(launch, stream, items, tensors, /*isDependent=*/false);
+}
+
+int fa4rt_launch_dependent(const FA4RtLaunch *launch, void *stream,
+                           int64_t items, const DLTensor *const *tensors) {
+  return launchKernel(launch, stream, items, tensors, /*isDependent=*/true);
 }

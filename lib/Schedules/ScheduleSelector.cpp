@@ -48,7 +48,7 @@ static EntryAttr pick(Operation *op, const ScheduleTable &table,
 
 FailureOr<Schedule> ScheduleSelector::select(Operation *op,
                                              const Kernel &kernel,
-                                             const AttentionProblem &problem,
+                                             AttentionProblem problem,
                                              bool isTuned) const {
   ScheduleTable table(op->getContext(), kernel.name, *chip);
   if (kernel.attribute.empty())
@@ -59,16 +59,20 @@ FailureOr<Schedule> ScheduleSelector::select(Operation *op,
   if (given && !amendment)
     return emitError(op->getLoc(), "expected a #fa4_tile.schedule in '")
            << kernel.attribute << "', got " << given;
+  // An entry that suits the general schedule may not suit the planned one.
+  if (problem.planned) {
+    problem.planned = false;
+    problem.planned = !isTuned || !tuning.amends(kernel.name, *chip, problem);
+  }
   EntryAttr entry = pick(op, table, amendment, problem);
   if (!entry)
     return failure();
   Schedule schedule = table.complete(entry, problem);
-  ScheduleAttr builtIn = schedule.toAttr(op->getContext());
   if (isTuned &&
       failed(tuning.amend(op, kernel.name, *chip, problem, schedule)))
     return failure();
   schedule.amend(amendment);
-  if (amendment || schedule.toAttr(op->getContext()) != builtIn)
+  if (amendment || tuning.amends(kernel.name, *chip, problem))
     schedule.alternatives = nullptr;
   for (StringAttr name : schedule.getAnchors())
     if (!isKnownAnchor(name))

@@ -21,6 +21,7 @@ constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"key_term", &AttentionProblem::keyTerm},
     {"masked", &AttentionProblem::masked},
     {"plain", &AttentionProblem::plain},
+    {"planned", &AttentionProblem::planned},
     {"ragged", &AttentionProblem::ragged},
     {"scaled_qk", &AttentionProblem::scaledQk},
     {"widens", &AttentionProblem::widens},
@@ -284,19 +285,30 @@ static LogicalResult choose(const json::Object &choices, Schedule &schedule,
   return schedule.verify(emitError);
 }
 
+static bool applies(const json::Object &entry, StringRef kernel,
+                    const Chip &chip, const AttentionProblem &problem) {
+  json::Object facts = describe(problem);
+  return entry.getString("chip") == StringRef(chip.name) &&
+         entry.getString("kernel") == kernel &&
+         llvm::all_of(*entry.getObject("problem"), [&](const auto &condition) {
+           return *facts.get(condition.first) == condition.second;
+         });
+}
+
+bool TuningTable::amends(StringRef kernel, const Chip &chip,
+                         const AttentionProblem &problem) const {
+  return llvm::any_of(entries, [&](const json::Value &entry) {
+    return applies(*entry.getAsObject(), kernel, chip, problem);
+  });
+}
+
 LogicalResult TuningTable::amend(Operation *op, StringRef kernel,
                                  const Chip &chip,
                                  const AttentionProblem &problem,
                                  Schedule &schedule) const {
-  json::Object facts = describe(problem);
-  auto holds = [&](const auto &condition) {
-    return *facts.get(condition.first) == condition.second;
-  };
   for (size_t index : llvm::seq(entries.size())) {
     const json::Object &entry = *entries[index].getAsObject();
-    if (entry.getString("chip") != StringRef(chip.name) ||
-        entry.getString("kernel") != kernel ||
-        !llvm::all_of(*entry.getObject("problem"), holds))
+    if (!applies(entry, kernel, chip, problem))
       continue;
     auto emitError = [&] {
       return op->emitError() << path << ": entries[" << index << "]: ";
@@ -307,7 +319,7 @@ LogicalResult TuningTable::amend(Operation *op, StringRef kernel,
   if (listsChoices) {
     json::Value entry = json::Object{{"chip", chip.name},
                                      {"kernel", kernel},
-                                     {"problem", std::move(facts)},
+                                     {"problem", describe(problem)},
                                      {"choices", describe(schedule)}};
     emitRemark(op->getLoc(), llvm::formatv("{0}", entry).str());
   }

@@ -173,7 +173,7 @@ module attributes {
 
   // 16 bits. A plain kernel has registers to spare, so its CTAs stay and claim work items of any length.
   #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
-      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = [#k, #v, #q2, #o2],
+      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = [#k, #v, #terms, #q2, #o2],
       alternatives = ["tall_64", "small_64"]>>,
   #fa4_tile.entry<alternative = true, schedule = <name = "tall_64", speed = 97,
       rows = 256, keys = 64, persistent = true, dynamic = true, overlap_items = true, roles = #four_groups, rings = #short>>,

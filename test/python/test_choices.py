@@ -1,6 +1,5 @@
 """Clusters, claimed items and overlapped items, under each kind of call."""
 
-import functools
 import json
 
 import pytest

@@ -138,6 +138,7 @@ def test_varlen_over_blocks(device):
         (48, "cache_batch_idx", [[3], [1]], False),
         (16, "block_table", [[4, 0, 2], [1, 3, 5]], False),
         (16, "block_table", [[4, 0, 2], [1, 3, 5]], True),
+        (24, "block_table", [[4, 0], [1, 3]], False),
     ],
     ids=str,
 )
@@ -206,7 +207,6 @@ def test_refusals():
             TypeError,
             "cache_seqlens must be an int32",
         ),
-        (cached, {**new, "block_table": index[:, None]}, ValueError, "a multiple of 16 tokens"),
         (cached, {"block_table": index, "cache_batch_idx": index}, ValueError, "got both"),
     ):
         with fa4.simulator("sm_90a"), pytest.raises(error, match=message):

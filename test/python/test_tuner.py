@@ -71,13 +71,30 @@ def test_a_stored_table_makes_each_choice(source, tmp_path, monkeypatch, stored)
     entries = trials.read_table(stored)
     (listed,) = trials.list_kernels(entries)
     assert listed["problem"].items() >= entries[0]["problem"].items()
-    assert listed["choices"].items() >= entries[0]["choices"].items()
+    for name, chosen in entries[0]["choices"].items():
+        made = listed["choices"][name]
+        assert made.items() >= chosen.items() if isinstance(chosen, dict) else made == chosen
 
     monkeypatch.setenv("FA4_TUNING_TABLE", str(stored))
     qkv = reference.random_qkv(1, 300, 300, heads=1, kv_heads=1, dim=64)
     with fa4.simulator("sm_90a"):
         out = fa4.compile(SOURCE, "sm_90a")["f"](*qkv)
     reference.assert_output_close(out, reference.attention(*qkv)[0], 4e-3)
+
+
+def test_only_an_entry_that_asks_for_the_planned_schedule_amends_it(source, tmp_path):
+    lengths = SOURCE.replace("%v: !x", "%v: !x, %n: tensor<?xi32>")
+    source.write_text(
+        lengths.replace("%v : (!x, !x, !x", "%v kv_lengths(%n) : (!x, !x, !x, tensor<?xi32>")
+    )
+    trials = Trials(source, "sm_90a", [], tmp_path)
+
+    def forward(entries):
+        (listed,) = (x for x in trials.list_kernels(entries) if x["kernel"] == "forward")
+        return listed["problem"]["planned"], listed["choices"]["rows"], listed["choices"]["keys"]
+
+    assert forward([entry({"keys": 96}, planned=True)]) == (True, 128, 96)
+    assert forward([entry({"keys": 96, "depths": {"key_term": 2}})]) == (False, 192, 96)
 
 
 @pytest.mark.parametrize(

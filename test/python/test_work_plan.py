@@ -5,7 +5,6 @@ import pytest
 
 import fa4_mlir as fa4
 import reference
-import serving
 from devices import Simulated
 from reference import gaussian, random_qkv
 from serving import dense, int32, operands, packed, padded, paged

@@ -38,7 +38,7 @@ public:
   /// The result has at least `rows`, `keys` and `roles`. It has `alternatives`
   /// only if nothing amends it. Unless `isTuned`, the tuning table is left out.
   FailureOr<tile::Schedule> select(Operation *op, const Kernel &kernel,
-                                   const AttentionProblem &problem,
+                                   AttentionProblem problem,
                                    bool isTuned = true) const;
 
 private:

@@ -20,6 +20,10 @@ public:
   /// All that its entries say, to tell compiled kernels apart by.
   std::string getText() const;
 
+  /// Whether any entry applies.
+  bool amends(StringRef kernel, const Chip &chip,
+              const AttentionProblem &problem) const;
+
   /// Makes the choices of each entry for this kernel of `op`.
   LogicalResult amend(Operation *op, StringRef kernel, const Chip &chip,
                       const AttentionProblem &problem,

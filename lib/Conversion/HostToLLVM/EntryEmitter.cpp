@@ -407,8 +407,9 @@ LogicalResult Emitter::launchKernels(Value stream) {
     if (failed(launch))
       return failure();
     initializeResults(op, stream);
-    require("fa4rt_launch", {address(*launch), stream,
-                             lowerIndex(op.getItems()), spill(pointers)});
+    require(
+        op.getDependent() ? "fa4rt_launch_dependent" : "fa4rt_launch",
+        {address(*launch), stream, lowerIndex(op.getItems()), spill(pointers)});
   }
   return success();
 }

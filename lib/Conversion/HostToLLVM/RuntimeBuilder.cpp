@@ -181,7 +181,7 @@ RuntimeBuilder::getLaunch(host::LaunchOp op, ArrayRef<std::string> names) {
        int64_t(op.getPersistent() ? op.getCtasPerSm() : 0),
        int64_t(op.getInputs().size()), int64_t(op.getOutputs().size()),
        createStruct("names", nameFields), int64_t(abi.getParams().size()),
-       createParams(abi.getParams()), int64_t(op.getDependent())});
+       createParams(abi.getParams())});
 }
 
 Value RuntimeBuilder::call(ImplicitLocOpBuilder &b, StringRef name,

@@ -19,6 +19,10 @@ static BlockArgument findArgument(Value tensor) {
 }
 
 static bool needsAlignedRows(func::FuncOp source, Value input) {
+  // A function that asks has a kernel for either answer.
+  for (auto test : source.getOps<host::IsAlignedOp>())
+    if (stripCasts(test.getTensor()) == input)
+      return false;
   for (auto launch : source.getOps<host::LaunchOp>()) {
     host::AbiAttr abi = launch.getAbiAttr();
     if (!abi)

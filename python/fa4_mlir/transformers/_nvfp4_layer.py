@@ -10,8 +10,8 @@ from transformers.cache_utils import CacheLayerMixin
 
 import fa4_mlir as fa4
 
-from .._hints import MAX_DECODE_QUERIES
 from .._formats import DIM_MULTIPLE, FORMATS
+from .._hints import MAX_DECODE_QUERIES
 from .._kinds import needs_gradient
 from ._opaque import Opaque
 

@@ -1,7 +1,7 @@
 // Which kernels an attention gets.
 
 // RUN: fa4-opt %s --split-input-file --fa4-tile=chip=sm_90a --mlir-print-local-scope \
-// RUN:   | FileCheck %s --implicit-check-not=fa4_host.launch --implicit-check-not=l2_bytes
+// RUN:   | FileCheck %s --implicit-check-not=fa4_host.launch
 
 !q = tensor<?x8x4x64xf16>
 !kv = tensor<?x?x2x64xf16>
@@ -93,6 +93,8 @@ func.func @split_prefill(%x: !x) -> !x {
 // CHECK:       fa4_tile.kernel {{.*}} l2_hints = true
 // CHECK:         fa4_tile.l2_bytes
 // CHECK:       fa4_tile.kernel {{.*}} l2_hints = false
+// CHECK-NOT:     fa4_tile.l2_bytes
+// CHECK:       fa4_tile.store "store"
 func.func @l2(%x: !x) -> !x {
   %on = fa4.attention %x, %x, %x {causal} : (!x, !x, !x) -> !x
   %off = fa4.attention %on, %x, %x {causal, l2_order = false, l2_hints = false} : (!x, !x, !x) -> !x

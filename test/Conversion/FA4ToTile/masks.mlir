@@ -71,8 +71,8 @@ func.func @widened(%x: !x, %side: tensor<i32>) -> !x {
 // CHECK-LABEL: func.func @from_data
 // CHECK:      %[[MAP:.+]] = fa4_host.launch @fa4_kernels::@fa4_classify_from_data
 // CHECK-NOT:  @fa4_classify
-// CHECK:      %[[MANY:.+]] = fa4_host.launch @fa4_kernels::@fa4_list_from_data{{.*}}, %[[MAP]] :
 // CHECK:      %[[FEW:.+]] = fa4_host.launch @fa4_kernels::@fa4_list_from_data{{.*}}, %[[MAP]] :
+// CHECK:      %[[MANY:.+]] = fa4_host.launch @fa4_kernels::@fa4_list_from_data{{.*}}, %[[MAP]] :
 // CHECK:      fa4_host.launch @fa4_kernels::@fa4_attention_from_data{{.*}}, %[[MANY]]{{[, ]}}
 // CHECK:      fa4_host.launch @fa4_kernels::@fa4_extend_from_data{{.*}}, %[[FEW]]{{[, ]}}
 !x = tensor<?x4x64xbf16>

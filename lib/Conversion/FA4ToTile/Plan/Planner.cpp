@@ -40,8 +40,7 @@ public:
     SyncOp::create(b);
     SmallVector<Value> ctas = shareSms(loads);
     for (size_t kernel : llvm::seq(kernels.size())) {
-      threads.write(ctas[kernel], plan.totals,
-                    {kFirstCtas + static_cast<int64_t>(kernel)});
+      writeTotal(kFirstCtas + static_cast<int64_t>(kernel), ctas[kernel]);
       loads[kernel].workers =
           b.mul(b.max(ctas[kernel], 1), kernels[kernel].resident);
       auto read = [&](Value record) { return readDemand(record, kernel); };
@@ -85,6 +84,12 @@ private:
         llvm::map_to_vector(passed, [](Value *size) { return *size; }));
     for (auto [size, inKernel] : llvm::zip(passed, sizes))
       *size = inKernel;
+  }
+
+  /// All threads have the value, and those but the first write out of range.
+  void writeTotal(int64_t field, Value value) {
+    threads.write(value, plan.totals,
+                  {b.select(b.equal(threads.id, 0), field, kPlanTotals)});
   }
 
   /// Whether `kernel` takes a sequence of so many queries.
@@ -289,7 +294,7 @@ private:
     Threads::Values totals = threads.forEachBlock(
         limits.records, Threads::Values(counted.size(), b.i32(0)), write);
     for (auto [field, total] : llvm::zip(ArrayRef(counted).drop_back(), totals))
-      threads.write(total, plan.totals, {field});
+      writeTotal(field, total);
   }
 
   Launch &launch;

@@ -141,15 +141,9 @@ struct AddAlternatives : impl::AddAlternativesPassBase<AddAlternatives> {
   using Base::Base;
 
   void runOnOperation() override {
-    FailureOr<ScheduleSelector> selector = ScheduleSelector::create(
-        getOperation().getLoc(), chip, tuningTable, listChoices);
-    if (failed(selector))
-      return signalPassFailure();
-    SmallVector<PartialAttentionOp> ops;
-    getOperation().walk([&](PartialAttentionOp op) { ops.push_back(op); });
-    for (PartialAttentionOp op : ops)
-      if (failed(addAlternatives(op, *selector)))
-        return signalPassFailure();
+    if (failed(rewriteWithSelector(getOperation(), chip, tuningTable,
+                                   listChoices, addAlternatives)))
+      signalPassFailure();
   }
 };
 } // namespace

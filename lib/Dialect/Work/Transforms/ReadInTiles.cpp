@@ -50,15 +50,9 @@ struct ReadInTiles : impl::ReadInTilesPassBase<ReadInTiles> {
   using Base::Base;
 
   void runOnOperation() override {
-    FailureOr<ScheduleSelector> selector = ScheduleSelector::create(
-        getOperation().getLoc(), chip, tuningTable, listChoices);
-    if (failed(selector))
-      return signalPassFailure();
-    SmallVector<PartialAttentionOp> ops;
-    getOperation().walk([&](PartialAttentionOp op) { ops.push_back(op); });
-    for (PartialAttentionOp op : ops)
-      if (failed(readInTiles(op, *selector)))
-        return signalPassFailure();
+    if (failed(rewriteWithSelector(getOperation(), chip, tuningTable,
+                                   listChoices, readInTiles)))
+      signalPassFailure();
   }
 };
 } // namespace

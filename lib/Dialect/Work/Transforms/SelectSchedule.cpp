@@ -14,17 +14,14 @@ struct SelectSchedule : impl::SelectSchedulePassBase<SelectSchedule> {
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    FailureOr<ScheduleSelector> selector = ScheduleSelector::create(
-        module.getLoc(), chip, tuningTable, listChoices);
-    if (failed(selector))
-      return signalPassFailure();
-    WalkResult result = module.walk([&](PartialAttentionOp op) -> WalkResult {
+    auto select = [&](PartialAttentionOp op, const ScheduleSelector &selector) {
       // The module of kernels records the chip that the schedules are for.
       return success(op.getSchedule() ||
-                     (getKernelModule(module, op, selector->getChip()) &&
-                      succeeded(selectSchedule(op, *selector))));
-    });
-    if (result.wasInterrupted())
+                     (getKernelModule(module, op, selector.getChip()) &&
+                      succeeded(selectSchedule(op, selector))));
+    };
+    if (failed(rewriteWithSelector(module, chip, tuningTable, listChoices,
+                                   select)))
       signalPassFailure();
   }
 };

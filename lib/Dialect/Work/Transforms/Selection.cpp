@@ -164,4 +164,19 @@ LogicalResult selectSchedule(PartialAttentionOp op,
   return success();
 }
 
+LogicalResult rewriteWithSelector(
+    ModuleOp module, StringRef chip, StringRef tuningTable, bool listChoices,
+    function_ref<LogicalResult(PartialAttentionOp, const ScheduleSelector &)>
+        rewrite) {
+  FailureOr<ScheduleSelector> selector =
+      ScheduleSelector::create(module.getLoc(), chip, tuningTable, listChoices);
+  if (failed(selector))
+    return failure();
+  SmallVector<PartialAttentionOp> ops;
+  module.walk([&](PartialAttentionOp op) { ops.push_back(op); });
+  return success(llvm::all_of(ops, [&](PartialAttentionOp op) {
+    return succeeded(rewrite(op, *selector));
+  }));
+}
+
 } // namespace mlir::fa4::work

@@ -19,6 +19,12 @@ bool packsInSlots(PartialAttentionOp op);
 LogicalResult selectSchedule(PartialAttentionOp op,
                              const ScheduleSelector &selector);
 
+/// Runs `rewrite` on each partial attention that `module` has now.
+LogicalResult rewriteWithSelector(
+    ModuleOp module, StringRef chip, StringRef tuningTable, bool listChoices,
+    function_ref<LogicalResult(PartialAttentionOp, const ScheduleSelector &)>
+        rewrite);
+
 } // namespace mlir::fa4::work
 
 #endif // FA4_LIB_DIALECT_WORK_TRANSFORMS_SELECTION_H

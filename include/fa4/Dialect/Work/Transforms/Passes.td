@@ -149,7 +149,8 @@ def SplitKeysPass : WorkPass<"split-keys"> {
     With `split_keys = true`, the op gives several parts, which `fa4_work.finish`
     merges. Their number is the hint `num_splits`. Without that they are `balanced`:
     the work plan gives each sequence its own number, which may be one. Only dense
-    decode needs no plan, and takes the number that fills the GPU.
+    decode needs no plan, and takes the number that fills the GPU. With
+    `batch_invariant`, the plan gives each sequence fixed chunks, whatever the hint.
 
     ```mlir
     // Before
