@@ -16,8 +16,8 @@ SHAPE = (TOKENS // LENGTH, LENGTH, WIDTH // DIM, DIM)
 FORMATS = ["nvfp4", "mxfp4", "mxfp8", "fp8"]
 
 
-def gaussian(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
+def gaussian(*shape: int, device: str = "cuda") -> torch.Tensor:
+    return torch.randn(shape, dtype=torch.bfloat16, device=device)
 
 
 def time_quantize() -> None:

@@ -30,6 +30,15 @@ class Layer(NamedTuple):
     dim_v: int
     causal: bool
 
+    def operands(self, device: str = "cuda") -> list[torch.Tensor]:
+        rows = [(self.queries, self.heads, self.dim)]
+        rows += [(self.keys, self.kv_heads, dim) for dim in (self.dim, self.dim_v)]
+        return [gaussian(self.batch, *shape, device=device) for shape in rows]
+
+    def flops(self) -> float:
+        scores = self.batch * self.heads * self.queries * self.keys / (1 + self.causal)
+        return 2 * scores * (self.dim + self.dim_v)
+
 
 SUITE = {
     "Llama, a short prompt": Layer(1, 512, 512, 32, 8, 128, 128, True),
@@ -46,14 +55,11 @@ SUITE = {
 
 def measure(layer: Layer, others: dict[str, peers.Attention]) -> list[float]:
     """The TFLOP/s of fa4, and then of the others."""
-    q = gaussian(layer.batch, layer.queries, layer.heads, layer.dim)
-    k = gaussian(layer.batch, layer.keys, layer.kv_heads, layer.dim)
-    v = gaussian(layer.batch, layer.keys, layer.kv_heads, layer.dim_v)
+    q, k, v = layer.operands()
     calls = [partial(f, q, k, v, causal=layer.causal) for f in (fa4.attention, *others.values())]
     for name, call in zip(others, calls[1:], strict=True):
         require_close(f"{layer}: {name}", (call(),), (calls[0](),), BOUNDS["forward"])
-    scores = layer.batch * layer.heads * layer.queries * layer.keys / (1 + layer.causal)
-    return [2e-6 * scores * (layer.dim + layer.dim_v) / us for us in replay_microseconds(*calls)]
+    return [1e-6 * layer.flops() / us for us in replay_microseconds(*calls)]
 
 
 def main() -> None:

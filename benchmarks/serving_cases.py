@@ -50,22 +50,19 @@ SUITE = {
 }
 
 
-def _indices(values: Any) -> torch.Tensor:
-    return torch.tensor(list(values), dtype=torch.int32, device="cuda")
-
-
 class Batch:
     """A step's tensors."""
 
-    def __init__(self, step: Step, page_size: int = 16) -> None:
+    def __init__(self, step: Step, page_size: int = 16, device: str = "cuda") -> None:
         self.step = step
         pages = [-(-keys // page_size) for keys in step.keys]
-        owned = torch.randperm(sum(pages), device="cuda", dtype=torch.int32).split(pages)
+        owned = torch.randperm(sum(pages), device=device, dtype=torch.int32).split(pages)
         self.table = torch.nn.utils.rnn.pad_sequence(list(owned), batch_first=True)
-        self.offsets = _indices(accumulate(step.queries, initial=0))
-        self.lengths = _indices(step.keys)
-        self.q = gaussian(sum(step.queries), step.heads, DIM)
-        self.k, self.v = (gaussian(sum(pages), page_size, step.kv_heads, DIM) for _ in "kv")
+        self.offsets = self.table.new_tensor(list(accumulate(step.queries, initial=0)))
+        self.lengths = self.table.new_tensor(step.keys)
+        self.q = gaussian(sum(step.queries), step.heads, DIM, device=device)
+        cache = sum(pages), page_size, step.kv_heads, DIM
+        self.k, self.v = (gaussian(*cache, device=device) for _ in "kv")
 
     def ours(self, format: str | None = None, **options: Any) -> Call:
         k, v = (fa4.quantize(x, format) if format else x for x in (self.k, self.v))
@@ -102,7 +99,7 @@ class Batch:
         """Against float64, for some rows of the first and the last sequence."""
         for sequence in {0, len(self.step.keys) - 1}:
             queries, keys = self.step.queries[sequence], self.step.keys[sequence]
-            rows = torch.linspace(0, queries - 1, min(queries, 5), device="cuda").long()
+            rows = torch.linspace(0, queries - 1, min(queries, 5), device=out.device).long()
             tokens = self.offsets[sequence] + rows
             pages = self.table[sequence].long()
             own = (map_rows(x, lambda y, p=pages: y[p].flatten(0, 1)[None]) for x in (k, v))  # type: ignore[misc]

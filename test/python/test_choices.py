@@ -77,16 +77,13 @@ def test_pages_and_split_keys(device, choose, choices):
 
 
 @pytest.mark.filterwarnings("ignore:.*spilled")
-def test_packed_queries_make_a_cluster_only_of_two_heads(device, choose):
+@CHOICES
+def test_packed_queries_of_an_odd_number_of_heads(device, choose, choices):
     queries = serving.packed([300, 0, 140], "cu_seqlens_q")
     keys = serving.packed([333, 20, 170], "cu_seqlens_k")
-    choose(CLAIMING)
-    serving.check(device, queries, keys, causal=True)
-    choose(CLUSTER | {"l2_order": True})
-    serving.check(device, queries, keys, causal=True)
+    choose(choices | {"l2_order": True})
     qkv = serving.operands(queries, keys, heads=3, kv_heads=3)
-    with pytest.raises(ValueError, match="cluster of CTAs, but their work items may differ"):
-        device.check(*qkv, **queries.keywords, **keys.keywords)
+    device.check(*qkv, **queries.keywords, **keys.keywords, causal=True)
 
 
 def test_a_cluster_adds_an_odd_item_to_dq_once(device, choose):
