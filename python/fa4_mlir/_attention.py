@@ -101,8 +101,8 @@ def attention(
         cu_seqlens_q: int32 `[batch + 1]`: where each sequence starts in q, which is then
             `[tokens, heads, dim]`.
         cu_seqlens_k: The same for k and v.
-        max_seqlen_q: A hint of the most queries that a sequence of a packed q has. One of at
-            most 16 leaves out the prefill kernel. A wrong one only costs time.
+        max_seqlen_q: A hint of the most queries that a sequence of a packed q has. It picks
+            the kernels, so a wrong one only costs time.
         max_seqlen_k: The same for the keys. Only `check_indices` uses it.
         num_splits: Into how many parts to split the keys, from 1 to 1024.
         qk_format: Quantize q and k to this format first. Statistics of the whole sequence

@@ -1,5 +1,7 @@
 """The `max_seqlen_q` that a call is compiled with. It picks the kernels, and changes no result."""
 
+from collections.abc import Iterator
+
 from ._variant import Variant
 
 # Up to this many queries, each power of two has kernels of its own.
@@ -41,9 +43,10 @@ def for_dense(batch: int, queries: int, heads: int, keys: int) -> int | None:
     return SHORT if is_narrow or is_short else None
 
 
-def stand_ins(variant: Variant) -> list[Variant]:
+def stand_ins(variant: Variant) -> Iterator[Variant]:
     """What may serve in its place where compiling is not allowed."""
     hint = variant.max_seqlen_q
-    if hint and hint <= MAX_DECODE_QUERIES:
-        return [variant._replace(max_seqlen_q=None)] if variant.packed_q and hint == 1 else []
-    return [variant._replace(max_seqlen_q=other) for other in (None, SHORT, 64, 32)]
+    if not hint or hint > MAX_DECODE_QUERIES:
+        yield from (variant._replace(max_seqlen_q=other) for other in (None, SHORT, 64, 32))
+    elif variant.packed_q and hint == 1:
+        yield variant._replace(max_seqlen_q=None)

@@ -18,7 +18,7 @@ def test_pages_of_one_in_each_format(device, format, queries):
     serving.check(device, dense(3, queries), paged([300, 0, 129], 1), (format, format))
 
 
-@pytest.mark.parametrize("dim,dim_v", [(72, 72), (192, 128), (256, 256)])
+@pytest.mark.parametrize("dim,dim_v", [(72, 72), (192, 128), (192, 192), (256, 256)])
 def test_other_dims(device, dim, dim_v):
     queries, keys = packed([2, 90], "cu_seqlens_q"), paged([170, 100], 1)
     qkv = operands(queries, keys, dim=dim, dim_v=dim_v)

@@ -182,8 +182,6 @@ static void lowerCopyIn(Emitter &e, CopyInOp op) {
   if (int64_t used = window.pieceRows * window.heads;
       op.getPacked() && used < tile.getDimSize(0)) {
     Window spare = window;
-    // Only a plain map knows where the heads end.
-    spare.valid = nullptr;
     spare.pieceRows = 1;
     spare.heads = tile.getDimSize(0) - used;
     load(spare, used, /*multicasts=*/false);

@@ -114,8 +114,7 @@ static ArrayAttr takeAlternatives(PartialAttentionOp op) {
 static LogicalResult addAlternatives(PartialAttentionOp op,
                                      const ScheduleSelector &selector) {
   ArrayAttr names = takeAlternatives(op);
-  if (!names || op.hasLengths() || op.getUsualQueries() || op.getNumSplits() ||
-      op.getBatchInvariant() || op.getWhen() || !expectsShortSide(op))
+  if (!names || !allowsAlternatives(op) || !expectsShortSide(op))
     return success();
 
   SmallVector<PartialAttentionOp> ops = {op};

@@ -20,8 +20,7 @@ static LogicalResult readInTiles(PartialAttentionOp op,
   SmallVector<Operation *> reads = op.findTiledReads();
   // A schedule that anything has amended has no alternatives, and stays.
   if (reads.empty() || !tile::Schedule(op.getScheduleAttr()).alternatives ||
-      op.hasLengths() || op.getUsualQueries() || op.getNumSplits() ||
-      op.getBatchInvariant() || op.getWhen())
+      !allowsAlternatives(op))
     return success();
 
   FinishOp finish = op.getFinish();

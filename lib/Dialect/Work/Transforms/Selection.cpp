@@ -61,6 +61,11 @@ bool packsInSlots(PartialAttentionOp op) {
          !op.getStoredQuery().hasScalePerHead();
 }
 
+bool allowsAlternatives(PartialAttentionOp op) {
+  return !op.hasLengths() && !op.getUsualQueries() && !op.getNumSplits() &&
+         !op.getBatchInvariant() && !op.getWhen();
+}
+
 /// Whether its tiles may be too empty or too few, unless the work is divided.
 /// An op that brings a schedule along says that itself.
 static bool needsDividing(PartialAttentionOp op) {

@@ -15,6 +15,10 @@ const Kernel &getKernel(KernelKind kind);
 /// heads.
 bool packsInSlots(PartialAttentionOp op);
 
+/// Whether `op` is dense and undivided, so that the host may run a copy with
+/// another schedule in its place.
+bool allowsAlternatives(PartialAttentionOp op);
+
 /// Gives `op` its schedule, and the types of its factors.
 LogicalResult selectSchedule(PartialAttentionOp op,
                              const ScheduleSelector &selector);
