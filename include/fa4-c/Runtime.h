@@ -128,6 +128,12 @@ typedef struct {
   const FA4RtParam *params;
 } FA4RtLaunch;
 
+/// The bytes of a constant tensor.
+typedef struct {
+  uint64_t digest[2];
+  const void *bytes;
+} FA4RtConstant;
+
 /// Checks a tensor's type and shape. A negative entry of `shape` allows any.
 FA4RT_EXPORT int fa4rt_check_tensor(const DLTensor *tensor, const char *name,
                                     int64_t element, int64_t rank,
@@ -138,6 +144,25 @@ FA4RT_EXPORT int fa4rt_check_pointer(const void *pointer, const char *name);
 FA4RT_EXPORT int fa4rt_require_equal(int64_t actual, int64_t expected,
                                      const char *actualName,
                                      const char *expectedName);
+
+FA4RT_EXPORT int fa4rt_require(int64_t holds, const char *message);
+
+/// Describes in `view` a part of `source`, whose axes may be in another order.
+/// `ranges` has an offset, a size and a step for each axis of the source, and
+/// `axes` names those that the view has. `layout` has room for two words for each.
+FA4RT_EXPORT int fa4rt_slice(DLTensor *view, const char *name, int64_t rank,
+                             int64_t *layout, const DLTensor *source,
+                             const int64_t *ranges, const int64_t *axes);
+
+/// The same for all of `source` in another shape, with which `layout` starts.
+FA4RT_EXPORT int fa4rt_reshape(DLTensor *view, const char *name, int64_t rank,
+                               int64_t *layout, const DLTensor *source);
+
+/// Points a dense `tensor` to a copy of `constant` on the device of `neighbor`.
+/// Only the first call in a context makes that.
+FA4RT_EXPORT int fa4rt_bind_constant(DLTensor *tensor,
+                                     const FA4RtConstant *constant,
+                                     const DLTensor *neighbor);
 
 /// Writes the number of SMs of the device that `tensor` is on.
 FA4RT_EXPORT int fa4rt_count_sms(const DLTensor *tensor, int64_t *count);
@@ -184,8 +209,15 @@ FA4RT_EXPORT int fa4rt_launch_dependent(const FA4RtLaunch *launch, void *stream,
                                         int64_t items,
                                         const DLTensor *const *tensors);
 
-/// Gives a memref in host memory a dense copy on device 0. `layout` holds its
-/// address, offset, sizes and strides.
+/// Writes the ordinal of the device that `stream` is on.
+FA4RT_EXPORT int fa4rt_find_device(void *stream, int64_t *device);
+
+/// Describes in `tensor` a memref on that device. `layout` holds its address,
+/// offset, sizes and strides, and is overwritten.
+FA4RT_EXPORT int fa4rt_describe(DLTensor *tensor, int64_t element, int64_t rank,
+                                int64_t *layout, int64_t device);
+
+/// Gives a memref in host memory a dense copy on device 0.
 FA4RT_EXPORT int fa4rt_stage(DLTensor **tensor, int64_t element, int64_t rank,
                              const int64_t *layout, int64_t isOutput);
 

@@ -18,6 +18,7 @@ static orc::SymbolMap getRuntimeSymbols(orc::LLJIT &jit) {
   symbols[jit.mangleAndIntern(#name)] =                                        \
       orc::ExecutorSymbolDef::fromPtr(&name, JITSymbolFlags::Exported)
   PROVIDE(fa4rt_bind);
+  PROVIDE(fa4rt_bind_constant);
   PROVIDE(fa4rt_check_overlap);
   PROVIDE(fa4rt_check_pointer);
   PROVIDE(fa4rt_check_tensor);
@@ -27,8 +28,11 @@ static orc::SymbolMap getRuntimeSymbols(orc::LLJIT &jit) {
   PROVIDE(fa4rt_is_aligned);
   PROVIDE(fa4rt_launch);
   PROVIDE(fa4rt_launch_dependent);
+  PROVIDE(fa4rt_require);
   PROVIDE(fa4rt_require_equal);
   PROVIDE(fa4rt_reserve);
+  PROVIDE(fa4rt_reshape);
+  PROVIDE(fa4rt_slice);
 #undef PROVIDE
   return symbols;
 }

@@ -2,6 +2,7 @@
 
 #include "fa4/Conversion/FA4ToTile/Passes.h"
 #include "fa4/Conversion/FA4ToWork/Passes.h"
+#include "fa4/Conversion/HostToLLVM/Passes.h"
 #include "fa4/Conversion/PipeToNVGPU/Passes.h"
 #include "fa4/Conversion/TileToPipe/Passes.h"
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
@@ -9,10 +10,6 @@
 #include "fa4/Dialect/Tile/Transforms/Passes.h"
 #include "fa4/Dialect/Work/Transforms/Passes.h"
 #include "fa4/Schedules/TuningTable.h"
-#include "mlir/Conversion/ConvertToLLVM/ToLLVMPass.h"
-#include "mlir/Conversion/NVGPUToNVVM/NVGPUToNVVM.h"
-#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -82,6 +79,8 @@ static void addKernelPasses(OpPassManager &kernel, Level last) {
 }
 
 void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip, Level last) {
+  pm.addPass(createFoldViewsPass());
+  pm.addPass(createShareMasksPass());
   pm.addPass(createCalibratePass());
   pm.addPass(createDifferentiatePass());
   if (last == Level::FA4)
@@ -93,6 +92,7 @@ void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip, Level last) {
     return;
 
   pm.addPass(createConvertToTilePass({chip.str(), table}));
+  pm.addPass(tile::createMergeKernelsPass());
   if (last == Level::Tile)
     return;
 
@@ -104,11 +104,7 @@ void fa4::buildKernelPipeline(OpPassManager &pm, StringRef chip, Level last) {
   if (last == Level::NVGPU)
     return;
 
-  OpPassManager &kernels = pm.nest<gpu::GPUModuleOp>();
-  kernels.addPass(createConvertNVGPUToNVVMPass());
-  kernels.addPass(createSCFToControlFlowPass());
-  kernels.addPass(createConvertToLLVMPass());
-  kernels.addPass(createReconcileUnrealizedCastsPass());
+  pm.nest<gpu::GPUModuleOp>().addPass(createLowerKernelsPass());
 }
 
 void fa4::registerKernelPasses() {

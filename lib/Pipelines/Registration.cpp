@@ -21,6 +21,7 @@ void fa4::registerAllDialects(DialectRegistry &registry) {
   registry.insert<FA4Dialect>();
   registerShapeModels(registry);
   registerBufferizationModels(registry);
+  registerTilingModels(registry);
   registry.insert<host::HostDialect>();
   registry.insert<work::WorkDialect, tile::TileDialect, pipe::PipeDialect>();
 }

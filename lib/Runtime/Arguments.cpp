@@ -105,6 +105,10 @@ int fa4rt_require_equal(int64_t actual, int64_t expected,
                          expected, "), got ", actual);
 }
 
+int fa4rt_require(int64_t holds, const char *message) {
+  return holds ? FA4_SUCCESS : invalidArgument(message);
+}
+
 int fa4rt_reserve(DLTensor *tensor, int64_t element, int64_t rank,
                   int64_t *shape, size_t *used) {
   *tensor = {};

@@ -10,7 +10,6 @@
 #include <mutex>
 #include <shared_mutex>
 #include <string_view>
-#include <tuple>
 
 using namespace fa4rt;
 
@@ -27,10 +26,7 @@ struct LoadedModule {
 };
 
 struct ModuleCache {
-  /// The driver, the context's id (unlike its address, never reused) and the
-  /// image's digest.
-  using Key =
-      std::tuple<const Driver *, unsigned long long, uint64_t, uint64_t>;
+  using Key = ScopedContext::Key;
 
   Function lookup(const Key &key, const FA4RtLaunch &launch) {
     std::shared_lock lock(mutex);
@@ -95,8 +91,7 @@ int ScopedContext::loadModule(const FA4RtImage &image, CUmodule &module) {
   if (int status = driver.check(driver.cuModuleLoadData(&module, code),
                                 "cuModuleLoadData"))
     return status;
-  // Keep our reference to a primary context: the module lives in it.
-  retained = false;
+  keepAlive();
   return FA4_SUCCESS;
 }
 
@@ -119,14 +114,19 @@ static bool takesCounter(const FA4RtLaunch &launch) {
       [](const FA4RtParam &param) { return param.kind == FA4RT_COUNTER; });
 }
 
+int ScopedContext::getKey(const uint64_t digest[2], Key &key) const {
+  unsigned long long id = 0;
+  int status = driver.check(driver.cuCtxGetId(context, &id), "cuCtxGetId");
+  key = {&driver, id, digest[0], digest[1]};
+  return status;
+}
+
 int ScopedContext::getFunction(const FA4RtLaunch &launch, Function &result) {
   ModuleCache &cache = ProcessCache<ModuleCache>::get();
-
-  unsigned long long id;
-  if (int status = driver.check(driver.cuCtxGetId(context, &id), "cuCtxGetId"))
-    return status;
   const FA4RtImage &image = *launch.image;
-  ModuleCache::Key key = {&driver, id, image.digest[0], image.digest[1]};
+  Key key;
+  if (int status = getKey(image.digest, key))
+    return status;
   result = cache.lookup(key, launch);
   if (result.handle)
     return FA4_SUCCESS;
@@ -143,7 +143,7 @@ int ScopedContext::getFunction(const FA4RtLaunch &launch, Function &result) {
     return status;
   if (takesCounter(launch)) {
     result.counters =
-        &cache.counters.try_emplace({&driver, id}, driver).first->second;
+        &cache.counters.try_emplace({&driver, std::get<1>(key)}, driver).first->second;
     if (int status = result.counters->reserve())
       return status;
   }

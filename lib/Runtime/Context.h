@@ -6,6 +6,8 @@
 #include "Counters.h"
 #include "fa4-c/Runtime.h"
 
+#include <tuple>
+
 namespace fa4rt {
 
 struct Function {
@@ -29,6 +31,14 @@ public:
   int enter(int deviceOrdinal);
 
   CUdevice getDevice() const { return device; }
+
+  /// The driver, the context's id (unlike its address, never reused) and a
+  /// digest of what is loaded into it.
+  using Key = std::tuple<const Driver *, unsigned long long, uint64_t, uint64_t>;
+  int getKey(const uint64_t digest[2], Key &key) const;
+
+  /// Keeps our reference to a primary context, since something now lives in it.
+  void keepAlive() { retained = false; }
 
   /// Finds the kernel of `launch`, loading it on its first use in this context.
   int getFunction(const FA4RtLaunch &launch, Function &function);

@@ -23,8 +23,6 @@ public:
   int get(void *stream, uintptr_t &address);
 
 private:
-  int allocate();
-
   const Driver &driver;
   uintptr_t block = 0;
   /// A graph keeps its counters for good, so captured launches take theirs from

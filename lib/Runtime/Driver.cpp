@@ -60,7 +60,10 @@ static const char *bindEntryPoints(void *library, Driver &driver) {
   OPTIONAL(cuMemAlloc_v2);
   OPTIONAL(cuMemFree_v2);
   OPTIONAL(cuMemcpyHtoD_v2);
+  OPTIONAL(cuMemcpyHtoDAsync_v2);
   OPTIONAL(cuMemcpyDtoH_v2);
+  OPTIONAL(cuPointerGetAttributes);
+  OPTIONAL(cuStreamGetCtx);
   OPTIONAL(cuCtxGetLimit);
   OPTIONAL(cuCtxSetLimit);
   OPTIONAL(cuCtxResetPersistingL2Cache);

@@ -115,7 +115,10 @@ struct Driver {
   Optional<uintptr_t *, size_t> cuMemAlloc_v2;
   Optional<uintptr_t> cuMemFree_v2;
   Optional<uintptr_t, const void *, size_t> cuMemcpyHtoD_v2;
+  Optional<uintptr_t, const void *, size_t, void *> cuMemcpyHtoDAsync_v2;
   Optional<void *, uintptr_t, size_t> cuMemcpyDtoH_v2;
+  Optional<unsigned, const int *, void **, uintptr_t> cuPointerGetAttributes;
+  Optional<void *, CUcontext *> cuStreamGetCtx;
   Optional<size_t *, Limit> cuCtxGetLimit;
   Optional<Limit, size_t> cuCtxSetLimit;
   Optional<> cuCtxResetPersistingL2Cache;

@@ -16,13 +16,6 @@ static int findGap(const DLTensor &tensor) {
   return -1;
 }
 
-static size_t getDenseBytes(const DLTensor &tensor) {
-  size_t bytes = getElementBytes(tensor);
-  for (int axis = 0; axis < tensor.ndim; ++axis)
-    bytes *= tensor.shape[axis];
-  return bytes;
-}
-
 int fa4rt_clear(const DLTensor *tensor, const char *name, void *stream) {
   if (isEmpty(*tensor) || isLoadOnly())
     return FA4_SUCCESS;

@@ -106,6 +106,22 @@ static int allocate(void *&memory, size_t bytes) {
   return FA4_SUCCESS;
 }
 
+/// The CPU would crash on it, or read it only by luck.
+static int refuseDeviceMemory(const Staged &staged) {
+  constexpr int kAttributes[] = {/*memory type=*/2, /*is managed=*/8};
+  constexpr unsigned kDevice = 2;
+  unsigned type = 0, isManaged = 0;
+  void *values[] = {&type, &isManaged};
+  if (int status =
+          call->driver.call(call->driver.cuPointerGetAttributes, 2U, kAttributes,
+                            values, reinterpret_cast<uintptr_t>(staged.start)))
+    return status;
+  if (type != kDevice || isManaged)
+    return FA4_SUCCESS;
+  return invalidArgument("a buffer must be in host memory, got device memory; "
+                         "compile with abi=device");
+}
+
 int fa4rt_stage(DLTensor **tensor, int64_t element, int64_t rank,
                 const int64_t *layout, int64_t isOutput) {
   if (int status = begin())
@@ -115,8 +131,10 @@ int fa4rt_stage(DLTensor **tensor, int64_t element, int64_t rank,
   *tensor = &staged.tensor;
   if (int status = allocate(staged.tensor.data, staged.bytes))
     return status;
-  if (isOutput || staged.bytes == 0)
+  if (staged.bytes == 0)
     return FA4_SUCCESS;
+  if (int status = refuseDeviceMemory(staged); status || isOutput)
+    return status;
   return call->driver.call(call->driver.cuMemcpyHtoD_v2,
                            getAddress(staged.tensor), staged.gather().data(),
                            staged.bytes);

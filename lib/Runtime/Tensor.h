@@ -24,6 +24,13 @@ inline bool isEmpty(const DLTensor &tensor) {
   return std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0;
 }
 
+inline size_t getDenseBytes(const DLTensor &tensor) {
+  size_t bytes = getElementBytes(tensor);
+  for (int axis = 0; axis < tensor.ndim; ++axis)
+    bytes *= tensor.shape[axis];
+  return bytes;
+}
+
 /// Wraps around rather than overflow on strides that no memory could have.
 inline int64_t getStrideBytes(const DLTensor &tensor, int64_t axis) {
   uint64_t stride = getElementBytes(tensor);

@@ -19,6 +19,7 @@ add_library(fa4sim SHARED
   Driver/MemoryApi.cpp
   Driver/Module.cpp
   Driver/PersistenceApi.cpp
+  Driver/StreamApi.cpp
   Driver/TensorMapApi.cpp
   Driver/TimingApi.cpp
   Instructions/Atomic.cpp

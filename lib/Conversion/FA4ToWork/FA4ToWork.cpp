@@ -13,14 +13,6 @@ namespace mlir::fa4 {
 #define GEN_PASS_DEF_CONVERTTOWORKPASS
 #include "fa4/Conversion/FA4ToWork/Passes.h.inc"
 
-static bool areEquivalent(ScalarFunction x, ScalarFunction y) {
-  if (!x || !y)
-    return !x && !y;
-  return OperationEquivalence::isRegionEquivalentTo(
-      x.getBody().getParent(), y.getBody().getParent(),
-      OperationEquivalence::IgnoreLocations);
-}
-
 /// Whether a `fa4.classify` made the op's tile map from another mask, or for
 /// other sequences.
 static bool hasForeignTileMap(AttentionOp op) {
@@ -31,6 +23,8 @@ static bool hasForeignTileMap(AttentionOp op) {
                                 x.getCuSeqlensQ(), x.getCuSeqlensK()};
   };
   return classify && (!areEquivalent(op.getMaskMod(), classify.getMaskMod()) ||
+                      (op.getFiniteMask() &&
+                       !areEquivalent(op.getScoreMod(), classify.getScoreMod())) ||
                       getOperands(op) != getOperands(classify));
 }
 
@@ -40,21 +34,11 @@ static Value getTileMap(HostBuilder &b, AttentionOp op,
   if (op.getTileMap())
     sequences.requireTileMap(b, op.getTileMap());
   // The order of a map's tiles depends on the neighbouring rows.
-  if (countBounds(op.getMaskMod()) || op.getBatchInvariant())
+  if (op.getBatchInvariant() || (countBounds(op.getMaskMod()) && !op.getFiniteMask()))
     return nullptr;
   if (op.getTileMap())
     return op.getTileMap();
-  auto type = RankedTensorType::get(
-      SmallVector<int64_t>(4, ShapedType::kDynamic), b.getI8Type());
-  auto classify = ClassifyOp::create(b, type, sequences.query, sequences.key,
-                                     op.getKvLengths(), op.getPageTable(),
-                                     op.getCuSeqlensQ(), op.getCuSeqlensK(),
-                                     /*mask=*/nullptr, /*keywords=*/nullptr,
-                                     /*functionsCount=*/1);
-  IRMapping mapping;
-  op.getMaskMod().getBody().getParent()->cloneInto(
-      &classify.getFunctions().front(), mapping);
-  return classify;
+  return buildClassify(b, op, op.getFiniteMask() ? op.getScoreMod() : ScalarFunction());
 }
 
 /// It takes the regions of `op`.
@@ -81,6 +65,7 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
   partial.setL2OrderAttr(op.getL2OrderAttr());
   partial.setL2HintsAttr(op.getL2HintsAttr());
   partial.setBatchInvariant(op.getBatchInvariant());
+  partial.setFiniteMask(op.getFiniteMask() && tileMap);
   partial->setDiscardableAttrs(op->getDiscardableAttrDictionary());
   for (auto [from, to] : llvm::zip(op.getFunctions(), partial.getFunctions()))
     to.takeBody(from);
@@ -95,7 +80,11 @@ static LogicalResult convert(AttentionOp op) {
   if (failed(sinkScalars(op)))
     return failure();
   AttentionSizes sizes(op);
+  if (op.getPageTable() || (op.getTileMap() && !getSharedScoreMod(op)))
+    op.setFiniteMask(false);
   op = buildRegions(op);
+  if (!FiniteMask::find(op.getScoreMod()))
+    op.setFiniteMask(false);
 
   HostBuilder b(op);
   b.require(op.getOutput().getType(), "the output", sizes.tokens);

@@ -3,12 +3,10 @@
 #ifndef FA4_LIB_CONVERSION_HOSTTOLLVM_ENTRYEMITTER_H
 #define FA4_LIB_CONVERSION_HOSTTOLLVM_ENTRYEMITTER_H
 
-#include "RuntimeBuilder.h"
+#include "EntryBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::fa4 {
-
-using DetachedFunc = OwningOpRef<LLVM::LLVMFuncOp>;
 
 /// Appends the entry point of `source` and its two companions to `functions`.
 /// They still hold the source's `arith` ops. `source` has no obstacle.

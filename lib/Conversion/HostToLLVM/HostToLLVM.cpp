@@ -2,9 +2,9 @@
 
 #include "fa4/Conversion/HostToLLVM/Passes.h"
 
+#include "Adapters.h"
 #include "EntryEmitter.h"
 #include "Legality.h"
-#include "Staging.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -63,10 +63,16 @@ struct ConvertHostToLLVM
           return launchesKernels(func) && !findObstacle(func);
         });
     SmallVector<DetachedFunc> functions;
-    for (func::FuncOp source : sources)
+    for (func::FuncOp source : sources) {
+      size_t earlier = functions.size();
       if (failed(emitEntryPoint(source, runtime, functions)) ||
-          failed(emitStaging(source, symbols, runtime)))
+          failed(emitAdapters(source, symbols, runtime)))
         return signalPassFailure();
+      // Another module's ops may be outlined under the same names.
+      if (isOutlined(source))
+        for (DetachedFunc &function : llvm::drop_begin(functions, earlier))
+          function->setLinkage(LLVM::Linkage::Internal);
+    }
 
     for (func::FuncOp source : sources)
       symbols.erase(source);

@@ -2,9 +2,14 @@
 
 #include "Legality.h"
 
+#include "Storage.h"
+#include "fa4/Dialect/FA4/Analysis/SymbolicSizes.h"
+#include "fa4/Dialect/FA4/Analysis/Views.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Dialect/Host/IR/Host.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -82,7 +87,7 @@ static std::optional<Obstacle> checkTensor(Value value) {
 }
 
 bool fa4::isUninitialized(Value tensor) {
-  return stripCasts(tensor).getDefiningOp<tensor::EmptyOp>();
+  return stripViews(tensor).getDefiningOp<tensor::EmptyOp>();
 }
 
 static std::optional<Obstacle> checkLaunch(host::LaunchOp launch) {
@@ -99,30 +104,95 @@ static std::optional<Obstacle> checkSmCount(host::SmCountOp op) {
 }
 
 static std::optional<Obstacle> checkIsAligned(host::IsAlignedOp op) {
-  if (isa<BlockArgument>(stripCasts(op.getTensor())))
+  if (isa<BlockArgument>(stripViews(op.getTensor())))
     return std::nullopt;
   return obstacle(op.getLoc(),
                   "'fa4_host.is_aligned' needs an argument of the function");
 }
 
+static std::optional<Obstacle> checkInserts(const Returned &returned) {
+  for (auto [number, insert] : llvm::enumerate(returned.inserts)) {
+    auto isRead = [](Operation *user) { return !isa<tensor::DimOp>(user); };
+    if (number > 0 && llvm::count_if(insert->getUsers(), isRead) > 1)
+      return obstacle(insert->getLoc(), "a result must not be read until all of its slices are inserted");
+    for (tensor::InsertSliceOp later : ArrayRef(returned.inserts).take_front(number))
+      if (!areDisjoint(insert, later))
+        return obstacle(later.getLoc(), "the slices of a result must be known not to overlap");
+  }
+  if (returned.start && !isa<BlockArgument>(returned.start) && !isUninitialized(returned.start))
+    return obstacle(returned.inserts.back()->getLoc(),
+                    "expected slices to be inserted into an argument or a 'tensor.empty'");
+  return std::nullopt;
+}
+
 /// Each result has memory of its own, which only a kernel can fill.
 static std::optional<Obstacle> checkReturn(func::ReturnOp op) {
-  SmallPtrSet<Value, 4> returned;
+  SmallPtrSet<Value, 4> parts;
   for (auto [index, result] : llvm::enumerate(op.getOperands())) {
     if (auto found = checkTensor(result))
       return found;
-    Value tensor = stripCasts(result);
-    if (!runsOnDevice(tensor.getDefiningOp()))
-      return obstacle(op.getLoc(),
-                      "result {0} must be computed by a kernel, got {1}", index,
-                      isa<BlockArgument>(tensor) ? "an argument"
-                                                 : "an empty tensor");
-    if (!returned.insert(tensor).second)
-      return obstacle(op.getLoc(),
-                      "results must be distinct, but result {0} repeats an "
-                      "earlier one",
-                      index);
+    Returned returned(result);
+    for (Value tensor : returned.getParts()) {
+      if (tensor.getDefiningOp<tensor::ExtractSliceOp>())
+        return obstacle(tensor.getLoc(),
+                        "result {0} is a slice, which would take a copy; return the whole", index);
+      if (!runsOnDevice(tensor.getDefiningOp()))
+        return obstacle(op.getLoc(), "result {0} must be computed by a kernel, got {1}", index,
+                        isa<BlockArgument>(tensor) ? "an argument"
+                        : isUninitialized(tensor)  ? "an empty tensor"
+                                                   : "a constant");
+      if (!parts.insert(tensor).second)
+        return obstacle(op.getLoc(),
+                        "results must be distinct, but result {0} repeats an "
+                        "earlier one",
+                        index);
+    }
+    if (auto found = checkInserts(returned))
+      return found;
   }
+  return std::nullopt;
+}
+
+static std::optional<Obstacle> checkView(Operation *op, Value source, Value target) {
+  auto from = cast<ShapedType>(source.getType()), to = cast<ShapedType>(target.getType());
+  if (auto found = checkTensor(target))
+    return found;
+  std::optional<View> view = View::match(op);
+  if (isa<Float4E2M1FNType>(to.getElementType()) &&
+      (from.getShape().back() != to.getShape().back() || (view && !view->keepsLastAxis())))
+    return obstacle(op->getLoc(), "a view of FP4 must keep its last axis whole");
+  if (isa<tensor::ReshapeOp>(op) && to.getRank() > 0 && !findReshapedSize({target, 0}) &&
+      !to.hasStaticShape())
+    return obstacle(op->getLoc(), "expected the shape to come from 'tensor.from_elements'");
+  return std::nullopt;
+}
+
+static std::optional<Obstacle> checkInsert(tensor::InsertSliceOp op) {
+  auto isPart = [&](Value result) { return llvm::is_contained(Returned(result).inserts, op); };
+  if (llvm::none_of(op->getBlock()->back().getOperands(), isPart))
+    return obstacle(op.getLoc(), "a slice can be inserted only into what is returned");
+  return checkView(op, op.getSource(), op.getResult());
+}
+
+static bool isShapeOperand(Operation *op) {
+  return llvm::all_of(op->getUses(), [](OpOperand &use) {
+    return isa<tensor::ReshapeOp>(use.getOwner()) && use.getOperandNumber() == 1;
+  });
+}
+
+static std::optional<Obstacle> checkConstant(Value tensor, ElementsAttr elements) {
+  constexpr int64_t kMaxElements = int64_t{1} << 28;
+  if (isShapeOperand(tensor.getDefiningOp()))
+    return std::nullopt;
+  if (auto found = checkTensor(tensor))
+    return found;
+  if (elements.getNumElements() > kMaxElements)
+    return obstacle(tensor.getLoc(),
+                    "expected a constant of at most 2^28 elements, got {0}; pass it as an argument",
+                    elements.getNumElements());
+  if (!readElements(elements))
+    return obstacle(tensor.getLoc(),
+                    "expected a dense constant whose elements are in the file");
   return std::nullopt;
 }
 
@@ -145,6 +215,13 @@ static bool servesRegions(Operation *op) {
 
 static std::optional<Obstacle> checkForeignOp(Operation *op) {
   if (runsOnDevice(op) || servesRegions(op))
+    return std::nullopt;
+  if (std::optional<View> view = View::match(op); view && isa<TensorType>(view->getType()))
+    return checkView(op, view->getSource(), view->getTarget());
+  if (ElementsAttr elements = op->getNumResults() == 1 ? findElements(op->getResult(0)) : nullptr)
+    return checkConstant(op->getResult(0), elements);
+  if (isa<cf::AssertOp, affine::AffineApplyOp>(op) ||
+      (isa<tensor::FromElementsOp>(op) && isShapeOperand(op)))
     return std::nullopt;
   auto hasType = [&](auto predicate) {
     return llvm::any_of(op->getOperandTypes(), predicate) ||
@@ -171,6 +248,7 @@ static std::optional<Obstacle> checkOp(Operation *op) {
       .Case<host::IsAlignedOp>(checkIsAligned)
       .Case<func::ReturnOp>(checkReturn)
       .Case<tensor::DimOp>(checkDim)
+      .Case<tensor::InsertSliceOp>(checkInsert)
       .Case<tensor::EmptyOp, tensor::CastOp>(
           [](auto op) { return checkTensor(op.getResult()); })
       .Case([](host::RequireEqualOp) { return std::nullopt; })
@@ -199,4 +277,12 @@ std::optional<Obstacle> fa4::findObstacle(func::FuncOp func) {
                     user->getName());
   }
   return std::nullopt;
+}
+
+bool fa4::isBare(func::FuncOp func) {
+  return llvm::all_of(func.front(), [](Operation &op) {
+    return runsOnDevice(&op) || isa<tensor::EmptyOp, tensor::CastOp>(op) ||
+           (!isa<cf::AssertOp, affine::AffineApplyOp>(op) &&
+            llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>));
+  });
 }

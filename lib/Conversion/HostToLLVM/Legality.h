@@ -31,6 +31,10 @@ struct Obstacle {
 
 std::optional<Obstacle> findObstacle(func::FuncOp func);
 
+/// Whether an entry point holds nothing that a host compiler would have lowered:
+/// no views, constant tensors or assertions.
+bool isBare(func::FuncOp func);
+
 } // namespace mlir::fa4
 
 #endif // FA4_LIB_CONVERSION_HOSTTOLLVM_LEGALITY_H

@@ -5,10 +5,19 @@
 #include "fa4-c/Runtime.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
+
+std::string fa4::describeLocation(Location loc) {
+  auto place = loc->findInstanceOf<FileLineColLoc>();
+  return place ? llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(),
+                               place.getLine(), place.getColumn())
+                     .str()
+               : "fa4";
+}
 
 RuntimeBuilder::RuntimeBuilder(ModuleOp module, SymbolTable &symbols)
     : module(module), symbols(symbols), builder(module.getContext()) {}
@@ -76,6 +85,35 @@ LLVM::GlobalOp RuntimeBuilder::createStruct(StringRef name,
   }
   LLVM::ReturnOp::create(b, result);
   return global;
+}
+
+/// As a dense DLTensor has them.
+static std::string getStoredBytes(DenseElementsAttr elements) {
+  Type type = elements.getElementType();
+  unsigned bits = type.getIntOrFloatBitWidth();
+  if (isa<FloatType>(type))
+    elements = elements.bitcast(IntegerType::get(type.getContext(), bits));
+  std::string bytes;
+  for (auto [index, element] : llvm::enumerate(elements.getValues<APInt>())) {
+    uint64_t word = element.getZExtValue();
+    if (bits == 4 && index % 2 == 1) {
+      bytes.back() = static_cast<char>(bytes.back() | word << 4);
+      continue;
+    }
+    for (unsigned low = 0; low < bits; low += 8)
+      bytes += static_cast<char>(word >> low);
+  }
+  return bytes;
+}
+
+LLVM::GlobalOp RuntimeBuilder::getConstant(DenseElementsAttr elements) {
+  LLVM::GlobalOp &global = constants[elements];
+  if (global)
+    return global;
+  std::string bytes = getStoredBytes(elements);
+  llvm::XXH128_hash_t digest = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
+  return global = createStruct("constant", {int64_t(digest.low64), int64_t(digest.high64),
+                                            createBytes("elements", bytes)});
 }
 
 static gpu::ObjectAttr findObject(gpu::BinaryOp binary,

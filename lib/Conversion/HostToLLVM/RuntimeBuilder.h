@@ -12,6 +12,9 @@
 
 namespace mlir::fa4 {
 
+/// The file, line and column of `loc`, for a message at run time.
+std::string describeLocation(Location loc);
+
 /// The one place that knows the struct layouts of fa4-c/Runtime.h.
 class RuntimeBuilder {
 public:
@@ -20,6 +23,8 @@ public:
   /// A null-terminated string.
   LLVM::GlobalOp getString(StringRef text);
   LLVM::GlobalOp getIntegers(ArrayRef<int64_t> values);
+  /// The `FA4RtConstant` of a dense tensor.
+  LLVM::GlobalOp getConstant(DenseElementsAttr elements);
   /// The `FA4RtLaunch` of `op`, whose tensors errors call `names`.
   FailureOr<LLVM::GlobalOp> getLaunch(host::LaunchOp op,
                                       ArrayRef<std::string> names);
@@ -46,7 +51,7 @@ private:
   SymbolTable &symbols;
   Builder builder;
   llvm::StringMap<LLVM::GlobalOp> strings;
-  DenseMap<Attribute, LLVM::GlobalOp> integers;
+  DenseMap<Attribute, LLVM::GlobalOp> integers, constants;
   DenseMap<gpu::BinaryOp, LLVM::GlobalOp> images;
 };
 

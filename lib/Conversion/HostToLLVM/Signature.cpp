@@ -4,24 +4,37 @@
 
 #include "Legality.h"
 #include "Storage.h"
+#include "fa4/Dialect/FA4/Analysis/Views.h"
 #include "fa4/Dialect/Host/IR/Host.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
 
 /// The argument whose memory `tensor` has if the caller updates it in place.
 static BlockArgument findArgument(Value tensor) {
-  Value storage = getStorage(tensor);
+  Value storage = getStorage(stripViews(tensor));
   OpOperand *copied = getCopiedOperand(storage);
   if (copied && isLastRead(*copied))
-    storage = stripCasts(copied->get());
+    storage = stripViews(copied->get());
   return dyn_cast<BlockArgument>(storage);
+}
+
+/// The argument that the caller may also pass as `result`, or null.
+static BlockArgument findUpdated(Value result) {
+  Returned returned(result);
+  BlockArgument origin = returned.getOrigin();
+  bool isFree = origin && (returned.start ? returned.canUpdateStart()
+                                          : findArgument(result) == origin);
+  return isFree && succeeded(verifyCompatibleShape(origin.getType(), result.getType()))
+             ? origin
+             : BlockArgument();
 }
 
 static bool needsAlignedRows(func::FuncOp source, Value input) {
   // A function that asks has a kernel for either answer.
   for (auto test : source.getOps<host::IsAlignedOp>())
-    if (stripCasts(test.getTensor()) == input)
+    if (stripViews(test.getTensor()) == input)
       return false;
   for (auto launch : source.getOps<host::LaunchOp>()) {
     host::AbiAttr abi = launch.getAbiAttr();
@@ -46,7 +59,7 @@ EntryPoint fa4::describeEntryPoint(func::FuncOp source) {
                                      : "");
   }
   for (Value result : source.front().back().getOperands()) {
-    BlockArgument input = findArgument(result);
+    BlockArgument input = findUpdated(result);
     entry.updatedInputs.push_back(input ? int64_t(input.getArgNumber()) : -1);
   }
   return entry;

@@ -1,9 +1,12 @@
 #include "Build.h"
 
+#include "Skipping.h"
+#include "fa4/Dialect/FA4/Analysis/Views.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Affine/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -14,10 +17,10 @@ using namespace mlir::fa4::raising;
 namespace {
 class RegionBuilder {
 public:
-  /// `outside` stands before the op. The score is `dotFactor` times the dot.
-  RegionBuilder(ImplicitLocOpBuilder &outside, Region &region,
+  /// The score is `dotFactor` times the dot.
+  RegionBuilder(Location loc, Region &region,
                 const Attention &found, std::optional<double> dotFactor)
-      : outside(outside), b(outside.getLoc(), outside.getContext()),
+      : b(loc, loc.getContext()),
         axes{flatten(found.batch), found.getHead(), flatten(found.row),
              flatten(found.column)},
         dotFactor(dotFactor.value_or(1)) {
@@ -28,8 +31,9 @@ public:
         &region, {}, types, SmallVector<Location>(types.size(), b.getLoc())));
   }
 
-  void yieldScore(const Formula &score) {
-    YieldOp::create(b, convert(build(score), b.getF32Type()));
+  void yieldScore(const Formula &score, double factor) {
+    Value wide = convert(build(score), b.getF32Type());
+    YieldOp::create(b, factor == 1 ? wide : arith::MulFOp::create(b, wide, b.f32(factor)));
   }
 
   void yieldMask(ArrayRef<Condition> conditions) {
@@ -79,19 +83,6 @@ private:
     return arith::IndexCastOp::create(b, b.getIndexType(), number);
   }
 
-  /// A region captures only tensors.
-  Value capture(Value x) {
-    if (isa<TensorType>(x.getType()))
-      return x;
-    if (x.getType().isIndex())
-      return arith::IndexCastOp::create(
-          b, x.getType(),
-          capture(arith::IndexCastOp::create(outside, b.getI64Type(), x)));
-    Value tensor = tensor::FromElementsOp::create(
-        outside, RankedTensorType::get({}, x.getType()), x);
-    return tensor::ExtractOp::create(b, tensor, ValueRange());
-  }
-
   Value build(const Formula &x) {
     if (const auto *dot = x.get<Dot>()) {
       Value score = function.getScore();
@@ -103,13 +94,16 @@ private:
       return arith::ConstantOp::create(b, *constant);
     if (const auto *index = x.get<Index>())
       return buildIndex(*index);
-    if (const auto *read = x.get<Captured>())
-      return tensor::ExtractOp::create(
+    if (const auto *read = x.get<Captured>()) {
+      auto extract = tensor::ExtractOp::create(
           b, read->tensor, llvm::map_to_vector(read->at, [&](const Index &i) {
             return buildIndex(i);
           }));
+      extract->setAttr(kInBoundsAttrName, b.getUnitAttr());
+      return extract;
+    }
     if (const auto *outer = x.get<Value>())
-      return capture(*outer);
+      return *outer;
 
     bool widens = isa<math::MathDialect>(x.getOp()->getDialect()) &&
                   isa<BFloat16Type, Float16Type>(x.type);
@@ -132,13 +126,51 @@ private:
     return widens ? convert(copy->getResult(0), x.type) : copy->getResult(0);
   }
 
-  ImplicitLocOpBuilder &outside;
   ScalarBuilder b;
   ScalarFunction function;
   Index axes[ScalarFunction::kIndices];
   double dotFactor;
 };
 } // namespace
+
+static Value buildSinks(ImplicitLocOpBuilder &b, const Attention &found) {
+  Value sinks = found.sinks.tensor;
+  Type f32 = b.getF32Type();
+  auto convert = [&](const APFloat &x) {
+    return APFloat(static_cast<float>(x.convertToDouble())).bitcastToAPInt();
+  };
+  if (DenseElementsAttr elements = readElements(findElements(sinks))) {
+    sinks = arith::ConstantOp::create(b, cast<DenseFPElementsAttr>(elements).mapValues(f32, convert));
+  } else if (getElementTypeOrSelf(sinks) != f32) {
+    Value wide = tensor::EmptyOp::create(b, tensor::getMixedSizes(b, b.getLoc(), sinks), f32);
+    sinks = linalg::CopyOp::create(b, sinks, wide).getResult(0);
+  }
+  return rearrange(b, sinks, found.sinks.at, found.getHead());
+}
+
+static void setBand(AttentionOp op, const Attention &found) {
+  auto [low, high] = found.scores.band;
+  int64_t diagonal = found.scores.diagonal, queries = getSize(found.row), keys = getSize(found.column);
+  op.setCausal(high == diagonal);
+  if (low || (high && high != diagonal))
+    op.setWindow(ArrayRef<int64_t>{low ? diagonal - *low : -1, high ? *high - diagonal : -1});
+  if ((low || high) && diagonal == 0 && (ShapedType::isDynamic(queries) || queries != keys))
+    op.setAlign(Align::TopLeft);
+}
+
+void raising::assertAssumptions(ImplicitLocOpBuilder &b, Reader &reader) {
+  SmallVector<Polynomial> asserted;
+  for (auto [own, wanted] : reader.assumed) {
+    Polynomial gap = reader.sizes.get(own) - reader.sizes.get(wanted);
+    if (llvm::is_contained(asserted, gap))
+      continue;
+    asserted.push_back(gap);
+    Value size = b.createOrFold<tensor::DimOp>(own.tensor, own.number);
+    Value isEqual = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size,
+                                          b.createOrFold<tensor::DimOp>(wanted.tensor, wanted.number));
+    cf::AssertOp::create(b, isEqual, "the operands of attention must agree in their dynamic sizes");
+  }
+}
 
 Value raising::buildAttention(ImplicitLocOpBuilder &b, const Attention &found) {
   auto arrange = [&](const Captured &x, ArrayRef<Index> axes) {
@@ -160,20 +192,22 @@ Value raising::buildAttention(ImplicitLocOpBuilder &b, const Attention &found) {
   const MaskedScore &scores = found.scores;
   double dotFactor = scores.score.find<Dot>()->factor;
   if (!scores.score.get<Dot>())
-    RegionBuilder(b, *state.addRegion(), found, dotFactor)
-        .yieldScore(scores.score);
+    RegionBuilder(b.getLoc(), *state.addRegion(), found, dotFactor)
+        .yieldScore(scores.score, found.powerScale);
+  else
+    dotFactor *= found.powerScale;
   if (!scores.conditions.empty())
-    RegionBuilder(b, *state.addRegion(), found, std::nullopt)
+    RegionBuilder(b.getLoc(), *state.addRegion(), found, std::nullopt)
         .yieldMask(scores.conditions);
 
+  Value sinks = found.sinks.tensor ? buildSinks(b, found) : Value();
   auto attention = cast<AttentionOp>(b.create(state));
   attention.setScaleAttr(
       b.getF32FloatAttr(static_cast<float>(dotFactor * found.operandScale)));
-  attention.setCausal(scores.diagonal.has_value());
-  int64_t queries = getSize(found.row);
-  if (scores.diagonal == 0 &&
-      (ShapedType::isDynamic(queries) || queries != getSize(found.column)))
-    attention.setAlign(Align::TopLeft);
+  if (sinks)
+    attention.getSinksMutable().assign(sinks);
+  setBand(attention, found);
+  chooseSkipping(attention);
   Value result =
       rearrange(b, attention.getOutput(), outputAxes, found.output.at);
   return b.createOrFold<tensor::CastOp>(found.output.tensor.getType(), result);

@@ -1,2 +1,2 @@
 fa4_add_library(FA4Raise
-  LINK_LIBS FA4Dialect MLIRAffineUtils MLIRLinalgDialect MLIRMathDialect MLIRPass)
+  LINK_LIBS FA4Transforms MLIRAffineUtils MLIRLinalgDialect MLIRMathDialect MLIRPass)

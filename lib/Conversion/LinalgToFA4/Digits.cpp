@@ -1,8 +1,8 @@
 #include "Digits.h"
 
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "fa4/Dialect/FA4/Transforms/Strides.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -139,19 +139,6 @@ struct Squeezed {
 };
 } // namespace
 
-static Value transpose(ImplicitLocOpBuilder &b, Value tensor,
-                       ArrayRef<int64_t> permutation) {
-  if (isIdentityPermutation(permutation))
-    return tensor;
-  Value empty = tensor::EmptyOp::create(
-      b,
-      applyPermutation(tensor::getMixedSizes(b, b.getLoc(), tensor),
-                       permutation),
-      getElementTypeOrSelf(tensor));
-  return linalg::TransposeOp::create(b, tensor, empty, permutation)
-      ->getResult(0);
-}
-
 Value raising::rearrange(ImplicitLocOpBuilder &b, Value tensor,
                          ArrayRef<Index> from, ArrayRef<Index> to) {
   Squeezed source(from), target(to);
@@ -202,7 +189,7 @@ Value raising::rearrange(ImplicitLocOpBuilder &b, Value tensor,
     return tensor;
   collapse(from, source.groups);
   expand(runs, expanded);
-  tensor = transpose(b, tensor, permutation);
+  tensor = buildTranspose(b, tensor, permutation);
   collapse(runs, collapsed);
   expand(to, target.groups);
   return tensor;

@@ -80,6 +80,78 @@ static Value getYielded(Frame *frame, Value result) {
       cast<OpResult>(result).getResultNumber());
 }
 
+/// Where the sizes up to two axes have one product, the reshape falls apart.
+std::optional<SmallVector<Index>> Reader::undoReshape(Value result, Value source,
+                                                      ArrayRef<Index> at) {
+  ArrayRef<int64_t> shape = getShape(source);
+  if (llvm::count_if(shape, ShapedType::isDynamic) <= 1)
+    return digits.split(join(at), shape);
+  SmallVector<Polynomial> products = {1};
+  for (int64_t axis : llvm::seq<int64_t>(shape.size()))
+    products.push_back(products.back() * sizes.get({source, axis}));
+
+  SmallVector<Index> parts;
+  Polynomial product = 1;
+  Index group;
+  for (auto [axis, index] : llvm::enumerate(at)) {
+    product = product * sizes.get({result, static_cast<int64_t>(axis)});
+    group.append(index);
+    size_t end = axis + 1 == at.size()
+                     ? shape.size()
+                     : llvm::find(llvm::drop_begin(products, parts.size() + 1), product) - products.begin();
+    if (end > shape.size() || (end == parts.size() && group.empty()))
+      continue;
+    auto own = digits.split(std::exchange(group, {}), shape.slice(parts.size(), end - parts.size()));
+    if (!own)
+      return std::nullopt;
+    parts.append(*own);
+  }
+  return parts;
+}
+
+/// If `index` is `size == 1 ? 0 : counter`, gives those two.
+static std::pair<Value, Value> matchDynamicBroadcast(Value index) {
+  auto select = index.getDefiningOp<arith::SelectOp>();
+  auto test = select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  if (!test || test.getPredicate() != arith::CmpIPredicate::eq ||
+      !matchPattern(test.getRhs(), m_One()) || !matchPattern(select.getTrueValue(), m_Zero()))
+    return {nullptr, index};
+  return {test.getLhs(), select.getFalseValue()};
+}
+
+/// torch-mlir broadcasts dynamic shapes with a `tensor.extract` at the counters.
+std::optional<Element> Reader::followCopy(const Element &x, OpResult result) {
+  auto extract = dyn_cast_if_present<tensor::ExtractOp>(x.getOp());
+  if (!extract || !x.frame || !x.frame->op || !isOrdinary(extract.getTensor()))
+    return std::nullopt;
+  AffineMap map = x.frame->op.getIndexingMapMatchingResult(result);
+  SmallVector<Index> at;
+  decltype(assumed) needed;
+  llvm::SmallBitVector isUsed(map.getNumDims());
+  for (auto [axis, index] : llvm::enumerate(extract.getIndices())) {
+    TensorAxis own{extract.getTensor(), static_cast<int64_t>(axis)};
+    if (getShape(own.tensor)[axis] == 1 && matchPattern(index, m_Zero())) {
+      at.emplace_back();
+      continue;
+    }
+    auto [size, position] = matchDynamicBroadcast(index);
+    auto counter = position.getDefiningOp<linalg::IndexOp>();
+    if (!counter || counter->getBlock() != x.frame->body || isUsed[counter.getDim()] ||
+        (size && sizes.get(size) != sizes.get(own)))
+      return std::nullopt;
+    isUsed.set(counter.getDim());
+    TensorAxis loop{result, *map.getResultPosition(getAffineDimExpr(counter.getDim(), map.getContext()))};
+    if (sizes.get(own) != sizes.get(loop)) {
+      if (!size || sizes.get(own) == 1)
+        return std::nullopt;
+      needed.emplace_back(own, loop);
+    }
+    at.push_back(x.frame->loops[counter.getDim()]);
+  }
+  assumed.append(needed);
+  return read(extract.getTensor(), at);
+}
+
 Element Reader::read(Value tensor, SmallVector<Index> at) {
   for (auto [index, size] : llvm::zip(at, getShape(tensor)))
     if (Index own = flatten(index); own.size() == 1 &&
@@ -95,9 +167,8 @@ Element Reader::read(Value tensor, SmallVector<Index> at) {
     return isOrdinary(cast.getSource()) ? read(cast.getSource(), at) : stored;
   if (auto reshape = dyn_cast<tensor::ReshapeOp>(op)) {
     Value source = reshape.getSource();
-    auto parts = isOrdinary(source) ? digits.split(join(at), getShape(source))
-                                    : std::nullopt;
-    return parts ? read(source, *parts) : stored;
+    auto parts = isOrdinary(source) ? undoReshape(tensor, source, at) : std::nullopt;
+    return parts && llvm::all_of(*parts, hasStaticWeights) ? read(source, *parts) : stored;
   }
   SmallVector<Index> earlier;
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
@@ -126,6 +197,8 @@ Element Reader::read(Value tensor, SmallVector<Index> at) {
   if (!frame || reduces(frame))
     return stored;
   Element source = follow(getYielded(frame, tensor), frame);
+  if (!source.tensor)
+    source = followCopy(source, cast<OpResult>(tensor)).value_or(source);
   return source.tensor ? source
                        : Element{tensor, at, source.scalar, source.frame};
 }
@@ -198,7 +271,7 @@ std::optional<Reduction> Reader::getReduction(const Element &x,
 
 std::optional<Reduction> Reader::getSum(const Element &x, const Index *over) {
   std::optional<Reduction> sum = getReduction(x, over);
-  if (sum && isa<arith::AddFOp>(sum->combiner) && getFloat(sum->start) == 0)
+  if (sum && isa<arith::AddFOp>(sum->combiner) && isZero(sum->start))
     return sum;
   return std::nullopt;
 }
@@ -246,6 +319,12 @@ std::optional<double> Reader::getFloat(const Element &x) {
   if (auto constant = dyn_cast_if_present<FloatAttr>(getConstant(x)))
     return constant.getValueAsDouble();
   return std::nullopt;
+}
+
+bool Reader::isZero(const Element &x) {
+  // The first step of an online softmax rescales the zeros that it starts from.
+  return getFloat(x) == 0 || (x.is<arith::MulFOp>() && (getFloat(getOperand(x, 0)) == 0 ||
+                                                        getFloat(getOperand(x, 1)) == 0));
 }
 
 bool Reader::isEqual(const Element &x, const Element &y) {

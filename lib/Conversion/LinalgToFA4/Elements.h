@@ -4,6 +4,7 @@
 #define FA4_LIB_CONVERSION_LINALGTOFA4_ELEMENTS_H
 
 #include "Digits.h"
+#include "fa4/Dialect/FA4/Analysis/SymbolicSizes.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace mlir::fa4::raising {
@@ -44,6 +45,8 @@ struct Reduction {
 
 class Reader {
 public:
+  explicit Reader(SymbolicSizes &sizes) : sizes(sizes) {}
+
   Element read(Value tensor, SmallVector<Index> at);
   Element getOperand(const Element &x, unsigned number);
 
@@ -61,6 +64,9 @@ public:
   TypedAttr getConstant(const Element &x);
   std::optional<double> getFloat(const Element &x);
 
+  /// Whether it is zero, or has a factor that is.
+  bool isZero(const Element &x);
+
   /// These err towards no and yes.
   bool isEqual(const Element &x, const Element &y);
   bool dependsOn(const Element &x, const Index &index);
@@ -69,8 +75,14 @@ public:
   bool isExhausted() const { return steps > kMaxSteps; }
 
   Digits digits;
+  SymbolicSizes &sizes;
+  /// The pairs of dynamic axes that were taken to be equally long, where the
+  /// first would be broadcast to the second if it had one element.
+  SmallVector<std::pair<TensorAxis, TensorAxis>> assumed;
 
 private:
+  std::optional<SmallVector<Index>> undoReshape(Value result, Value source, ArrayRef<Index> at);
+  std::optional<Element> followCopy(const Element &x, OpResult result);
   Element follow(Value scalar, Frame *frame);
   Frame *enter(OpResult result, ArrayRef<Index> at);
 

@@ -1,4 +1,4 @@
-// A score as a tree of scalar ops, and the masks that can be taken out of it.
+// A score as a tree of scalar ops.
 
 #ifndef FA4_LIB_CONVERSION_LINALGTOFA4_FORMULA_H
 #define FA4_LIB_CONVERSION_LINALGTOFA4_FORMULA_H
@@ -40,6 +40,13 @@ struct Formula {
   }
   std::optional<double> getFloat() const;
 
+  struct Scaled {
+    size_t operand;
+    double factor;
+  };
+  /// If it is a constant multiple of an operand.
+  std::optional<Scaled> getScaled() const;
+
   /// The first part of this kind, or null.
   template <typename T>
   const T *find() const {
@@ -49,23 +56,6 @@ struct Formula {
     return found;
   }
 };
-
-/// A key is kept where `flag` equals `keeps`.
-struct Condition {
-  Formula flag;
-  bool keeps;
-};
-
-/// Scores that are hidden outside these masks.
-struct MaskedScore {
-  Formula score;
-  std::vector<Condition> conditions;
-  /// Also keeps only `key <= query + diagonal`. It is 0, or `keys - queries`.
-  std::optional<int64_t> diagonal;
-};
-
-MaskedScore separateMasks(const Formula &score, const Index &query,
-                          const Index &key);
 
 } // namespace mlir::fa4::raising
 

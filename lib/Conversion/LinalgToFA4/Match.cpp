@@ -1,5 +1,7 @@
 #include "Match.h"
 
+#include "Candidates.h"
+#include "Softmax.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -26,6 +28,16 @@ static bool fitsRegion(Operation *op) {
   return !findScalarObstacle(*copy);
 }
 
+/// The digits that the indices of `x` have.
+static Index getDigits(const Formula &x) {
+  SmallVector<Index> indices = llvm::map_to_vector(x.operands, getDigits);
+  if (const auto *index = x.get<Index>())
+    indices.push_back(*index);
+  if (const auto *captured = x.get<Captured>())
+    indices.append(captured->at);
+  return join(indices);
+}
+
 namespace {
 class Matcher {
 public:
@@ -38,26 +50,27 @@ public:
     found.output = {output, at};
     // The division of the softmax may come after the product.
     Element result = reader.skipCasts(reader.read(output, at));
-    bool dividesLate = result.is<arith::DivFOp>();
-    std::optional<Product> product =
-        getProduct(dividesLate ? getOperand(result, 0) : result);
+    auto late = matchDivision(reader, result);
+    std::optional<Product> product = getProduct(late ? late->first : result);
     if (!product || !product->startsFromZero)
       return refuse(
           "the product with the softmax is not a sum of products from zero");
     found.column = product->over;
     if (found.column.empty())
       return refuse("there is only one key");
+    SoftmaxMatcher matcher(reader, found.column);
     for (size_t own : {0, 1}) {
       Element weight = reader.skipCasts(product->factors[own]);
-      if (std::optional<Element> score =
-              dividesLate ? matchQuotient(weight, getOperand(result, 1))
-                          : matchWeights(weight))
-        return matchValue(product->factors[1 - own], product->loops) &&
-               matchScore(*score);
+      if (std::optional<Softmax> softmax =
+              late ? matcher.matchQuotient(weight, late->second) : matcher.matchWeight(weight)) {
+        found.powerScale = softmax->scale;
+        return matchValue(product->factors[1 - own], product->loops) && matchSinks(softmax->sink) &&
+               matchScore(softmax->score);
+      }
     }
-    return refuse(
-        "the softmax is changed before the product, as by dropout, or is not "
-        "the usual exp(s - max) / sum");
+    if (matcher.sawOtherAxis)
+      return refuse("the softmax is not over the axis that the product sums");
+    return refuse("{0}", explainWeights(reader, product->factors));
   }
 
   Attention found;
@@ -88,76 +101,7 @@ private:
     return Product{{reader.getOperand(term, 0), reader.getOperand(term, 1)},
                    sum->over,
                    x.at,
-                   reader.getFloat(sum->start) == 0};
-  }
-
-  Element getOperand(const Element &x, unsigned number) {
-    return reader.skipCasts(reader.getOperand(x, number));
-  }
-
-  bool requireOverKeys(bool isOverKeys) {
-    return isOverKeys ||
-           refuse("the softmax is not over the axis that the product sums");
-  }
-
-  /// The score, if `x` is its softmax over the keys.
-  std::optional<Element> matchWeights(const Element &x) {
-    if (x.is<arith::SelectOp>() && reader.getFloat(getOperand(x, 1)) == 0) {
-      std::optional<Element> score = matchSoftmax(getOperand(x, 2));
-      return score && saysAllHidden(getOperand(x, 0), *score) ? score
-                                                              : std::nullopt;
-    }
-    return matchSoftmax(x);
-  }
-
-  /// PyTorch gives zeros for such a row, as fa4 does.
-  bool saysAllHidden(const Element &flag, const Element &score) {
-    if (reader.dependsOn(flag, found.column))
-      return false;
-    std::optional<Reduction> all = reader.getReduction(flag, &found.column);
-    if (!all || !isa<arith::AndIOp>(all->combiner) ||
-        reader.getConstant(all->start) !=
-            BoolAttr::get(flag.getType().getContext(), true))
-      return false;
-    auto compare = dyn_cast_if_present<arith::CmpFOp>(all->term.getOp());
-    return compare && compare.getPredicate() == arith::CmpFPredicate::OEQ &&
-           reader.getFloat(getOperand(all->term, 1)) == -INFINITY &&
-           reader.isEqual(getOperand(all->term, 0), reader.skipCasts(score));
-  }
-
-  std::optional<Element> matchSoftmax(const Element &x) {
-    if (auto softmax =
-            x.scalar ? nullptr : x.tensor.getDefiningOp<linalg::SoftmaxOp>()) {
-      if (!requireOverKeys(isSame(x.at[softmax.getDimension()], found.column)))
-        return std::nullopt;
-      return reader.read(softmax.getInput(), x.at);
-    }
-    if (x.is<arith::DivFOp>())
-      return matchQuotient(getOperand(x, 0), getOperand(x, 1));
-    if (!x.is<arith::MulFOp>())
-      return std::nullopt;
-    for (unsigned own : {0, 1})
-      if (Element inverse = getOperand(x, 1 - own);
-          inverse.is<arith::DivFOp>() &&
-          reader.getFloat(getOperand(inverse, 0)) == 1)
-        return matchQuotient(getOperand(x, own), getOperand(inverse, 1));
-    return std::nullopt;
-  }
-
-  std::optional<Element> matchQuotient(const Element &power,
-                                       const Element &total) {
-    if (!power.is<math::ExpOp>() ||
-        !requireOverKeys(!reader.dependsOn(total, found.column)))
-      return std::nullopt;
-    std::optional<Reduction> sum = reader.getSum(total, &found.column);
-    if (!sum || !reader.isEqual(power, reader.skipCasts(sum->term)))
-      return std::nullopt;
-    // What is subtracted from a whole row only keeps the powers in range.
-    Element gap = getOperand(power, 0);
-    if (gap.is<arith::SubFOp>() &&
-        !reader.dependsOn(getOperand(gap, 1), found.column))
-      return reader.getOperand(gap, 0);
-    return gap;
+                   reader.isZero(sum->start)};
   }
 
   /// The earliest 16-bit tensor that `x` is, or with `scale` is a multiple of.
@@ -200,6 +144,14 @@ private:
       found.value = *value;
     productLoops.assign(loops.begin(), loops.end());
     return value.has_value();
+  }
+
+  bool matchSinks(const std::optional<Element> &sink) {
+    if (sink && !sink->tensor)
+      return refuse("expected the sinks to be a tensor");
+    if (sink)
+      found.sinks = {sink->tensor, sink->at};
+    return true;
   }
 
   bool matchProduct(const Element &x) {
@@ -272,16 +224,26 @@ private:
       return unfit ? refuse("'{0}' cannot be in a score_mod", unfit->getName())
                    : refuse("the scores do not come from a product of queries "
                             "and keys");
-    if (!assignAxes() || !checkIndices(*score))
+    if (!assignAxes(*score) || !checkIndices(*score))
       return false;
-    found.scores = separateMasks(*score, found.row, found.column);
+    std::optional<Polynomial> queries = findLength(found.query, found.row);
+    found.scores = separateMasks(*score, found.row, found.column,
+                                 queries && queries == findLength(found.key, found.column));
     return found.scores.score.find<Dot>() ||
            refuse("no score depends on the queries");
   }
 
+  /// The length of the axis of `x` that `index` has to itself, if there is one.
+  std::optional<Polynomial> findLength(const Captured &x, const Index &index) {
+    for (auto [axis, own] : llvm::enumerate(x.at))
+      if (isSame(own, index))
+        return reader.sizes.get({x.tensor, static_cast<int64_t>(axis)});
+    return std::nullopt;
+  }
+
   /// Of the digits that the keys lack, the longest loop's count the queries.
   /// The others tell apart heads that share their keys.
-  Index chooseRow(const Index &unshared) const {
+  Index chooseRow(const Index &unshared, const Formula &score) const {
     Index row;
     auto getLength = [](const Index &x) {
       return static_cast<uint64_t>(getSize(x));
@@ -289,20 +251,32 @@ private:
     for (const Index &loop : productLoops)
       if (subtract(loop, unshared).empty() && getLength(loop) >= getLength(row))
         row = loop;
-    return row;
+
+    // JAX folds a group's heads into that loop, but not into one axis of Q. The
+    // queries are what a mask counts, and seldom share an axis with the heads.
+    Index counted = getDigits(score), best;
+    std::tuple<bool, bool, uint64_t> highest;
+    for (const Index &axis : found.query.at) {
+      Index own = intersect(axis, row);
+      std::tuple rank(!intersect(own, counted).empty(), isSame(own, axis), getLength(own));
+      if (!own.empty() && rank > highest)
+        std::tie(best, highest) = std::pair(own, rank);
+    }
+    return ShapedType::isDynamic(getSize(subtract(row, best))) ? row : best;
   }
 
-  bool assignAxes() {
+  bool assignAxes(const Formula &score) {
     Index all = join(found.output.at), ofQuery = join(found.query.at);
     Index shared = intersect(ofQuery, join(found.key.at));
     shared = subtract(shared, found.channel);
     found.valueChannel = subtract(all, ofQuery);
     Index unshared = subtract(intersect(ofQuery, all), shared);
-    found.row = chooseRow(unshared);
+    found.row = chooseRow(unshared, score);
     found.member = subtract(unshared, found.row);
     bool hasBatch =
         shared.size() > 1 || ShapedType::isDynamic(getSize(shared)) ||
         (!shared.empty() && !intersect(shared, found.query.at.front()).empty());
+    hasBatch = hasBatch && intersect(shared.front(), join(found.sinks.at)).empty();
     found.batch.assign(shared.begin(), shared.begin() + (hasBatch ? 1 : 0));
     found.kvHead = subtract(shared, found.batch);
 
@@ -315,6 +289,8 @@ private:
         !consistsOf(found.key, {shared, found.column, found.channel}) ||
         !consistsOf(found.value, {shared, found.column, found.valueChannel}))
       return refuse("the key and the value are not shared by the same queries");
+    if (found.sinks.tensor && (found.sinks.at.empty() || !consistsOf(found.sinks, found.getHead())))
+      return refuse("expected one sink for each head");
     if (ShapedType::isDynamic(getSize(found.getHead())))
       return refuse("expected a static number of heads");
     for (int64_t dim : {getSize(found.channel), getSize(found.valueChannel)})

@@ -3,7 +3,7 @@
 #ifndef FA4_LIB_CONVERSION_LINALGTOFA4_MATCH_H
 #define FA4_LIB_CONVERSION_LINALGTOFA4_MATCH_H
 
-#include "Formula.h"
+#include "Masks.h"
 #include "llvm/Support/Error.h"
 
 namespace mlir::fa4::raising {
@@ -17,6 +17,10 @@ struct Attention {
   Operation *product = nullptr;
   double operandScale = 1;
   MaskedScore scores;
+  /// What takes those to powers of e.
+  double powerScale = 1;
+  /// Its tensor is null if there are none.
+  Captured sinks;
 
   Index getHead() const { return join({kvHead, member}); }
 };

@@ -3,8 +3,12 @@
 #include "fa4/Conversion/LinalgToFA4/Passes.h"
 
 #include "Build.h"
+#include "Candidates.h"
+#include "Foreign.h"
+#include "Sweep.h"
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -16,88 +20,6 @@ namespace mlir::fa4 {
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::raising;
-
-template <typename Op>
-static bool computes(Operation *op) {
-  auto linalgOp = dyn_cast_if_present<linalg::LinalgOp>(op);
-  return linalgOp && !linalgOp.getBlock()->getOps<Op>().empty();
-}
-
-static bool reduces(Operation *op) {
-  auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-  return linalgOp && linalgOp.getNumReductionLoops() > 0;
-}
-
-static bool isProduct(Operation *op) {
-  return reduces(op) && computes<arith::MulFOp>(op) &&
-         op->getNumResults() == 1 && op->getNumOperands() > 2;
-}
-
-/// `op` and the ops on tensors that it comes from, after the previous products.
-static SetVector<Operation *> getProducers(Operation *op) {
-  SetVector<Operation *> producers;
-  producers.insert(op);
-  for (size_t next = 0; next < producers.size(); ++next)
-    producers[next]->walk([&](Operation *user) {
-      for (Value operand : user->getOperands())
-        if (Operation *producer = operand.getDefiningOp();
-            producer && isa<TensorType>(operand.getType()) &&
-            !isProduct(producer) && !isa<AttentionOp>(producer))
-          producers.insert(producer);
-    });
-  return producers;
-}
-
-/// Whether a product is worth a remark if it turns out not to be attention.
-static bool followsSoftmax(Operation *product) {
-  auto isTotal = [](Operation *op) {
-    return reduces(op) && !isProduct(op) &&
-           llvm::any_of(getProducers(op), computes<math::ExpOp>);
-  };
-  return llvm::any_of(getProducers(product), [&](Operation *op) {
-    return isa<linalg::SoftmaxOp>(op) || isTotal(op) ||
-           (computes<math::ExpOp>(op) && llvm::any_of(op->getUsers(), isTotal));
-  });
-}
-
-static bool onlyMovesOrRounds(Operation *op) {
-  auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-  if (!linalgOp)
-    return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-               tensor::ReshapeOp>(op);
-  Block *body = linalgOp.getBlock();
-  Value result =
-      body->back().getOperands().empty() ? nullptr : body->back().getOperand(0);
-  if (auto round = result ? result.getDefiningOp<arith::TruncFOp>() : nullptr;
-      round && isa<BFloat16Type, Float16Type>(round.getType()))
-    result = round.getIn();
-  return linalgOp.getNumDpsInputs() == 1 && op->getNumResults() == 1 &&
-         !reduces(op) && result == body->getArgument(0) &&
-         llvm::all_of(linalgOp.getIndexingMapsArray(),
-                      [](AffineMap map) { return map.isPermutation(); });
-}
-
-static bool divides(Operation *op) {
-  return computes<arith::DivFOp>(op) && !reduces(op) &&
-         op->getNumResults() == 1;
-}
-
-/// The product's result, and each later form of it that is its only use.
-static SmallVector<Value> getOutputs(Operation *product) {
-  SmallVector<Value> outputs = {product->getResult(0)};
-  while (true) {
-    auto uses = llvm::filter_to_vector(
-        llvm::make_pointer_range(outputs.back().getUses()),
-        [](OpOperand *use) { return !isa<tensor::DimOp>(use->getOwner()); });
-    if (uses.size() != 1 || uses[0]->getOperandNumber() != 0 ||
-        uses[0]->getOwner()->getBlock() != product->getBlock() ||
-        !(onlyMovesOrRounds(uses[0]->getOwner()) ||
-          divides(uses[0]->getOwner())) ||
-        !isa<RankedTensorType>(uses[0]->getOwner()->getResult(0).getType()))
-      return outputs;
-    outputs.push_back(uses[0]->getOwner()->getResult(0));
-  }
-}
 
 static bool readsAny(const Formula &x, const SetVector<Operation *> &ops) {
   const auto *captured = x.get<Captured>();
@@ -117,10 +39,11 @@ static bool areScoresNeeded(const Attention &found) {
   for (size_t next = 0; next < derived.size(); ++next) {
     if (!wouldOpBeTriviallyDead(derived[next]))
       return true;
-    for (Operation *user : derived[next]->getUsers())
-      if (user != found.output.tensor.getDefiningOp() &&
-          !isa<tensor::DimOp>(user))
-        derived.insert(user);
+    for (Operation *user : derived[next]->getUsers()) {
+      Operation *reader = isa<linalg::LinalgOp>(user->getParentOp()) ? user->getParentOp() : user;
+      if (reader != found.output.tensor.getDefiningOp() && !isa<tensor::DimOp>(user))
+        derived.insert(reader);
+    }
   }
   return readsAny(found.scores.score, derived) ||
          llvm::any_of(found.scores.conditions, [&](const Condition &x) {
@@ -128,100 +51,76 @@ static bool areScoresNeeded(const Attention &found) {
          });
 }
 
-static bool isReshapedAtRunTime(Value x) {
-  auto reshape = x.getDefiningOp<tensor::ReshapeOp>();
-  return reshape &&
-         !cast<ShapedType>(reshape.getSource().getType()).hasStaticShape();
+static void sayWhyNot(Operation *op, const Twine &reason) {
+  emitRemark(op->getLoc(), "not raised to 'fa4.attention': ") << reason;
 }
 
 /// Gives the op whose result was replaced, or null.
 static Operation *raiseProduct(Operation *product) {
   std::string reason;
+  bool endsSoftmax = false;
+  SymbolicSizes sizes(product->getBlock());
   // A later form may be reshaped in a way that cannot be followed.
   SmallVector<Value> outputs = getOutputs(product);
   for (Value output : llvm::reverse(outputs)) {
-    Reader reader;
+    Reader reader(sizes);
     llvm::Expected<Attention> found = matchAttention(reader, output);
-    if (!found) {
-      reason = llvm::toString(found.takeError());
-    } else if (areScoresNeeded(*found)) {
-      reason = "the scores or their softmax are also used elsewhere";
-    } else {
+    if (found && !areScoresNeeded(*found)) {
       ImplicitLocOpBuilder b(product->getLoc(), output.getDefiningOp());
+      assertAssumptions(b, reader);
       output.replaceAllUsesWith(buildAttention(b, *found));
       return output.getDefiningOp();
     }
+    std::string own = found ? "the scores or their softmax are also used elsewhere"
+                            : llvm::toString(found.takeError());
+    // Before a late division there is no softmax yet, which is not the obstacle.
+    if (reason.empty() || found || !endsSoftmax)
+      reason = own;
+    endsSoftmax |= divides(output.getDefiningOp());
   }
-  if (llvm::any_of(product->getOperands(), isReshapedAtRunTime))
-    reason = "a 'tensor.reshape' hides which dynamic axis is which; use static "
-             "shapes, or "
-             "'tensor.collapse_shape' and 'tensor.expand_shape'";
-  emitRemark(product->getLoc(), "not raised to 'fa4.attention': ") << reason;
+  sayWhyNot(product, reason);
   return nullptr;
 }
 
-namespace {
-/// Erases ops and all that only they needed, and leaves other dead code alone.
-class Sweeper : public RewriterBase::Listener {
-public:
-  void run(ArrayRef<Operation *> replaced) {
-    for (Operation *op : replaced)
-      pending.insert(op);
-    while (!pending.empty())
-      visit(pending.pop_back_val());
-  }
-
-private:
-  void notifyOperationErased(Operation *op) override {
-    pending.remove(op);
+/// Writes `op` in linalg and raises that, or else leaves it as it was.
+static void raiseForeign(Operation *op, SmallVectorImpl<Operation *> &replaced) {
+  Operation *previous = op->getPrevNode();
+  llvm::Expected<Expansion> expansion = expandForeignAttention(op);
+  if (!expansion)
+    return sayWhyNot(op, llvm::toString(expansion.takeError()));
+  op->getResult(0).replaceAllUsesWith(expansion->result);
+  if (Operation *output = raiseProduct(expansion->product)) {
+    replaced.push_back(output);
     for (Value operand : op->getOperands())
-      if (Operation *producer = operand ? operand.getDefiningOp() : nullptr)
-        pending.insert(producer);
+      if (Operation *producer = operand.getDefiningOp())
+        replaced.push_back(producer);
+    return op->erase();
   }
+  expansion->result.replaceAllUsesWith(op->getResult(0));
+  while (op->getPrevNode() != previous)
+    op->getPrevNode()->erase();
+}
 
-  void visit(Operation *op) {
-    IRRewriter rewriter(op->getContext(), this);
-    if (!wouldOpBeTriviallyDead(op) ||
-        !llvm::all_of(op->getUsers(), llvm::IsaPred<tensor::DimOp>))
-      return;
-    // Its shape can be had from its operands'.
-    ReifiedRankedShapedTypeDims shapes;
-    rewriter.setInsertionPoint(op);
-    if (!op->use_empty() && failed(reifyResultShapes(rewriter, op, shapes)))
-      return;
-    for (Operation *user : llvm::to_vector(op->getUsers())) {
-      auto dim = cast<tensor::DimOp>(user);
-      ArrayRef<OpFoldResult> shape =
-          shapes[cast<OpResult>(dim.getSource()).getResultNumber()];
-      if (auto axis = static_cast<size_t>(dim.getConstantIndex().value_or(-1));
-          axis < shape.size())
-        rewriter.replaceOp(dim, getValueOrCreateConstantIndexOp(
-                                    rewriter, op->getLoc(), shape[axis]));
-    }
-    if (op->use_empty())
-      rewriter.eraseOp(op);
-  }
-
-  void notifyOperationInserted(Operation *op, OpBuilder::InsertPoint) override {
-    pending.insert(op);
-  }
-
-  SetVector<Operation *> pending;
-};
-
+namespace {
 struct Raise : fa4::impl::RaisePassBase<Raise> {
   void runOnOperation() override {
-    SmallVector<Operation *> products, replaced;
-    getOperation()->walk([&](linalg::LinalgOp op) {
-      if (isProduct(op) && op.hasPureTensorSemantics() && !op->use_empty() &&
-          !llvm::is_contained(op.getStaticLoopRanges(), 0))
-        products.push_back(op);
+    SmallVector<Operation *> candidates, replaced;
+    getOperation()->walk([&](Operation *op) {
+      auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
+      if (linalgOp ? isProduct(op) && linalgOp.hasPureTensorSemantics() && !op->use_empty() &&
+                         !llvm::is_contained(linalgOp.getStaticLoopRanges(), 0)
+                   : isForeignAttention(op))
+        candidates.push_back(op);
+      else if (isSoftmaxOnBuffers(op))
+        sayWhyNot(op, "this softmax is on buffers; raise before bufferizing");
     });
-    for (Operation *product : products)
-      if (Operation *op =
-              followsSoftmax(product) ? raiseProduct(product) : nullptr)
-        replaced.push_back(op);
-    Sweeper().run(replaced);
+    for (Operation *op : candidates) {
+      if (!isProduct(op))
+        raiseForeign(op, replaced);
+      else if (Operation *output = followsSoftmax(op) ? raiseProduct(op) : nullptr)
+        replaced.push_back(output);
+    }
+    sweep(replaced);
   }
 };
 } // namespace

@@ -21,6 +21,9 @@ std::string Counters::toJson() const {
   add("mma_flops", mmaFlops);
   add("tma_bytes_loaded", tmaBytesLoaded);
   add("tma_bytes_stored", tmaBytesStored);
+  add("bytes_to_device", bytesToDevice);
+  add("bytes_to_host", bytesToHost);
+  add("host_waits", hostWaits);
   add("vote_any_true", voteAnyTrue);
   add("vote_any_false", voteAnyFalse);
   add("ex2_under_other_mma", ex2UnderOtherMma);

@@ -46,6 +46,8 @@ struct Counters {
   uint64_t launches = 0;
   uint64_t mmaFlops = 0;
   uint64_t tmaBytesLoaded = 0, tmaBytesStored = 0;
+  uint64_t bytesToDevice = 0, bytesToHost = 0;
+  uint64_t hostWaits = 0;
   uint64_t voteAnyTrue = 0, voteAnyFalse = 0;
   uint64_t ex2UnderOtherMma = 0;
   /// Warp-level executions of each opcode, as written with its modifiers.

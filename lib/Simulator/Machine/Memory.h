@@ -26,8 +26,12 @@ inline void checkAlignment(uint64_t address, uint64_t alignment,
          " is not a multiple of ", alignment);
 }
 
-/// The ranges of host memory that kernels may access. A device address is the
-/// host address.
+/// Set in the address of what the device has allocated. No process has memory
+/// there, so the host faults on such an address, as it does with a GPU.
+constexpr uint64_t deviceBit = uint64_t{1} << 54;
+
+/// The ranges that kernels may access. Their bytes lie at the address without
+/// `deviceBit`.
 class GlobalMemory {
 public:
   void add(uint64_t base, uint64_t bytes);
@@ -71,7 +75,7 @@ public:
   ~DeviceBuffer();
 
   uint8_t *data() const { return storage; }
-  uint64_t address() const { return reinterpret_cast<uintptr_t>(storage); }
+  uint64_t address() const { return reinterpret_cast<uintptr_t>(storage) | deviceBit; }
 
 private:
   GlobalMemory &memory;

@@ -3,6 +3,8 @@
 #ifndef FA4_CONVERSION_HOSTTOLLVM_PASSES_H
 #define FA4_CONVERSION_HOSTTOLLVM_PASSES_H
 
+#include "fa4/Conversion/HostToLLVM/Abi.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 

@@ -6,21 +6,45 @@
 include "mlir/Pass/PassBase.td"
 
 def OutlinePass : Pass<"fa4-outline", "ModuleOp"> {
-  let summary = "Give the fa4 ops among foreign ones functions of their own";
+  let summary = "Replace the fa4 ops among foreign ones by calls on memrefs";
   let description = [{
-    A function that holds foreign ops, or that is called, cannot become an entry
-    point. Each of its fa4 ops moves to one that can, and is replaced by a call on
-    memrefs, whose callee `--fa4-convert-host-to-llvm` will define.
+    Each op moves to a function of its own, which can become an entry point.
+    `--fa4-convert-host-to-llvm` will define the callees. On device memory:
 
     ```mlir
-    %buffer = bufferization.to_buffer %x read_only
-    %result = func.call @f_attention_on_host(%buffer)
-    %o = bufferization.to_tensor %result restrict writable
+    %bytes = func.call @f_attention_sizes(%stream, %x)
+    %workspace, %t1 = gpu.alloc async [%t0] (%bytes) : memref<?xi8>
+    func.call @f_attention_on_device(%stream, %x, %o, %workspace)
+    %t2 = gpu.dealloc async [%t1] %workspace
+    ```
+
+    On host memory:
+
+    ```mlir
+    func.call @f_attention_on_host(%x, %o)
     ```
   }];
+  let options = [
+    Option<"abi", "abi", "::mlir::fa4::Abi", "::mlir::fa4::Abi::Inferred",
+           "How fa4 ops are called", "::mlir::fa4::getAbiNames()">];
   let dependentDialects = ["arith::ArithDialect", "func::FuncDialect",
                            "bufferization::BufferizationDialect",
+                           "gpu::GPUDialect", "LLVM::LLVMDialect",
                            "memref::MemRefDialect", "tensor::TensorDialect"];
+}
+
+def LowerKernelsPass : Pass<"fa4-lower-kernels", "gpu::GPUModuleOp"> {
+  let summary = "Run upstream's conversions to LLVM on our kernels";
+  let description = [{
+    A module that holds a `gpu.func` is another compiler's, and is left alone.
+
+    ```mlir
+    // Before
+    scf.if %leader { nvgpu.mbarrier.init ... }
+    // After
+    llvm.cond_br %leader, ^init, ^next
+    ```
+  }];
 }
 
 def IsolateEntryPointsPass : Pass<"fa4-isolate-entry-points", "ModuleOp"> {
@@ -75,11 +99,12 @@ def ConvertHostToLLVMPass : Pass<"fa4-convert-host-to-llvm", "ModuleOp"> {
     ```
     A launch writes a returned tensor straight to the caller's memory, and any
     other to the workspace. All shapes are checked before the first launch.
+    Views become strides, and constant tensors are embedded.
     A result that starts as another tensor shares its memory or is copied, as
     `fa4_host.launch` describes.
 
     A function that holds foreign ops, or that is called, keeps its launches.
-    One from `--fa4-outline` also gets its twin on memrefs in host memory.
+    One from `--fa4-outline` also gets its twins on memrefs.
   }];
   let dependentDialects = ["arith::ArithDialect", "host::HostDialect",
                            "LLVM::LLVMDialect", "memref::MemRefDialect"];

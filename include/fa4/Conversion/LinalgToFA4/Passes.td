@@ -15,9 +15,10 @@ def RaisePass : Pass<"fa4-raise"> {
     sum_j softmax_j(f(sum_d q[i, d] * k[j, d])) * v[j]
     ```
 
-    Constant factors become `scale`, what hides keys becomes `causal` or a
-    `mask_mod`, and the rest of `f` becomes a `score_mod`. A product with a
-    softmax that is not of this form is left as it is, with a remark.
+    Constant factors become `scale`, what hides keys becomes `causal`, a `window` or
+    a `mask_mod`, and the rest of `f` becomes a `score_mod`. It reads
+    `tm_tensor.attention` and `iree_linalg_ext.attention` as the same. What looks like
+    attention and is not of this form is left as it is, with a remark.
 
     ```mlir
     // Before
@@ -31,8 +32,10 @@ def RaisePass : Pass<"fa4-raise"> {
   let dependentDialects = [
     "::mlir::affine::AffineDialect",
     "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect",
     "::mlir::fa4::FA4Dialect",
     "::mlir::linalg::LinalgDialect",
+    "::mlir::math::MathDialect",
     "::mlir::tensor::TensorDialect",
   ];
 }

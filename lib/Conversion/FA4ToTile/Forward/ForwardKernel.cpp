@@ -13,7 +13,7 @@ using work::PartialAttentionOp;
 
 ForwardKernel::ForwardKernel(PartialAttentionOp op, const Chip &chip,
                              SymbolTable &kernels)
-    : op(op), schedule(op.getScheduleAttr()), mask(op.getMaskMod()),
+    : op(op), schedule(op.getScheduleAttr()), mask(op.getMaskMod(), op.getFiniteMask() ? op.getScoreMod() : ScalarFunction()),
       sequences(op, op.getStoredQuery().data, op.getStoredKey().data),
       tiling(takeTiling(chip)), kernels(kernels), tileLists(listTiles()) {}
 
@@ -33,7 +33,7 @@ Tiling ForwardKernel::takeTiling(const Chip &chip) {
       taken.rows / taken.parts -
       op.countTileQueries(taken.rowsPerQuery) * taken.rowsPerQuery;
   // Otherwise the CTAs of a cluster can take any two items, and none idles.
-  bool itemsDiffer = mask.function || sequences.isRagged() || op.getSplits();
+  bool itemsDiffer = mask || sequences.isRagged() || op.getSplits();
   if (!op.isPlanned() &&
       (itemsDiffer || getMma(schedule, "qk", chip).spansCtaPair))
     taken.together = schedule.cluster.value_or(1);
@@ -70,6 +70,7 @@ AttentionInputs ForwardKernel::addInputs(Launch &launch) {
   addCaptures(launch, mask.function, added.captures);
   added.tileLists = launch.addInput(tileLists);
   added.queryTerm = launch.addInput(op.getQueryTerm());
+  added.masksByScore = op.masksByScore();
   added.isInvariant = op.getBatchInvariant();
   if (op.getReadsTiles())
     for (Operation *read : op.findTiledReads())

@@ -35,12 +35,14 @@ struct AttentionInputs {
   /// Whether a split is a fixed chunk, whose tiles go from the last to the
   /// first.
   bool isInvariant = false;
+  /// Whether only the tiles that the lists mark go through `scoreMod`.
+  bool masksByScore = false;
   /// The reads of the two regions that arrive in tiles. Either may be null.
   Operation *biasRead = nullptr, *maskRead = nullptr;
 
   /// Whether the kernel computes true scores. Otherwise it leaves out the scale
   /// for as long as it can.
-  bool modifiesScores() const { return scoreMod || queryTerm; }
+  bool modifiesScores() const { return (scoreMod && !masksByScore) || queryTerm; }
 };
 
 /// The shape of a work item.

@@ -2,6 +2,7 @@
 
 #include "Masks/TileMap.h"
 #include "Plan/Chunks.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -66,7 +67,7 @@ void Scores::findTiles() {
     tiles = takeShare(b, tiles, item.split, item.splits);
   tiles = addSpareTile(b, tiles, rows.keys, tiling.keys);
   // Saying that only the last keys can be ragged spares a copy of the loop.
-  if (!inputs.mask->function)
+  if (!*inputs.mask)
     tiles.masked = b.min(tiles.masked, 1);
 }
 
@@ -82,7 +83,20 @@ Value Scores::getFactor() {
 }
 
 Value Scores::findFirstKey(Value iteration) {
-  return b.mul(tiles.at(b, iteration), tiling.keys);
+  Value tile = tiles.at(b, iteration);
+  if (inputs.mask->finite) {
+    isCausalTile = b.less(kCausalTile - 1, tile);
+    tile = b.bitAnd(tile, kCausalTile - 1);
+  }
+  return b.mul(tile, tiling.keys);
+}
+
+/// Takes a score back to the units of a dot, where the lowest would overflow. Of
+/// those only the order counts, and that is kept.
+static Value unscale(ScalarBuilder &b, Value score, double scale) {
+  Value compressed = math::FmaOp::create(b, score, b.f32(0x1p-8), b.f32(-0x1p90));
+  return arith::MulFOp::create(b, arith::MaximumFOp::create(b, score, compressed),
+                               b.f32(1 / scale));
 }
 
 Value Scores::modify(Value dots, Value firstKey) {
@@ -106,14 +120,21 @@ Value Scores::modify(Value dots, Value firstKey) {
       point.score = arith::AddFOp::create(b, point.score, times(term, scale));
     }
     ScalarFunction function = inputs.scoreMod;
-    return function ? evaluate(b, function, function.getResult(), point,
-                               inputs.captures)
-                    : point.score;
+    if (!function)
+      return point.score;
+    Value score = evaluate(b, function, function.getResult(), point, inputs.captures);
+    return inputs.masksByScore ? unscale(b, score, inputs.scale) : score;
   };
   return buildMap(b, getTileType(dots).getShape(),
                   {dots, queryRows.getHeads(), queryRows.countQueries(b.i32(0)),
                    rowScales, bias.value},
                   body);
+}
+
+Value Scores::modifyIfListed(Value dots, Value iteration, Value firstKey) {
+  Value pending = b.sub(tiles.masked, iteration);
+  Value needed = b.select(isCausalTile, b.i1(false), b.less(0, pending));
+  return ShortcutOp::create(b, modify(dots, firstKey), dots, needed, pending);
 }
 
 Value Scores::hideMissingPages(Value scores, const TokenRows &where,
@@ -139,7 +160,9 @@ Value Scores::compute(Value iteration, Value firstKey) {
   if (inputs.keyTerm)
     scores = AddColumnsOp::create(b, "add_term", scores, dotScale,
                                   loader.loadKeyTerms(firstKey));
-  if (inputs.modifiesScores())
+  if (inputs.masksByScore)
+    scores = modifyIfListed(scores, iteration, firstKey);
+  else if (inputs.modifiesScores())
     scores = modify(scores, firstKey);
   else if (!(inputs.scale > 0))
     scores = arith::MulFOp::create(
@@ -158,6 +181,6 @@ Value Scores::compute(Value iteration, Value firstKey) {
   TiledRead flags =
       loadTile(b, "mask", inputs.maskRead, type,
                {item.batch, item.head, firstRow, firstKey}, inputs.captures);
-  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys, flags);
+  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys, flags, isCausalTile);
   return MaskOp::create(b, scores, keep, pending);
 }

@@ -29,6 +29,7 @@ private:
   Interval findChunk();
   void findTiles();
   Value modify(Value dots, Value firstKey);
+  Value modifyIfListed(Value dots, Value iteration, Value firstKey);
   Value hideMissingPages(Value scores, const TokenRows &where, Value firstKey);
 
   ScalarBuilder &b;
@@ -40,6 +41,8 @@ private:
   Rows rows;
   RowsMask mask;
   KeyTiles tiles;
+  /// Whether a finite mask is causal in the current tile, or null.
+  Value isCausalTile;
   Factor query;
   /// From a dot of stored values to a score, with a further factor for each row
   /// or null. If keys have terms, it stops short of the op's scale.

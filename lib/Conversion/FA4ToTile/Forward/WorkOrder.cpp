@@ -83,7 +83,7 @@ public:
     int64_t rows = tiling.getUsedRows() * tiling.together;
     Value tiles =
         b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery), rows);
-    Value tile = inputs.mask->function ? peelLongestFirst(b, digits, tiles)
+    Value tile = *inputs.mask ? peelLongestFirst(b, digits, tiles)
                                        : digits.peel(tiles);
     setHead(b, item, digits.peel(heads));
     setBatch(b, item, digits.rest);

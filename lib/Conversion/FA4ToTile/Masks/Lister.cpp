@@ -57,6 +57,12 @@ public:
         b, kWarpThreads, tile,
         [&](ArrayRef<Value> x, Value) { return classify(rowsMask, x[0]); },
         "classes");
+    if (mask.finite) {
+      tile = buildMap(b, kWarpThreads, {tile, classes}, [&](ArrayRef<Value> x, Value) {
+        return b.add(x[0], b.select(b.less(x[1], kCausalTerms), 0, kCausalTile));
+      });
+      classes = b.bitAnd(classes, splat(b.i32(kCausalTerms - 1)));
+    }
     Value masked = append(tile, classes, ClassifyOp::kPartial,
                           loop.getRegionIterArg(kMaskedCount));
     Value full = append(tile, classes, ClassifyOp::kFull,
@@ -103,9 +109,15 @@ private:
     Interval range{b.mul(tile, keys), nullptr};
     range.end = b.add(range.first, keys);
     Value isFull = rowsMask.test(RowsMask::EveryRow, range, /*unsolved=*/true);
-    Value isSeen = b.i1(false);
+    Value isSeen = b.i1(false), isCausal = b.i1(true);
     for (Value own :
          readClasses(range.first, b.sub(b.min(range.end, rows.keys), 1))) {
+      if (mask.finite) {
+        // A map that was made without the terms does not know that they are zero.
+        Value isByTerms = b.less(kByTerms - 1, own);
+        isCausal = b.bitAnd(b.less(kByTerms + kCausalTerms - 1, own), isCausal);
+        own = b.select(isByTerms, b.bitAnd(own, kCausalTerms - 1), b.min(own, ClassifyOp::kPartial));
+      }
       isFull = b.bitAnd(isFull, b.equal(own, ClassifyOp::kFull));
       isSeen = b.bitOr(b.differ(own, ClassifyOp::kEmpty), isSeen);
     }
@@ -113,7 +125,8 @@ private:
     isSeen = b.bitAnd(
         isSeen, rowsMask.test(RowsMask::SomeRow, range, /*unsolved=*/true));
     Value own = b.select(isFull, ClassifyOp::kFull, ClassifyOp::kPartial);
-    return b.select(isSeen, own, ClassifyOp::kEmpty);
+    own = b.select(isSeen, own, ClassifyOp::kEmpty);
+    return mask.finite ? b.add(own, b.select(isCausal, kCausalTerms, 0)) : own;
   }
 
   /// Lists the tiles of one class after the `count` so far, and gives the new

@@ -106,7 +106,7 @@ Value RowsMask::keeps(Value head, Value query, Value key) {
 }
 
 Value RowsMask::buildTile(Value head, Value query, Value first, int64_t count,
-                          TiledRead loaded) {
+                          TiledRead loaded, Value isCausal) {
   Tile tile{head, query, first,
             RankedTensorType::get({getTileType(query).getDimSize(0), count},
                                   b.getI1Type()),
@@ -120,7 +120,7 @@ Value RowsMask::buildTile(Value head, Value query, Value first, int64_t count,
   for (const Condition &part : all.parts)
     if (part.kind == Condition::Below)
       ends.push_back(part.value);
-  Value keep = buildPrefix(ends, /*inverted=*/false, tile);
+  Value keep = buildPrefix(ends, /*inverted=*/false, tile, isCausal);
   for (const Condition &part : all.parts)
     if (part.kind != Condition::Below)
       keep = arith::AndIOp::create(b, keep, buildTile(part, tile));
@@ -129,9 +129,11 @@ Value RowsMask::buildTile(Value head, Value query, Value first, int64_t count,
 
 /// A bound takes a few instructions for each row, and none for each key.
 Value RowsMask::buildPrefix(ArrayRef<Value> bounds, bool inverted,
-                            const Tile &tile) {
+                            const Tile &tile, Value isCausal) {
   auto getLength = [&](ArrayRef<Value> x, Value) {
     Value end = rows.keys;
+    if (isCausal)
+      end = b.select(isCausal, b.min(b.add(b.add(x[1], queryOffset), 1), end), end);
     for (Value bound : bounds)
       end = b.min(evaluate(bound, x[0], x[1], nullptr), end);
     return b.sub(end, tile.first);

@@ -9,6 +9,13 @@
 
 namespace mlir::fa4 {
 
+/// The further bits of a block's class in the map of a finite mask: that it is
+/// such a map, and that the terms do there what a causal mask would.
+constexpr int64_t kByTerms = 8, kCausalTerms = 4;
+
+/// Added to the number of a listed tile in all of whose blocks they do.
+constexpr int64_t kCausalTile = 1 << 30;
+
 /// Gives the result of `fa4.classify`, from a launch before `op`.
 Value launchClassifier(Operation *op, const SequenceOperands &operands,
                        const Mask &mask, SymbolTable &kernels);

@@ -14,6 +14,8 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
+constexpr int64_t kMaxUnrolledOps = 20;
+
 namespace {
 /// What a value depends on.
 enum Level : uint8_t { kOnce = 0, kRow = 1, kColumn = 2, kElement = 3 };
@@ -52,14 +54,7 @@ public:
   Registers run() {
     int64_t rows = fragment ? fragment->rows : 1;
     int64_t columns = fragment ? fragment->columns : 1;
-    Value column = body.getArgument(0), firstColumn = zero;
-    if (levels[column] != kOnce)
-      firstColumn = e.getFirstColumn(*fragment);
-    values[{column, 0}] = zero;
-    runLevel(kOnce, 0, 0);
-    for (int64_t row : llvm::seq(rows))
-      runLevel(kRow, row, 0);
-
+    Value column = body.getArgument(0), firstColumn = runRows(rows);
     Registers results(rows * columns);
     for (int64_t i : llvm::seq(columns)) {
       values[{column, 0}] =
@@ -73,7 +68,56 @@ public:
     return results;
   }
 
+  /// Whether it is a mask that would take long to compile if it were unrolled.
+  bool isLargeMask() {
+    auto isPerColumn = [&](Operation &inner) { return levels[inner.getResult(0)] & kColumn; };
+    return fragment && fragment->isPacked && fragment->bits == 1 &&
+           llvm::count_if(body.without_terminator(), isPerColumn) > kMaxUnrolledOps &&
+           llvm::none_of(getArguments(), [&](Value x) { return levels[x] == kElement; });
+  }
+
+  /// The words of such a mask, from a loop over their bits.
+  Registers runInLoop() {
+    Value firstColumn = runRows(fragment->rows);
+    int64_t perRow = fragment->registersPerRow, run = fragment->run;
+    auto step = [&](OpBuilder &, Location, Value bit, ValueRange carried) {
+      Registers words(carried);
+      for (int64_t word : llvm::seq(perRow)) {
+        Value column = e.add(bit, 32 * word);
+        Value offset = e.mul(e.div(column, run), fragment->getColumnOffset(run));
+        values[{body.getArgument(0), 0}] = e.add(firstColumn, e.add(offset, e.rem(column, run)));
+        runLevel(kColumn, 0, 0);
+        for (int64_t row : llvm::seq(fragment->rows)) {
+          runLevel(kElement, row, 0);
+          Value &bits = words[row * perRow + word];
+          bits = e.bitOr(e.select(get(body.back().getOperand(0), row), e.shl(1, bit), 0), bits);
+        }
+      }
+      scf::YieldOp::create(e, words);
+    };
+    Value end = e.i32(std::min<int64_t>(fragment->columns, 32)), one = e.i32(1);
+    auto loop = scf::ForOp::create(e, zero, end, one, Registers(fragment->size(), zero), step);
+    auto never = LLVM::LoopUnrollAttr::get(e.getContext(), /*disable=*/e.getBoolAttr(true), {}, {},
+                                           {}, {}, {}, {});
+    loop->setAttr("loop_annotation",
+                  LLVM::LoopAnnotationAttr::get(e.getContext(), {}, {}, {}, never, {}, {}, {}, {},
+                                                {}, {}, {}, {}, {}, {}, {}));
+    return Registers(loop.getResults());
+  }
+
 private:
+  /// Computes what does not depend on the column, and gives the first column.
+  Value runRows(int64_t rows) {
+    Value column = body.getArgument(0), firstColumn = zero;
+    if (levels[column] != kOnce)
+      firstColumn = e.getFirstColumn(*fragment);
+    values[{column, 0}] = zero;
+    runLevel(kOnce, 0, 0);
+    for (int64_t row : llvm::seq(rows))
+      runLevel(kRow, row, 0);
+    return firstColumn;
+  }
+
   ValueRange getArguments() { return body.getArguments().drop_front(); }
 
   /// Such a tile is exact, as its elements are if they are read one by one.
@@ -283,7 +327,10 @@ static LogicalResult lowerMap(Emitter &e, tile::MapOp op) {
       return op.emitOpError("cannot take a tile of i1, or a row vector of 8 or "
                             "16 bits, got ")
              << input.getType();
-  Registers results = Unroller(e, op).run();
+  Unroller unroller(e, op);
+  if (unroller.isLargeMask())
+    return e.set(op, unroller.runInLoop()), success();
+  Registers results = unroller.run();
   if (tile::isTile(op) && Fragment(op).isPacked) {
     Fragment fragment(op);
     if (fragment.bits == 1)

@@ -1,1 +1,2 @@
-fa4_add_library(FA4Analysis LINK_LIBS FA4Dialect MLIRArithUtils MLIRMathDialect)
+fa4_add_library(FA4Analysis
+  LINK_LIBS FA4Dialect MLIRArithUtils MLIRControlFlowDialect MLIRLinalgDialect MLIRMathDialect)

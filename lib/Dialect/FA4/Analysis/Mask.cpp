@@ -32,6 +32,19 @@ static bool hasBound(const Condition &condition) {
          llvm::any_of(condition.parts, hasBound);
 }
 
+/// Of how many ranges the keys are the union, or more than is allowed.
+static int64_t countRanges(const Condition &condition) {
+  if (condition.kind == Condition::Unsolved)
+    return kMaxRanges + 1;
+  bool adds = condition.kind == Condition::Any;
+  int64_t count = adds ? 0 : 1;
+  for (const Condition &part : condition.parts)
+    count =
+        std::min(adds ? count + countRanges(part) : count * countRanges(part),
+                 kMaxRanges + 1);
+  return count;
+}
+
 namespace {
 class Solver {
 public:
@@ -73,9 +86,12 @@ private:
           {solve(op->getOperand(0), wanted), solve(op->getOperand(1), wanted)});
     if (isa<arith::XOrIOp>(op) && matchPattern(op->getOperand(1), m_One()))
       return solve(op->getOperand(0), !wanted);
-    if (isa<arith::XOrIOp>(op))
-      return choose(op->getOperand(0), {op->getOperand(1), !wanted},
-                    {op->getOperand(1), wanted});
+    if (isa<arith::XOrIOp>(op)) {
+      // Each operand is in it twice, so a chain would double at every link.
+      Condition either = choose(op->getOperand(0), {op->getOperand(1), !wanted},
+                                {op->getOperand(1), wanted});
+      return countRanges(either) <= kMaxRanges ? Solution(either) : std::nullopt;
+    }
     if (auto select = dyn_cast<arith::SelectOp>(op))
       return choose(select.getCondition(), {select.getTrueValue(), wanted},
                     {select.getFalseValue(), wanted});
@@ -226,26 +242,16 @@ private:
 };
 } // namespace
 
-Mask::Mask(ScalarFunction function) : function(function) {
-  if (!function)
-    return;
-  usesHead = !function.getHead().use_empty();
-  usesBatch = !llvm::all_of(function.getBatch().getUsers(),
-                            llvm::IsaPred<QueryOffsetOp>);
-  condition = Solver(function).solve(function.getResult(), /*wanted=*/true);
-}
-
-/// Of how many ranges the keys are the union, or more than is allowed.
-static int64_t countRanges(const Condition &condition) {
-  if (condition.kind == Condition::Unsolved)
-    return kMaxRanges + 1;
-  bool adds = condition.kind == Condition::Any;
-  int64_t count = adds ? 0 : 1;
-  for (const Condition &part : condition.parts)
-    count =
-        std::min(adds ? count + countRanges(part) : count * countRanges(part),
-                 kMaxRanges + 1);
-  return count;
+Mask::Mask(ScalarFunction function, ScalarFunction scoreMod)
+    : function(function), finite(FiniteMask::find(scoreMod)) {
+  for (ScalarFunction own : {function, finite ? scoreMod : ScalarFunction()}) {
+    if (!own)
+      continue;
+    usesHead |= !own.getHead().use_empty();
+    usesBatch |= !llvm::all_of(own.getBatch().getUsers(), llvm::IsaPred<QueryOffsetOp>);
+  }
+  if (function)
+    condition = Solver(function).solve(function.getResult(), /*wanted=*/true);
 }
 
 bool Mask::isSolved() const { return countRanges(condition) <= kMaxRanges; }
@@ -268,4 +274,12 @@ std::optional<int64_t> fa4::countBounds(ScalarFunction function) {
   OwningOpRef<Operation *> copy = region.getParentOp()->clone();
   Block &body = copy.get()->getRegion(region.getRegionNumber()).front();
   return Mask(ScalarFunction(&body)).countBounds();
+}
+
+bool fa4::areEquivalent(ScalarFunction x, ScalarFunction y) {
+  if (!x || !y)
+    return !x && !y;
+  return OperationEquivalence::isRegionEquivalentTo(
+      x.getBody().getParent(), y.getBody().getParent(),
+      OperationEquivalence::IgnoreLocations);
 }

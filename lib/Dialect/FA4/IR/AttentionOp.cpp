@@ -259,7 +259,7 @@ LogicalResult AttentionOp::verify() {
   auto isMask = [](Region &region) {
     return !ScalarFunction(&region.front()).isScore();
   };
-  if (getTileMap() && !getMask() && llvm::none_of(getFunctions(), isMask))
+  if (getTileMap() && !getMask() && !getFiniteMask() && llvm::none_of(getFunctions(), isMask))
     return emitOpError("expected the mask or mask_mod that tile_map was made "
                        "from, but got neither");
   return success(succeeded(verifyTileMap(*this, getTileMap())) &&
@@ -298,10 +298,8 @@ LogicalResult ClassifyOp::verify() {
 }
 
 LogicalResult ClassifyOp::verifyRegions() {
-  if (getScoreMod())
-    return emitOpError("expected no score_mod");
-  if (!getMask() && !getMaskMod())
-    return emitOpError("expected a mask or a mask_mod");
+  if (!getMask() && getFunctions().empty())
+    return emitOpError("expected a mask, a mask_mod or a score_mod");
   return verifyScalarFunctions(*this);
 }
 

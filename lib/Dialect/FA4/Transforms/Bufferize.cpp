@@ -2,10 +2,12 @@
 
 #include "fa4/Dialect/FA4/Transforms/Interfaces.h"
 
+#include "fa4/Dialect/FA4/Transforms/OnBuffers.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/BufferDeallocationOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -17,6 +19,14 @@ using namespace mlir::fa4;
 static bool isFused(Operation *op) {
   return isa<DequantizeOp>(op) &&
          llvm::any_of(op->getUsers(), llvm::IsaPred<AttentionOp>);
+}
+
+/// The result that takes over the buffer of `operand`, or null.
+static OpResult getUpdate(OpOperand &operand) {
+  for (OpResult result : operand.getOwner()->getResults())
+    if (getUpdatedOperand(result) == &operand)
+      return result;
+  return nullptr;
 }
 
 namespace {
@@ -31,28 +41,36 @@ struct Model : BufferizableOpInterface::ExternalModel<Model<Op>, Op> {
     return true;
   }
 
-  bool bufferizesToMemoryWrite(Operation *, OpOperand &,
+  bool bufferizesToMemoryWrite(Operation *, OpOperand &operand,
                                const AnalysisState &) const {
-    return false;
+    return static_cast<bool>(getUpdate(operand));
   }
 
   bool bufferizesToAllocation(Operation *op, Value) const {
-    return !isFused(op);
+    return !isFused(op) && !isa<AppendOp>(op);
   }
 
-  AliasingValueList getAliasingValues(Operation *op, OpOperand &,
+  AliasingValueList getAliasingValues(Operation *op, OpOperand &operand,
                                       const AnalysisState &) const {
+    if (OpResult update = getUpdate(operand))
+      return {{update, BufferRelation::Equivalent}};
     if (!isFused(op))
       return {};
     return {{op->getResult(0), BufferRelation::Unknown, /*isDefinite=*/false}};
   }
 
-  FailureOr<BufferLikeType> getBufferType(Operation *, Value value,
-                                          const BufferizationOptions &,
-                                          const BufferizationState &,
-                                          SmallVector<Value> &) const {
+  /// A new buffer is in the memory space of the first operand.
+  FailureOr<BufferLikeType> getBufferType(Operation *op, Value value,
+                                          const BufferizationOptions &options,
+                                          const BufferizationState &state,
+                                          SmallVector<Value> &stack) const {
+    OpOperand *updated = getUpdatedOperand(cast<OpResult>(value));
+    FailureOr<BufferLikeType> type = bufferization::getBufferType(
+        updated ? updated->get() : op->getOperand(0), options, state, stack);
+    if (updated || failed(type))
+      return type;
     return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(
-        cast<TensorType>(value.getType())));
+        cast<TensorType>(value.getType()), cast<BaseMemRefType>(*type).getMemorySpace()));
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
@@ -60,20 +78,40 @@ struct Model : BufferizableOpInterface::ExternalModel<Model<Op>, Op> {
                           BufferizationState &state) const {
     if (op->use_empty())
       return rewriter.eraseOp(op), success();
-    OnBuffersOp wrapper = buildOnBuffers(rewriter, op, [&](Value tensor) {
+    auto getInput = [&](Value tensor) {
       return getBuffer(rewriter, tensor, options, state).value_or(nullptr);
-    });
-    if (!wrapper)
+    };
+    auto getOut = [&](OpResult result, const MixedSizes &sizes) -> Value {
+      if (OpOperand *updated = getUpdatedOperand(result))
+        return getInput(updated->get());
+      FailureOr<BufferLikeType> type = bufferization::getBufferType(result, options, state);
+      if (failed(type))
+        return nullptr;
+      return options
+          .createAlloc(rewriter, op->getLoc(), cast<MemRefType>(*type), getDynamicSizes(sizes))
+          .value_or(nullptr);
+    };
+    FailureOr<SmallVector<Value>> buffers = buildOnBuffers(rewriter, op, getInput, getOut);
+    if (failed(buffers))
       return failure();
-    auto used = llvm::filter_to_vector(op->getResults(),
-                                       [](Value x) { return !x.use_empty(); });
-    for (auto [result, buffer] : llvm::zip(used, wrapper.getResults()))
-      rewriter.replaceAllUsesWith(
-          result,
-          ToTensorOp::create(rewriter, op->getLoc(), result.getType(), buffer));
+    for (auto [result, buffer] : llvm::zip(op->getResults(), *buffers))
+      if (!result.use_empty())
+        rewriter.replaceAllUsesWith(
+            result, ToTensorOp::create(rewriter, op->getLoc(), result.getType(), buffer));
     rewriter.eraseOp(op);
     return success();
   }
+};
+
+struct TakesTokens : gpu::AsyncOpInterface::ExternalModel<TakesTokens, OnBuffersOp> {
+  OperandRange getAsyncDependencies(Operation *op) const {
+    return cast<OnBuffersOp>(op).getDependencies();
+  }
+  void addAsyncDependency(Operation *op, Value token) const {
+    if (!llvm::is_contained(op->getOperands(), token))
+      op->insertOperands(0, token);
+  }
+  Value getAsyncToken(Operation *op) const { return cast<OnBuffersOp>(op).getToken(); }
 };
 
 struct OwnsResults
@@ -83,7 +121,7 @@ struct OwnsResults
     OpBuilder b(op);
     Value owned =
         arith::ConstantOp::create(b, op->getLoc(), b.getBoolAttr(true));
-    for (Value result : op->getResults()) {
+    for (Value result : cast<OnBuffersOp>(op).getNewBuffers()) {
       state.updateOwnership(result, owned);
       state.addMemrefToDeallocate(result, op->getBlock());
     }
@@ -106,4 +144,7 @@ void fa4::registerBufferizationModels(DialectRegistry &registry) {
                OnBuffersOp, fa4::ReturnOp>(context);
         OnBuffersOp::attachInterface<OwnsResults>(*context);
       });
+  registry.addExtension(+[](MLIRContext *context, FA4Dialect *) {
+    OnBuffersOp::attachInterface<TakesTokens>(*context);
+  });
 }

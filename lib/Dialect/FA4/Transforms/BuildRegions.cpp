@@ -3,6 +3,7 @@
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
 #include "Decompositions.h"
+#include "fa4/Dialect/FA4/Analysis/Ranges.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -144,7 +145,24 @@ static Op buildMaskTensor(Op op) {
   });
 }
 
-static AttentionOp buildWindow(AttentionOp op) {
+/// The key that the region's query stands at.
+static Value findPosition(ScalarBuilder &b, ScalarFunction function, bool isTopLeft,
+                          Value shift) {
+  Value offset = shift;
+  if (!isTopLeft) {
+    Value own = QueryOffsetOp::create(b, b.getI32Type(), function.getBatch());
+    offset = shift ? b.add(own, shift) : own;
+  }
+  if (shift)
+    offset = boundOffset(b, offset);
+  return offset ? b.add(function.getQuery(), offset) : function.getQuery();
+}
+
+Value fa4::boundOffset(ScalarBuilder &b, Value offset) {
+  return b.min(b.max(offset, -kMaxTokens), kMaxTokens);
+}
+
+AttentionOp fa4::buildWindow(AttentionOp op, Value shift) {
   bool isTopLeft = op.getAlign() == Align::TopLeft;
   SmallVector<int64_t, 2> sizes(op.getWindow().value_or(ArrayRef<int64_t>()));
   sizes.resize(2, -1);
@@ -159,11 +177,7 @@ static AttentionOp buildWindow(AttentionOp op) {
     if (size < 0 || size >= INT32_MAX)
       continue;
     op = narrowMask(op, [&](ScalarBuilder &b, ScalarFunction function) {
-      Value position = function.getQuery(), key = function.getKey();
-      if (!isTopLeft)
-        position =
-            b.add(position, Value(QueryOffsetOp::create(b, b.getI32Type(),
-                                                        function.getBatch())));
+      Value position = findPosition(b, function, isTopLeft, shift), key = function.getKey();
       if (size == 0)
         return isLeft ? b.atMost(position, key) : b.atMost(key, position);
       return b.atMost(isLeft ? b.sub(position, key) : b.sub(key, position),

@@ -1,3 +1,3 @@
 fa4_add_library(FA4Transforms
-  LINK_LIBS FA4Dialect MLIRBufferizationDialect MLIRLinalgDialect MLIRMathDialect
-  MLIRPass MLIRSCFDialect MLIRTransformUtils)
+  LINK_LIBS FA4Analysis FA4Dialect MLIRAffineDialect MLIRBufferizationDialect MLIRGPUDialect
+  MLIRLinalgDialect MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTilingInterface MLIRTransformUtils)

@@ -23,6 +23,10 @@ static LogicalResult sinkInto(Region &region) {
     SetVector<Value> outer = getOuterValues(region);
     const Value *scalar = llvm::find_if(
         outer, [](Value value) { return !isa<TensorType>(value.getType()); });
+    if (size_t ops = region.front().getOperations().size(); ops > kMaxRegionOps)
+      return emitError(region.getLoc(), "expected a ")
+             << name << " of at most " << kMaxRegionOps << " ops, but got " << ops
+             << "; compute a tensor beforehand, and read that";
     if (scalar == outer.end())
       return success();
     Operation *op = scalar->getDefiningOp();

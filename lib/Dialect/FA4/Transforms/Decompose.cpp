@@ -43,7 +43,12 @@ static void inlineBody(IRRewriter &rewriter, OnBuffersOp op) {
   }
   Operation *end = body.getTerminator();
   rewriter.inlineBlockBefore(&body, op, tensors);
-  for (auto [tensor, type] : llvm::zip(end->getOperands(), op.getResultTypes()))
+  OperandRange results = end->getOperands();
+  for (auto [tensor, out] : llvm::zip(results, op.getOuts()))
+    bufferization::MaterializeInDestinationOp::create(b, TypeRange(), tensor, out,
+                                                      /*restrict=*/false, /*writable=*/true);
+  for (auto [tensor, type] :
+       llvm::zip(results.drop_front(op.getOuts().size()), op.getResultTypes()))
     buffers.push_back(bufferization::ToBufferOp::create(b, type, tensor));
   rewriter.eraseOp(end);
   rewriter.replaceOp(op, buffers);
@@ -54,7 +59,13 @@ namespace {
 struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    getOperation()->walk([&](OnBuffersOp op) { inlineBody(rewriter, op); });
+    getOperation()->walk([&](OnBuffersOp op) {
+      if (op.getDependencies().empty() && !op.getToken())
+        return inlineBody(rewriter, op);
+      op.emitOpError("has tokens, but the reference runs on the host; decompose it "
+                     "before making it asynchronous");
+      signalPassFailure();
+    });
     getOperation()->walk([&](AttentionBackwardOp op) {
       calibrate(op);
       FailureOr<SmallVector<Value>> gradients = decomposeBackward(op);

@@ -4,12 +4,16 @@
 #define FA4_LIB_DIALECT_FA4_TRANSFORMS_DECOMPOSITIONS_H
 
 #include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Support/ScalarBuilder.h"
 
 namespace mlir::fa4 {
 
 /// Replaces the `qk_format` of `op`, if it has one, by other fa4 ops.
 void calibrate(AttentionOp op);
 void calibrate(AttentionBackwardOp op);
+
+/// An i32 difference of two positions, in a form that is known not to wrap.
+Value boundOffset(ScalarBuilder &b, Value offset);
 
 /// Moves the terms of `op`, whose regions are built, into its `score_mod`.
 AttentionOp buildTerms(AttentionOp op);

@@ -103,6 +103,20 @@ static void branchAround(tile::MaskOp mask) {
   mask.replaceAllUsesWith(branch.getResult(0));
 }
 
+static void branchAround(tile::ShortcutOp op) {
+  OpBuilder b(op);
+  auto branch = scf::IfOp::create(b, op.getLoc(), op.getType(), op.getNeeded(),
+                                  /*withElseRegion=*/true);
+  b.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(b, op.getLoc(), op.getUsual());
+  b.setInsertionPointToStart(branch.thenBlock());
+  IRMapping copies;
+  copies.map(op.getUsual(), op.getUsual());
+  recompute(b, op.getGeneral(), copies);
+  scf::YieldOp::create(b, op.getLoc(), copies.lookupOrDefault(op.getGeneral()));
+  op.replaceAllUsesWith(branch.getResult(0));
+}
+
 /// Moves the first `trips` iterations of `loop` to a copy of it.
 static void peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
   Value point =
@@ -117,7 +131,8 @@ static void peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
 static bool split(scf::ForOp loop) {
   auto masks = llvm::to_vector(loop.getOps<tile::MaskOp>());
   if (contains<WarpMmaOp>(loop)) {
-    llvm::for_each(masks, branchAround);
+    for (tile::MaskOp mask : masks)
+      branchAround(mask);
     return !masks.empty();
   }
   if (loop.getUpperBound().getDefiningOp<SplitPointOp>() ||
@@ -141,6 +156,9 @@ static bool split(scf::ForOp loop) {
     peel(b, loop, maskedTrips);
   for (tile::MaskOp mask : masks)
     mask.replaceAllUsesWith(mask.getSource());
+  for (auto shortcut : loop.getOps<tile::ShortcutOp>())
+    if (!masks.empty() && slopes.get(shortcut.getPending()) == -1)
+      shortcut.replaceAllUsesWith(shortcut.getUsual());
   return !masks.empty();
 }
 
@@ -149,6 +167,11 @@ struct SplitMaskedLoops : impl::SplitMaskedLoopsPassBase<SplitMaskedLoops> {
   void runOnOperation() override {
     bool changed = false;
     getOperation().walk([&](scf::ForOp loop) { changed |= split(loop); });
+    getOperation().walk([&](tile::ShortcutOp op) {
+      changed = true;
+      if (!op->use_empty())
+        branchAround(op);
+    });
     if (changed)
       tile::cleanUp(getOperation());
   }

@@ -1,5 +1,7 @@
 #include "fa4/Dialect/Work/IR/Work.h"
 
+#include "fa4/Dialect/FA4/Analysis/FiniteMask.h"
+#include "fa4/Dialect/FA4/Analysis/Views.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -97,6 +99,8 @@ int64_t PartialAttentionOp::countTileQueries(int64_t heads) {
   return rows / heads / step * step;
 }
 
+constexpr size_t kMaxTiledOps = 128;
+
 /// Whether `read` takes the query and the key for its last two indices, and for
 /// any others the batch entry, the head or a constant.
 static bool readsTile(tensor::ExtractOp read, ScalarFunction function) {
@@ -114,15 +118,27 @@ static bool readsTile(tensor::ExtractOp read, ScalarFunction function) {
          llvm::all_of(ArrayRef(indices).drop_back(2), isShared);
 }
 
+bool PartialAttentionOp::masksByScore() {
+  std::optional<FiniteMask> mask = FiniteMask::find(getScoreMod());
+  float scale = getScale().convertToFloat();
+  // The lowest scores are compressed to be divided by the scale, and an LSE
+  // would show that.
+  return getFiniteMask() && mask && mask->isAll && scale >= 0x1p-7 && scale <= 0x1p7 &&
+         !getFinish().getLse() && !getQueryTerm() && !getKeyTerm() &&
+         !getStoredQuery().format && !getStoredKey().format;
+}
+
 SmallVector<Operation *> PartialAttentionOp::findTiledReads() {
   SmallVector<Operation *> found;
   for (ScalarFunction function : {getScoreMod(), getMaskMod()}) {
-    if (!function)
+    // A large function is a loop over the columns, which cannot index registers.
+    if (!function || (function.isScore() && masksByScore()) ||
+        (!function.isScore() && !llvm::hasNItemsOrLess(function.getBody(), kMaxTiledOps)))
       continue;
     auto reads = function.getBody().getOps<tensor::ExtractOp>();
     auto first = llvm::find_if(reads, [&](tensor::ExtractOp read) {
       return read.getType().getIntOrFloatBitWidth() <= 32 &&
-             isa<BlockArgument>(read.getTensor()) && readsTile(read, function);
+             isa<BlockArgument>(stripViews(read.getTensor())) && readsTile(read, function);
     });
     if (first != reads.end())
       found.push_back(*first);

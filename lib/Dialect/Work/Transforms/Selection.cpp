@@ -85,7 +85,7 @@ static AttentionProblem describe(PartialAttentionOp op,
         static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
   problem.keyBytes = op.countKeyBytes();
   // A mask that hides nothing must not change the polynomial's share.
-  problem.masked = op.getMaskMod() || op.getBatchInvariant();
+  problem.masked = op.getMaskMod() || op.getFiniteMask() || op.getBatchInvariant();
   for (auto [operand, type] :
        {std::pair(&q, factors.q), {&k, factors.k}, {&v, factors.v}}) {
     if (!operand->format || !is16Bit(type))

@@ -3,7 +3,7 @@
 #ifndef FA4_DIALECT_FA4_ANALYSIS_MASK_H
 #define FA4_DIALECT_FA4_ANALYSIS_MASK_H
 
-#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/FA4/Analysis/FiniteMask.h"
 
 namespace mlir::fa4 {
 
@@ -28,7 +28,11 @@ struct Condition {
 
 struct Mask {
   /// Adds the ops of the bounds to `function`. If that is null, all is kept.
-  explicit Mask(ScalarFunction function);
+  /// `scoreMod` is null unless it is to be classified too.
+  explicit Mask(ScalarFunction function, ScalarFunction scoreMod = ScalarFunction());
+
+  /// Whether any key may be hidden.
+  explicit operator bool() const { return function || finite; }
 
   /// Whether the keys to visit follow from the bounds, with no tile map.
   bool isSolved() const;
@@ -37,12 +41,16 @@ struct Mask {
 
   ScalarFunction function;
   Condition condition;
+  std::optional<FiniteMask> finite;
   /// `fa4.query_offset` is no use of the batch entry.
   bool usesBatch = false, usesHead = false;
 };
 
 /// The same as `Mask::countBounds`, but `function` is left as it is.
 std::optional<int64_t> countBounds(ScalarFunction function);
+
+/// Whether two functions, either of which may be null, compute the same.
+bool areEquivalent(ScalarFunction x, ScalarFunction y);
 
 } // namespace mlir::fa4
 

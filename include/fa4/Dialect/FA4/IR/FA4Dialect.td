@@ -18,6 +18,7 @@ def FA4_Dialect : Dialect {
     Users store this IR, so it only grows. A new operand is optional and is
     introduced by its keyword, so stored text and bytecode stay valid.
   }];
+  let hasCanonicalizer = 1;
 }
 
 def FA4_KnownAttributes : NativeOpTrait<"KnownAttributes"> {

@@ -42,7 +42,7 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
               OptionalAttr<I64Attr>:$num_splits,
               OptionalAttr<BoolAttr>:$l2_order,
               OptionalAttr<BoolAttr>:$l2_hints,
-              UnitAttr:$batch_invariant)),
+              UnitAttr:$batch_invariant, UnitAttr:$finite_mask)),
     [FA4_ScalarFunctions]> {
   let summary = "Scaled dot-product attention";
   let description = [{
@@ -141,6 +141,10 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     `max_seqlen_q` and `max_seqlen_k` (the greatest counts to expect), `num_splits`,
     `l2_order` and `l2_hints` are hints. A wrong one costs time, and changes only
     the rounding.
+
+    `finite_mask` is a hint that `bias` or `score_mod` leaves most scores alone or
+    hides them behind the lowest finite number. Blocks are then classified as by
+    `fa4.classify` with that `score_mod`.
 
     With `batch_invariant`, a row's bits on one chip depend only on its own query
     and the keys that it sees, at their positions: not on the batch, the other
@@ -265,6 +269,12 @@ def FA4_ClassifyOp : FA4_KeywordOp<"classify",
     It is the `tile_map` of any `fa4.attention` with the same mask and tokens,
     which may add `causal` and `window`. That changes only the time it takes. An
     attention in the same function with another mask ignores it.
+
+    A `score_mod` here must end by adding terms to the score, or by selecting
+    between it and such terms. A key then also counts as hidden if its term is at
+    least 2^100 below that of a key that the query sees. The elements of such a map
+    are private, and help only an attention with `finite_mask` and the same
+    `score_mod`, and no `bias`, `causal` or `window`.
 
     ```mlir
     %map = fa4.classify %q, %k mask(%keep)
@@ -593,28 +603,53 @@ def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
   let hasVerifier = 1;
 }
 
+def FA4_BufferOrToken : AnyTypeOf<[AnyStridedMemRef,
+    Type<CPred<"$_self.getAbstractType().getName() == \"gpu.async_token\"">,
+         "async token">]>;
+
 def FA4_OnBuffersOp : FA4_Op<"on_buffers", [IsolatedFromAbove,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>,
     DeclareOpInterfaceMethods<RegionBranchOpInterface>]> {
   let summary = "Runs fa4 ops on the contents of buffers";
   let description = [{
-    What `--one-shot-bufferize` makes of the other ops. The body gets each
-    operand as a tensor, and each tensor that it returns is put in a new buffer.
+    What `--one-shot-bufferize` makes of the other ops. The body gets each input as
+    a tensor. What it returns is written to the `outs` in order, and the rest is put
+    in new buffers, which are the results. One of the `outs` shares no memory with
+    another operand, unless it is the input that `fa4.append` updates.
+
+    Like an op of the `gpu` dialect, it may take `!gpu.async.token`s before its inputs
+    and give one after its results. It then starts after those, and does not wait.
 
     ```mlir
-    %o = fa4.on_buffers %x : (memref<1x9x4x64xf16>) -> memref<1x9x4x64xf16> {
+    %t1 = fa4.on_buffers %t0, %x outs(%o) : (!gpu.async.token, !m, !m) -> !gpu.async.token {
     ^bb0(%t: tensor<1x9x4x64xf16>):
       %out = fa4.attention %t, %t, %t : (!t, !t, !t) -> !t
       fa4.return %out : tensor<1x9x4x64xf16>
     }
     ```
   }];
-  let arguments = (ins Arg<Variadic<AnyStridedMemRef>, "", [MemRead]>:$inputs);
-  let results = (outs Res<Variadic<AnyMemRef>, "", [MemAlloc]>:$results);
+  // Types and the body tell the groups apart, since stored ops have no segments.
+  let arguments = (ins Variadic<FA4_BufferOrToken>:$all_operands);
+  let results = (outs Variadic<FA4_BufferOrToken>:$all_results);
   let regions = (region SizedRegion<1>:$body);
-  let assemblyFormat = [{
-    $inputs attr-dict `:` functional-type($inputs, $results) $body
-  }];
+  let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;
+  let hasCanonicalizer = 1;
+
+  let extraClassDeclaration = [{
+    OperandRange getDependencies();
+    /// The inputs, and then the `outs`.
+    OperandRange getBuffers();
+    OperandRange getInputs();
+    OperandRange getOuts();
+    /// The results but the token.
+    ResultRange getNewBuffers();
+    /// Null if the op waits.
+    Value getToken();
+
+    /// Whether nothing can tell if it has run.
+    bool isUnobserved();
+  }];
 }
 
 def FA4_ReturnOp : FA4_Op<"return", [Pure, Terminator, HasParent<"OnBuffersOp">,

@@ -34,6 +34,13 @@ private:
   Block *block;
 };
 
+/// Marks a region's `tensor.extract` whose result counts only where it is in
+/// range, so that upstream may fold it.
+constexpr StringLiteral kInBoundsAttrName = "fa4.in_bounds";
+
+/// The most ops of a region that is compiled.
+constexpr size_t kMaxRegionOps = 4096;
+
 bool isRegionScalar(Type type);
 
 /// If no region may hold `op`, the end of a sentence that says so.

@@ -10,13 +10,11 @@ namespace mlir::fa4 {
 /// For `--resolve-shaped-type-result-dims` and the like.
 void registerShapeModels(DialectRegistry &registry);
 
-/// For `--one-shot-bufferize`.
+/// For `--one-shot-bufferize` and `--gpu-async-region`.
 void registerBufferizationModels(DialectRegistry &registry);
 
-/// Builds an `fa4.on_buffers` with a result for each one of `op` that is used.
-/// Null if `getBuffer` gives null for a tensor.
-OnBuffersOp buildOnBuffers(OpBuilder &b, Operation *op,
-                           function_ref<Value(Value tensor)> getBuffer);
+/// For `transform.structured.tile_using_for` and the like.
+void registerTilingModels(DialectRegistry &registry);
 
 } // namespace mlir::fa4
 

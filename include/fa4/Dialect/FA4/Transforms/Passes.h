@@ -16,6 +16,16 @@ namespace mlir::fa4 {
 AttentionOp buildRegions(AttentionOp op);
 ClassifyOp buildRegions(ClassifyOp op);
 
+/// Moves only `causal` and `window` to the `mask_mod`. They then see each query
+/// `shift` further on, which is an i32 from outside the op.
+AttentionOp buildWindow(AttentionOp op, Value shift = nullptr);
+
+/// Classifies the mask of `op`, and its `scoreMod` unless that is null.
+ClassifyOp buildClassify(OpBuilder &b, AttentionOp op, ScalarFunction scoreMod);
+
+/// The `score_mod` of `op` if a `tile_map` can speak for it, or else null.
+ScalarFunction getSharedScoreMod(AttentionOp op);
+
 /// The attention that a backward op differentiates, with all in its regions.
 struct Differentiated {
   AttentionOp forward;

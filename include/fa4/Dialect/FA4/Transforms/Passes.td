@@ -5,6 +5,48 @@
 
 include "mlir/Pass/PassBase.td"
 
+def ShareMasksPass : Pass<"fa4-share-masks"> {
+  let summary = "Classify a mask once for all the attentions that have it";
+  let description = [{
+    It applies to a mask that is not solved, where the ops' lengths are known to be
+    the same. `--fa4-pipeline` starts with it. A compiler that bufferizes first should
+    run it before that, since buffers may change between two ops.
+
+    ```mlir
+    // Before
+    %y = fa4.attention %x, %x, %x mask(%keep)
+    %z = fa4.attention %y, %y, %y mask(%keep)
+    // After
+    %map = fa4.classify %x, %x mask(%keep)
+    %y = fa4.attention %x, %x, %x mask(%keep) tile_map(%map)
+    %z = fa4.attention %y, %y, %y mask(%keep) tile_map(%map)
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
+def FoldViewsPass : Pass<"fa4-fold-views"> {
+  let summary = "Let fa4 ops read and write through strides, in place of copies";
+  let description = [{
+    On buffers, a transpose into an input of `fa4.on_buffers` goes away, as does a
+    transpose or a copy out of a result, unless it moves the last axis. On tensors,
+    an attention of which only a slice is returned computes just that.
+    `--fa4-pipeline` starts with it. A compiler that makes kernels of `linalg` ops
+    first should run it before that.
+
+    ```mlir
+    // Before
+    linalg.transpose ins(%x) outs(%q) permutation = [0, 2, 1, 3]
+    fa4.on_buffers %q outs(%o)
+    // After
+    %q = memref.transpose %x (b, h, t, d) -> (b, t, h, d)
+    fa4.on_buffers %q outs(%o)
+    ```
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::memref::MemRefDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def CalibratePass : Pass<"fa4-calibrate"> {
   let summary = "Quantize the query and key of attention that has a qk_format";
   let description = [{

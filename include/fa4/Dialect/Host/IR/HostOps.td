@@ -82,7 +82,7 @@ def Host_SmCountOp : Host_Op<"sm_count", [Pure]> {
 }
 
 def Host_IsAlignedOp : Host_Op<"is_aligned", [Pure]> {
-  let summary = "Whether TMA can read an argument of the function";
+  let summary = "Whether TMA can read an argument of the function, or a view of one";
   let description = [{
     Only numbers of items may depend on the answer.
 

@@ -635,6 +635,20 @@ def Tile_MaskOp : Tile_Op<"mask", [Pure, AllTypesMatch<["source", "result"]>,
   }];
 }
 
+def Tile_ShortcutOp : Tile_Op<"shortcut", [Pure,
+    AllTypesMatch<["general", "usual", "result"]>]> {
+  let summary = "a tile that only a few iterations have to compute";
+  let description = [{
+    The result is `general` if that is `needed`, and otherwise `usual`. It is needed
+    only while `pending`, which is that of the loop's `fa4_tile.mask`, is positive.
+  }];
+  let arguments = (ins Tile_F32:$general, Tile_F32:$usual, I1:$needed, I32:$pending);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $general `if` $needed `else` $usual `pending` $pending attr-dict `:` type($result)
+  }];
+}
+
 def Tile_HidePiecesOp : Tile_Op<"hide_pieces", [Pure,
     AllTypesMatch<["source", "result"]>]> {
   let summary = "minus infinity in some of the equal pieces of each row";

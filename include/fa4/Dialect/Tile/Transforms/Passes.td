@@ -11,6 +11,23 @@ class TilePass<string name>
                            "::mlir::scf::SCFDialect"];
 }
 
+def MergeKernelsPass : Pass<"fa4-tile-merge-kernels", "::mlir::ModuleOp"> {
+  let summary = "Keep one of each set of identical kernels";
+  let description = [{
+    The layers of a model then share their kernels, which keep the first one's name
+    and locations.
+
+    ```mlir
+    // Before
+    fa4_host.launch @fa4_kernels::@attention ...
+    fa4_host.launch @fa4_kernels::@attention_0 ...
+    // After
+    fa4_host.launch @fa4_kernels::@attention ...
+    fa4_host.launch @fa4_kernels::@attention ...
+    ```
+  }];
+}
+
 def AdaptFp8DotsPass : TilePass<"adapt-fp8-dots"> {
   let summary = "Work around what a kind of MMA cannot do in FP8";
   let description = [{

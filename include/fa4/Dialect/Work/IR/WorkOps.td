@@ -61,7 +61,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     sequence is expected to have. `factors` has the types in which MMAs take Q, K, P
     and V. An operand that is stored in another type is widened to that. With
     `reads_tiles`, the tensors that the regions index by query and key are aligned,
-    and arrive a tile at a time.
+    and arrive a tile at a time. With `finite_mask`, `tile_map` was made from the
+    `score_mod` too.
 
     ```mlir
     %o, %max, %sum = fa4_work.partial_attention query(%q) key(%k) value(%v)
@@ -84,7 +85,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     UnitAttr:$wide_p, OptionalAttr<I64Attr>:$max_seqlen_q,
     OptionalAttr<I64Attr>:$max_seqlen_k, Work_Count:$num_splits,
     OptionalAttr<BoolAttr>:$l2_order, OptionalAttr<BoolAttr>:$l2_hints,
-    UnitAttr:$batch_invariant, DefaultValuedAttr<Work_KernelKind, "KernelKind::Forward">:$kernel,
+    UnitAttr:$batch_invariant, UnitAttr:$finite_mask,
+    DefaultValuedAttr<Work_KernelKind, "KernelKind::Forward">:$kernel,
     Work_Count:$packed_heads, UnitAttr:$balanced, UnitAttr:$reads_tiles,
     Work_Count:$min_queries, Work_Count:$max_queries, Work_Count:$usual_queries,
     OptionalAttr<ConfinedAttr<TypeArrayAttr, [ArrayCount<4>]>>:$factors,
@@ -135,6 +137,9 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
 
     /// How many whole queries of so many `heads` fit each part of its schedule's tile.
     int64_t countTileQueries(int64_t heads);
+
+    /// Whether its `score_mod` is only a finite mask, which most tiles go without.
+    bool masksByScore();
 
     /// The reads of its regions that `reads_tiles` applies to.
     SmallVector<Operation *> findTiledReads();
