@@ -19,6 +19,7 @@ ON_TENSORS = [
     "cse",
     "fa4-share-masks",
     "convert-elementwise-to-linalg",
+    "math-expand-ops{ops=fpowi,powf}",
     "linalg-inline-scalar-operands",
     "canonicalize",
 ]

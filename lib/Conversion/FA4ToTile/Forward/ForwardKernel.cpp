@@ -46,7 +46,7 @@ Value ForwardKernel::listTiles() {
   SequenceOperands ordered = sequences;
   ordered.index.queryOffsets = launchOrdering(op, op.getCuSeqlensQ(), kernels);
   return launchLister(op, ordered, mask, op.getTileMap(),
-                      tiling.getListTiling(), tiling.keys, kernels);
+                      tiling.getListTiling(), tiling.keys, kernels, op.getWhen());
 }
 
 AttentionInputs ForwardKernel::addInputs(Launch &launch) {

@@ -167,8 +167,9 @@ private:
 
 Value fa4::launchLister(Operation *op, const SequenceOperands &operands,
                         const Mask &mask, Value map, RowTiling tiling,
-                        int64_t keys, SymbolTable &kernels) {
+                        int64_t keys, SymbolTable &kernels, Value when) {
   Launch launch(op, "list", kernels);
+  launch.guard(when);
   return Lister(launch, operands, mask, map, tiling, keys).build();
 }
 

@@ -73,7 +73,8 @@ Value RowTileKernel::finish(Value warpsPerTile) {
   for (const Size &size : ArrayRef(sizes).drop_back())
     warps = host.createOrFold<arith::MulIOp>(size.value, warps);
   Schedule schedule;
-  schedule.roles = launch.makeSoleRole("warp", kWarpThreads, /*registers=*/64);
+  // A finite mask keeps a block's loads in flight.
+  schedule.roles = launch.makeSoleRole("warp", kWarpThreads, /*registers=*/mask.finite ? 128 : 64);
   Value items =
       host.createOrFold<arith::CeilDivUIOp>(warps, host.index(kWarpsPerGroup));
   return launch.finish(items, schedule).getResult(0);

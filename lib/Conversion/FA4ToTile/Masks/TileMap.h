@@ -22,10 +22,11 @@ Value launchClassifier(Operation *op, const SequenceOperands &operands,
 
 LogicalResult tileClassify(ClassifyOp op, SymbolTable &kernels);
 
-/// Gives, for each tile of rows, a list of its tiles of so many `keys`.
+/// Gives, for each tile of rows, a list of its tiles of so many `keys`. It runs
+/// only if `when`, which may be null, holds.
 Value launchLister(Operation *op, const SequenceOperands &operands,
                    const Mask &mask, Value map, RowTiling tiling, int64_t keys,
-                   SymbolTable &kernels);
+                   SymbolTable &kernels, Value when = nullptr);
 
 /// Reads from a view of those lists the one for `rows`, whose queries lie in
 /// `span`.

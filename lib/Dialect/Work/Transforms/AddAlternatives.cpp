@@ -64,7 +64,8 @@ public:
     };
     Value longest = ofItem(keys), mean = longest;
     // A mask is taken for causal.
-    if (op.getMaskMod()) {
+    bool isMasked = op.getMaskMod() || op.getFiniteMask();
+    if (isMasked) {
       Value rest =
           host.createOrFold<arith::SubIOp>(keys, host.min(queries, keys));
       mean = host.div(host.add(longest, ofItem(host.add(rest, host.index(1)))),
@@ -74,7 +75,7 @@ public:
     if (isOn(schedule.splitKeys))
       return host.add(host.add(even, host.div(even, host.index(8))),
                       host.index(kPlanCost / op.getStoredQuery().getDim()));
-    if (op.getMaskMod())
+    if (isMasked)
       return host.max(even, longest);
     return host.mul(host.ceilDiv(items, sms), longest);
   }

@@ -101,11 +101,13 @@ static AttentionProblem describe(PartialAttentionOp op,
   problem.scaledQk = takesCodes && !q.isFp8();
   problem.fp8Pv = !is16Bit(factors.v);
   problem.keyTerm = static_cast<bool>(op.getKeyTerm());
-  problem.ragged = op.hasLengths() || op.getTileMap() ||
+  // Most tiles of a finite mask take no more registers than those of a causal one.
+  bool isListed = op.getTileMap() && !op.masksByScore();
+  problem.ragged = op.hasLengths() || isListed ||
                    (needsDividing(op) && op.getKernel() != KernelKind::Decode);
   bool isSimple =
-      !problem.widens && !takesCodes && !problem.keyTerm && !op.getTileMap() &&
-      !op.getScoreMod() && !op.getQueryTerm() &&
+      !problem.widens && !takesCodes && !problem.keyTerm && !isListed &&
+      (!op.getScoreMod() || op.masksByScore()) && !op.getQueryTerm() &&
       countBounds(op.getMaskMod()).value_or(kPlainBounds + 1) <= kPlainBounds &&
       !op.getFinish().getOutput().getType().getElementType().isF32();
   if (op.getReadsTiles())
