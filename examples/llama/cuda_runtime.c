@@ -54,12 +54,13 @@ void *mgpuModuleGetFunction(void *module, const char *name) {
   return function;
 }
 
-void mgpuLaunchKernel(void *function, intptr_t gridX, intptr_t gridY, intptr_t gridZ,
-                      intptr_t blockX, intptr_t blockY, intptr_t blockZ, int32_t sharedBytes,
-                      void *stream, void **parameters, void **extra) {
+void mgpuLaunchKernel(void *function, intptr_t gridX, intptr_t gridY,
+                      intptr_t gridZ, intptr_t blockX, intptr_t blockY,
+                      intptr_t blockZ, int32_t sharedBytes, void *stream,
+                      void **parameters, void **extra) {
   if (gridX && gridY && gridZ)
-    CUDA(cuLaunchKernel, function, gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes,
-         stream, parameters, extra);
+    CUDA(cuLaunchKernel, function, gridX, gridY, gridZ, blockX, blockY, blockZ,
+         sharedBytes, stream, parameters, extra);
 }
 
 void *mgpuStreamCreate(void) {
@@ -72,7 +73,9 @@ void *mgpuStreamCreate(void) {
 
 void mgpuStreamDestroy(void *stream) { CUDA(cuStreamDestroy_v2, stream); }
 void mgpuStreamSynchronize(void *stream) { CUDA(cuStreamSynchronize, stream); }
-void mgpuStreamWaitEvent(void *stream, void *event) { CUDA(cuStreamWaitEvent, stream, event, 0); }
+void mgpuStreamWaitEvent(void *stream, void *event) {
+  CUDA(cuStreamWaitEvent, stream, event, 0);
+}
 
 void *mgpuEventCreate(void) {
   const unsigned untimed = 2;
@@ -81,7 +84,9 @@ void *mgpuEventCreate(void) {
   return event;
 }
 
-void mgpuEventRecord(void *event, void *stream) { CUDA(cuEventRecord, event, stream); }
+void mgpuEventRecord(void *event, void *stream) {
+  CUDA(cuEventRecord, event, stream);
+}
 void mgpuEventDestroy(void *event) { CUDA(cuEventDestroy_v2, event); }
 
 void *mgpuMemAlloc(uint64_t bytes, void *stream, bool isHostShared) {
@@ -99,7 +104,10 @@ void mgpuMemcpy(void *target, void *source, size_t bytes, void *stream) {
   CUDA(cuMemcpyAsync, target, source, bytes, stream);
 }
 
-// With use-generic-functions, `memref.alloc` calls these, and so is on the device too.
+// With use-generic-functions, `memref.alloc` calls these, and so is on the
+// device too.
 
-void *_mlir_memref_to_llvm_alloc(size_t bytes) { return mgpuMemAlloc(bytes, NULL, false); }
+void *_mlir_memref_to_llvm_alloc(size_t bytes) {
+  return mgpuMemAlloc(bytes, NULL, false);
+}
 void _mlir_memref_to_llvm_free(void *memory) { mgpuMemFree(memory, NULL); }

@@ -75,7 +75,9 @@ def call(tool: str, arguments: list[str], text: str) -> str:
 
 def run_passes(module: str, passes: list[str]) -> str:
     plugins = [f"--load-{kind}-plugin={LIBRARIES / 'FA4Plugin.so'}" for kind in ("dialect", "pass")]
-    return call("mlir-opt", [*plugins, f"--pass-pipeline=builtin.module({','.join(passes)})"], module)
+    return call(
+        "mlir-opt", [*plugins, f"--pass-pipeline=builtin.module({','.join(passes)})"], module
+    )
 
 
 def lower(module: str, chip: str, *, cubin: bool = True) -> str:

@@ -53,7 +53,9 @@ class Layers(torch.nn.Module):
         x, cos, sin, *weights = inputs
         named = dict(zip(self.weights, weights, strict=True))
         for _ in range(self.count):
-            x = torch.func.functional_call(self.layer[0], named, x, {"position_embeddings": (cos, sin)})
+            x = torch.func.functional_call(
+                self.layer[0], named, x, {"position_embeddings": (cos, sin)}
+            )
         return x
 
     def make_inputs(self, tokens: int) -> list[torch.Tensor]:
@@ -110,7 +112,9 @@ def run(library: Path, layers: Layers, lengths: list[int]) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--layers", type=int, default=1)
     commands = parser.add_subparsers(dest="command", required=True)
     compiling, running = commands.add_parser("compile"), commands.add_parser("run")

@@ -149,7 +149,8 @@ FA4RT_EXPORT int fa4rt_require(int64_t holds, const char *message);
 
 /// Describes in `view` a part of `source`, whose axes may be in another order.
 /// `ranges` has an offset, a size and a step for each axis of the source, and
-/// `axes` names those that the view has. `layout` has room for two words for each.
+/// `axes` names those that the view has. `layout` has room for two words for
+/// each.
 FA4RT_EXPORT int fa4rt_slice(DLTensor *view, const char *name, int64_t rank,
                              int64_t *layout, const DLTensor *source,
                              const int64_t *ranges, const int64_t *axes);

@@ -16,7 +16,8 @@ extern "C" {
 #define FA4SIM_TIMING_OFF 0
 /* A sample of the clusters is timed, and all of them run. */
 #define FA4SIM_TIMING_WHOLE_GRID 1
-/* Of a kernel with MMAs only that sample runs, so its outputs are incomplete. */
+/* Of a kernel with MMAs only that sample runs, so its outputs are incomplete.
+ */
 #define FA4SIM_TIMING_SAMPLE_ONLY 2
 
 /* Chooses how later launches run. Any mode but FA4SIM_TIMING_OFF also forgets

@@ -31,7 +31,8 @@ struct Options : PassPipelineOptions<Options> {
       *this, "cubin", llvm::cl::init(true),
       llvm::cl::desc("Run ptxas. The simulator needs only the PTX")};
   Option<fa4::Abi> abi{*this, "abi", llvm::cl::init(fa4::Abi::Inferred),
-                       llvm::cl::desc("How fa4 ops are called"), fa4::getAbiNames()};
+                       llvm::cl::desc("How fa4 ops are called"),
+                       fa4::getAbiNames()};
 };
 } // namespace
 
@@ -39,6 +40,7 @@ void fa4::registerPipeline() {
   PassPipelineRegistration<Options>(
       "fa4-pipeline", "Compile fa4 ops to kernels, launched by LLVM host code",
       [](OpPassManager &pm, const Options &options) {
-        buildPipeline(pm, options.chip, {options.cubin, /*standalone=*/false, options.abi});
+        buildPipeline(pm, options.chip,
+                      {options.cubin, /*standalone=*/false, options.abi});
       });
 }

@@ -143,7 +143,8 @@ int ScopedContext::getFunction(const FA4RtLaunch &launch, Function &result) {
     return status;
   if (takesCounter(launch)) {
     result.counters =
-        &cache.counters.try_emplace({&driver, std::get<1>(key)}, driver).first->second;
+        &cache.counters.try_emplace({&driver, std::get<1>(key)}, driver)
+             .first->second;
     if (int status = result.counters->reserve())
       return status;
   }

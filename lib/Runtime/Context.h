@@ -34,7 +34,8 @@ public:
 
   /// The driver, the context's id (unlike its address, never reused) and a
   /// digest of what is loaded into it.
-  using Key = std::tuple<const Driver *, unsigned long long, uint64_t, uint64_t>;
+  using Key =
+      std::tuple<const Driver *, unsigned long long, uint64_t, uint64_t>;
   int getKey(const uint64_t digest[2], Key &key) const;
 
   /// Keeps our reference to a primary context, since something now lives in it.

@@ -9,7 +9,8 @@ constexpr size_t kHalf = kBlockBytes / kCounterBytes / 2;
 
 int Counters::reserve() {
   return block ? FA4_SUCCESS
-               : allocateResident(driver, /*contents=*/nullptr, kBlockBytes, block);
+               : allocateResident(driver, /*contents=*/nullptr, kBlockBytes,
+                                  block);
 }
 
 int Counters::get(void *stream, uintptr_t &address) {

@@ -12,9 +12,10 @@ int fa4rt_find_device(void *stream, int64_t *device) {
   // The default streams have these handles, and belong to the current context.
   bool isDefault = reinterpret_cast<uintptr_t>(stream) <= 2;
   CUcontext context = nullptr;
-  if (int status =
-          isDefault ? driver->check(driver->cuCtxGetCurrent(&context), "cuCtxGetCurrent")
-                    : driver->call(driver->cuStreamGetCtx, stream, &context))
+  if (int status = isDefault
+                       ? driver->check(driver->cuCtxGetCurrent(&context),
+                                       "cuCtxGetCurrent")
+                       : driver->call(driver->cuStreamGetCtx, stream, &context))
     return status;
   *device = 0;
   if (!context)
@@ -40,8 +41,9 @@ static int packCodes(int64_t &offset, DLTensor &tensor) {
   }
   offset /= 2;
   tensor.shape[last] /= 2;
-  return isWhole ? FA4_SUCCESS
-                 : invalidArgument("each row of FP4 must start at a whole byte");
+  return isWhole
+             ? FA4_SUCCESS
+             : invalidArgument("each row of FP4 must start at a whole byte");
 }
 
 int fa4rt_describe(DLTensor *tensor, int64_t element, int64_t rank,

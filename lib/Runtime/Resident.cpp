@@ -9,10 +9,11 @@ static int fill(const Driver &driver, uintptr_t block, const void *contents,
   void *stream;
   if (int status = driver.call(driver.cuStreamCreate, &stream, kNonBlocking))
     return status;
-  int status = contents ? driver.call(driver.cuMemcpyHtoDAsync_v2, block,
-                                      contents, bytes, stream)
-                        : driver.check(driver.cuMemsetD8Async(block, 0, bytes, stream),
-                                       "cuMemsetD8Async");
+  int status =
+      contents ? driver.call(driver.cuMemcpyHtoDAsync_v2, block, contents,
+                             bytes, stream)
+               : driver.check(driver.cuMemsetD8Async(block, 0, bytes, stream),
+                              "cuMemsetD8Async");
   if (status == FA4_SUCCESS)
     status = driver.call(driver.cuStreamSynchronize, stream);
   int destroyed = driver.call(driver.cuStreamDestroy_v2, stream);

@@ -7,8 +7,8 @@
 
 namespace fa4rt {
 
-/// Allocates a copy of `contents`, or zeros if that is null. It spoils no capture
-/// that is under way, and any stream may use the memory at once.
+/// Allocates a copy of `contents`, or zeros if that is null. It spoils no
+/// capture that is under way, and any stream may use the memory at once.
 int allocateResident(const Driver &driver, const void *contents, size_t bytes,
                      uintptr_t &address);
 

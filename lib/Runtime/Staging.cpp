@@ -112,9 +112,9 @@ static int refuseDeviceMemory(const Staged &staged) {
   constexpr unsigned kDevice = 2;
   unsigned type = 0, isManaged = 0;
   void *values[] = {&type, &isManaged};
-  if (int status =
-          call->driver.call(call->driver.cuPointerGetAttributes, 2U, kAttributes,
-                            values, reinterpret_cast<uintptr_t>(staged.start)))
+  if (int status = call->driver.call(call->driver.cuPointerGetAttributes, 2U,
+                                     kAttributes, values,
+                                     reinterpret_cast<uintptr_t>(staged.start)))
     return status;
   if (type != kDevice || isManaged)
     return FA4_SUCCESS;

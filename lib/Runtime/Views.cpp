@@ -71,7 +71,8 @@ int fa4rt_reshape(DLTensor *view, const char *name, int64_t rank,
     return FA4_SUCCESS;
   }
 
-  // From the inside out, each axis takes its elements from an evenly spaced run.
+  // From the inside out, each axis takes its elements from an evenly spaced
+  // run.
   int64_t next = source->ndim, run = 1, stride = 1;
   for (int64_t axis = rank; axis-- > 0;) {
     while (run % view->shape[axis] != 0) {

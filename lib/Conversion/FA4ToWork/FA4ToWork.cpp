@@ -22,10 +22,11 @@ static bool hasForeignTileMap(AttentionOp op) {
     return std::array<Value, 5>{x.getMask(), x.getKvLengths(), x.getPageTable(),
                                 x.getCuSeqlensQ(), x.getCuSeqlensK()};
   };
-  return classify && (!areEquivalent(op.getMaskMod(), classify.getMaskMod()) ||
-                      (op.getFiniteMask() &&
-                       !areEquivalent(op.getScoreMod(), classify.getScoreMod())) ||
-                      getOperands(op) != getOperands(classify));
+  return classify &&
+         (!areEquivalent(op.getMaskMod(), classify.getMaskMod()) ||
+          (op.getFiniteMask() &&
+           !areEquivalent(op.getScoreMod(), classify.getScoreMod())) ||
+          getOperands(op) != getOperands(classify));
 }
 
 /// Null if the keys to visit follow from the mask's bounds.
@@ -34,11 +35,13 @@ static Value getTileMap(HostBuilder &b, AttentionOp op,
   if (op.getTileMap())
     sequences.requireTileMap(b, op.getTileMap());
   // The order of a map's tiles depends on the neighbouring rows.
-  if (op.getBatchInvariant() || (countBounds(op.getMaskMod()) && !op.getFiniteMask()))
+  if (op.getBatchInvariant() ||
+      (countBounds(op.getMaskMod()) && !op.getFiniteMask()))
     return nullptr;
   if (op.getTileMap())
     return op.getTileMap();
-  return buildClassify(b, op, op.getFiniteMask() ? op.getScoreMod() : ScalarFunction());
+  return buildClassify(
+      b, op, op.getFiniteMask() ? op.getScoreMod() : ScalarFunction());
 }
 
 /// It takes the regions of `op`.

@@ -11,21 +11,26 @@ using namespace mlir::fa4;
 namespace {
 class Adapter {
 public:
-  Adapter(func::FuncOp declared, const EntryPoint &entry, RuntimeBuilder &runtime)
+  Adapter(func::FuncOp declared, const EntryPoint &entry,
+          RuntimeBuilder &runtime)
       : declared(declared), entry(entry), runtime(runtime),
-        b(ImplicitLocOpBuilder::atBlockEnd(declared.getLoc(), declared.addEntryBlock())),
+        b(ImplicitLocOpBuilder::atBlockEnd(declared.getLoc(),
+                                           declared.addEntryBlock())),
         ptr(b.getType<LLVM::LLVMPointerType>()) {}
 
   void emitOnHost() {
     ValueRange buffers = declared.getArguments();
     unsigned numInputs = entry.type.getNumInputs();
-    auto inputs = llvm::map_to_vector(buffers.take_front(numInputs), [&](Value buffer) {
-      return stage(buffer, /*isOutput=*/false);
-    });
+    auto inputs =
+        llvm::map_to_vector(buffers.take_front(numInputs), [&](Value buffer) {
+          return stage(buffer, /*isOutput=*/false);
+        });
     SmallVector<Value> outs(buffers.drop_front(numInputs)), results;
     SmallVector<SmallVector<Value>> sizes = findResultSizes(inputs);
-    for (auto [type, own] : llvm::zip(declared.getResultTypes(), llvm::drop_begin(sizes, outs.size())))
-      results.push_back(memref::AllocOp::create(b, cast<MemRefType>(type), own));
+    for (auto [type, own] : llvm::zip(declared.getResultTypes(),
+                                      llvm::drop_begin(sizes, outs.size())))
+      results.push_back(
+          memref::AllocOp::create(b, cast<MemRefType>(type), own));
     outs.append(results);
 
     SmallVector<Value> arguments = {LLVM::ZeroOp::create(b, ptr)};
@@ -41,7 +46,8 @@ public:
   }
 
   void emitSizes() {
-    SmallVector<Value> inputs = describe(declared.getArguments().drop_front(), findDevice());
+    SmallVector<Value> inputs =
+        describe(declared.getArguments().drop_front(), findDevice());
     SmallVector<Value> sizes = {loadIndex(countWorkspace(inputs), 0)};
     for (const SmallVector<Value> &own : findResultSizes(inputs))
       sizes.append(own);
@@ -53,11 +59,13 @@ public:
     Value stream = all.front(), device = findDevice();
     SmallVector<Value> arguments = {stream};
     arguments.append(describe(all.drop_front().drop_back(), device));
-    Value workspace = toWord(memref::ExtractAlignedPointerAsIndexOp::create(b, all.back()));
+    Value workspace =
+        toWord(memref::ExtractAlignedPointerAsIndexOp::create(b, all.back()));
     arguments.push_back(LLVM::IntToPtrOp::create(b, ptr, workspace));
     callEntry(entry.getSymbol(), arguments);
     if (waits)
-      callRuntime("fa4rt_synchronize", {LLVM::TruncOp::create(b, b.getI32Type(), device), stream});
+      callRuntime("fa4rt_synchronize",
+                  {LLVM::TruncOp::create(b, b.getI32Type(), device), stream});
     func::ReturnOp::create(b);
   }
 
@@ -65,41 +73,49 @@ private:
   Value integer(int64_t value) {
     return LLVM::ConstantOp::create(b, b.getI64Type(), value);
   }
-  Value toWord(Value index) { return arith::IndexCastOp::create(b, b.getI64Type(), index); }
+  Value toWord(Value index) {
+    return arith::IndexCastOp::create(b, b.getI64Type(), index);
+  }
   Value allocate(int64_t words) {
     return LLVM::AllocaOp::create(b, ptr, b.getI64Type(), integer(words));
   }
   Value locate(Value words, size_t index) {
-    return LLVM::GEPOp::create(b, ptr, b.getI64Type(), words,
-                               ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(index)});
+    return LLVM::GEPOp::create(
+        b, ptr, b.getI64Type(), words,
+        ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(index)});
   }
   Value loadIndex(Value words, size_t index) {
     return arith::IndexCastOp::create(
-        b, b.getIndexType(), LLVM::LoadOp::create(b, b.getI64Type(), locate(words, index)));
+        b, b.getIndexType(),
+        LLVM::LoadOp::create(b, b.getI64Type(), locate(words, index)));
   }
 
   void require(Value status) {
-    Value place = LLVM::AddressOfOp::create(b, runtime.getString(describeLocation(b.getLoc())));
+    Value place = LLVM::AddressOfOp::create(
+        b, runtime.getString(describeLocation(b.getLoc())));
     runtime.call(b, "fa4rt_exit_on_error", {status, place});
   }
   void callRuntime(StringRef name, ValueRange arguments) {
     require(runtime.call(b, name, arguments));
   }
   void callEntry(StringRef symbol, ValueRange arguments) {
-    require(LLVM::CallOp::create(b, b.getI32Type(), symbol, arguments).getResult());
+    require(
+        LLVM::CallOp::create(b, b.getI32Type(), symbol, arguments).getResult());
   }
 
   /// Calls the runtime with the element, the rank and the layout of `buffer`.
   void callWithLayout(StringRef name, Value first, Value buffer, Value last) {
     auto type = cast<MemRefType>(buffer.getType());
     auto metadata = memref::ExtractStridedMetadataOp::create(b, buffer);
-    SmallVector<Value> fields = {memref::ExtractAlignedPointerAsIndexOp::create(b, buffer)};
+    SmallVector<Value> fields = {
+        memref::ExtractAlignedPointerAsIndexOp::create(b, buffer)};
     llvm::append_range(fields, metadata->getResults().drop_front());
     Value layout = allocate(static_cast<int64_t>(fields.size()));
     for (auto [index, field] : llvm::enumerate(fields))
       LLVM::StoreOp::create(b, toWord(field), locate(layout, index));
-    callRuntime(name, {first, integer(*getRuntimeElement(type.getElementType())),
-                       integer(type.getRank()), layout, last});
+    callRuntime(name,
+                {first, integer(*getRuntimeElement(type.getElementType())),
+                 integer(type.getRank()), layout, last});
   }
 
   /// Gives the DLTensor of a copy on the device.
@@ -132,13 +148,16 @@ private:
   }
 
   /// The dynamic sizes of each result.
-  SmallVector<SmallVector<Value>> findResultSizes(SmallVector<Value> arguments) {
-    auto types = llvm::map_to_vector(entry.type.getResults(), llvm::CastTo<ShapedType>);
+  SmallVector<SmallVector<Value>>
+  findResultSizes(SmallVector<Value> arguments) {
+    auto types =
+        llvm::map_to_vector(entry.type.getResults(), llvm::CastTo<ShapedType>);
     for (ShapedType type : types)
       arguments.push_back(allocate(type.getRank() + 1));
     callEntry(entry.getResultShapesSymbol(), arguments);
     SmallVector<SmallVector<Value>> sizes(types.size());
-    for (auto [type, shape, own] : llvm::zip(types, ArrayRef(arguments).take_back(types.size()), sizes))
+    for (auto [type, shape, own] :
+         llvm::zip(types, ArrayRef(arguments).take_back(types.size()), sizes))
       for (auto [axis, size] : llvm::enumerate(type.getShape()))
         if (ShapedType::isDynamic(size))
           own.push_back(loadIndex(shape, axis));
@@ -158,7 +177,8 @@ static SmallVector<Type> getTensorTypes(FunctionType type) {
   SmallVector<Type> tensors;
   for (Type own : llvm::concat<const Type>(type.getInputs(), type.getResults()))
     if (auto buffer = dyn_cast<MemRefType>(own); buffer && buffer.isStrided())
-      tensors.push_back(RankedTensorType::get(buffer.getShape(), buffer.getElementType()));
+      tensors.push_back(
+          RankedTensorType::get(buffer.getShape(), buffer.getElementType()));
   return tensors;
 }
 
@@ -166,7 +186,8 @@ bool fa4::isOutlined(func::FuncOp source) {
   return source->hasAttr(kOnHostAttrName) || source->hasAttr(kOnDeviceAttrName);
 }
 
-LogicalResult fa4::emitAdapters(func::FuncOp source, SymbolTable &symbols, RuntimeBuilder &runtime) {
+LogicalResult fa4::emitAdapters(func::FuncOp source, SymbolTable &symbols,
+                                RuntimeBuilder &runtime) {
   EntryPoint entry = describeEntryPoint(source);
   for (StringRef role : {kOnHostAttrName, kSizesAttrName, kOnDeviceAttrName}) {
     auto name = source->getAttrOfType<FlatSymbolRefAttr>(role);
@@ -176,13 +197,14 @@ LogicalResult fa4::emitAdapters(func::FuncOp source, SymbolTable &symbols, Runti
     if (role != kSizesAttrName)
       llvm::append_range(expected, source.getResultTypes());
     if (role == kOnDeviceAttrName)
-      expected.push_back(
-          RankedTensorType::get(ShapedType::kDynamic, IntegerType::get(source.getContext(), 8)));
+      expected.push_back(RankedTensorType::get(
+          ShapedType::kDynamic, IntegerType::get(source.getContext(), 8)));
     auto declared = symbols.lookup<func::FuncOp>(name.getAttr());
     if (!declared || !declared.isExternal() ||
         getTensorTypes(declared.getFunctionType()) != expected)
       return emitError(source.getLoc(), "expected ")
-             << name << " to be declared on strided memrefs of the function's tensors";
+             << name
+             << " to be declared on strided memrefs of the function's tensors";
     Adapter adapter(declared, entry, runtime);
     if (role == kOnHostAttrName)
       adapter.emitOnHost();

@@ -15,7 +15,8 @@ namespace mlir::fa4 {
 constexpr StringLiteral kOnHostAttrName = "fa4_host.on_host";
 /// `(stream, inputs..., outs..., workspace) -> ()`.
 constexpr StringLiteral kOnDeviceAttrName = "fa4_host.on_device";
-/// `(stream, inputs...) -> (the workspace's bytes, the results' dynamic sizes...)`.
+/// `(stream, inputs...) -> (the workspace's bytes, the results' dynamic
+/// sizes...)`.
 constexpr StringLiteral kSizesAttrName = "fa4_host.sizes";
 /// Names nothing, but makes the call on the device wait for its stream.
 constexpr StringLiteral kWaitsAttrName = "fa4_host.waits";
@@ -23,7 +24,8 @@ constexpr StringLiteral kWaitsAttrName = "fa4_host.waits";
 bool isOutlined(func::FuncOp source);
 
 /// Gives bodies to those declarations.
-LogicalResult emitAdapters(func::FuncOp source, SymbolTable &symbols, RuntimeBuilder &runtime);
+LogicalResult emitAdapters(func::FuncOp source, SymbolTable &symbols,
+                           RuntimeBuilder &runtime);
 
 } // namespace mlir::fa4
 

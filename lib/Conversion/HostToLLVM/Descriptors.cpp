@@ -17,7 +17,8 @@ static std::string nameView(StringRef source, Location loc) {
 
 /// Reshapes in a row count as one, which strides can more often express.
 static Value stripReshapes(Value tensor) {
-  for (std::optional<View> view; (view = View::of(tensor)) && view->isReshape();)
+  for (std::optional<View> view;
+       (view = View::of(tensor)) && view->isReshape();)
     tensor = view->getSource();
   return tensor;
 }
@@ -32,14 +33,15 @@ Descriptor Descriptors::select(const Descriptor &source, ValueRange ranges,
                                ArrayRef<int64_t> axes, Location loc) {
   Descriptor view{b.allocateTensor(), nameView(source.label, loc)};
   auto rank = static_cast<int64_t>(axes.size());
-  b.require("fa4rt_slice", {view.pointer, b.string(view.label), b.integer(rank),
-                            b.allocate(2 * rank), source.pointer, b.spill(ranges),
-                            b.address(b.runtime.getIntegers(axes))});
+  b.require("fa4rt_slice",
+            {view.pointer, b.string(view.label), b.integer(rank),
+             b.allocate(2 * rank), source.pointer, b.spill(ranges),
+             b.address(b.runtime.getIntegers(axes))});
   return view;
 }
 
-Descriptor Descriptors::transpose(Value tensor, const Descriptor &source, ArrayRef<int64_t> axes,
-                                  Location loc) {
+Descriptor Descriptors::transpose(Value tensor, const Descriptor &source,
+                                  ArrayRef<int64_t> axes, Location loc) {
   SmallVector<Value> ranges;
   for (int64_t own : invertPermutationVector(axes))
     ranges.append({b.integer(0), b.shapes.at(tensor)[own], b.integer(1)});
@@ -47,23 +49,26 @@ Descriptor Descriptors::transpose(Value tensor, const Descriptor &source, ArrayR
 }
 
 Descriptor Descriptors::slice(Value tensor, const Descriptor &source,
-                              OffsetSizeAndStrideOpInterface op, ArrayRef<int64_t> axes) {
+                              OffsetSizeAndStrideOpInterface op,
+                              ArrayRef<int64_t> axes) {
   SmallVector<Value> ranges;
-  for (auto [offset, step] : llvm::zip(op.getMixedOffsets(), op.getMixedStrides()))
+  for (auto [offset, step] :
+       llvm::zip(op.getMixedOffsets(), op.getMixedStrides()))
     ranges.append({b.lower(offset), b.integer(1), b.lower(step)});
   for (auto [axis, extent] : llvm::zip(axes, b.shapes.at(tensor)))
     ranges[3 * axis + 1] = extent;
   return select(source, ranges, axes, op.getLoc());
 }
 
-Descriptor Descriptors::reshape(Value tensor, const Descriptor &source, Location loc) {
+Descriptor Descriptors::reshape(Value tensor, const Descriptor &source,
+                                Location loc) {
   Descriptor view{b.allocateTensor(), nameView(source.label, loc)};
   const EntryBuilder::Shape &shape = b.shapes.at(tensor);
   auto rank = static_cast<int64_t>(shape.size());
   Value layout = b.allocate(2 * rank);
   b.store(shape, layout);
-  b.require("fa4rt_reshape",
-            {view.pointer, b.string(view.label), b.integer(rank), layout, source.pointer});
+  b.require("fa4rt_reshape", {view.pointer, b.string(view.label),
+                              b.integer(rank), layout, source.pointer});
   return view;
 }
 
@@ -74,17 +79,20 @@ Descriptor Descriptors::derive(const View &view) {
   if (view.isReshape())
     return reshape(tensor, get(stripReshapes(tensor)), tensor.getLoc());
   Descriptor source = get(view.getSource());
-  return view.kind == View::Slice ? slice(tensor, source, view.getSlice(), view.axes)
-                                  : transpose(tensor, source, view.axes, tensor.getLoc());
+  return view.kind == View::Slice
+             ? slice(tensor, source, view.getSlice(), view.axes)
+             : transpose(tensor, source, view.axes, tensor.getLoc());
 }
 
 Descriptor Descriptors::embed(Value constant) {
-  Descriptor dense{b.allocateTensor(), "the constant at " + describeLocation(constant.getLoc())};
+  Descriptor dense{b.allocateTensor(),
+                   "the constant at " + describeLocation(constant.getLoc())};
   const EntryBuilder::Shape &shape = b.shapes.at(constant);
-  b.require("fa4rt_reserve",
-            {dense.pointer, b.element(constant), b.integer(static_cast<int64_t>(shape.size())),
-             b.spill(shape), b.spill(b.integer(0))});
-  LLVM::GlobalOp bytes = b.runtime.getConstant(readElements(findElements(constant)));
+  b.require("fa4rt_reserve", {dense.pointer, b.element(constant),
+                              b.integer(static_cast<int64_t>(shape.size())),
+                              b.spill(shape), b.spill(b.integer(0))});
+  LLVM::GlobalOp bytes =
+      b.runtime.getConstant(readElements(findElements(constant)));
   b.require("fa4rt_bind_constant", {dense.pointer, b.address(bytes), first});
   return dense;
 }
@@ -109,10 +117,12 @@ void Descriptors::place(Value result, Descriptor output) {
   }
   if (view)
     return place(view->getSource(),
-                 transpose(view->getSource(), output, invertPermutationVector(view->axes), loc));
+                 transpose(view->getSource(), output,
+                           invertPermutationVector(view->axes), loc));
   bind(getStorage(result), output);
   for (tensor::InsertSliceOp insert : Returned(result).inserts) {
-    auto axes = llvm::to_vector_of<int64_t>(insert.getDroppedDims().flip().set_bits());
+    auto axes =
+        llvm::to_vector_of<int64_t>(insert.getDroppedDims().flip().set_bits());
     place(insert.getSource(), slice(insert.getSource(), output, insert, axes));
   }
 }

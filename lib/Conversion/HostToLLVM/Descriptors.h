@@ -35,10 +35,12 @@ private:
   Descriptor embed(Value constant);
   /// Each gives a descriptor of `tensor` that is a view of `source`.
   Descriptor reshape(Value tensor, const Descriptor &source, Location loc);
-  Descriptor transpose(Value tensor, const Descriptor &source, ArrayRef<int64_t> axes, Location loc);
-  Descriptor slice(Value tensor, const Descriptor &source, OffsetSizeAndStrideOpInterface op,
-                   ArrayRef<int64_t> axes);
-  Descriptor select(const Descriptor &source, ValueRange ranges, ArrayRef<int64_t> axes, Location loc);
+  Descriptor transpose(Value tensor, const Descriptor &source,
+                       ArrayRef<int64_t> axes, Location loc);
+  Descriptor slice(Value tensor, const Descriptor &source,
+                   OffsetSizeAndStrideOpInterface op, ArrayRef<int64_t> axes);
+  Descriptor select(const Descriptor &source, ValueRange ranges,
+                    ArrayRef<int64_t> axes, Location loc);
 
   EntryBuilder &b;
   DenseMap<Value, Descriptor> known;

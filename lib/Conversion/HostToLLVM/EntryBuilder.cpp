@@ -7,12 +7,14 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-EntryBuilder::EntryBuilder(Location loc, RuntimeBuilder &runtime, StringRef symbol,
-                           unsigned numPointers)
+EntryBuilder::EntryBuilder(Location loc, RuntimeBuilder &runtime,
+                           StringRef symbol, unsigned numPointers)
     : ImplicitLocOpBuilder(loc, loc.getContext()), runtime(runtime),
       ptr(getType<LLVM::LLVMPointerType>()) {
   function = LLVM::LLVMFuncOp::create(
-      *this, symbol, LLVM::LLVMFunctionType::get(getI32Type(), SmallVector<Type>(numPointers, ptr)));
+      *this, symbol,
+      LLVM::LLVMFunctionType::get(getI32Type(),
+                                  SmallVector<Type>(numPointers, ptr)));
   Block *start = function->addEntryBlock(*this);
   exit = createBlock(&function->getBody(), {}, getI32Type(), loc);
   LLVM::ReturnOp::create(*this, exit->getArgument(0));
@@ -28,7 +30,8 @@ DetachedFunc EntryBuilder::finish() {
 void EntryBuilder::require(StringRef callee, ValueRange arguments) {
   Value status = runtime.call(*this, callee, arguments);
   Value ok = LLVM::ConstantOp::create(*this, status.getType(), FA4_SUCCESS);
-  Value passed = LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, status, ok);
+  Value passed =
+      LLVM::ICmpOp::create(*this, LLVM::ICmpPredicate::eq, status, ok);
   Block *next = OpBuilder(getContext()).createBlock(exit);
   LLVM::CondBrOp::create(*this, passed, next, ValueRange(), exit, status);
   setInsertionPointToEnd(next);
@@ -42,7 +45,9 @@ Value EntryBuilder::lower(OpFoldResult integer) {
   if (auto constant = dyn_cast<Attribute>(integer))
     return this->integer(cast<IntegerAttr>(constant).getInt());
   Value known = scalars.lookupOrNull(cast<Value>(integer));
-  return known ? getValueOrCreateCastToIndexLike(*this, getLoc(), getI64Type(), known) : Value();
+  return known ? getValueOrCreateCastToIndexLike(*this, getLoc(), getI64Type(),
+                                                 known)
+               : Value();
 }
 
 Value EntryBuilder::address(LLVM::GlobalOp global) {
@@ -61,9 +66,10 @@ Value EntryBuilder::allocate(int64_t numWords) {
 
 void EntryBuilder::store(ValueRange words, Value destination) {
   for (auto [index, word] : llvm::enumerate(words))
-    LLVM::StoreOp::create(*this, word,
-                          LLVM::GEPOp::create(*this, ptr, word.getType(), destination,
-                                              ArrayRef<LLVM::GEPArg>{int32_t(index)}));
+    LLVM::StoreOp::create(
+        *this, word,
+        LLVM::GEPOp::create(*this, ptr, word.getType(), destination,
+                            ArrayRef<LLVM::GEPArg>{int32_t(index)}));
 }
 
 Value EntryBuilder::spill(ValueRange words) {

@@ -13,7 +13,8 @@ using DetachedFunc = OwningOpRef<LLVM::LLVMFuncOp>;
 /// The function takes pointers and gives a status. Its words are i64.
 class EntryBuilder : public ImplicitLocOpBuilder {
 public:
-  EntryBuilder(Location loc, RuntimeBuilder &runtime, StringRef symbol, unsigned numPointers);
+  EntryBuilder(Location loc, RuntimeBuilder &runtime, StringRef symbol,
+               unsigned numPointers);
 
   ValueRange getArguments() { return function->getArguments(); }
 

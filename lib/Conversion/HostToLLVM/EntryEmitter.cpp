@@ -80,7 +80,8 @@ private:
 Emitter::Emitter(func::FuncOp source, const EntryPoint &entry,
                  RuntimeBuilder &runtime, StringRef symbol,
                  unsigned numPointers, unsigned firstInput, Device device)
-    : source(source), b(source.getLoc(), runtime, symbol, numPointers), descriptors(b) {
+    : source(source), b(source.getLoc(), runtime, symbol, numPointers),
+      descriptors(b) {
   ValueRange pointers = b.getArguments().drop_front(firstInput);
   trailing = pointers.drop_front(source.getNumArguments());
   for (auto [index, input] : llvm::enumerate(source.getArguments()))
@@ -96,11 +97,12 @@ bool Emitter::knowsShapes(ValueRange tensors) const {
 }
 
 void Emitter::bindInput(BlockArgument input, Value pointer, std::string label) {
-  SmallVector<int64_t> expected = getStoredShape(cast<RankedTensorType>(input.getType()));
+  SmallVector<int64_t> expected =
+      getStoredShape(cast<RankedTensorType>(input.getType()));
   llvm::replace(expected, ShapedType::kDynamic, int64_t(-1));
-  b.require("fa4rt_check_tensor",
-            {pointer, b.string(label), b.element(input), b.integer(expected.size()),
-             b.address(b.runtime.getIntegers(expected))});
+  b.require("fa4rt_check_tensor", {pointer, b.string(label), b.element(input),
+                                   b.integer(expected.size()),
+                                   b.address(b.runtime.getIntegers(expected))});
 
   EntryBuilder::Shape &shape = b.shapes[input];
   for (auto [axis, extent] : llvm::enumerate(expected))
@@ -125,8 +127,8 @@ Value Emitter::reserveWorkspace() {
   for (Value tensor : getWorkspaceTensors(source)) {
     const EntryBuilder::Shape &shape = b.shapes.at(tensor);
     Value pointer = b.allocateTensor();
-    b.require("fa4rt_reserve", {pointer, b.element(tensor), b.integer(shape.size()),
-                                b.spill(shape), used});
+    b.require("fa4rt_reserve", {pointer, b.element(tensor),
+                                b.integer(shape.size()), b.spill(shape), used});
     descriptors.bind(tensor, {pointer, "a tensor in the workspace"});
     reserved.push_back(pointer);
   }
@@ -144,8 +146,9 @@ void Emitter::bindOutputs(ValueRange pointers) {
        llvm::enumerate(getReturned(source), pointers)) {
     const EntryBuilder::Shape &shape = b.shapes.at(result);
     outputs.push_back({pointer, getOutputLabel(index)});
-    b.require("fa4rt_check_tensor", {pointer, b.string(outputs.back().label), b.element(result),
-                                     b.integer(shape.size()), b.spill(shape)});
+    b.require("fa4rt_check_tensor",
+              {pointer, b.string(outputs.back().label), b.element(result),
+               b.integer(shape.size()), b.spill(shape)});
     descriptors.place(result, outputs.back());
   }
 }
@@ -155,8 +158,8 @@ void Emitter::bindWorkspace(Value workspace) {
   if (reserved.empty())
     return;
   Value whole = b.allocateTensor();
-  b.require("fa4rt_reserve",
-            {whole, b.integer(FA4RT_I8), b.integer(1), bytes, b.spill(b.integer(0))});
+  b.require("fa4rt_reserve", {whole, b.integer(FA4RT_I8), b.integer(1), bytes,
+                              b.spill(b.integer(0))});
   wholeWorkspace = {whole, "the workspace"};
   reserved.push_back(whole);
   for (Value pointer : reserved)
@@ -191,17 +194,20 @@ void Emitter::checkOverlaps() {
 
 void Emitter::copy(Value target, Value origin, bool inPlace, Value stream) {
   Descriptor to = descriptors.get(target), from = descriptors.get(origin);
-  b.require("fa4rt_copy", {to.pointer, b.string(to.label), from.pointer, b.string(from.label),
-                           b.integer(inPlace), stream});
+  b.require("fa4rt_copy", {to.pointer, b.string(to.label), from.pointer,
+                           b.string(from.label), b.integer(inPlace), stream});
 }
 
 void Emitter::initializeResults(host::LaunchOp op, Value stream) {
   for (Value result : op.getResults()) {
     OpOperand *copied = getCopiedOperand(result);
-    auto restores = [&](Value returned) { return Returned(returned).restores(*copied); };
+    auto restores = [&](Value returned) {
+      return Returned(returned).restores(*copied);
+    };
     if (op.getCleared()) {
       Descriptor target = descriptors.get(result);
-      b.require("fa4rt_clear", {target.pointer, b.string(target.label), stream});
+      b.require("fa4rt_clear",
+                {target.pointer, b.string(target.label), stream});
     } else if (copied && llvm::none_of(getReturned(source), restores)) {
       copy(result, copied->get(), isLastRead(*copied), stream);
     }
@@ -234,21 +240,25 @@ LogicalResult Emitter::launchKernels() {
       return failure();
     initializeResults(op, stream);
     b.require(op.getDependent() ? "fa4rt_launch_dependent" : "fa4rt_launch",
-              {b.address(*launch), stream, b.lower(op.getItems()), b.spill(pointers)});
+              {b.address(*launch), stream, b.lower(op.getItems()),
+               b.spill(pointers)});
   }
   return success();
 }
 
 /// Starts a companion, which needs a driver only if the shapes of `tensors` do.
-static std::unique_ptr<Emitter> startCompanion(func::FuncOp source, const EntryPoint &entry,
-                                               RuntimeBuilder &runtime, StringRef symbol,
-                                               unsigned numPointers, ValueRange tensors) {
+static std::unique_ptr<Emitter>
+startCompanion(func::FuncOp source, const EntryPoint &entry,
+               RuntimeBuilder &runtime, StringRef symbol, unsigned numPointers,
+               ValueRange tensors) {
   auto start = [&](Device device) {
-    return std::make_unique<Emitter>(source, entry, runtime, symbol, numPointers,
+    return std::make_unique<Emitter>(source, entry, runtime, symbol,
+                                     numPointers,
                                      /*firstInput=*/0, device);
   };
   std::unique_ptr<Emitter> emitter = start(Device::Unknown);
-  return emitter->knowsShapes(tensors) ? std::move(emitter) : start(Device::Asked);
+  return emitter->knowsShapes(tensors) ? std::move(emitter)
+                                       : start(Device::Asked);
 }
 
 LogicalResult fa4::emitEntryPoint(func::FuncOp source, RuntimeBuilder &runtime,
@@ -267,13 +277,15 @@ LogicalResult fa4::emitEntryPoint(func::FuncOp source, RuntimeBuilder &runtime,
   functions.push_back(call.finish());
   recordEntryPoint(entry, *functions.back());
 
-  auto shapes = startCompanion(source, entry, runtime, entry.getResultShapesSymbol(),
-                               numTensors, getReturned(source));
+  auto shapes =
+      startCompanion(source, entry, runtime, entry.getResultShapesSymbol(),
+                     numTensors, getReturned(source));
   shapes->storeResultShapes(shapes->getTrailingArguments());
   functions.push_back(shapes->finish());
 
-  auto bytes = startCompanion(source, entry, runtime, entry.getWorkspaceBytesSymbol(),
-                              numInputs + 1, getWorkspaceTensors(source));
+  auto bytes =
+      startCompanion(source, entry, runtime, entry.getWorkspaceBytesSymbol(),
+                     numInputs + 1, getWorkspaceTensors(source));
   bytes->storeWorkspaceBytes(bytes->getTrailingArguments().front());
   functions.push_back(bytes->finish());
   return success();

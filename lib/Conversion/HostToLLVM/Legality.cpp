@@ -114,14 +114,20 @@ static std::optional<Obstacle> checkInserts(const Returned &returned) {
   for (auto [number, insert] : llvm::enumerate(returned.inserts)) {
     auto isRead = [](Operation *user) { return !isa<tensor::DimOp>(user); };
     if (number > 0 && llvm::count_if(insert->getUsers(), isRead) > 1)
-      return obstacle(insert->getLoc(), "a result must not be read until all of its slices are inserted");
-    for (tensor::InsertSliceOp later : ArrayRef(returned.inserts).take_front(number))
+      return obstacle(
+          insert->getLoc(),
+          "a result must not be read until all of its slices are inserted");
+    for (tensor::InsertSliceOp later :
+         ArrayRef(returned.inserts).take_front(number))
       if (!areDisjoint(insert, later))
-        return obstacle(later.getLoc(), "the slices of a result must be known not to overlap");
+        return obstacle(later.getLoc(),
+                        "the slices of a result must be known not to overlap");
   }
-  if (returned.start && !isa<BlockArgument>(returned.start) && !isUninitialized(returned.start))
-    return obstacle(returned.inserts.back()->getLoc(),
-                    "expected slices to be inserted into an argument or a 'tensor.empty'");
+  if (returned.start && !isa<BlockArgument>(returned.start) &&
+      !isUninitialized(returned.start))
+    return obstacle(
+        returned.inserts.back()->getLoc(),
+        "expected slices to be inserted into an argument or a 'tensor.empty'");
   return std::nullopt;
 }
 
@@ -134,10 +140,14 @@ static std::optional<Obstacle> checkReturn(func::ReturnOp op) {
     Returned returned(result);
     for (Value tensor : returned.getParts()) {
       if (tensor.getDefiningOp<tensor::ExtractSliceOp>())
-        return obstacle(tensor.getLoc(),
-                        "result {0} is a slice, which would take a copy; return the whole", index);
+        return obstacle(
+            tensor.getLoc(),
+            "result {0} is a slice, which would take a copy; return the whole",
+            index);
       if (!runsOnDevice(tensor.getDefiningOp()))
-        return obstacle(op.getLoc(), "result {0} must be computed by a kernel, got {1}", index,
+        return obstacle(op.getLoc(),
+                        "result {0} must be computed by a kernel, got {1}",
+                        index,
                         isa<BlockArgument>(tensor) ? "an argument"
                         : isUninitialized(tensor)  ? "an empty tensor"
                                                    : "a constant");
@@ -153,34 +163,44 @@ static std::optional<Obstacle> checkReturn(func::ReturnOp op) {
   return std::nullopt;
 }
 
-static std::optional<Obstacle> checkView(Operation *op, Value source, Value target) {
-  auto from = cast<ShapedType>(source.getType()), to = cast<ShapedType>(target.getType());
+static std::optional<Obstacle> checkView(Operation *op, Value source,
+                                         Value target) {
+  auto from = cast<ShapedType>(source.getType()),
+       to = cast<ShapedType>(target.getType());
   if (auto found = checkTensor(target))
     return found;
   std::optional<View> view = View::match(op);
   if (isa<Float4E2M1FNType>(to.getElementType()) &&
-      (from.getShape().back() != to.getShape().back() || (view && !view->keepsLastAxis())))
-    return obstacle(op->getLoc(), "a view of FP4 must keep its last axis whole");
-  if (isa<tensor::ReshapeOp>(op) && to.getRank() > 0 && !findReshapedSize({target, 0}) &&
-      !to.hasStaticShape())
-    return obstacle(op->getLoc(), "expected the shape to come from 'tensor.from_elements'");
+      (from.getShape().back() != to.getShape().back() ||
+       (view && !view->keepsLastAxis())))
+    return obstacle(op->getLoc(),
+                    "a view of FP4 must keep its last axis whole");
+  if (isa<tensor::ReshapeOp>(op) && to.getRank() > 0 &&
+      !findReshapedSize({target, 0}) && !to.hasStaticShape())
+    return obstacle(op->getLoc(),
+                    "expected the shape to come from 'tensor.from_elements'");
   return std::nullopt;
 }
 
 static std::optional<Obstacle> checkInsert(tensor::InsertSliceOp op) {
-  auto isPart = [&](Value result) { return llvm::is_contained(Returned(result).inserts, op); };
+  auto isPart = [&](Value result) {
+    return llvm::is_contained(Returned(result).inserts, op);
+  };
   if (llvm::none_of(op->getBlock()->back().getOperands(), isPart))
-    return obstacle(op.getLoc(), "a slice can be inserted only into what is returned");
+    return obstacle(op.getLoc(),
+                    "a slice can be inserted only into what is returned");
   return checkView(op, op.getSource(), op.getResult());
 }
 
 static bool isShapeOperand(Operation *op) {
   return llvm::all_of(op->getUses(), [](OpOperand &use) {
-    return isa<tensor::ReshapeOp>(use.getOwner()) && use.getOperandNumber() == 1;
+    return isa<tensor::ReshapeOp>(use.getOwner()) &&
+           use.getOperandNumber() == 1;
   });
 }
 
-static std::optional<Obstacle> checkConstant(Value tensor, ElementsAttr elements) {
+static std::optional<Obstacle> checkConstant(Value tensor,
+                                             ElementsAttr elements) {
   constexpr int64_t kMaxElements = int64_t{1} << 28;
   if (isShapeOperand(tensor.getDefiningOp()))
     return std::nullopt;
@@ -188,7 +208,8 @@ static std::optional<Obstacle> checkConstant(Value tensor, ElementsAttr elements
     return found;
   if (elements.getNumElements() > kMaxElements)
     return obstacle(tensor.getLoc(),
-                    "expected a constant of at most 2^28 elements, got {0}; pass it as an argument",
+                    "expected a constant of at most 2^28 elements, got {0}; "
+                    "pass it as an argument",
                     elements.getNumElements());
   if (!readElements(elements))
     return obstacle(tensor.getLoc(),
@@ -216,9 +237,11 @@ static bool servesRegions(Operation *op) {
 static std::optional<Obstacle> checkForeignOp(Operation *op) {
   if (runsOnDevice(op) || servesRegions(op))
     return std::nullopt;
-  if (std::optional<View> view = View::match(op); view && isa<TensorType>(view->getType()))
+  if (std::optional<View> view = View::match(op);
+      view && isa<TensorType>(view->getType()))
     return checkView(op, view->getSource(), view->getTarget());
-  if (ElementsAttr elements = op->getNumResults() == 1 ? findElements(op->getResult(0)) : nullptr)
+  if (ElementsAttr elements =
+          op->getNumResults() == 1 ? findElements(op->getResult(0)) : nullptr)
     return checkConstant(op->getResult(0), elements);
   if (isa<cf::AssertOp, affine::AffineApplyOp>(op) ||
       (isa<tensor::FromElementsOp>(op) && isShapeOperand(op)))

@@ -31,8 +31,8 @@ struct Obstacle {
 
 std::optional<Obstacle> findObstacle(func::FuncOp func);
 
-/// Whether an entry point holds nothing that a host compiler would have lowered:
-/// no views, constant tensors or assertions.
+/// Whether an entry point holds nothing that a host compiler would have
+/// lowered: no views, constant tensors or assertions.
 bool isBare(func::FuncOp func);
 
 } // namespace mlir::fa4

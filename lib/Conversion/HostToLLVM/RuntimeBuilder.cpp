@@ -111,9 +111,11 @@ LLVM::GlobalOp RuntimeBuilder::getConstant(DenseElementsAttr elements) {
   if (global)
     return global;
   std::string bytes = getStoredBytes(elements);
-  llvm::XXH128_hash_t digest = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
-  return global = createStruct("constant", {int64_t(digest.low64), int64_t(digest.high64),
-                                            createBytes("elements", bytes)});
+  llvm::XXH128_hash_t digest =
+      llvm::xxh3_128bits(llvm::arrayRefFromStringRef(bytes));
+  return global = createStruct("constant",
+                               {int64_t(digest.low64), int64_t(digest.high64),
+                                createBytes("elements", bytes)});
 }
 
 static gpu::ObjectAttr findObject(gpu::BinaryOp binary,

@@ -20,15 +20,19 @@ namespace {
 struct Replay {
   void run(Operation *op) {
     TypeSwitch<Operation *>(op)
-        .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp, tensor::InsertSliceOp,
-              host::SmCountOp, host::IsAlignedOp, host::LaunchOp, host::RequireEqualOp,
-              cf::AssertOp>([&](auto op) { replay(op); })
+        .Case<tensor::DimOp, tensor::EmptyOp, tensor::CastOp,
+              tensor::InsertSliceOp, host::SmCountOp, host::IsAlignedOp,
+              host::LaunchOp, host::RequireEqualOp, cf::AssertOp>(
+            [&](auto op) { replay(op); })
         .Default([&](Operation *op) {
           if (std::optional<View> view = View::match(op))
-            setShape(view->getTarget(), [&](int64_t axis) { return getExtent(*view, axis); });
-          else if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>))
+            setShape(view->getTarget(),
+                     [&](int64_t axis) { return getExtent(*view, axis); });
+          else if (llvm::any_of(op->getResultTypes(),
+                                llvm::IsaPred<TensorType>))
             setShape(op->getResult(0), [](int64_t) { return Value(); });
-          else if (llvm::all_of(op->getOperands(), [&](Value x) { return b.scalars.contains(x); }))
+          else if (llvm::all_of(op->getOperands(),
+                                [&](Value x) { return b.scalars.contains(x); }))
             replayScalar(op);
         });
   }
@@ -36,8 +40,9 @@ struct Replay {
   void setShape(Value tensor, function_ref<Value(int64_t axis)> getDynamic) {
     EntryBuilder::Shape shape;
     for (auto [axis, extent] : llvm::enumerate(getStoredShape(getType(tensor))))
-      shape.push_back(ShapedType::isDynamic(extent) ? getDynamic(static_cast<int64_t>(axis))
-                                                    : b.integer(extent));
+      shape.push_back(ShapedType::isDynamic(extent)
+                          ? getDynamic(static_cast<int64_t>(axis))
+                          : b.integer(extent));
     b.shapes[tensor] = std::move(shape);
   }
 
@@ -54,34 +59,39 @@ struct Replay {
     Value product = b.integer(1);
     ReassociationIndices group = view.getGroups()[axis];
     for (int64_t part : group)
-      product = product && source[part] ? LLVM::MulOp::create(b, product, source[part]) : Value();
+      product = product && source[part]
+                    ? LLVM::MulOp::create(b, product, source[part])
+                    : Value();
     return product;
   }
 
   void replayScalar(Operation *op) {
     if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
-      auto operands =
-          llvm::map_to_vector(op->getOperands(), [&](Value x) { return b.scalars.lookup(x); });
-      if (auto results = affine::expandAffineMap(b, op->getLoc(), apply.getAffineMap(), operands))
+      auto operands = llvm::map_to_vector(
+          op->getOperands(), [&](Value x) { return b.scalars.lookup(x); });
+      if (auto results = affine::expandAffineMap(
+              b, op->getLoc(), apply.getAffineMap(), operands))
         b.scalars.map(apply.getResult(), results->front());
       return;
     }
     Operation *copy = b.clone(*op, b.scalars);
-    if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::CeilDivSIOp,
-             arith::FloorDivSIOp>(op))
+    if (!isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
+             arith::CeilDivSIOp, arith::FloorDivSIOp>(op))
       return;
     // Exports divide by sizes, and an empty tensor must not end the process.
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(copy);
     Value divisor = copy->getOperand(1);
-    Value one = arith::ConstantOp::create(b, b.getIntegerAttr(divisor.getType(), 1));
+    Value one =
+        arith::ConstantOp::create(b, b.getIntegerAttr(divisor.getType(), 1));
     copy->setOperand(1, b.createOrFold<arith::MaxUIOp>(divisor, one));
   }
 
-  void requireEqual(Value actual, Value expected, StringRef actualName, StringRef expectedName) {
+  void requireEqual(Value actual, Value expected, StringRef actualName,
+                    StringRef expectedName) {
     if (actual && expected)
-      b.require("fa4rt_require_equal",
-                {actual, expected, b.string(actualName), b.string(expectedName)});
+      b.require("fa4rt_require_equal", {actual, expected, b.string(actualName),
+                                        b.string(expectedName)});
   }
 
   /// The word that the runtime writes about `tensor`.
@@ -101,52 +111,67 @@ struct Replay {
     llvm::SmallBitVector kept = op.getDroppedDims().flip();
     for (auto [own, axis] : llvm::enumerate(llvm::to_vector(kept.set_bits())))
       if (op.isDynamicSize(axis))
-        requireEqual(b.shapes.at(op.getSource())[own], b.lower(op.getDynamicSize(axis)),
-                     "axis " + std::to_string(own) + " of an inserted tensor", "its slice's");
+        requireEqual(b.shapes.at(op.getSource())[own],
+                     b.lower(op.getDynamicSize(axis)),
+                     "axis " + std::to_string(own) + " of an inserted tensor",
+                     "its slice's");
   }
 
   void replay(host::RequireEqualOp op) {
     Value actual = b.lower(op.getActual());
-    requireEqual(actual, b.lower(op.getExpected()), op.getActualName(), op.getExpectedName());
+    requireEqual(actual, b.lower(op.getExpected()), op.getActualName(),
+                 op.getExpectedName());
   }
 
   void replay(cf::AssertOp op) {
     if (Value holds = b.lower(op.getArg()))
       b.require("fa4rt_require",
-                {holds, b.string(describeLocation(op.getLoc()) + ": " + op.getMsg().str())});
+                {holds, b.string(describeLocation(op.getLoc()) + ": " +
+                                 op.getMsg().str())});
   }
 
   void replay(host::SmCountOp op) {
     if (device == Device::Unknown)
       return;
     Value count = ask("fa4rt_count_sms", descriptors.getFirst());
-    b.scalars.map(op.getResult(), arith::IndexCastOp::create(b, op.getType(), count).getResult());
+    b.scalars.map(
+        op.getResult(),
+        arith::IndexCastOp::create(b, op.getType(), count).getResult());
   }
 
   void replay(host::IsAlignedOp op) {
-    Value flag = ask("fa4rt_is_aligned", descriptors.get(op.getTensor()).pointer);
-    b.scalars.map(op.getResult(), arith::TruncIOp::create(b, op.getType(), flag).getResult());
+    Value flag =
+        ask("fa4rt_is_aligned", descriptors.get(op.getTensor()).pointer);
+    b.scalars.map(op.getResult(),
+                  arith::TruncIOp::create(b, op.getType(), flag).getResult());
   }
 
   void replay(tensor::DimOp op) {
     int64_t axis = *op.getConstantIndex();
     int64_t known = getType(op.getSource()).getDimSize(axis);
     // A static extent may count FP4 codes, where the stored one counts bytes.
-    Value extent = ShapedType::isDynamic(known) ? b.shapes.at(op.getSource())[axis] : b.integer(known);
+    Value extent = ShapedType::isDynamic(known)
+                       ? b.shapes.at(op.getSource())[axis]
+                       : b.integer(known);
     if (extent)
-      b.scalars.map(op.getResult(), arith::IndexCastOp::create(b, op.getType(), extent).getResult());
+      b.scalars.map(
+          op.getResult(),
+          arith::IndexCastOp::create(b, op.getType(), extent).getResult());
   }
 
   void replay(tensor::EmptyOp op) {
-    setShape(op, [&](int64_t axis) { return b.lower(op.getDynamicSize(axis)); });
+    setShape(op,
+             [&](int64_t axis) { return b.lower(op.getDynamicSize(axis)); });
   }
 
   void replay(tensor::CastOp op) {
     EntryBuilder::Shape shape = b.shapes.lookup(op.getSource());
     for (auto [axis, extent] : llvm::enumerate(getStoredShape(getType(op))))
-      if (ShapedType::isStatic(extent) && getType(op.getSource()).isDynamicDim(axis))
+      if (ShapedType::isStatic(extent) &&
+          getType(op.getSource()).isDynamicDim(axis))
         requireEqual(shape[axis], b.integer(extent),
-                     "axis " + std::to_string(axis) + " of a cast tensor", "its static extent");
+                     "axis " + std::to_string(axis) + " of a cast tensor",
+                     "its static extent");
     b.shapes[op] = std::move(shape);
   }
 
@@ -156,6 +181,7 @@ struct Replay {
 };
 } // namespace
 
-void fa4::replayOnShapes(Operation *op, EntryBuilder &b, Descriptors &descriptors, Device device) {
+void fa4::replayOnShapes(Operation *op, EntryBuilder &b,
+                         Descriptors &descriptors, Device device) {
   Replay{b, descriptors, device}.run(op);
 }

@@ -12,8 +12,10 @@ namespace mlir::fa4 {
 /// depends on that is left out, and such an extent is a null value.
 enum class Device : uint8_t { Unknown, Asked };
 
-/// Adds what `op` gives to the builder's scalars and shapes, and makes its checks.
-void replayOnShapes(Operation *op, EntryBuilder &b, Descriptors &descriptors, Device device);
+/// Adds what `op` gives to the builder's scalars and shapes, and makes its
+/// checks.
+void replayOnShapes(Operation *op, EntryBuilder &b, Descriptors &descriptors,
+                    Device device);
 
 } // namespace mlir::fa4
 

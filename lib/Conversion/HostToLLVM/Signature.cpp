@@ -26,7 +26,8 @@ static BlockArgument findUpdated(Value result) {
   BlockArgument origin = returned.getOrigin();
   bool isFree = origin && (returned.start ? returned.canUpdateStart()
                                           : findArgument(result) == origin);
-  return isFree && succeeded(verifyCompatibleShape(origin.getType(), result.getType()))
+  return isFree && succeeded(verifyCompatibleShape(origin.getType(),
+                                                   result.getType()))
              ? origin
              : BlockArgument();
 }

@@ -20,7 +20,8 @@ static bool hasLaterRead(Value tensor, OpOperand &use) {
   return llvm::any_of(tensor.getUses(), [&](OpOperand &other) {
     Operation *user = other.getOwner();
     if (std::optional<View> view = View::match(user))
-      return other.getOperandNumber() == 0 && hasLaterRead(view->getTarget(), use);
+      return other.getOperandNumber() == 0 &&
+             hasLaterRead(view->getTarget(), use);
     return &other != &use && !isa<tensor::DimOp>(user) && !isCleared(other) &&
            !user->isBeforeInBlock(use.getOwner());
   });
@@ -57,19 +58,23 @@ OpOperand *fa4::getCopiedOperand(Value tensor) {
 }
 
 Value fa4::stripRearrangements(Value tensor) {
-  for (std::optional<View> view; (view = View::of(tensor)) && view->kind != View::Slice;)
+  for (std::optional<View> view;
+       (view = View::of(tensor)) && view->kind != View::Slice;)
     tensor = view->getSource();
   return tensor;
 }
 
-bool fa4::areDisjoint(OffsetSizeAndStrideOpInterface x, OffsetSizeAndStrideOpInterface y) {
+bool fa4::areDisjoint(OffsetSizeAndStrideOpInterface x,
+                      OffsetSizeAndStrideOpInterface y) {
   auto endsBefore = [](auto low, auto high, size_t axis) {
-    int64_t numbers[] = {low.getStaticOffsets()[axis], low.getStaticSizes()[axis],
-                         low.getStaticStrides()[axis], high.getStaticOffsets()[axis],
-                         high.getStaticStrides()[axis]};
+    int64_t numbers[] = {
+        low.getStaticOffsets()[axis], low.getStaticSizes()[axis],
+        low.getStaticStrides()[axis], high.getStaticOffsets()[axis],
+        high.getStaticStrides()[axis]};
     auto [offset, size, step, limit, otherStep] = numbers;
     // A dynamic number is negative too.
-    return llvm::all_of(numbers, [](int64_t n) { return llvm::isUInt<31>(n); }) &&
+    return llvm::all_of(numbers,
+                        [](int64_t n) { return llvm::isUInt<31>(n); }) &&
            offset + (size - 1) * step < limit;
   };
   return llvm::any_of(llvm::seq(x.getStaticOffsets().size()), [&](size_t axis) {
@@ -78,7 +83,8 @@ bool fa4::areDisjoint(OffsetSizeAndStrideOpInterface x, OffsetSizeAndStrideOpInt
 }
 
 Returned::Returned(Value result) : whole(stripRearrangements(result)) {
-  for (Value rest = whole; auto insert = rest.getDefiningOp<tensor::InsertSliceOp>();) {
+  for (Value rest = whole;
+       auto insert = rest.getDefiningOp<tensor::InsertSliceOp>();) {
     inserts.push_back(insert);
     start = rest = stripCasts(insert.getDest());
   }
@@ -96,7 +102,8 @@ BlockArgument Returned::getOrigin() const {
   if (start)
     return dyn_cast<BlockArgument>(start);
   OpOperand *copied = getCopiedOperand(getStorage(whole));
-  return copied ? dyn_cast<BlockArgument>(stripRearrangements(copied->get())) : BlockArgument();
+  return copied ? dyn_cast<BlockArgument>(stripRearrangements(copied->get()))
+                : BlockArgument();
 }
 
 bool Returned::restores(OpOperand &use) const {
@@ -113,10 +120,13 @@ bool Returned::canUpdateStart() const {
     auto slice = dyn_cast<tensor::ExtractSliceOp>(user);
     if (!slice)
       return isa<tensor::DimOp>(user) || user == inserts.back();
-    auto isApart = [&](tensor::InsertSliceOp insert) { return areDisjoint(insert, slice); };
+    auto isApart = [&](tensor::InsertSliceOp insert) {
+      return areDisjoint(insert, slice);
+    };
     auto isRestored = [&](OpOperand &use) {
       return isa<tensor::DimOp>(use.getOwner()) || restores(use);
     };
-    return llvm::all_of(inserts, isApart) || llvm::all_of(slice->getUses(), isRestored);
+    return llvm::all_of(inserts, isApart) ||
+           llvm::all_of(slice->getUses(), isRestored);
   });
 }

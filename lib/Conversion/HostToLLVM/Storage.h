@@ -22,7 +22,8 @@ bool isLastRead(OpOperand &use);
 Value stripRearrangements(Value tensor);
 
 /// Whether two slices of one tensor are known to share no element.
-bool areDisjoint(OffsetSizeAndStrideOpInterface x, OffsetSizeAndStrideOpInterface y);
+bool areDisjoint(OffsetSizeAndStrideOpInterface x,
+                 OffsetSizeAndStrideOpInterface y);
 
 /// What lies in the memory of a function's result.
 struct Returned {
@@ -41,7 +42,8 @@ struct Returned {
 
   /// The result before it was rearranged.
   Value whole;
-  /// The slices that make it up, from the last on, and what the first goes into.
+  /// The slices that make it up, from the last on, and what the first goes
+  /// into.
   SmallVector<tensor::InsertSliceOp> inserts;
   Value start;
 };

@@ -18,8 +18,8 @@ namespace {
 class RegionBuilder {
 public:
   /// The score is `dotFactor` times the dot.
-  RegionBuilder(Location loc, Region &region,
-                const Attention &found, std::optional<double> dotFactor)
+  RegionBuilder(Location loc, Region &region, const Attention &found,
+                std::optional<double> dotFactor)
       : b(loc, loc.getContext()),
         axes{flatten(found.batch), found.getHead(), flatten(found.row),
              flatten(found.column)},
@@ -33,7 +33,8 @@ public:
 
   void yieldScore(const Formula &score, double factor) {
     Value wide = convert(build(score), b.getF32Type());
-    YieldOp::create(b, factor == 1 ? wide : arith::MulFOp::create(b, wide, b.f32(factor)));
+    YieldOp::create(
+        b, factor == 1 ? wide : arith::MulFOp::create(b, wide, b.f32(factor)));
   }
 
   void yieldMask(ArrayRef<Condition> conditions) {
@@ -140,9 +141,11 @@ static Value buildSinks(ImplicitLocOpBuilder &b, const Attention &found) {
     return APFloat(static_cast<float>(x.convertToDouble())).bitcastToAPInt();
   };
   if (DenseElementsAttr elements = readElements(findElements(sinks))) {
-    sinks = arith::ConstantOp::create(b, cast<DenseFPElementsAttr>(elements).mapValues(f32, convert));
+    sinks = arith::ConstantOp::create(
+        b, cast<DenseFPElementsAttr>(elements).mapValues(f32, convert));
   } else if (getElementTypeOrSelf(sinks) != f32) {
-    Value wide = tensor::EmptyOp::create(b, tensor::getMixedSizes(b, b.getLoc(), sinks), f32);
+    Value wide = tensor::EmptyOp::create(
+        b, tensor::getMixedSizes(b, b.getLoc(), sinks), f32);
     sinks = linalg::CopyOp::create(b, sinks, wide).getResult(0);
   }
   return rearrange(b, sinks, found.sinks.at, found.getHead());
@@ -150,11 +153,14 @@ static Value buildSinks(ImplicitLocOpBuilder &b, const Attention &found) {
 
 static void setBand(AttentionOp op, const Attention &found) {
   auto [low, high] = found.scores.band;
-  int64_t diagonal = found.scores.diagonal, queries = getSize(found.row), keys = getSize(found.column);
+  int64_t diagonal = found.scores.diagonal, queries = getSize(found.row),
+          keys = getSize(found.column);
   op.setCausal(high == diagonal);
   if (low || (high && high != diagonal))
-    op.setWindow(ArrayRef<int64_t>{low ? diagonal - *low : -1, high ? *high - diagonal : -1});
-  if ((low || high) && diagonal == 0 && (ShapedType::isDynamic(queries) || queries != keys))
+    op.setWindow(ArrayRef<int64_t>{low ? diagonal - *low : -1,
+                                   high ? *high - diagonal : -1});
+  if ((low || high) && diagonal == 0 &&
+      (ShapedType::isDynamic(queries) || queries != keys))
     op.setAlign(Align::TopLeft);
 }
 
@@ -166,9 +172,12 @@ void raising::assertAssumptions(ImplicitLocOpBuilder &b, Reader &reader) {
       continue;
     asserted.push_back(gap);
     Value size = b.createOrFold<tensor::DimOp>(own.tensor, own.number);
-    Value isEqual = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size,
-                                          b.createOrFold<tensor::DimOp>(wanted.tensor, wanted.number));
-    cf::AssertOp::create(b, isEqual, "the operands of attention must agree in their dynamic sizes");
+    Value isEqual = arith::CmpIOp::create(
+        b, arith::CmpIPredicate::eq, size,
+        b.createOrFold<tensor::DimOp>(wanted.tensor, wanted.number));
+    cf::AssertOp::create(
+        b, isEqual,
+        "the operands of attention must agree in their dynamic sizes");
   }
 }
 

@@ -12,10 +12,13 @@ using namespace mlir::fa4::raising;
 template <typename... Ops>
 static bool computes(Operation *op) {
   auto linalgOp = dyn_cast_if_present<linalg::LinalgOp>(op);
-  return linalgOp && llvm::any_of(*linalgOp.getBlock(), [](Operation &x) { return isa<Ops...>(x); });
+  return linalgOp && llvm::any_of(*linalgOp.getBlock(),
+                                  [](Operation &x) { return isa<Ops...>(x); });
 }
 
-static bool exponentiates(Operation *op) { return computes<math::ExpOp, math::Exp2Op>(op); }
+static bool exponentiates(Operation *op) {
+  return computes<math::ExpOp, math::Exp2Op>(op);
+}
 
 static bool reduces(Operation *op) {
   auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
@@ -55,13 +58,15 @@ bool raising::followsSoftmax(Operation *product) {
 
 bool raising::isSoftmaxOnBuffers(Operation *op) {
   auto isWrittenBy = [](Value buffer, function_ref<bool(Operation *)> test) {
-    return isa<MemRefType>(buffer.getType()) && llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+    return isa<MemRefType>(buffer.getType()) &&
+           llvm::any_of(buffer.getUsers(), [&](Operation *user) {
              return user->getOperands().back() == buffer && test(user);
            });
   };
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
     return softmax.hasPureBufferSemantics();
-  return reduces(op) && op->getNumOperands() == 2 && computes<arith::AddFOp>(op) &&
+  return reduces(op) && op->getNumOperands() == 2 &&
+         computes<arith::AddFOp>(op) &&
          isWrittenBy(op->getOperand(0), exponentiates);
 }
 
@@ -95,7 +100,8 @@ SmallVector<Value> raising::getOutputs(Operation *product) {
         [](OpOperand *use) { return !isa<tensor::DimOp>(use->getOwner()); });
     if (uses.size() != 1 ||
         uses[0]->getOwner()->getBlock() != product->getBlock() ||
-        !((uses[0]->getOperandNumber() == 0 && onlyMovesOrRounds(uses[0]->getOwner())) ||
+        !((uses[0]->getOperandNumber() == 0 &&
+           onlyMovesOrRounds(uses[0]->getOwner())) ||
           divides(uses[0]->getOwner())) ||
         !isa<RankedTensorType>(uses[0]->getOwner()->getResult(0).getType()))
       return outputs;
@@ -110,7 +116,8 @@ static bool meetsProduct(Operation *op) {
   for (size_t next = 0; next < producers.size(); ++next) {
     if (isProduct(producers[next]))
       return true;
-    if (exponentiates(producers[next]) || isa<linalg::SoftmaxOp>(producers[next]))
+    if (exponentiates(producers[next]) ||
+        isa<linalg::SoftmaxOp>(producers[next]))
       continue;
     for (Value operand : producers[next]->getOperands())
       if (operand.getDefiningOp() && isa<TensorType>(operand.getType()))
@@ -126,11 +133,13 @@ std::string raising::explainWeights(Reader &reader, ArrayRef<Element> factors) {
     if (!op || !followsSoftmax(op))
       continue;
     if (meetsProduct(op))
-      return "the softmax is combined with another product first, as in a gradient; only "
+      return "the softmax is combined with another product first, as in a "
+             "gradient; only "
              "forward attention is raised, so write 'fa4.attention_backward'";
     if (!weight.scalar || weight.is<tensor::ExtractOp>())
-      return llvm::formatv("the '{0}' between the softmax and the product cannot be followed",
-                           weight.scalar ? weight.getOp()->getName() : op->getName());
+      return llvm::formatv(
+          "the '{0}' between the softmax and the product cannot be followed",
+          weight.scalar ? weight.getOp()->getName() : op->getName());
   }
   return "the softmax is changed before the product, as by dropout, or is not "
          "the usual exp(s - max) / sum";

@@ -81,8 +81,8 @@ static Value getYielded(Frame *frame, Value result) {
 }
 
 /// Where the sizes up to two axes have one product, the reshape falls apart.
-std::optional<SmallVector<Index>> Reader::undoReshape(Value result, Value source,
-                                                      ArrayRef<Index> at) {
+std::optional<SmallVector<Index>>
+Reader::undoReshape(Value result, Value source, ArrayRef<Index> at) {
   ArrayRef<int64_t> shape = getShape(source);
   if (llvm::count_if(shape, ShapedType::isDynamic) <= 1)
     return digits.split(join(at), shape);
@@ -98,10 +98,13 @@ std::optional<SmallVector<Index>> Reader::undoReshape(Value result, Value source
     group.append(index);
     size_t end = axis + 1 == at.size()
                      ? shape.size()
-                     : llvm::find(llvm::drop_begin(products, parts.size() + 1), product) - products.begin();
+                     : llvm::find(llvm::drop_begin(products, parts.size() + 1),
+                                  product) -
+                           products.begin();
     if (end > shape.size() || (end == parts.size() && group.empty()))
       continue;
-    auto own = digits.split(std::exchange(group, {}), shape.slice(parts.size(), end - parts.size()));
+    auto own = digits.split(std::exchange(group, {}),
+                            shape.slice(parts.size(), end - parts.size()));
     if (!own)
       return std::nullopt;
     parts.append(*own);
@@ -112,14 +115,17 @@ std::optional<SmallVector<Index>> Reader::undoReshape(Value result, Value source
 /// If `index` is `size == 1 ? 0 : counter`, gives those two.
 static std::pair<Value, Value> matchDynamicBroadcast(Value index) {
   auto select = index.getDefiningOp<arith::SelectOp>();
-  auto test = select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+  auto test =
+      select ? select.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
   if (!test || test.getPredicate() != arith::CmpIPredicate::eq ||
-      !matchPattern(test.getRhs(), m_One()) || !matchPattern(select.getTrueValue(), m_Zero()))
+      !matchPattern(test.getRhs(), m_One()) ||
+      !matchPattern(select.getTrueValue(), m_Zero()))
     return {nullptr, index};
   return {test.getLhs(), select.getFalseValue()};
 }
 
-/// torch-mlir broadcasts dynamic shapes with a `tensor.extract` at the counters.
+/// torch-mlir broadcasts dynamic shapes with a `tensor.extract` at the
+/// counters.
 std::optional<Element> Reader::followCopy(const Element &x, OpResult result) {
   auto extract = dyn_cast_if_present<tensor::ExtractOp>(x.getOp());
   if (!extract || !x.frame || !x.frame->op || !isOrdinary(extract.getTensor()))
@@ -136,11 +142,12 @@ std::optional<Element> Reader::followCopy(const Element &x, OpResult result) {
     }
     auto [size, position] = matchDynamicBroadcast(index);
     auto counter = position.getDefiningOp<linalg::IndexOp>();
-    if (!counter || counter->getBlock() != x.frame->body || isUsed[counter.getDim()] ||
-        (size && sizes.get(size) != sizes.get(own)))
+    if (!counter || counter->getBlock() != x.frame->body ||
+        isUsed[counter.getDim()] || (size && sizes.get(size) != sizes.get(own)))
       return std::nullopt;
     isUsed.set(counter.getDim());
-    TensorAxis loop{result, *map.getResultPosition(getAffineDimExpr(counter.getDim(), map.getContext()))};
+    TensorAxis loop{result, *map.getResultPosition(getAffineDimExpr(
+                                counter.getDim(), map.getContext()))};
     if (sizes.get(own) != sizes.get(loop)) {
       if (!size || sizes.get(own) == 1)
         return std::nullopt;
@@ -167,8 +174,11 @@ Element Reader::read(Value tensor, SmallVector<Index> at) {
     return isOrdinary(cast.getSource()) ? read(cast.getSource(), at) : stored;
   if (auto reshape = dyn_cast<tensor::ReshapeOp>(op)) {
     Value source = reshape.getSource();
-    auto parts = isOrdinary(source) ? undoReshape(tensor, source, at) : std::nullopt;
-    return parts && llvm::all_of(*parts, hasStaticWeights) ? read(source, *parts) : stored;
+    auto parts =
+        isOrdinary(source) ? undoReshape(tensor, source, at) : std::nullopt;
+    return parts && llvm::all_of(*parts, hasStaticWeights)
+               ? read(source, *parts)
+               : stored;
   }
   SmallVector<Index> earlier;
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
@@ -323,8 +333,9 @@ std::optional<double> Reader::getFloat(const Element &x) {
 
 bool Reader::isZero(const Element &x) {
   // The first step of an online softmax rescales the zeros that it starts from.
-  return getFloat(x) == 0 || (x.is<arith::MulFOp>() && (getFloat(getOperand(x, 0)) == 0 ||
-                                                        getFloat(getOperand(x, 1)) == 0));
+  return getFloat(x) == 0 ||
+         (x.is<arith::MulFOp>() &&
+          (getFloat(getOperand(x, 0)) == 0 || getFloat(getOperand(x, 1)) == 0));
 }
 
 bool Reader::isEqual(const Element &x, const Element &y) {

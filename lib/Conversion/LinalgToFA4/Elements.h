@@ -81,7 +81,8 @@ public:
   SmallVector<std::pair<TensorAxis, TensorAxis>> assumed;
 
 private:
-  std::optional<SmallVector<Index>> undoReshape(Value result, Value source, ArrayRef<Index> at);
+  std::optional<SmallVector<Index>> undoReshape(Value result, Value source,
+                                                ArrayRef<Index> at);
   std::optional<Element> followCopy(const Element &x, OpResult result);
   Element follow(Value scalar, Frame *frame);
   Frame *enter(OpResult result, ArrayRef<Index> at);

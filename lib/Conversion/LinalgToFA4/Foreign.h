@@ -17,7 +17,8 @@ struct Expansion {
   Value result;
 };
 
-/// Builds the same in `linalg`, just before `op`. With an error it builds nothing.
+/// Builds the same in `linalg`, just before `op`. With an error it builds
+/// nothing.
 llvm::Expected<Expansion> expandForeignAttention(Operation *op);
 
 } // namespace mlir::fa4::raising

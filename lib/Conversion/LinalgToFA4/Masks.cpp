@@ -100,7 +100,8 @@ private:
   bool take(std::optional<Band> found) {
     if (!found)
       return false;
-    Band both{std::max(band.low, found->low), band.high ? band.high : found->high};
+    Band both{std::max(band.low, found->low),
+              band.high ? band.high : found->high};
     if (band.high && found->high)
       both.high = std::min(band.high, found->high);
     if (!findDiagonal(both))
@@ -111,9 +112,11 @@ private:
 
   bool takeFlags(const Formula &x, bool keeps) {
     DenseElementsAttr flags = getElements(x);
-    return flags && take(findBand(x, llvm::map_range(flags.getValues<bool>(), [&](bool flag) {
-                                    return std::optional(flag == keeps);
-                                  })));
+    return flags &&
+           take(findBand(
+               x, llvm::map_range(flags.getValues<bool>(), [&](bool flag) {
+                 return std::optional(flag == keeps);
+               })));
   }
 
   bool takeBias(const Formula &x) {
@@ -123,7 +126,9 @@ private:
         return bias.isZero();
       return std::nullopt;
     };
-    return biases && take(findBand(x, llvm::map_range(biases.getValues<APFloat>(), isKept)));
+    return biases &&
+           take(findBand(x,
+                         llvm::map_range(biases.getValues<APFloat>(), isKept)));
   }
 
   /// The band that the constant `x` keeps, whose elements say whether they are
@@ -131,21 +136,25 @@ private:
   template <typename Range>
   std::optional<Band> findBand(const Formula &x, Range elements) const {
     Index own = join(x.get<Captured>()->at), last = join({query, key});
-    if (own.size() < last.size() || ArrayRef(own).take_back(last.size()) != ArrayRef(last) ||
+    if (own.size() < last.size() ||
+        ArrayRef(own).take_back(last.size()) != ArrayRef(last) ||
         ShapedType::isDynamic(getSize(last)))
       return std::nullopt;
     int64_t queries = getSize(query), keys = getSize(key), place = 0;
     // Whether each diagonal is kept, from the lowest on.
     std::vector<std::optional<bool>> diagonals(queries + keys - 1);
     for (std::optional<bool> isKept : elements) {
-      std::optional<bool> &known = diagonals[place % keys - place / keys % queries + queries - 1];
+      std::optional<bool> &known =
+          diagonals[place % keys - place / keys % queries + queries - 1];
       if (!isKept || known.value_or(*isKept) != isKept)
         return std::nullopt;
       known = isKept;
       ++place;
     }
-    auto first = llvm::find(diagonals, true), end = std::find(first, diagonals.end(), false);
-    if (first == end || std::find(end, diagonals.end(), true) != diagonals.end())
+    auto first = llvm::find(diagonals, true),
+         end = std::find(first, diagonals.end(), false);
+    if (first == end ||
+        std::find(end, diagonals.end(), true) != diagonals.end())
       return std::nullopt;
     Band found;
     if (first != diagonals.begin())
@@ -157,8 +166,9 @@ private:
 
   std::optional<Linear> linearize(const Index &index, int64_t first) const {
     bool isQuery = isSame(index, query), isKey = isSame(index, key);
-    return isQuery != isKey && llvm::isInt<24>(first) ? std::optional(Linear{isQuery, isKey, first})
-                                                      : std::nullopt;
+    return isQuery != isKey && llvm::isInt<24>(first)
+               ? std::optional(Linear{isQuery, isKey, first})
+               : std::nullopt;
   }
 
   std::optional<Linear> linearize(const Formula &x) const {
@@ -170,7 +180,8 @@ private:
     if (DenseElementsAttr elements = getElements(x)) {
       auto numbers = elements.getValues<APInt>();
       APInt first = *numbers.begin(), next = first;
-      if (llvm::all_of(numbers, [&](const APInt &number) { return number == next++; }))
+      if (llvm::all_of(numbers,
+                       [&](const APInt &number) { return number == next++; }))
         return linearize(join(x.get<Captured>()->at), first.getSExtValue());
     }
     if (const auto *constant = x.get<TypedAttr>()) {
@@ -211,7 +222,8 @@ private:
       return std::nullopt;
     bool isStrict = predicate == Predicate::slt || predicate == Predicate::sgt;
     int64_t most = -sign * gap->constant - (isStrict ? 1 : 0);
-    return sign * gap->key == 1 ? Band{std::nullopt, most} : Band{-most, std::nullopt};
+    return sign * gap->key == 1 ? Band{std::nullopt, most}
+                                : Band{-most, std::nullopt};
   }
 
   const Index &query, &key;
@@ -221,14 +233,15 @@ private:
 };
 } // namespace
 
-static bool leavesEachRowAKey(const Band &band, int64_t queries, int64_t keys, bool isSquare) {
+static bool leavesEachRowAKey(const Band &band, int64_t queries, int64_t keys,
+                              bool isSquare) {
   bool isStatic = ShapedType::isStatic(queries) && ShapedType::isStatic(keys);
   return band.high.value_or(0) >= 0 &&
          (!band.low || (isStatic ? queries + *band.low <= keys : isSquare));
 }
 
-MaskedScore raising::separateMasks(const Formula &score, const Index &query, const Index &key,
-                                   bool isSquare) {
+MaskedScore raising::separateMasks(const Formula &score, const Index &query,
+                                   const Index &key, bool isSquare) {
   // A finite score hides a key only if its row has another, ordinary one.
   MaskedScore finite = Separator(query, key, kNegligible).run(score);
   const Formula &rest = finite.score;

@@ -23,13 +23,14 @@ struct MaskedScore {
   Formula score;
   std::vector<Condition> conditions;
   Band band;
-  /// A `key - query` within the band, from which a window can count. It is 0, or
-  /// `keys - queries`.
+  /// A `key - query` within the band, from which a window can count. It is 0,
+  /// or `keys - queries`.
   int64_t diagonal;
 };
 
 /// `isSquare` says that dynamic counts of queries and keys are equal.
-MaskedScore separateMasks(const Formula &score, const Index &query, const Index &key, bool isSquare);
+MaskedScore separateMasks(const Formula &score, const Index &query,
+                          const Index &key, bool isSquare);
 
 } // namespace mlir::fa4::raising
 

@@ -62,10 +62,11 @@ public:
     for (size_t own : {0, 1}) {
       Element weight = reader.skipCasts(product->factors[own]);
       if (std::optional<Softmax> softmax =
-              late ? matcher.matchQuotient(weight, late->second) : matcher.matchWeight(weight)) {
+              late ? matcher.matchQuotient(weight, late->second)
+                   : matcher.matchWeight(weight)) {
         found.powerScale = softmax->scale;
-        return matchValue(product->factors[1 - own], product->loops) && matchSinks(softmax->sink) &&
-               matchScore(softmax->score);
+        return matchValue(product->factors[1 - own], product->loops) &&
+               matchSinks(softmax->sink) && matchScore(softmax->score);
       }
     }
     if (matcher.sawOtherAxis)
@@ -227,8 +228,9 @@ private:
     if (!assignAxes(*score) || !checkIndices(*score))
       return false;
     std::optional<Polynomial> queries = findLength(found.query, found.row);
-    found.scores = separateMasks(*score, found.row, found.column,
-                                 queries && queries == findLength(found.key, found.column));
+    found.scores = separateMasks(
+        *score, found.row, found.column,
+        queries && queries == findLength(found.key, found.column));
     return found.scores.score.find<Dot>() ||
            refuse("no score depends on the queries");
   }
@@ -258,7 +260,8 @@ private:
     std::tuple<bool, bool, uint64_t> highest;
     for (const Index &axis : found.query.at) {
       Index own = intersect(axis, row);
-      std::tuple rank(!intersect(own, counted).empty(), isSame(own, axis), getLength(own));
+      std::tuple rank(!intersect(own, counted).empty(), isSame(own, axis),
+                      getLength(own));
       if (!own.empty() && rank > highest)
         std::tie(best, highest) = std::pair(own, rank);
     }
@@ -276,7 +279,8 @@ private:
     bool hasBatch =
         shared.size() > 1 || ShapedType::isDynamic(getSize(shared)) ||
         (!shared.empty() && !intersect(shared, found.query.at.front()).empty());
-    hasBatch = hasBatch && intersect(shared.front(), join(found.sinks.at)).empty();
+    hasBatch =
+        hasBatch && intersect(shared.front(), join(found.sinks.at)).empty();
     found.batch.assign(shared.begin(), shared.begin() + (hasBatch ? 1 : 0));
     found.kvHead = subtract(shared, found.batch);
 
@@ -289,7 +293,8 @@ private:
         !consistsOf(found.key, {shared, found.column, found.channel}) ||
         !consistsOf(found.value, {shared, found.column, found.valueChannel}))
       return refuse("the key and the value are not shared by the same queries");
-    if (found.sinks.tensor && (found.sinks.at.empty() || !consistsOf(found.sinks, found.getHead())))
+    if (found.sinks.tensor &&
+        (found.sinks.at.empty() || !consistsOf(found.sinks, found.getHead())))
       return refuse("expected one sink for each head");
     if (ShapedType::isDynamic(getSize(found.getHead())))
       return refuse("expected a static number of heads");

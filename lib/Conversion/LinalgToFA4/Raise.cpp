@@ -40,8 +40,11 @@ static bool areScoresNeeded(const Attention &found) {
     if (!wouldOpBeTriviallyDead(derived[next]))
       return true;
     for (Operation *user : derived[next]->getUsers()) {
-      Operation *reader = isa<linalg::LinalgOp>(user->getParentOp()) ? user->getParentOp() : user;
-      if (reader != found.output.tensor.getDefiningOp() && !isa<tensor::DimOp>(user))
+      Operation *reader = isa<linalg::LinalgOp>(user->getParentOp())
+                              ? user->getParentOp()
+                              : user;
+      if (reader != found.output.tensor.getDefiningOp() &&
+          !isa<tensor::DimOp>(user))
         derived.insert(reader);
     }
   }
@@ -71,9 +74,11 @@ static Operation *raiseProduct(Operation *product) {
       output.replaceAllUsesWith(buildAttention(b, *found));
       return output.getDefiningOp();
     }
-    std::string own = found ? "the scores or their softmax are also used elsewhere"
-                            : llvm::toString(found.takeError());
-    // Before a late division there is no softmax yet, which is not the obstacle.
+    std::string own =
+        found ? "the scores or their softmax are also used elsewhere"
+              : llvm::toString(found.takeError());
+    // Before a late division there is no softmax yet, which is not the
+    // obstacle.
     if (reason.empty() || found || !endsSoftmax)
       reason = own;
     endsSoftmax |= divides(output.getDefiningOp());
@@ -83,7 +88,8 @@ static Operation *raiseProduct(Operation *product) {
 }
 
 /// Writes `op` in linalg and raises that, or else leaves it as it was.
-static void raiseForeign(Operation *op, SmallVectorImpl<Operation *> &replaced) {
+static void raiseForeign(Operation *op,
+                         SmallVectorImpl<Operation *> &replaced) {
   Operation *previous = op->getPrevNode();
   llvm::Expected<Expansion> expansion = expandForeignAttention(op);
   if (!expansion)
@@ -107,7 +113,8 @@ struct Raise : fa4::impl::RaisePassBase<Raise> {
     SmallVector<Operation *> candidates, replaced;
     getOperation()->walk([&](Operation *op) {
       auto linalgOp = dyn_cast<linalg::LinalgOp>(op);
-      if (linalgOp ? isProduct(op) && linalgOp.hasPureTensorSemantics() && !op->use_empty() &&
+      if (linalgOp ? isProduct(op) && linalgOp.hasPureTensorSemantics() &&
+                         !op->use_empty() &&
                          !llvm::is_contained(linalgOp.getStaticLoopRanges(), 0)
                    : isForeignAttention(op))
         candidates.push_back(op);
@@ -117,7 +124,8 @@ struct Raise : fa4::impl::RaisePassBase<Raise> {
     for (Operation *op : candidates) {
       if (!isProduct(op))
         raiseForeign(op, replaced);
-      else if (Operation *output = followsSoftmax(op) ? raiseProduct(op) : nullptr)
+      else if (Operation *output =
+                   followsSoftmax(op) ? raiseProduct(op) : nullptr)
         replaced.push_back(output);
     }
     sweep(replaced);

@@ -12,9 +12,12 @@ using namespace mlir::fa4;
 constexpr double kMeantToHide = -9e3;
 
 static double getLowest(tensor::ExtractOp read) {
-  DenseElementsAttr elements = readElements(findElements(stripViews(read.getTensor())));
+  DenseElementsAttr elements =
+      readElements(findElements(stripViews(read.getTensor())));
   if (!elements)
-    return APFloat::getLargest(cast<FloatType>(read.getType()).getFloatSemantics(), /*Negative=*/true)
+    return APFloat::getLargest(
+               cast<FloatType>(read.getType()).getFloatSemantics(),
+               /*Negative=*/true)
         .convertToDouble();
   double lowest = 0;
   for (const APFloat &element : elements.getValues<APFloat>())
@@ -27,12 +30,14 @@ static double findLowest(ScalarFunction function) {
   DenseSet<Value> ofKey = {function.getKey()};
   double lowest = 0;
   for (Operation &op : function.getBody().without_terminator()) {
-    bool usesKey = llvm::any_of(op.getOperands(), [&](Value x) { return ofKey.contains(x); });
+    bool usesKey = llvm::any_of(op.getOperands(),
+                                [&](Value x) { return ofKey.contains(x); });
     if (usesKey)
       ofKey.insert(op.getResult(0));
     if (FloatAttr constant; matchPattern(&op, m_Constant(&constant)))
       lowest = std::min(lowest, constant.getValueAsDouble());
-    if (auto read = dyn_cast<tensor::ExtractOp>(op); read && usesKey && isa<FloatType>(read.getType()))
+    if (auto read = dyn_cast<tensor::ExtractOp>(op);
+        read && usesKey && isa<FloatType>(read.getType()))
       lowest = std::min(lowest, getLowest(read));
   }
   return lowest;
@@ -40,18 +45,23 @@ static double findLowest(ScalarFunction function) {
 
 void raising::chooseSkipping(AttentionOp op) {
   ScalarFunction function = op.getScoreMod();
-  double lowest = function && !function.getKey().use_empty() ? findLowest(function) : 0;
+  double lowest =
+      function && !function.getKey().use_empty() ? findLowest(function) : 0;
   if (lowest > kMeantToHide)
     return;
   StringRef reason;
   if (lowest > FiniteMask::kHidden)
-    reason = "a large score could outweigh it; hide keys with minus infinity, or with the "
+    reason = "a large score could outweigh it; hide keys with minus infinity, "
+             "or with the "
              "lowest 'bf16' or 'f32'";
   else if (!FiniteMask::find(function))
     reason = "it is not the last thing to change the scores";
   else if (!function.getHead().use_empty())
-    reason = "it differs between heads, so that classifying it would cost too much";
+    reason =
+        "it differs between heads, so that classifying it would cost too much";
   op.setFiniteMask(reason.empty());
   if (!reason.empty())
-    emitRemark(op.getLoc(), "raised, but no tile is skipped for a finite mask: ") << reason;
+    emitRemark(op.getLoc(),
+               "raised, but no tile is skipped for a finite mask: ")
+        << reason;
 }

@@ -7,7 +7,8 @@
 
 namespace mlir::fa4::raising {
 
-/// If the `score_mod` of `op` may hide keys, sets `finite_mask` or says why not.
+/// If the `score_mod` of `op` may hide keys, sets `finite_mask` or says why
+/// not.
 void chooseSkipping(AttentionOp op);
 
 } // namespace mlir::fa4::raising

@@ -18,11 +18,13 @@ struct Softmax {
 class SoftmaxMatcher {
 public:
   /// The softmax must be over `keys`.
-  SoftmaxMatcher(Reader &reader, Index keys) : reader(reader), keys(std::move(keys)) {}
+  SoftmaxMatcher(Reader &reader, Index keys)
+      : reader(reader), keys(std::move(keys)) {}
 
   std::optional<Softmax> matchWeight(const Element &x);
   /// The same for a weight that is `power / total`.
-  std::optional<Softmax> matchQuotient(const Element &power, const Element &total);
+  std::optional<Softmax> matchQuotient(const Element &power,
+                                       const Element &total);
 
   /// Whether it has met a softmax over something else.
   bool sawOtherAxis = false;
@@ -37,7 +39,8 @@ private:
 };
 
 /// If `x` is a quotient, or a product with a reciprocal, its two sides.
-std::optional<std::pair<Element, Element>> matchDivision(Reader &reader, const Element &x);
+std::optional<std::pair<Element, Element>> matchDivision(Reader &reader,
+                                                         const Element &x);
 
 } // namespace mlir::fa4::raising
 

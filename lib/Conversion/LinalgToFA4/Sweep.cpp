@@ -9,7 +9,8 @@ using namespace mlir;
 using namespace mlir::fa4;
 
 /// Upstream does not know the shapes of casts and of `tensor.reshape`.
-static LogicalResult findShapes(OpBuilder &b, Operation *op, ReifiedRankedShapedTypeDims &shapes) {
+static LogicalResult findShapes(OpBuilder &b, Operation *op,
+                                ReifiedRankedShapedTypeDims &shapes) {
   if (!isa<tensor::CastOp, tensor::ReshapeOp>(op))
     return reifyResultShapes(b, op, shapes);
   Value result = op->getResult(0), source = op->getOperand(0);
@@ -21,9 +22,11 @@ static LogicalResult findShapes(OpBuilder &b, Operation *op, ReifiedRankedShaped
     if (!type.isDynamicDim(axis))
       shape.push_back(b.getIndexAttr(type.getDimSize(axis)));
     else if (isa<tensor::CastOp>(op))
-      shape.push_back(b.createOrFold<tensor::DimOp>(op->getLoc(), source, axis));
+      shape.push_back(
+          b.createOrFold<tensor::DimOp>(op->getLoc(), source, axis));
     else if (Value size = findReshapedSize({result, axis}))
-      shape.push_back(getValueOrCreateCastToIndexLike(b, op->getLoc(), b.getIndexType(), size));
+      shape.push_back(getValueOrCreateCastToIndexLike(b, op->getLoc(),
+                                                      b.getIndexType(), size));
     else
       return failure();
   }

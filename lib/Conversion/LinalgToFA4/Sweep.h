@@ -7,8 +7,8 @@
 
 namespace mlir::fa4::raising {
 
-/// Erases those of `ops` that are dead, and all that only they needed. Other dead
-/// code is left alone.
+/// Erases those of `ops` that are dead, and all that only they needed. Other
+/// dead code is left alone.
 void sweep(ArrayRef<Operation *> ops);
 
 } // namespace mlir::fa4::raising

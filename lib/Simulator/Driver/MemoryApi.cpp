@@ -31,15 +31,18 @@ Status copy(const char *entryPoint, Host host, uint64_t target, uint64_t source,
     if (!bytes)
       return;
     auto isHosts = [&](Host side, uint64_t address) {
-      return host == side || (host == Host::ByAddress && !(address & deviceBit));
+      return host == side ||
+             (host == Host::ByAddress && !(address & deviceBit));
     };
     bool toHost = isHosts(Host::Target, target);
     bool fromHost = isHosts(Host::Source, source);
-    std::memmove(toHost ? hostBytes(target) : deviceBytes(driver, target, bytes),
-                 fromHost ? hostBytes(source) : deviceBytes(driver, source, bytes),
-                 bytes);
+    std::memmove(
+        toHost ? hostBytes(target) : deviceBytes(driver, target, bytes),
+        fromHost ? hostBytes(source) : deviceBytes(driver, source, bytes),
+        bytes);
     if (toHost != fromHost)
-      (toHost ? driver.counters.bytesToHost : driver.counters.bytesToDevice) += bytes;
+      (toHost ? driver.counters.bytesToHost : driver.counters.bytesToDevice) +=
+          bytes;
   });
 }
 
@@ -89,7 +92,8 @@ FA4SIM_EXPORT cuPointerGetAttributes(unsigned count, const int *attributes,
     for (unsigned i = 0; i < count; ++i) {
       int attribute = (&dereference(attributes, "attributes"))[i];
       if (attribute != memoryType && attribute != isManaged)
-        fail(Status::InvalidValue, "attribute ", attribute, " is not simulated");
+        fail(Status::InvalidValue, "attribute ", attribute,
+             " is not simulated");
       void *value = (&dereference(values, "data"))[i];
       dereference(static_cast<unsigned *>(value), "an element of data") =
           attribute == memoryType && address & deviceBit ? deviceMemory : 0;

@@ -31,9 +31,10 @@ FA4SIM_EXPORT cuCtxSynchronize() { return countWait(__func__); }
 
 FA4SIM_EXPORT cuStreamGetCtx(void *stream, const void **context) {
   bool isDefault = reinterpret_cast<uintptr_t>(stream) < firstHandle;
-  return enterDriver(__func__, isDefault ? Needs::Context : Needs::Init, [&](Driver &driver) {
-    dereference(context, "pctx") = driver.settings.chip;
-  });
+  return enterDriver(__func__, isDefault ? Needs::Context : Needs::Init,
+                     [&](Driver &driver) {
+                       dereference(context, "pctx") = driver.settings.chip;
+                     });
 }
 
 FA4SIM_EXPORT cuStreamIsCapturing(void * /*stream*/, int *status) {
@@ -55,13 +56,14 @@ FA4SIM_EXPORT cuStreamCreate(void **stream, unsigned /*flags*/) {
   });
 }
 
-FA4SIM_EXPORT cuStreamDestroy_v2(void * /*stream*/) {
-  return accept(__func__);
+FA4SIM_EXPORT cuStreamDestroy_v2(void * /*stream*/) { return accept(__func__); }
+
+FA4SIM_EXPORT cuStreamSynchronize(void * /*stream*/) {
+  return countWait(__func__);
 }
 
-FA4SIM_EXPORT cuStreamSynchronize(void * /*stream*/) { return countWait(__func__); }
-
-FA4SIM_EXPORT cuStreamWaitEvent(void * /*stream*/, void * /*event*/, unsigned /*flags*/) {
+FA4SIM_EXPORT cuStreamWaitEvent(void * /*stream*/, void * /*event*/,
+                                unsigned /*flags*/) {
   return accept(__func__);
 }
 
@@ -71,8 +73,12 @@ FA4SIM_EXPORT cuEventCreate(void **event, unsigned /*flags*/) {
   });
 }
 
-FA4SIM_EXPORT cuEventRecord(void * /*event*/, void * /*stream*/) { return accept(__func__); }
+FA4SIM_EXPORT cuEventRecord(void * /*event*/, void * /*stream*/) {
+  return accept(__func__);
+}
 
-FA4SIM_EXPORT cuEventSynchronize(void * /*event*/) { return countWait(__func__); }
+FA4SIM_EXPORT cuEventSynchronize(void * /*event*/) {
+  return countWait(__func__);
+}
 
 FA4SIM_EXPORT cuEventDestroy_v2(void * /*event*/) { return accept(__func__); }

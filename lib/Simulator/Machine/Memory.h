@@ -75,7 +75,9 @@ public:
   ~DeviceBuffer();
 
   uint8_t *data() const { return storage; }
-  uint64_t address() const { return reinterpret_cast<uintptr_t>(storage) | deviceBit; }
+  uint64_t address() const {
+    return reinterpret_cast<uintptr_t>(storage) | deviceBit;
+  }
 
 private:
   GlobalMemory &memory;

@@ -88,7 +88,9 @@ Estimate sample(Launch &launch, Samples &samples, bool runsWholeGrid) {
   return estimate;
 }
 
-bool isMma(std::string_view opcode) { return opcode.find("mma") != opcode.npos; }
+bool isMma(std::string_view opcode) {
+  return opcode.find("mma") != opcode.npos;
+}
 
 bool isClaim(std::string_view opcode) {
   return opcode.starts_with("atom") && opcode.find(".inc") != opcode.npos &&
@@ -127,7 +129,8 @@ Estimate sampleInTurns(const Launch &launch) {
 
 Estimate runAndEstimate(Launch &launch, bool runsWholeGrid) {
   // A kernel without MMAs may make a tile map, which steers those that follow.
-  runsWholeGrid |= std::ranges::none_of(launch.kernel.instructions, isMma, &Instruction::opcode);
+  runsWholeGrid |= std::ranges::none_of(launch.kernel.instructions, isMma,
+                                        &Instruction::opcode);
   uint64_t clusters = volume(launch.clusterGrid());
   bool runsAtOnce = clusters <= countPlaces(launch);
   if (runsAtOnce && std::ranges::any_of(launch.kernel.instructions, isClaim,

@@ -180,7 +180,7 @@ func.func @f(%x: !x) {
 !x = tensor<2x8x4x64xbf16>
 func.func @f(%x: !x) {
   %true = arith.constant true
-  // expected-error @below {{expected a mask or a mask_mod}}
+  // expected-error @below {{expected a mask, a mask_mod or a score_mod}}
   %m = fa4.classify %x, %x : (!x, !x) -> tensor<?x?x?x?xi8>
   return
 }

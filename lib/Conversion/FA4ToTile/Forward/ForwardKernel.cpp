@@ -13,7 +13,9 @@ using work::PartialAttentionOp;
 
 ForwardKernel::ForwardKernel(PartialAttentionOp op, const Chip &chip,
                              SymbolTable &kernels)
-    : op(op), schedule(op.getScheduleAttr()), mask(op.getMaskMod(), op.getFiniteMask() ? op.getScoreMod() : ScalarFunction()),
+    : op(op), schedule(op.getScheduleAttr()),
+      mask(op.getMaskMod(),
+           op.getFiniteMask() ? op.getScoreMod() : ScalarFunction()),
       sequences(op, op.getStoredQuery().data, op.getStoredKey().data),
       tiling(takeTiling(chip)), kernels(kernels), tileLists(listTiles()) {}
 
@@ -46,7 +48,8 @@ Value ForwardKernel::listTiles() {
   SequenceOperands ordered = sequences;
   ordered.index.queryOffsets = launchOrdering(op, op.getCuSeqlensQ(), kernels);
   return launchLister(op, ordered, mask, op.getTileMap(),
-                      tiling.getListTiling(), tiling.keys, kernels, op.getWhen());
+                      tiling.getListTiling(), tiling.keys, kernels,
+                      op.getWhen());
 }
 
 AttentionInputs ForwardKernel::addInputs(Launch &launch) {

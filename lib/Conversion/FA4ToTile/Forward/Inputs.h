@@ -42,7 +42,9 @@ struct AttentionInputs {
 
   /// Whether the kernel computes true scores. Otherwise it leaves out the scale
   /// for as long as it can.
-  bool modifiesScores() const { return (scoreMod && !masksByScore) || queryTerm; }
+  bool modifiesScores() const {
+    return (scoreMod && !masksByScore) || queryTerm;
+  }
 };
 
 /// The shape of a work item.

@@ -91,12 +91,13 @@ Value Scores::findFirstKey(Value iteration) {
   return b.mul(tile, tiling.keys);
 }
 
-/// Takes a score back to the units of a dot, where the lowest would overflow. Of
-/// those only the order counts, and that is kept.
+/// Takes a score back to the units of a dot, where the lowest would overflow.
+/// Of those only the order counts, and that is kept.
 static Value unscale(ScalarBuilder &b, Value score, double scale) {
-  Value compressed = math::FmaOp::create(b, score, b.f32(0x1p-8), b.f32(-0x1p90));
-  return arith::MulFOp::create(b, arith::MaximumFOp::create(b, score, compressed),
-                               b.f32(1 / scale));
+  Value compressed =
+      math::FmaOp::create(b, score, b.f32(0x1p-8), b.f32(-0x1p90));
+  return arith::MulFOp::create(
+      b, arith::MaximumFOp::create(b, score, compressed), b.f32(1 / scale));
 }
 
 Value Scores::modify(Value dots, Value firstKey) {
@@ -122,7 +123,8 @@ Value Scores::modify(Value dots, Value firstKey) {
     ScalarFunction function = inputs.scoreMod;
     if (!function)
       return point.score;
-    Value score = evaluate(b, function, function.getResult(), point, inputs.captures);
+    Value score =
+        evaluate(b, function, function.getResult(), point, inputs.captures);
     return inputs.masksByScore ? unscale(b, score, inputs.scale) : score;
   };
   return buildMap(b, getTileType(dots).getShape(),
@@ -181,6 +183,7 @@ Value Scores::compute(Value iteration, Value firstKey) {
   TiledRead flags =
       loadTile(b, "mask", inputs.maskRead, type,
                {item.batch, item.head, firstRow, firstKey}, inputs.captures);
-  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys, flags, isCausalTile);
+  Value keep = mask.buildTile(heads, queries, firstKey, tiling.keys, flags,
+                              isCausalTile);
   return MaskOp::create(b, scores, keep, pending);
 }

@@ -83,8 +83,8 @@ public:
     int64_t rows = tiling.getUsedRows() * tiling.together;
     Value tiles =
         b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery), rows);
-    Value tile = *inputs.mask ? peelLongestFirst(b, digits, tiles)
-                                       : digits.peel(tiles);
+    Value tile =
+        *inputs.mask ? peelLongestFirst(b, digits, tiles) : digits.peel(tiles);
     setHead(b, item, digits.peel(heads));
     setBatch(b, item, digits.rest);
     item.firstOfAll = b.mul(tile, rows);

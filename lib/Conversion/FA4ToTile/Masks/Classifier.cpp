@@ -35,18 +35,20 @@ static Value countViewers(ScalarBuilder &b, RowsMask &mask, const Rows &rows,
 }
 
 /// How many of the rows, which are the block's `keys`, exist and pass `test`.
-static Value countKeys(ScalarBuilder &b, const Rows &rows, Value keys, Value values,
-                       StringRef anchor, function_ref<Value(Value)> test) {
+static Value countKeys(ScalarBuilder &b, const Rows &rows, Value keys,
+                       Value values, StringRef anchor,
+                       function_ref<Value(Value)> test) {
   auto passes = [&](ArrayRef<Value> x, Value) {
     return b.bitAnd(b.less(x[0], rows.keys), test(x[1]));
   };
   Value flags = buildMap(b, kBlock, {keys, values}, passes, anchor);
-  return CountRowsOp::create(b, keys.getType(), keys.getType(), flags).getTotal();
+  return CountRowsOp::create(b, keys.getType(), keys.getType(), flags)
+      .getTotal();
 }
 
 /// The block's class by the `mask_mod`, in each row.
-static Value classifyByMask(ScalarBuilder &b, RowsMask &mask, const Rows &rows, Value first,
-                            Value keys) {
+static Value classifyByMask(ScalarBuilder &b, RowsMask &mask, const Rows &rows,
+                            Value first, Value keys) {
   // Where the bounds settle the block, one query stands for all.
   Interval block{first, b.add(first, kBlock)};
   Value isTouched = mask.test(RowsMask::SomeRow, block, /*unsolved=*/true);
@@ -55,29 +57,37 @@ static Value classifyByMask(ScalarBuilder &b, RowsMask &mask, const Rows &rows, 
   count = b.select(isTouched, b.select(isFull, 1, count), 1);
 
   Value viewers = countViewers(b, mask, rows, keys, count);
-  Value seen = countKeys(b, rows, keys, viewers, "seen", [&](Value x) { return b.differ(x, 0); });
-  Value hidden =
-      countKeys(b, rows, keys, viewers, "hidden", [&](Value x) { return b.differ(x, count); });
+  Value seen = countKeys(b, rows, keys, viewers, "seen",
+                         [&](Value x) { return b.differ(x, 0); });
+  Value hidden = countKeys(b, rows, keys, viewers, "hidden",
+                           [&](Value x) { return b.differ(x, count); });
   return buildMap(b, kBlock, {seen, hidden}, [&](ArrayRef<Value> x, Value) {
-    Value own = b.select(b.equal(x[1], 0), ClassifyOp::kFull, ClassifyOp::kPartial);
+    Value own =
+        b.select(b.equal(x[1], 0), ClassifyOp::kFull, ClassifyOp::kPartial);
     return b.select(b.equal(x[0], 0), ClassifyOp::kEmpty, own);
   });
 }
 
-/// Refines `classes`, which are null if there is no `mask_mod`, by a finite mask.
-static Value classifyByTerms(ScalarBuilder &b, BlockTerms &terms, const Rows &rows, Value keys,
-                             Value classes) {
+/// Refines `classes`, which are null if there is no `mask_mod`, by a finite
+/// mask.
+static Value classifyByTerms(ScalarBuilder &b, BlockTerms &terms,
+                             const Rows &rows, Value keys, Value classes) {
   Value findings = terms.survey(keys);
   auto find = [&](BlockTerms::Finding finding, StringRef anchor) {
-    return countKeys(b, rows, keys, findings, anchor,
-                     [&](Value x) { return b.differ(b.bitAnd(x, finding), 0); });
+    return countKeys(b, rows, keys, findings, anchor, [&](Value x) {
+      return b.differ(b.bitAnd(x, finding), 0);
+    });
   };
-  Value counts[] = {find(BlockTerms::kShown, "shown"), find(BlockTerms::kChanged, "changed"),
-                    find(BlockTerms::kNotCausal, "not_causal"), terms.countUnanchored(), classes};
+  Value counts[] = {find(BlockTerms::kShown, "shown"),
+                    find(BlockTerms::kChanged, "changed"),
+                    find(BlockTerms::kNotCausal, "not_causal"),
+                    terms.countUnanchored(), classes};
   return buildMap(b, kBlock, counts, [&](ArrayRef<Value> x, Value) {
-    Value isAnchored = b.equal(x[3], 0), own = x[4] ? x[4] : b.i32(ClassifyOp::kFull);
+    Value isAnchored = b.equal(x[3], 0),
+          own = x[4] ? x[4] : b.i32(ClassifyOp::kFull);
     own = b.select(b.equal(x[1], 0), own, b.min(own, ClassifyOp::kPartial));
-    own = b.select(b.bitAnd(isAnchored, b.equal(x[0], 0)), ClassifyOp::kEmpty, own);
+    own = b.select(b.bitAnd(isAnchored, b.equal(x[0], 0)), ClassifyOp::kEmpty,
+                   own);
     Value isCausal = b.bitAnd(isAnchored, b.equal(x[2], 0));
     return b.add(own, b.select(isCausal, kByTerms + kCausalTerms, kByTerms));
   });
@@ -98,11 +108,14 @@ Value fa4::launchClassifier(Operation *op, const SequenceOperands &operands,
   const Rows &rows = kernel.rows;
   RowsMask rowsMask(b, mask, kernel.captures, rows);
   Value column = b.rem(item, columns), first = b.mul(column, kBlock);
-  Value keys = IotaOp::create(b, RankedTensorType::get(kBlock, b.getI32Type()), first);
+  Value keys =
+      IotaOp::create(b, RankedTensorType::get(kBlock, b.getI32Type()), first);
 
-  Value classes = mask.function ? classifyByMask(b, rowsMask, rows, first, keys) : nullptr;
+  Value classes =
+      mask.function ? classifyByMask(b, rowsMask, rows, first, keys) : nullptr;
   if (mask.finite) {
-    BlockTerms terms(b, *mask.finite, mask.function ? &rowsMask : nullptr, kernel.captures, rows);
+    BlockTerms terms(b, *mask.finite, mask.function ? &rowsMask : nullptr,
+                     kernel.captures, rows);
     classes = classifyByTerms(b, terms, rows, keys, classes);
   }
   classes = buildMap(b, kBlock, classes, [&](ArrayRef<Value> x, Value) {
@@ -126,12 +139,12 @@ LogicalResult fa4::tileClassify(ClassifyOp op, SymbolTable &kernels) {
   op = buildRegions(op);
   Mask mask(op.getMaskMod(), op.getScoreMod());
   if (op.getScoreMod() && !mask.finite)
-    return op.emitOpError("expected a small score_mod that ends by adding terms to the "
-                          "score, or by selecting it or a constant below -2^101");
+    return op.emitOpError(
+        "expected a small score_mod that ends by adding terms to the "
+        "score, or by selecting it or a constant below -2^101");
   Value &offsets = operands.index.queryOffsets;
   offsets = launchOrdering(op, offsets, kernels);
-  op.replaceAllUsesWith(
-      launchClassifier(op, operands, mask, kernels));
+  op.replaceAllUsesWith(launchClassifier(op, operands, mask, kernels));
   op.erase();
   return success();
 }

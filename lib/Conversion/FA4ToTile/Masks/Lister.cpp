@@ -58,9 +58,11 @@ public:
         [&](ArrayRef<Value> x, Value) { return classify(rowsMask, x[0]); },
         "classes");
     if (mask.finite) {
-      tile = buildMap(b, kWarpThreads, {tile, classes}, [&](ArrayRef<Value> x, Value) {
-        return b.add(x[0], b.select(b.less(x[1], kCausalTerms), 0, kCausalTile));
-      });
+      tile = buildMap(
+          b, kWarpThreads, {tile, classes}, [&](ArrayRef<Value> x, Value) {
+            return b.add(x[0],
+                         b.select(b.less(x[1], kCausalTerms), 0, kCausalTile));
+          });
       classes = b.bitAnd(classes, splat(b.i32(kCausalTerms - 1)));
     }
     Value masked = append(tile, classes, ClassifyOp::kPartial,
@@ -113,10 +115,12 @@ private:
     for (Value own :
          readClasses(range.first, b.sub(b.min(range.end, rows.keys), 1))) {
       if (mask.finite) {
-        // A map that was made without the terms does not know that they are zero.
+        // A map that was made without the terms does not know that they are
+        // zero.
         Value isByTerms = b.less(kByTerms - 1, own);
         isCausal = b.bitAnd(b.less(kByTerms + kCausalTerms - 1, own), isCausal);
-        own = b.select(isByTerms, b.bitAnd(own, kCausalTerms - 1), b.min(own, ClassifyOp::kPartial));
+        own = b.select(isByTerms, b.bitAnd(own, kCausalTerms - 1),
+                       b.min(own, ClassifyOp::kPartial));
       }
       isFull = b.bitAnd(isFull, b.equal(own, ClassifyOp::kFull));
       isSeen = b.bitOr(b.differ(own, ClassifyOp::kEmpty), isSeen);

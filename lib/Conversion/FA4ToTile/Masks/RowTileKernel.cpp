@@ -74,7 +74,8 @@ Value RowTileKernel::finish(Value warpsPerTile) {
     warps = host.createOrFold<arith::MulIOp>(size.value, warps);
   Schedule schedule;
   // A finite mask keeps a block's loads in flight.
-  schedule.roles = launch.makeSoleRole("warp", kWarpThreads, /*registers=*/mask.finite ? 128 : 64);
+  schedule.roles = launch.makeSoleRole("warp", kWarpThreads,
+                                       /*registers=*/mask.finite ? 128 : 64);
   Value items =
       host.createOrFold<arith::CeilDivUIOp>(warps, host.index(kWarpsPerGroup));
   return launch.finish(items, schedule).getResult(0);

@@ -133,7 +133,8 @@ Value RowsMask::buildPrefix(ArrayRef<Value> bounds, bool inverted,
   auto getLength = [&](ArrayRef<Value> x, Value) {
     Value end = rows.keys;
     if (isCausal)
-      end = b.select(isCausal, b.min(b.add(b.add(x[1], queryOffset), 1), end), end);
+      end = b.select(isCausal, b.min(b.add(b.add(x[1], queryOffset), 1), end),
+                     end);
     for (Value bound : bounds)
       end = b.min(evaluate(bound, x[0], x[1], nullptr), end);
     return b.sub(end, tile.first);

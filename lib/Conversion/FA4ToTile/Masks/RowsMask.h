@@ -42,8 +42,8 @@ public:
   Value keeps(Value head, Value query, Value key);
 
   /// The tile of i1 that says which of `count` keys from `first` on each row
-  /// sees. `query` is a row vector, and `head` may be one. A causal bound is added if
-  /// `isCausal`, which may be null, holds.
+  /// sees. `query` is a row vector, and `head` may be one. A causal bound is
+  /// added if `isCausal`, which may be null, holds.
   Value buildTile(Value head, Value query, Value first, int64_t count,
                   TiledRead loaded = {}, Value isCausal = nullptr);
 
@@ -61,7 +61,8 @@ private:
     TiledRead loaded;
   };
   Value buildTile(const Condition &condition, const Tile &tile);
-  Value buildPrefix(ArrayRef<Value> bounds, bool inverted, const Tile &tile, Value isCausal = nullptr);
+  Value buildPrefix(ArrayRef<Value> bounds, bool inverted, const Tile &tile,
+                    Value isCausal = nullptr);
 
   ScalarBuilder &b;
   const Mask &mask;

@@ -16,8 +16,10 @@ public:
       : b(op.getLoc(), op), symbols(symbols) {
     Block &body = op.getBody().front();
     Operation *end = body.getTerminator();
-    StringRef job = end->getPrevNode() ? end->getPrevNode()->getName().stripDialect() : "";
-    source = add(caller + "_" + job, body.getArgumentTypes(), end->getOperandTypes());
+    StringRef job =
+        end->getPrevNode() ? end->getPrevNode()->getName().stripDialect() : "";
+    source = add(caller + "_" + job, body.getArgumentTypes(),
+                 end->getOperandTypes());
     source.getBody().takeBody(op.getBody());
     IRRewriter rewriter(end);
     rewriter.replaceOpWithNewOp<func::ReturnOp>(end, end->getOperands());
@@ -25,8 +27,8 @@ public:
 
   /// Declares the adapter that the attribute `role` names, and calls it.
   ValueRange call(StringRef role, ValueRange arguments, TypeRange results) {
-    func::FuncOp adapter =
-        add(source.getName() + "_" + role.split('.').second, arguments.getTypes(), results);
+    func::FuncOp adapter = add(source.getName() + "_" + role.split('.').second,
+                               arguments.getTypes(), results);
     adapter.setPrivate();
     source->setAttr(role, SymbolRefAttr::get(adapter));
     return func::CallOp::create(b, adapter, arguments).getResults();
@@ -43,7 +45,8 @@ public:
 
 private:
   func::FuncOp add(const Twine &name, TypeRange inputs, TypeRange results) {
-    auto function = func::FuncOp::create(b.getLoc(), name.str(), b.getFunctionType(inputs, results));
+    auto function = func::FuncOp::create(b.getLoc(), name.str(),
+                                         b.getFunctionType(inputs, results));
     symbols.insert(function);
     return function;
   }
@@ -52,18 +55,22 @@ private:
 };
 } // namespace
 
-LogicalResult fa4::callOnHost(OnBuffersOp op, StringRef caller, SymbolTable &symbols) {
+LogicalResult fa4::callOnHost(OnBuffersOp op, StringRef caller,
+                              SymbolTable &symbols) {
   Outlined outlined(op, caller, symbols);
-  op.replaceAllUsesWith(outlined.call(kOnHostAttrName, op.getOperands(), op.getResultTypes()));
+  op.replaceAllUsesWith(
+      outlined.call(kOnHostAttrName, op.getOperands(), op.getResultTypes()));
   op.erase();
   return outlined.verify();
 }
 
-LogicalResult fa4::callOnDevice(OnBuffersOp op, StringRef caller, SymbolTable &symbols) {
+LogicalResult fa4::callOnDevice(OnBuffersOp op, StringRef caller,
+                                SymbolTable &symbols) {
   SmallVector<Value> inputs(op.getInputs()), outs(op.getOuts());
   Outlined outlined(op, caller, symbols);
   ImplicitLocOpBuilder &b = outlined.b;
-  Type pointer = b.getType<LLVM::LLVMPointerType>(), tokenType = b.getType<gpu::AsyncTokenType>();
+  Type pointer = b.getType<LLVM::LLVMPointerType>(),
+       tokenType = b.getType<gpu::AsyncTokenType>();
   ValueRange dependencies = op.getDependencies();
   bool waits = !op.getToken();
 
@@ -76,7 +83,8 @@ LogicalResult fa4::callOnDevice(OnBuffersOp op, StringRef caller, SymbolTable &s
     outlined.source->setAttr(kWaitsAttrName, b.getUnitAttr());
     stream = LLVM::ZeroOp::create(b, pointer);
   } else {
-    token = dependencies.size() == 1 ? dependencies.front() : joinTokens(b, dependencies);
+    token = dependencies.size() == 1 ? dependencies.front()
+                                     : joinTokens(b, dependencies);
     stream = UnrealizedConversionCastOp::create(b, pointer, token).getResult(0);
   }
   auto enqueue = [&](function_ref<void()> build) {
@@ -87,7 +95,8 @@ LogicalResult fa4::callOnDevice(OnBuffersOp op, StringRef caller, SymbolTable &s
       awaitTokens(b, token);
   };
   auto allocate = [&](Type type, ValueRange sizes) {
-    auto alloc = gpu::AllocOp::create(b, type, tokenType, token, sizes, ValueRange());
+    auto alloc =
+        gpu::AllocOp::create(b, type, tokenType, token, sizes, ValueRange());
     token = alloc.getAsyncToken();
     return alloc.getMemref();
   };
@@ -97,8 +106,8 @@ LogicalResult fa4::callOnDevice(OnBuffersOp op, StringRef caller, SymbolTable &s
   size_t numSizes = 1;
   for (Type type : outlined.source.getResultTypes())
     numSizes += cast<ShapedType>(type).getNumDynamicDims();
-  ValueRange sizes =
-      outlined.call(kSizesAttrName, arguments, SmallVector<Type>(numSizes, b.getIndexType()));
+  ValueRange sizes = outlined.call(
+      kSizesAttrName, arguments, SmallVector<Type>(numSizes, b.getIndexType()));
 
   SmallVector<Value> results;
   Value workspace;
@@ -109,16 +118,21 @@ LogicalResult fa4::callOnDevice(OnBuffersOp op, StringRef caller, SymbolTable &s
       results.insert(results.begin(), allocate(type, rest.take_back(count)));
       rest = rest.drop_back(count);
     }
-    workspace = allocate(MemRefType::get(ShapedType::kDynamic, b.getI8Type()), sizes.front());
+    workspace = allocate(MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
+                         sizes.front());
   });
   llvm::append_range(arguments, llvm::concat<Value>(outs, results));
   arguments.push_back(workspace);
   outlined.call(kOnDeviceAttrName, arguments, {});
-  enqueue([&] { token = gpu::DeallocOp::create(b, tokenType, token, workspace).getAsyncToken(); });
+  enqueue([&] {
+    token =
+        gpu::DeallocOp::create(b, tokenType, token, workspace).getAsyncToken();
+  });
 
   // Otherwise `--buffer-deallocation-pipeline` would free it again.
   for (Operation *own : {workspace.getDefiningOp(), token.getDefiningOp()})
-    own->setAttr(bufferization::BufferizationDialect::kManualDeallocation, b.getUnitAttr());
+    own->setAttr(bufferization::BufferizationDialect::kManualDeallocation,
+                 b.getUnitAttr());
   if (!waits)
     results.push_back(token);
   op.replaceAllUsesWith(results);

@@ -9,8 +9,10 @@
 namespace mlir::fa4 {
 
 /// The new functions are named after `caller`.
-LogicalResult callOnHost(OnBuffersOp op, StringRef caller, SymbolTable &symbols);
-LogicalResult callOnDevice(OnBuffersOp op, StringRef caller, SymbolTable &symbols);
+LogicalResult callOnHost(OnBuffersOp op, StringRef caller,
+                         SymbolTable &symbols);
+LogicalResult callOnDevice(OnBuffersOp op, StringRef caller,
+                           SymbolTable &symbols);
 
 } // namespace mlir::fa4
 

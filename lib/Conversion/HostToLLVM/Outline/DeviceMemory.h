@@ -8,12 +8,13 @@
 
 namespace mlir::fa4 {
 
-/// The fa4 ops that take a buffer that is known to be on the device, or a tensor
-/// of one.
+/// The fa4 ops that take a buffer that is known to be on the device, or a
+/// tensor of one.
 DenseSet<Operation *> findOpsOnDevice(ModuleOp module);
 
-/// Moves the new buffers that `op` writes to the device. Adds the `gpu.alloc` and
-/// `gpu.dealloc` ops that this takes, which have no tokens yet, to `created`.
+/// Moves the new buffers that `op` writes to the device. Adds the `gpu.alloc`
+/// and `gpu.dealloc` ops that this takes, which have no tokens yet, to
+/// `created`.
 void allocateOnDevice(OnBuffersOp op, DenseSet<Operation *> &created);
 
 /// Refuses buffers that a kernel would misread. Unless `trustsAllocations`, a

@@ -1,4 +1,5 @@
-// Chooses how each fa4 op is called, and replaces those among foreign ops by calls.
+// Chooses how each fa4 op is called, and replaces those among foreign ops by
+// calls.
 
 #include "fa4/Conversion/HostToLLVM/Passes.h"
 
@@ -54,14 +55,17 @@ struct Outline : fa4::impl::OutlinePassBase<Outline> {
     SmallVector<Operation *> functions;
     for (Operation &op : module.getOps()) {
       auto function = dyn_cast<func::FuncOp>(op);
-      if (isa<ModuleOp>(op) || (function && isOutlined(function)) || findOps(&op).empty())
+      if (isa<ModuleOp>(op) || (function && isOutlined(function)) ||
+          findOps(&op).empty())
         continue;
       std::optional<Obstacle> obstacle = findObstacleToC(&op);
       if (abi == Abi::C && obstacle) {
-        emitError(obstacle->loc, "cannot compile for abi=c: ") << obstacle->reason;
+        emitError(obstacle->loc, "cannot compile for abi=c: ")
+            << obstacle->reason;
         return signalPassFailure();
       }
-      if (abi != Abi::C && (abi != Abi::Inferred || obstacle || !isBare(function)))
+      if (abi != Abi::C &&
+          (abi != Abi::Inferred || obstacle || !isBare(function)))
         functions.push_back(&op);
     }
 
@@ -77,28 +81,35 @@ struct Outline : fa4::impl::OutlinePassBase<Outline> {
   }
 
   void wrapAll(Operation *function, const DenseSet<Operation *> &known) {
-    // Attention fuses what is dequantized, so that goes last and may then be dead.
+    // Attention fuses what is dequantized, so that goes last and may then be
+    // dead.
     SmallVector<Operation *> ops = findOps(function);
-    std::stable_partition(ops.begin(), ops.end(), std::not_fn(llvm::IsaPred<DequantizeOp>));
-    for (Operation *op : llvm::make_filter_range(ops, std::not_fn(llvm::IsaPred<OnBuffersOp>))) {
+    std::stable_partition(ops.begin(), ops.end(),
+                          std::not_fn(llvm::IsaPred<DequantizeOp>));
+    for (Operation *op : llvm::make_filter_range(
+             ops, std::not_fn(llvm::IsaPred<OnBuffersOp>))) {
       if (op->use_empty())
         op->erase();
       else
-        wrapInBuffers(op, /*updatesInPlace=*/abi == Abi::Device || known.contains(op));
+        wrapInBuffers(op, /*updatesInPlace=*/abi == Abi::Device ||
+                              known.contains(op));
     }
   }
 
-  LogicalResult outlineAll(Operation *function, const DenseSet<Operation *> &known,
+  LogicalResult outlineAll(Operation *function,
+                           const DenseSet<Operation *> &known,
                            SymbolTable &symbols) {
-    auto name = function->getAttrOfType<StringAttr>(SymbolTable::getSymbolAttrName());
+    auto name =
+        function->getAttrOfType<StringAttr>(SymbolTable::getSymbolAttrName());
     StringRef caller = name ? name.getValue() : "op";
     SmallVector<OnBuffersOp> onDevice;
     for (Operation *op : findOps(function)) {
       auto wrapper = cast<OnBuffersOp>(op);
       bool isKnown = known.contains(op) || wrapper.getToken();
       if (isKnown && abi == Abi::Host)
-        return emitError(op->getLoc(), "expected host memory for abi=host, but this op's "
-                                       "buffers are on the device");
+        return emitError(op->getLoc(),
+                         "expected host memory for abi=host, but this op's "
+                         "buffers are on the device");
       if (isKnown || abi == Abi::Device)
         onDevice.push_back(wrapper);
       else if (failed(callOnHost(wrapper, caller, symbols)))

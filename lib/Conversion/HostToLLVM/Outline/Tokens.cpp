@@ -1,6 +1,6 @@
-// Upstream lowers a chain of tokens to one stream, which a wait for it destroys.
-// So our ops join a chain if all that follows them is on that chain too, and
-// otherwise get one of their own.
+// Upstream lowers a chain of tokens to one stream, which a wait for it
+// destroys. So our ops join a chain if all that follows them is on that chain
+// too, and otherwise get one of their own.
 
 #include "Outline/Tokens.h"
 
@@ -15,10 +15,13 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static bool isToken(Value value) { return isa<gpu::AsyncTokenType>(value.getType()); }
+static bool isToken(Value value) {
+  return isa<gpu::AsyncTokenType>(value.getType());
+}
 
 Value fa4::joinTokens(ImplicitLocOpBuilder &b, ValueRange tokens) {
-  return gpu::WaitOp::create(b, b.getType<gpu::AsyncTokenType>(), tokens).getAsyncToken();
+  return gpu::WaitOp::create(b, b.getType<gpu::AsyncTokenType>(), tokens)
+      .getAsyncToken();
 }
 
 void fa4::awaitTokens(ImplicitLocOpBuilder &b, ValueRange tokens) {
@@ -28,8 +31,8 @@ void fa4::awaitTokens(ImplicitLocOpBuilder &b, ValueRange tokens) {
 /// Replaces `op` by one that starts after `token`, and gives that one's token.
 static Value makeAsync(Operation *op, Value token) {
   cast<gpu::AsyncOpInterface>(op).addAsyncDependency(token);
-  OperationState state(op->getLoc(), op->getName(), op->getOperands(), op->getResultTypes(),
-                       op->getAttrs());
+  OperationState state(op->getLoc(), op->getName(), op->getOperands(),
+                       op->getResultTypes(), op->getAttrs());
   state.addTypes(token.getType());
   for (Region &region : op->getRegions())
     state.addRegion()->takeBody(region);
@@ -55,7 +58,8 @@ public:
   Threader(Operation *function, const DenseSet<Operation *> &ours)
       : function(function), pending(ours) {}
 
-  /// Each run of quiet ops goes on one stream, with all the loops and branches in it.
+  /// Each run of quiet ops goes on one stream, with all the loops and branches
+  /// in it.
   void threadBlock(Block &block) {
     for (Operation *op = block.empty() ? nullptr : &block.front(); op;) {
       if (isQuiet(op) && !findPending(op).empty()) {
@@ -83,18 +87,23 @@ private:
   /// Whether `op` is ours, or touches no memory that ours could.
   bool isQuiet(Operation *op) const {
     if (pending.contains(op) ||
-        isa<cf::AssertOp, memref::AllocaOp, ShapedDimOpInterface, bufferization::ToTensorOp>(op))
+        isa<cf::AssertOp, memref::AllocaOp, ShapedDimOpInterface,
+            bufferization::ToTensorOp>(op))
       return true;
     if (auto buffer = dyn_cast<bufferization::ToBufferOp>(op))
       return buffer.getReadOnly();
     // An op on tensors will touch memory once it is bufferized.
-    auto isBusy = [](Value x) { return isToken(x) || isa<TensorType>(x.getType()); };
-    if (llvm::any_of(op->getOperands(), isBusy) || llvm::any_of(op->getResults(), isBusy))
+    auto isBusy = [](Value x) {
+      return isToken(x) || isa<TensorType>(x.getType());
+    };
+    if (llvm::any_of(op->getOperands(), isBusy) ||
+        llvm::any_of(op->getResults(), isBusy))
       return false;
     if (!op->hasTrait<OpTrait::HasRecursiveMemoryEffects>())
       return isMemoryEffectFree(op);
     return llvm::all_of(op->getRegions(), [&](Region &region) {
-      return llvm::all_of(region.getOps(), [&](Operation &inner) { return isQuiet(&inner); });
+      return llvm::all_of(region.getOps(),
+                          [&](Operation &inner) { return isQuiet(&inner); });
     });
   }
 
@@ -108,18 +117,20 @@ private:
       return false;
     };
     return llvm::filter_to_vector(findTokens(function), [&](Value token) {
-      return dominance.properlyDominates(token, op) && llvm::none_of(token.getUsers(), isEarlier);
+      return dominance.properlyDominates(token, op) &&
+             llvm::none_of(token.getUsers(), isEarlier);
     });
   }
 
-  /// Whether all from `op` on is ordered after `token`. A fork sees only what gave
-  /// its token, so it is safe only if that `isLast` on its stream.
+  /// Whether all from `op` on is ordered after `token`. A fork sees only what
+  /// gave its token, so it is safe only if that `isLast` on its stream.
   bool follows(Operation *op, Value token, bool isLast) const {
     SmallPtrSet<Value, 8> chain = {token};
     for (; op; op = op->getNextNode()) {
       if (isQuiet(op) && !op->mightHaveTrait<OpTrait::IsTerminator>())
         continue;
-      if (llvm::none_of(op->getOperands(), [&](Value x) { return chain.contains(x); }))
+      if (llvm::none_of(op->getOperands(),
+                        [&](Value x) { return chain.contains(x); }))
         return false;
       auto async = dyn_cast<gpu::AsyncOpInterface>(op);
       if (!async || !async.getAsyncToken())
@@ -136,7 +147,8 @@ private:
   Operation *threadRun(Operation *first) {
     SmallVector<Operation *> run;
     Operation *after = first;
-    for (; after && isQuiet(after) && !after->mightHaveTrait<OpTrait::IsTerminator>();
+    for (; after && isQuiet(after) &&
+           !after->mightHaveTrait<OpTrait::IsTerminator>();
          after = after->getNextNode())
       if (!findPending(after).empty())
         run.push_back(after);
@@ -146,7 +158,8 @@ private:
     SmallVector<Value> open = findOpenTokens(first);
     // The stream that the program is about to start can as well start now.
     if (auto start = dyn_cast_if_present<gpu::WaitOp>(after);
-        open.empty() && start && start.getAsyncToken() && start.getAsyncDependencies().empty() &&
+        open.empty() && start && start.getAsyncToken() &&
+        start.getAsyncDependencies().empty() &&
         follows(start->getNextNode(), start.getAsyncToken(), isLast)) {
       after = start->getNextNode();
       start->moveBefore(first);
@@ -155,9 +168,10 @@ private:
     ImplicitLocOpBuilder b(first->getLoc(), first);
     bool joins = open.size() == 1 && follows(after, open.front(), isLast);
     Value token = joins ? open.front() : joinTokens(b, open);
-    auto later = llvm::filter_to_vector(llvm::make_pointer_range(token.getUses()), [&](OpOperand *use) {
-      return block->findAncestorOpInBlock(*use->getOwner());
-    });
+    auto later = llvm::filter_to_vector(
+        llvm::make_pointer_range(token.getUses()), [&](OpOperand *use) {
+          return block->findAncestorOpInBlock(*use->getOwner());
+        });
 
     for (Operation *op : run) {
       bool isOurs = pending.contains(op);
@@ -192,17 +206,21 @@ static FailureOr<Value> getStreamToken(Operation *op) {
     if (isToken(argument))
       return Value(argument);
     if (!isa<LLVM::LLVMPointerType>(argument.getType()))
-      return emitError(argument.getLoc(), "expected a stream to be '!llvm.ptr' or "
-                                          "'!gpu.async.token', but got ")
+      return emitError(argument.getLoc(),
+                       "expected a stream to be '!llvm.ptr' or "
+                       "'!gpu.async.token', but got ")
              << argument.getType();
-    auto b = ImplicitLocOpBuilder::atBlockBegin(argument.getLoc(), &function.front());
-    return UnrealizedConversionCastOp::create(b, b.getType<gpu::AsyncTokenType>(), argument)
+    auto b = ImplicitLocOpBuilder::atBlockBegin(argument.getLoc(),
+                                                &function.front());
+    return UnrealizedConversionCastOp::create(
+               b, b.getType<gpu::AsyncTokenType>(), argument)
         .getResult(0);
   }
   return Value();
 }
 
-LogicalResult fa4::threadTokens(Operation *function, const DenseSet<Operation *> &ours) {
+LogicalResult fa4::threadTokens(Operation *function,
+                                const DenseSet<Operation *> &ours) {
   Threader threader(function, ours);
   SmallVector<Operation *> ops = threader.findPending(function);
   if (ops.empty())
@@ -219,7 +237,8 @@ LogicalResult fa4::threadTokens(Operation *function, const DenseSet<Operation *>
         threader.threadBlock(block);
   } else {
     // Upstream lowers allocations only with tokens.
-    for (Operation *op : llvm::make_filter_range(ops, std::not_fn(llvm::IsaPred<OnBuffersOp>))) {
+    for (Operation *op : llvm::make_filter_range(
+             ops, std::not_fn(llvm::IsaPred<OnBuffersOp>))) {
       ImplicitLocOpBuilder b(op->getLoc(), op);
       Value token = makeAsync(op, joinTokens(b, {}));
       b.setInsertionPointAfterValue(token);

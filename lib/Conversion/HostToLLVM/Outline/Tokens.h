@@ -10,9 +10,11 @@ namespace mlir::fa4 {
 /// On an argument of a function, says that its fa4 ops go on that stream.
 constexpr StringLiteral kStreamAttrName = "fa4.stream";
 
-/// Gives tokens to `ours`, which are the ops of `function` that have none. Where
-/// the function has no tokens at all, an `fa4.on_buffers` is left to wait.
-LogicalResult threadTokens(Operation *function, const DenseSet<Operation *> &ours);
+/// Gives tokens to `ours`, which are the ops of `function` that have none.
+/// Where the function has no tokens at all, an `fa4.on_buffers` is left to
+/// wait.
+LogicalResult threadTokens(Operation *function,
+                           const DenseSet<Operation *> &ours);
 
 /// A token that follows all of `tokens`, or else a new stream.
 Value joinTokens(ImplicitLocOpBuilder &b, ValueRange tokens);

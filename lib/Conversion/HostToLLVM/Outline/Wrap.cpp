@@ -20,15 +20,19 @@ static bool isOnlyRead(Value tensor) {
       return view->getSource() == tensor && isOnlyRead(view->getTarget());
     auto buffer = dyn_cast<ToBufferOp>(user);
     return isa<tensor::DimOp, tensor::ExtractOp>(user) ||
-           isa_and_nonnull<FA4Dialect>(user->getDialect()) || (buffer && buffer.getReadOnly());
+           isa_and_nonnull<FA4Dialect>(user->getDialect()) ||
+           (buffer && buffer.getReadOnly());
   });
 }
 
-/// The buffer that `tensor` was made from, if that will still hold it. Else null.
+/// The buffer that `tensor` was made from, if that will still hold it. Else
+/// null.
 static Value findBuffer(Value tensor) {
   auto source = tensor.getDefiningOp<ToTensorOp>();
-  auto type = source ? dyn_cast<MemRefType>(source.getBuffer().getType()) : nullptr;
-  return type && type.isStrided() && (!source.getWritable() || isOnlyRead(tensor))
+  auto type =
+      source ? dyn_cast<MemRefType>(source.getBuffer().getType()) : nullptr;
+  return type && type.isStrided() &&
+                 (!source.getWritable() || isOnlyRead(tensor))
              ? source.getBuffer()
              : Value();
 }
@@ -44,7 +48,9 @@ public:
         claim(cache->get());
     FailureOr<SmallVector<Value>> buffers = buildOnBuffers(
         b, op, [&](Value tensor) { return getInput(tensor); },
-        [&](OpResult result, const MixedSizes &sizes) { return getOut(result, sizes); });
+        [&](OpResult result, const MixedSizes &sizes) {
+          return getOut(result, sizes);
+        });
 
     for (auto &[views, last, buffer] : transposed) {
       views.replaceDims();
@@ -62,16 +68,19 @@ public:
 
 private:
   Value toBuffer(Value tensor, bool isReadOnly = true) {
-    Type type = bufferization::getMemRefTypeWithFullyDynamicLayout(cast<TensorType>(tensor.getType()));
+    Type type = bufferization::getMemRefTypeWithFullyDynamicLayout(
+        cast<TensorType>(tensor.getType()));
     return ToBufferOp::create(b, type, tensor, isReadOnly);
   }
 
   /// Takes the buffer of `cache` to write to, if nothing else needs it.
   void claim(Value cache) {
     auto isRead = [](Operation *user) { return !isa<tensor::DimOp>(user); };
-    if (llvm::count_if(cache.getUsers(), isRead) != 1 || cache.getParentBlock() != op->getBlock())
+    if (llvm::count_if(cache.getUsers(), isRead) != 1 ||
+        cache.getParentBlock() != op->getBlock())
       return;
-    if (auto source = cache.getDefiningOp<ToTensorOp>(); source && source.getWritable())
+    if (auto source = cache.getDefiningOp<ToTensorOp>();
+        source && source.getWritable())
       claimed[cache] = findBuffer(cache);
     else if (isa<BlockArgument>(cache))
       claimed[cache] = toBuffer(cache, /*isReadOnly=*/false);
@@ -89,7 +98,8 @@ private:
       if (view.kind != View::Transpose)
         continue;
       Value buffer = toBuffer(view.getSource());
-      if (Value strided = applyViews(b, ArrayRef(views).drop_front(number), buffer))
+      if (Value strided =
+              applyViews(b, ArrayRef(views).drop_front(number), buffer))
         return strided;
       if (buffer.use_empty())
         buffer.getDefiningOp()->erase();
@@ -99,20 +109,23 @@ private:
 
   Value allocate(Value tensor, const MixedSizes &sizes) {
     auto type = cast<ShapedType>(tensor.getType());
-    return memref::AllocOp::create(b, MemRefType::get(type.getShape(), type.getElementType()),
-                                   getDynamicSizes(sizes));
+    return memref::AllocOp::create(
+        b, MemRefType::get(type.getShape(), type.getElementType()),
+        getDynamicSizes(sizes));
   }
 
   Value getOut(OpResult result, const MixedSizes &sizes) {
     OpOperand *cache = getUpdatedOperand(result);
     if (Value buffer = cache ? claimed.lookup(cache->get()) : Value())
       return buffer;
-    SmallVector<View> views = findViewsFrom(result, [](Operation *) { return false; });
+    SmallVector<View> views =
+        findViewsFrom(result, [](Operation *) { return false; });
     // A cache that is copied must be dense.
     if (views.empty() || cache)
       return allocate(result, sizes);
     ResultViews later(b, views, sizes);
-    Value last = views.back().getTarget(), buffer = allocate(last, later.getFinalSizes());
+    Value last = views.back().getTarget(),
+          buffer = allocate(last, later.getFinalSizes());
     if (Value strided = later.undo(b, buffer)) {
       transposed.emplace_back(later, last, buffer);
       return strided;
@@ -122,16 +135,22 @@ private:
   }
 
   void replace(Value tensor, Value buffer) {
-    auto sole = tensor.hasOneUse() ? dyn_cast<ToBufferOp>(*tensor.user_begin()) : nullptr;
-    if (sole && memref::CastOp::areCastCompatible(buffer.getType(), sole.getType())) {
-      sole.replaceAllUsesWith(b.createOrFold<memref::CastOp>(sole.getType(), buffer));
+    auto sole = tensor.hasOneUse() ? dyn_cast<ToBufferOp>(*tensor.user_begin())
+                                   : nullptr;
+    if (sole &&
+        memref::CastOp::areCastCompatible(buffer.getType(), sole.getType())) {
+      sole.replaceAllUsesWith(
+          b.createOrFold<memref::CastOp>(sole.getType(), buffer));
       return sole.erase();
     }
-    Value made = ToTensorOp::create(b, tensor.getType(), buffer, /*restrict=*/true, /*writable=*/true);
+    Value made = ToTensorOp::create(b, tensor.getType(), buffer,
+                                    /*restrict=*/true, /*writable=*/true);
     // A loop must see that it yields the buffer that it took.
     if (auto source = buffer.getDefiningOp<ToBufferOp>();
         source && !isa<func::FuncOp>(op->getParentOp()))
-      made = bufferization::MaterializeInDestinationOp::create(b, made, source.getTensor()).getResult();
+      made = bufferization::MaterializeInDestinationOp::create(
+                 b, made, source.getTensor())
+                 .getResult();
     tensor.replaceAllUsesWith(made);
   }
 

@@ -7,8 +7,8 @@
 
 namespace mlir::fa4 {
 
-/// Replaces `op` by an `fa4.on_buffers`, between conversions from and to tensors.
-/// The transposes around it become strides.
+/// Replaces `op` by an `fa4.on_buffers`, between conversions from and to
+/// tensors. The transposes around it become strides.
 void wrapInBuffers(Operation *op, bool updatesInPlace);
 
 } // namespace mlir::fa4

@@ -14,7 +14,7 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-constexpr int64_t kMaxUnrolledOps = 20;
+constexpr int64_t kMaxUnrolledOps = 32;
 
 namespace {
 /// What a value depends on.
@@ -70,10 +70,14 @@ public:
 
   /// Whether it is a mask that would take long to compile if it were unrolled.
   bool isLargeMask() {
-    auto isPerColumn = [&](Operation &inner) { return levels[inner.getResult(0)] & kColumn; };
+    auto isPerColumn = [&](Operation &inner) {
+      return levels[inner.getResult(0)] & kColumn;
+    };
     return fragment && fragment->isPacked && fragment->bits == 1 &&
-           llvm::count_if(body.without_terminator(), isPerColumn) > kMaxUnrolledOps &&
-           llvm::none_of(getArguments(), [&](Value x) { return levels[x] == kElement; });
+           llvm::count_if(body.without_terminator(), isPerColumn) >
+               kMaxUnrolledOps &&
+           llvm::none_of(getArguments(),
+                         [&](Value x) { return levels[x] == kElement; });
   }
 
   /// The words of such a mask, from a loop over their bits.
@@ -84,24 +88,31 @@ public:
       Registers words(carried);
       for (int64_t word : llvm::seq(perRow)) {
         Value column = e.add(bit, 32 * word);
-        Value offset = e.mul(e.div(column, run), fragment->getColumnOffset(run));
-        values[{body.getArgument(0), 0}] = e.add(firstColumn, e.add(offset, e.rem(column, run)));
+        Value offset =
+            e.mul(e.div(column, run), fragment->getColumnOffset(run));
+        values[{body.getArgument(0), 0}] =
+            e.add(firstColumn, e.add(offset, e.rem(column, run)));
         runLevel(kColumn, 0, 0);
         for (int64_t row : llvm::seq(fragment->rows)) {
           runLevel(kElement, row, 0);
           Value &bits = words[row * perRow + word];
-          bits = e.bitOr(e.select(get(body.back().getOperand(0), row), e.shl(1, bit), 0), bits);
+          bits = e.bitOr(
+              e.select(get(body.back().getOperand(0), row), e.shl(1, bit), 0),
+              bits);
         }
       }
       scf::YieldOp::create(e, words);
     };
     Value end = e.i32(std::min<int64_t>(fragment->columns, 32)), one = e.i32(1);
-    auto loop = scf::ForOp::create(e, zero, end, one, Registers(fragment->size(), zero), step);
-    auto never = LLVM::LoopUnrollAttr::get(e.getContext(), /*disable=*/e.getBoolAttr(true), {}, {},
-                                           {}, {}, {}, {});
+    auto loop = scf::ForOp::create(e, zero, end, one,
+                                   Registers(fragment->size(), zero), step);
+    auto never = LLVM::LoopUnrollAttr::get(e.getContext(),
+                                           /*disable=*/e.getBoolAttr(true), {},
+                                           {}, {}, {}, {}, {});
     loop->setAttr("loop_annotation",
-                  LLVM::LoopAnnotationAttr::get(e.getContext(), {}, {}, {}, never, {}, {}, {}, {},
-                                                {}, {}, {}, {}, {}, {}, {}));
+                  LLVM::LoopAnnotationAttr::get(e.getContext(), {}, {}, {},
+                                                never, {}, {}, {}, {}, {}, {},
+                                                {}, {}, {}, {}, {}));
     return Registers(loop.getResults());
   }
 

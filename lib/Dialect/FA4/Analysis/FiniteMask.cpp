@@ -12,7 +12,8 @@ constexpr size_t kMaxOps = 128;
 static DenseSet<Value> findUsers(ScalarFunction function, ValueRange sources) {
   DenseSet<Value> users(llvm::from_range, sources);
   for (Operation &op : function.getBody().without_terminator())
-    if (llvm::any_of(op.getOperands(), [&](Value x) { return users.contains(x); }))
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value x) { return users.contains(x); }))
       users.insert(op.getResult(0));
   return users;
 }
@@ -46,7 +47,8 @@ std::optional<FiniteMask> FiniteMask::find(ScalarFunction function) {
     if (isa<arith::SelectOp>(op))
       step.condition = op->getOperand(0);
     if (ofScore.contains(step.term) ||
-        (step.condition && (ofScore.contains(step.condition) || !hides(step.term))))
+        (step.condition &&
+         (ofScore.contains(step.condition) || !hides(step.term))))
       return std::nullopt;
     mask.steps.insert(mask.steps.begin(), step);
     score = sides[isFirst ? 0 : 1];

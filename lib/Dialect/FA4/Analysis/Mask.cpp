@@ -90,7 +90,8 @@ private:
       // Each operand is in it twice, so a chain would double at every link.
       Condition either = choose(op->getOperand(0), {op->getOperand(1), !wanted},
                                 {op->getOperand(1), wanted});
-      return countRanges(either) <= kMaxRanges ? Solution(either) : std::nullopt;
+      return countRanges(either) <= kMaxRanges ? Solution(either)
+                                               : std::nullopt;
     }
     if (auto select = dyn_cast<arith::SelectOp>(op))
       return choose(select.getCondition(), {select.getTrueValue(), wanted},
@@ -248,7 +249,8 @@ Mask::Mask(ScalarFunction function, ScalarFunction scoreMod)
     if (!own)
       continue;
     usesHead |= !own.getHead().use_empty();
-    usesBatch |= !llvm::all_of(own.getBatch().getUsers(), llvm::IsaPred<QueryOffsetOp>);
+    usesBatch |=
+        !llvm::all_of(own.getBatch().getUsers(), llvm::IsaPred<QueryOffsetOp>);
   }
   if (function)
     condition = Solver(function).solve(function.getResult(), /*wanted=*/true);

@@ -31,7 +31,8 @@ Polynomial Polynomial::operator*(const Polynomial &other) const {
   for (const auto &[x, a] : terms) {
     for (const auto &[y, b] : other.terms) {
       Monomial both;
-      std::merge(x.begin(), x.end(), y.begin(), y.end(), std::back_inserter(both));
+      std::merge(x.begin(), x.end(), y.begin(), y.end(),
+                 std::back_inserter(both));
       product.add(both, static_cast<uint64_t>(a) * b);
     }
   }
@@ -44,10 +45,12 @@ std::optional<Polynomial> Polynomial::divide(const Polynomial &divisor) const {
   const auto &[y, b] = *divisor.terms.begin();
   Polynomial quotient;
   for (const auto &[x, a] : terms) {
-    if (b <= 0 || a % b != 0 || !std::includes(x.begin(), x.end(), y.begin(), y.end()))
+    if (b <= 0 || a % b != 0 ||
+        !std::includes(x.begin(), x.end(), y.begin(), y.end()))
       return std::nullopt;
     Monomial rest;
-    std::set_difference(x.begin(), x.end(), y.begin(), y.end(), std::back_inserter(rest));
+    std::set_difference(x.begin(), x.end(), y.begin(), y.end(),
+                        std::back_inserter(rest));
     quotient.add(rest, a / b);
   }
   return quotient;
@@ -56,6 +59,7 @@ std::optional<Polynomial> Polynomial::divide(const Polynomial &divisor) const {
 bool Polynomial::isSmall() const {
   constexpr size_t kMaxTerms = 8, kMaxDegree = 6;
   return terms.size() <= kMaxTerms && llvm::all_of(terms, [](const auto &term) {
-           return term.first.size() <= kMaxDegree && llvm::isInt<40>(term.second);
+           return term.first.size() <= kMaxDegree &&
+                  llvm::isInt<40>(term.second);
          });
 }

@@ -28,7 +28,8 @@ static TensorAxis findAxis(AttentionOp op, unsigned result, int64_t axis) {
                      : perToken(op.getQuery(), axis);
 }
 
-static TensorAxis findAxis(AttentionBackwardOp op, unsigned result, int64_t axis) {
+static TensorAxis findAxis(AttentionBackwardOp op, unsigned result,
+                           int64_t axis) {
   return {op.getPrimals()[result], axis};
 }
 
@@ -64,8 +65,8 @@ static TensorAxis findAxis(ShiftOp op, unsigned, int64_t axis) {
 
 TensorAxis fa4::findSourceAxis(OpResult result, int64_t axis) {
   return TypeSwitch<Operation *, TensorAxis>(result.getOwner())
-      .Case<AttentionOp, AttentionBackwardOp, MergeOp, QuantizeOp, DequantizeOp, AppendOp,
-            MeanOp, ProjectOp, ShiftOp>(
+      .Case<AttentionOp, AttentionBackwardOp, MergeOp, QuantizeOp, DequantizeOp,
+            AppendOp, MeanOp, ProjectOp, ShiftOp>(
           [&](auto op) { return findAxis(op, result.getResultNumber(), axis); })
       .Default(TensorAxis{nullptr, 0});
 }

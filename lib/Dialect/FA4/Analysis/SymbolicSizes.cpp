@@ -12,7 +12,9 @@ using namespace mlir::fa4;
 
 Value fa4::findReshapedSize(TensorAxis axis) {
   auto reshape = axis.tensor.getDefiningOp<tensor::ReshapeOp>();
-  auto shape = reshape ? reshape.getShape().getDefiningOp<tensor::FromElementsOp>() : nullptr;
+  auto shape = reshape
+                   ? reshape.getShape().getDefiningOp<tensor::FromElementsOp>()
+                   : nullptr;
   return shape ? shape.getElements()[axis.number] : Value();
 }
 
@@ -35,7 +37,8 @@ void SymbolicSizes::learnOnce() {
             get({result, axis});
       }
       auto check = dyn_cast<cf::AssertOp>(op);
-      auto equal = check ? check.getArg().getDefiningOp<arith::CmpIOp>() : nullptr;
+      auto equal =
+          check ? check.getArg().getDefiningOp<arith::CmpIOp>() : nullptr;
       if (equal && equal.getPredicate() == arith::CmpIPredicate::eq)
         equate(get(equal.getLhs()), get(equal.getRhs()));
     }
@@ -51,7 +54,9 @@ void SymbolicSizes::equate(const Polynomial &x, const Polynomial &y) {
     Polynomial rest = Polynomial::ofUnknown(number) * coefficient - gap;
     std::optional<Polynomial> value =
         (coefficient > 0 ? rest : rest * -1).divide(std::abs(coefficient));
-    auto recurs = [&](const auto &term) { return llvm::is_contained(term.first, number); };
+    auto recurs = [&](const auto &term) {
+      return llvm::is_contained(term.first, number);
+    };
     // A size must stay known not to be negative.
     if (value && llvm::none_of(value->terms, recurs) &&
         (!unknowns[number].isSize || isNonNegative(*value))) {
@@ -67,7 +72,8 @@ Polynomial SymbolicSizes::substitute(const Polynomial &x) const {
     Polynomial product = coefficient;
     for (unsigned number : monomial) {
       const std::optional<Polynomial> &value = unknowns[number].value;
-      product = product * (value ? substitute(*value) : Polynomial::ofUnknown(number));
+      product = product *
+                (value ? substitute(*value) : Polynomial::ofUnknown(number));
     }
     sum = sum + product;
   }
@@ -76,19 +82,22 @@ Polynomial SymbolicSizes::substitute(const Polynomial &x) const {
 
 bool SymbolicSizes::isNonNegative(const Polynomial &x) const {
   return llvm::all_of(x.terms, [&](const auto &term) {
-    return term.second > 0 &&
-           llvm::all_of(term.first, [&](unsigned number) { return unknowns[number].isSize; });
+    return term.second > 0 && llvm::all_of(term.first, [&](unsigned number) {
+             return unknowns[number].isSize;
+           });
   });
 }
 
-std::optional<bool> SymbolicSizes::isLess(const Polynomial &x, const Polynomial &y) const {
+std::optional<bool> SymbolicSizes::isLess(const Polynomial &x,
+                                          const Polynomial &y) const {
   if (isNonNegative(x - y))
     return false;
   return isNonNegative(y - x - 1) ? std::optional(true) : std::nullopt;
 }
 
 Polynomial SymbolicSizes::get(TensorAxis axis) {
-  int64_t size = cast<ShapedType>(axis.tensor.getType()).getDimSize(axis.number);
+  int64_t size =
+      cast<ShapedType>(axis.tensor.getType()).getDimSize(axis.number);
   return ShapedType::isStatic(size) ? size : lookUp(axis.tensor, axis.number);
 }
 
@@ -123,10 +132,13 @@ std::optional<Polynomial> SymbolicSizes::deriveSize(TensorAxis axis) {
   using Result = std::optional<Polynomial>;
   return TypeSwitch<Operation *, Result>(result.getOwner())
       .Case([&](tensor::EmptyOp op) { return get(op.getDynamicSize(number)); })
-      .Case([&](tensor::ExpandShapeOp op) { return get(op.getMixedOutputShape()[number]); })
+      .Case([&](tensor::ExpandShapeOp op) {
+        return get(op.getMixedOutputShape()[number]);
+      })
       .Case([&](tensor::CastOp op) {
-        return op.getSource().getType().hasRank() ? Result(get({op.getSource(), number}))
-                                                  : std::nullopt;
+        return op.getSource().getType().hasRank()
+                   ? Result(get({op.getSource(), number}))
+                   : std::nullopt;
       })
       .Case([&](tensor::ExtractSliceOp op) {
         auto kept = llvm::to_vector(op.getDroppedDims().flip().set_bits());
@@ -142,7 +154,8 @@ std::optional<Polynomial> SymbolicSizes::deriveSize(TensorAxis axis) {
       .Case([&](tensor::ConcatOp op) {
         Polynomial sum;
         bool isJoined = static_cast<int64_t>(op.getDim()) == number;
-        for (Value part : op.getInputs().take_front(isJoined ? op.getInputs().size() : 1))
+        for (Value part :
+             op.getInputs().take_front(isJoined ? op.getInputs().size() : 1))
           sum = sum + get({part, number});
         return sum;
       })
@@ -157,7 +170,8 @@ std::optional<Polynomial> SymbolicSizes::deriveSize(TensorAxis axis) {
       });
 }
 
-std::optional<Polynomial> SymbolicSizes::evaluate(AffineExpr expression, AffineMap map,
+std::optional<Polynomial> SymbolicSizes::evaluate(AffineExpr expression,
+                                                  AffineMap map,
                                                   ValueRange operands) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expression))
     return constant.getValue();
@@ -195,7 +209,8 @@ std::optional<Polynomial> SymbolicSizes::deriveInteger(Operation *op) {
     bool isAbove = predicate == Predicate::sgt || predicate == Predicate::sle;
     if (!holdsSizes(compare.getLhs().getType()) || !(isBelow || isAbove))
       return std::nullopt;
-    std::optional<bool> holds = isLess(operand(isBelow ? 0 : 1), operand(isBelow ? 1 : 0));
+    std::optional<bool> holds =
+        isLess(operand(isBelow ? 0 : 1), operand(isBelow ? 1 : 0));
     bool isStrict = predicate == Predicate::slt || predicate == Predicate::sgt;
     return holds ? Result(*holds == isStrict) : std::nullopt;
   }
@@ -214,10 +229,12 @@ std::optional<Polynomial> SymbolicSizes::deriveInteger(Operation *op) {
         return evaluate(map.getResult(0), map, apply.getOperands());
       })
       .Case<arith::IndexCastOp, arith::ExtSIOp>([&](Operation *) {
-        return holdsSizes(op->getOperand(0).getType()) ? Result(operand(0)) : std::nullopt;
+        return holdsSizes(op->getOperand(0).getType()) ? Result(operand(0))
+                                                       : std::nullopt;
       })
       .Case([&](arith::ExtUIOp extend) {
-        return extend.getIn().getType().isInteger(1) ? Result(operand(0)) : std::nullopt;
+        return extend.getIn().getType().isInteger(1) ? Result(operand(0))
+                                                     : std::nullopt;
       })
       .Case([&](arith::AddIOp) { return operand(0) + operand(1); })
       .Case([&](arith::SubIOp) { return operand(0) - operand(1); })

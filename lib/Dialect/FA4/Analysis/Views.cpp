@@ -24,7 +24,8 @@ static std::optional<View> matchLinalg(linalg::LinalgOp op) {
     return std::nullopt;
   Block *body = op.getBlock();
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  if (!llvm::hasSingleElement(*body) || body->back().getOperand(0) != body->getArgument(0) ||
+  if (!llvm::hasSingleElement(*body) ||
+      body->back().getOperand(0) != body->getArgument(0) ||
       !maps[0].isPermutation() || !maps[1].isPermutation())
     return std::nullopt;
   return transposeBy(op, maps[1].compose(inversePermutation(maps[0])));
@@ -39,7 +40,9 @@ static bool isPlain(Type type) {
 std::optional<View> View::match(Operation *op) {
   if (!op || op->getNumOperands() == 0 || !isPlain(op->getOperand(0).getType()))
     return std::nullopt;
-  auto as = [&](Kind kind) { return [=](Operation *) { return View{kind, op}; }; };
+  auto as = [&](Kind kind) {
+    return [=](Operation *) { return View{kind, op}; };
+  };
   std::optional<View> view =
       TypeSwitch<Operation *, std::optional<View>>(op)
           .Case<tensor::CastOp, memref::CastOp>(as(Cast))
@@ -48,12 +51,16 @@ std::optional<View> View::match(Operation *op) {
           .Case<tensor::ReshapeOp, memref::ReshapeOp>(as(Reshape))
           .Case<tensor::ExtractSliceOp, memref::SubViewOp>([](auto slice) {
             llvm::SmallBitVector kept = slice.getDroppedDims().flip();
-            return View{Slice, slice, llvm::to_vector_of<int64_t>(kept.set_bits())};
+            return View{Slice, slice,
+                        llvm::to_vector_of<int64_t>(kept.set_bits())};
           })
-          .Case([](memref::TransposeOp op) { return transposeBy(op, op.getPermutation()); })
+          .Case([](memref::TransposeOp op) {
+            return transposeBy(op, op.getPermutation());
+          })
           .Case([](memref::CopyOp op) {
             auto type = cast<MemRefType>(op.getSource().getType());
-            return View{Transpose, op, llvm::to_vector(llvm::seq(type.getRank()))};
+            return View{Transpose, op,
+                        llvm::to_vector(llvm::seq(type.getRank()))};
           })
           .Case<linalg::LinalgOp>(matchLinalg)
           .Default([](Operation *) { return std::nullopt; });
@@ -70,10 +77,11 @@ bool View::keepsLastAxis() const {
 
 SmallVector<ReassociationIndices> View::getGroups() const {
   return TypeSwitch<Operation *, SmallVector<ReassociationIndices>>(op)
-      .Case<tensor::ExpandShapeOp, memref::ExpandShapeOp, tensor::CollapseShapeOp,
-            memref::CollapseShapeOp>([](auto op) -> SmallVector<ReassociationIndices> {
-        return op.getReassociationIndices();
-      });
+      .Case<tensor::ExpandShapeOp, memref::ExpandShapeOp,
+            tensor::CollapseShapeOp, memref::CollapseShapeOp>(
+          [](auto op) -> SmallVector<ReassociationIndices> {
+            return op.getReassociationIndices();
+          });
 }
 
 Value fa4::stripViews(Value value) {
@@ -101,11 +109,14 @@ DenseElementsAttr fa4::readElements(ElementsAttr elements) {
   ShapedType type = resource.getType();
   ArrayRef<char> bytes = resource.getData();
   int64_t width = llvm::divideCeilSigned(
-      type.getElementType().isIntOrFloat() ? type.getElementTypeBitWidth() : 0, 8);
-  if (width == 0 || static_cast<int64_t>(bytes.size()) != type.getNumElements() * width)
+      type.getElementType().isIntOrFloat() ? type.getElementTypeBitWidth() : 0,
+      8);
+  if (width == 0 ||
+      static_cast<int64_t>(bytes.size()) != type.getNumElements() * width)
     return nullptr;
   // A resource has a byte for each flag.
   if (type.getElementType().isInteger(1))
-    return DenseElementsAttr::get(type, ArrayRef(llvm::to_vector_of<bool>(bytes)));
+    return DenseElementsAttr::get(type,
+                                  ArrayRef(llvm::to_vector_of<bool>(bytes)));
   return DenseElementsAttr::getFromRawBuffer(type, bytes);
 }

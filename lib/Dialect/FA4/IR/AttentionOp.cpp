@@ -259,7 +259,8 @@ LogicalResult AttentionOp::verify() {
   auto isMask = [](Region &region) {
     return !ScalarFunction(&region.front()).isScore();
   };
-  if (getTileMap() && !getMask() && !getFiniteMask() && llvm::none_of(getFunctions(), isMask))
+  if (getTileMap() && !getMask() && !getFiniteMask() &&
+      llvm::none_of(getFunctions(), isMask))
     return emitOpError("expected the mask or mask_mod that tile_map was made "
                        "from, but got neither");
   return success(succeeded(verifyTileMap(*this, getTileMap())) &&

@@ -22,7 +22,8 @@ AttentionOp AttentionBackwardOp::buildBareForward(OpBuilder &b) {
       getScaleAttr(), getSoftcapAttr(), getWindowAttr(), getAlignAttr(),
       /*qk_format=*/{}, /*wide_p=*/UnitAttr(), /*max_seqlen_q=*/{},
       /*max_seqlen_k=*/{}, /*num_splits=*/{}, /*l2_order=*/{},
-      /*l2_hints=*/{}, /*batch_invariant=*/UnitAttr(), /*finite_mask=*/UnitAttr(), /*keywords=*/{},
+      /*l2_hints=*/{}, /*batch_invariant=*/UnitAttr(),
+      /*finite_mask=*/UnitAttr(), /*keywords=*/{},
       /*functionsCount=*/0);
 }
 

@@ -1,5 +1,6 @@
-// A region reads zero out of range, but upstream takes such a read for undefined
-// and folds it to a splat's value. So reads that it may fold get a guard first.
+// A region reads zero out of range, but upstream takes such a read for
+// undefined and folds it to a splat's value. So reads that it may fold get a
+// guard first.
 
 #include "fa4/Dialect/FA4/IR/FA4.h"
 
@@ -26,19 +27,21 @@ static bool isOpaque(Value tensor) {
 }
 
 static void guard(PatternRewriter &rewriter, tensor::ExtractOp read) {
-  rewriter.modifyOpInPlace(read, [&] {
-    read->setAttr(kInBoundsAttrName, rewriter.getUnitAttr());
-  });
+  rewriter.modifyOpInPlace(
+      read, [&] { read->setAttr(kInBoundsAttrName, rewriter.getUnitAttr()); });
   rewriter.setInsertionPointAfter(read);
   Location loc = read.getLoc();
-  Value isInside = arith::ConstantOp::create(rewriter, loc, rewriter.getBoolAttr(true));
+  Value isInside =
+      arith::ConstantOp::create(rewriter, loc, rewriter.getBoolAttr(true));
   for (auto [axis, index] : llvm::enumerate(read.getIndices())) {
-    Value size = rewriter.createOrFold<tensor::DimOp>(loc, read.getTensor(), axis);
-    Value isBelow =
-        arith::CmpIOp::create(rewriter, loc, arith::CmpIPredicate::ult, index, size);
+    Value size =
+        rewriter.createOrFold<tensor::DimOp>(loc, read.getTensor(), axis);
+    Value isBelow = arith::CmpIOp::create(
+        rewriter, loc, arith::CmpIPredicate::ult, index, size);
     isInside = arith::AndIOp::create(rewriter, loc, isInside, isBelow);
   }
-  Value zero = arith::ConstantOp::create(rewriter, loc, rewriter.getZeroAttr(read.getType()));
+  Value zero = arith::ConstantOp::create(rewriter, loc,
+                                         rewriter.getZeroAttr(read.getType()));
   auto guarded = arith::SelectOp::create(rewriter, loc, isInside, read, zero);
   rewriter.replaceAllUsesExcept(read, guarded, guarded);
 }
@@ -47,7 +50,8 @@ namespace {
 struct GuardReads : OpTraitRewritePattern<ScalarFunctions> {
   using OpTraitRewritePattern::OpTraitRewritePattern;
 
-  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
     SmallVector<tensor::ExtractOp> reads;
     op->walk([&](tensor::ExtractOp read) {
       if (!read.getIndices().empty() && !read->hasAttr(kInBoundsAttrName) &&
@@ -61,6 +65,7 @@ struct GuardReads : OpTraitRewritePattern<ScalarFunctions> {
 };
 } // namespace
 
-void FA4Dialect::getCanonicalizationPatterns(RewritePatternSet &patterns) const {
+void FA4Dialect::getCanonicalizationPatterns(
+    RewritePatternSet &patterns) const {
   patterns.add<GuardReads>(getContext());
 }

@@ -26,8 +26,9 @@ OperandRange OnBuffersOp::getOuts() {
 }
 
 Value OnBuffersOp::getToken() {
-  return getNumResults() > 0 && isToken(getResults().back()) ? getResults().back()
-                                                             : Value();
+  return getNumResults() > 0 && isToken(getResults().back())
+             ? getResults().back()
+             : Value();
 }
 
 ResultRange OnBuffersOp::getNewBuffers() {
@@ -41,7 +42,8 @@ ParseResult OnBuffersOp::parse(OpAsmParser &parser, OperationState &state) {
   if (parser.parseOperandList(operands) ||
       (succeeded(parser.parseOptionalKeyword("outs")) &&
        parser.parseOperandList(outs, AsmParser::Delimiter::Paren)) ||
-      parser.parseOptionalAttrDict(state.attributes) || parser.parseColonType(type))
+      parser.parseOptionalAttrDict(state.attributes) ||
+      parser.parseColonType(type))
     return failure();
   operands.append(outs);
   state.addTypes(type.getResults());
@@ -49,8 +51,8 @@ ParseResult OnBuffersOp::parse(OpAsmParser &parser, OperationState &state) {
   if (parser.resolveOperands(operands, type.getInputs(), loc, state.operands) ||
       parser.parseRegion(body))
     return failure();
-  size_t inputs = llvm::count_if(ArrayRef(state.operands).drop_back(outs.size()),
-                                 std::not_fn(isToken));
+  size_t inputs = llvm::count_if(
+      ArrayRef(state.operands).drop_back(outs.size()), std::not_fn(isToken));
   size_t tensors = body.empty() ? 0 : body.getNumArguments();
   if (tensors != inputs)
     return parser.emitError(loc, "expected a tensor for each of its ")
@@ -92,8 +94,10 @@ LogicalResult OnBuffersOp::verifyRegions() {
   Block &body = getBody().front();
   if (!isa<ReturnOp>(body.back()))
     return emitOpError("expected its body to end in 'fa4.return'");
-  if (llvm::any_of(getBuffers(), isToken) || llvm::any_of(getNewBuffers(), isToken))
-    return emitOpError("expected tokens only as its first operands and its last result");
+  if (llvm::any_of(getBuffers(), isToken) ||
+      llvm::any_of(getNewBuffers(), isToken))
+    return emitOpError(
+        "expected tokens only as its first operands and its last result");
   SmallVector<Type> written(getOuts().getTypes());
   for (Type type : getNewBuffers().getTypes()) {
     if (!cast<MemRefType>(type).getLayout().isIdentity())
@@ -106,7 +110,8 @@ LogicalResult OnBuffersOp::verifyRegions() {
                                        body.back().getOperandTypes())));
 }
 
-void OnBuffersOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+void OnBuffersOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   size_t firstOut = getNumOperands() - getOuts().size();
   for (OpOperand &operand : getOperation()->getOpOperands()) {
     if (operand.getOperandNumber() >= firstOut)
@@ -123,13 +128,16 @@ bool OnBuffersOp::isUnobserved() {
     Operation *source = buffer.getDefiningOp();
     return source && hasSingleEffect<MemoryEffects::Allocate>(source, buffer) &&
            llvm::all_of(buffer.getUsers(), [&](Operation *user) {
-             return user == *this || hasSingleEffect<MemoryEffects::Free>(user, buffer);
+             return user == *this ||
+                    hasSingleEffect<MemoryEffects::Free>(user, buffer);
            });
   };
-  return (*this)->use_empty() && getDependencies().empty() && llvm::all_of(getOuts(), isScratch);
+  return (*this)->use_empty() && getDependencies().empty() &&
+         llvm::all_of(getOuts(), isScratch);
 }
 
-void OnBuffersOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *) {
+void OnBuffersOp::getCanonicalizationPatterns(RewritePatternSet &patterns,
+                                              MLIRContext *) {
   patterns.add(+[](OnBuffersOp op, PatternRewriter &rewriter) {
     if (!op.isUnobserved())
       return failure();

@@ -70,7 +70,8 @@ struct Model : BufferizableOpInterface::ExternalModel<Model<Op>, Op> {
     if (updated || failed(type))
       return type;
     return cast<BufferLikeType>(getMemRefTypeWithStaticIdentityLayout(
-        cast<TensorType>(value.getType()), cast<BaseMemRefType>(*type).getMemorySpace()));
+        cast<TensorType>(value.getType()),
+        cast<BaseMemRefType>(*type).getMemorySpace()));
   }
 
   LogicalResult bufferize(Operation *op, RewriterBase &rewriter,
@@ -84,26 +85,31 @@ struct Model : BufferizableOpInterface::ExternalModel<Model<Op>, Op> {
     auto getOut = [&](OpResult result, const MixedSizes &sizes) -> Value {
       if (OpOperand *updated = getUpdatedOperand(result))
         return getInput(updated->get());
-      FailureOr<BufferLikeType> type = bufferization::getBufferType(result, options, state);
+      FailureOr<BufferLikeType> type =
+          bufferization::getBufferType(result, options, state);
       if (failed(type))
         return nullptr;
       return options
-          .createAlloc(rewriter, op->getLoc(), cast<MemRefType>(*type), getDynamicSizes(sizes))
+          .createAlloc(rewriter, op->getLoc(), cast<MemRefType>(*type),
+                       getDynamicSizes(sizes))
           .value_or(nullptr);
     };
-    FailureOr<SmallVector<Value>> buffers = buildOnBuffers(rewriter, op, getInput, getOut);
+    FailureOr<SmallVector<Value>> buffers =
+        buildOnBuffers(rewriter, op, getInput, getOut);
     if (failed(buffers))
       return failure();
     for (auto [result, buffer] : llvm::zip(op->getResults(), *buffers))
       if (!result.use_empty())
         rewriter.replaceAllUsesWith(
-            result, ToTensorOp::create(rewriter, op->getLoc(), result.getType(), buffer));
+            result, ToTensorOp::create(rewriter, op->getLoc(), result.getType(),
+                                       buffer));
     rewriter.eraseOp(op);
     return success();
   }
 };
 
-struct TakesTokens : gpu::AsyncOpInterface::ExternalModel<TakesTokens, OnBuffersOp> {
+struct TakesTokens
+    : gpu::AsyncOpInterface::ExternalModel<TakesTokens, OnBuffersOp> {
   OperandRange getAsyncDependencies(Operation *op) const {
     return cast<OnBuffersOp>(op).getDependencies();
   }
@@ -111,7 +117,9 @@ struct TakesTokens : gpu::AsyncOpInterface::ExternalModel<TakesTokens, OnBuffers
     if (!llvm::is_contained(op->getOperands(), token))
       op->insertOperands(0, token);
   }
-  Value getAsyncToken(Operation *op) const { return cast<OnBuffersOp>(op).getToken(); }
+  Value getAsyncToken(Operation *op) const {
+    return cast<OnBuffersOp>(op).getToken();
+  }
 };
 
 struct OwnsResults

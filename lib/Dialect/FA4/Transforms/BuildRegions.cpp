@@ -146,8 +146,8 @@ static Op buildMaskTensor(Op op) {
 }
 
 /// The key that the region's query stands at.
-static Value findPosition(ScalarBuilder &b, ScalarFunction function, bool isTopLeft,
-                          Value shift) {
+static Value findPosition(ScalarBuilder &b, ScalarFunction function,
+                          bool isTopLeft, Value shift) {
   Value offset = shift;
   if (!isTopLeft) {
     Value own = QueryOffsetOp::create(b, b.getI32Type(), function.getBatch());
@@ -177,7 +177,8 @@ AttentionOp fa4::buildWindow(AttentionOp op, Value shift) {
     if (size < 0 || size >= INT32_MAX)
       continue;
     op = narrowMask(op, [&](ScalarBuilder &b, ScalarFunction function) {
-      Value position = findPosition(b, function, isTopLeft, shift), key = function.getKey();
+      Value position = findPosition(b, function, isTopLeft, shift),
+            key = function.getKey();
       if (size == 0)
         return isLeft ? b.atMost(position, key) : b.atMost(key, position);
       return b.atMost(isLeft ? b.sub(position, key) : b.sub(key, position),

@@ -25,8 +25,8 @@ static LogicalResult sinkInto(Region &region) {
         outer, [](Value value) { return !isa<TensorType>(value.getType()); });
     if (size_t ops = region.front().getOperations().size(); ops > kMaxRegionOps)
       return emitError(region.getLoc(), "expected a ")
-             << name << " of at most " << kMaxRegionOps << " ops, but got " << ops
-             << "; compute a tensor beforehand, and read that";
+             << name << " of at most " << kMaxRegionOps << " ops, but got "
+             << ops << "; compute a tensor beforehand, and read that";
     if (scalar == outer.end())
       return success();
     Operation *op = scalar->getDefiningOp();

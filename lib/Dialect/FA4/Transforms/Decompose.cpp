@@ -42,13 +42,16 @@ static void inlineBody(IRRewriter &rewriter, OnBuffersOp op) {
         bufferization::ToTensorOp::create(b, type, copy, /*restrict=*/true));
   }
   Operation *end = body.getTerminator();
+  // The body's arguments tell the outs from the inputs.
+  OperandRange outs = op.getOuts();
   rewriter.inlineBlockBefore(&body, op, tensors);
   OperandRange results = end->getOperands();
-  for (auto [tensor, out] : llvm::zip(results, op.getOuts()))
-    bufferization::MaterializeInDestinationOp::create(b, TypeRange(), tensor, out,
-                                                      /*restrict=*/false, /*writable=*/true);
+  for (auto [tensor, out] : llvm::zip(results, outs))
+    bufferization::MaterializeInDestinationOp::create(
+        b, TypeRange(), tensor, out,
+        /*restrict=*/false, /*writable=*/true);
   for (auto [tensor, type] :
-       llvm::zip(results.drop_front(op.getOuts().size()), op.getResultTypes()))
+       llvm::zip(results.drop_front(outs.size()), op.getResultTypes()))
     buffers.push_back(bufferization::ToBufferOp::create(b, type, tensor));
   rewriter.eraseOp(end);
   rewriter.replaceOp(op, buffers);
@@ -62,8 +65,9 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
     getOperation()->walk([&](OnBuffersOp op) {
       if (op.getDependencies().empty() && !op.getToken())
         return inlineBody(rewriter, op);
-      op.emitOpError("has tokens, but the reference runs on the host; decompose it "
-                     "before making it asynchronous");
+      op.emitOpError(
+          "has tokens, but the reference runs on the host; decompose it "
+          "before making it asynchronous");
       signalPassFailure();
     });
     getOperation()->walk([&](AttentionBackwardOp op) {

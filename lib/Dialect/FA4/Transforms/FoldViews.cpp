@@ -29,10 +29,11 @@ static bool mayAffect(Operation *op, Value buffer) {
   if (isa<cf::AssertOp>(op))
     return false;
   auto effects = getEffectsRecursively(op);
-  return !effects || llvm::any_of(*effects, [&](MemoryEffects::EffectInstance &effect) {
-    return isa<Effects...>(effect.getEffect()) &&
-           (!effect.getValue() || mayAlias(effect.getValue(), buffer));
-  });
+  return !effects ||
+         llvm::any_of(*effects, [&](MemoryEffects::EffectInstance &effect) {
+           return isa<Effects...>(effect.getEffect()) &&
+                  (!effect.getValue() || mayAlias(effect.getValue(), buffer));
+         });
 }
 
 static bool mayChange(Operation *op, Value buffer) {
@@ -53,7 +54,8 @@ static bool overwrites(Operation *op, Value buffer) {
          linalgOp.getMatchingIndexingMap(out).isPermutation();
 }
 
-/// Whether what `buffer`, a `memref.alloc` of its block, holds after `op` is needed.
+/// Whether what `buffer`, a `memref.alloc` of its block, holds after `op` is
+/// needed.
 static bool isLiveAfter(Operation *op, Value buffer) {
   SetVector<Value> aliases;
   aliases.insert(buffer);
@@ -63,14 +65,16 @@ static bool isLiveAfter(Operation *op, Value buffer) {
       std::optional<View> view = View::match(user);
       if (view && !view->isCopy())
         aliases.insert(view->getTarget());
-      else if (llvm::any_of(user->getResultTypes(), llvm::IsaPred<ShapedType>) ||
+      else if (llvm::any_of(user->getResultTypes(),
+                            llvm::IsaPred<ShapedType>) ||
                user->hasTrait<OpTrait::IsTerminator>())
         return true;
       else if (!isa<memref::DimOp, memref::DeallocOp>(user))
         users.insert(op->getBlock()->findAncestorOpInBlock(*user));
     }
   }
-  for (Operation *later = op->getNextNode(); later; later = later->getNextNode())
+  for (Operation *later = op->getNextNode(); later;
+       later = later->getNextNode())
     if (users.contains(later))
       return !overwrites(later, buffer) ||
              llvm::any_of(later->getOperands().drop_back(),
@@ -83,7 +87,8 @@ static void eraseIfUnused(Value buffer) {
   auto alloc = buffer.getDefiningOp<memref::AllocOp>();
   auto isIdle = [](Operation *user) {
     auto dim = dyn_cast<memref::DimOp>(user);
-    return dim ? dim.getConstantIndex().has_value() : isa<memref::DeallocOp>(user);
+    return dim ? dim.getConstantIndex().has_value()
+               : isa<memref::DeallocOp>(user);
   };
   if (!llvm::all_of(buffer.getUsers(), isIdle))
     return;
@@ -100,7 +105,8 @@ static void eraseIfUnused(Value buffer) {
 }
 
 static bool isLocal(Value buffer, Operation *op) {
-  return buffer.getDefiningOp<memref::AllocOp>() && buffer.getParentBlock() == op->getBlock();
+  return buffer.getDefiningOp<memref::AllocOp>() &&
+         buffer.getParentBlock() == op->getBlock();
 }
 
 static bool haveOneSpace(const View &copy) {
@@ -116,11 +122,14 @@ static bool foldInput(OnBuffersOp op, Value input) {
   while (writer && !mayChange(writer, buffer))
     writer = writer->getPrevNode();
   std::optional<View> copy = View::match(writer);
-  if (!copy || isa<memref::CopyOp>(writer) || copy->getTarget() != buffer || !haveOneSpace(*copy))
+  if (!copy || isa<memref::CopyOp>(writer) || copy->getTarget() != buffer ||
+      !haveOneSpace(*copy))
     return false;
   Value source = copy->getSource();
-  if (findElements(stripViews(source)) || mayChange(op, source) || mayChange(op, buffer) ||
-      llvm::any_of(between(writer, op), [&](Operation &x) { return mayChange(&x, source); }))
+  if (findElements(stripViews(source)) || mayChange(op, source) ||
+      mayChange(op, buffer) ||
+      llvm::any_of(between(writer, op),
+                   [&](Operation &x) { return mayChange(&x, source); }))
     return false;
 
   SmallVector<View> views = findViewsTo(input);
@@ -138,12 +147,15 @@ static bool foldInput(OnBuffersOp op, Value input) {
   return true;
 }
 
-/// Moves `op` to the copy that takes `out` away, and lets it write that one's target.
+/// Moves `op` to the copy that takes `out` away, and lets it write that one's
+/// target.
 static bool foldOut(OnBuffersOp op, Value out) {
-  if (!isLocal(out, op) || op->getNumResults() > 0 || llvm::count(op.getBuffers(), out) > 1)
+  if (!isLocal(out, op) || op->getNumResults() > 0 ||
+      llvm::count(op.getBuffers(), out) > 1)
     return false;
-  SmallVector<View> views = findViewsFrom(
-      out, [&](Operation *user) { return user == op || isa<memref::DeallocOp>(user); });
+  SmallVector<View> views = findViewsFrom(out, [&](Operation *user) {
+    return user == op || isa<memref::DeallocOp>(user);
+  });
   if (views.empty() || !views.back().isCopy() || !haveOneSpace(views.back()) ||
       !op->isBeforeInBlock(views.back().op))
     return false;
@@ -154,7 +166,8 @@ static bool foldOut(OnBuffersOp op, Value out) {
   for (Operation &other : between(op, copy)) {
     auto conflicts = [&](Value x) {
       return llvm::is_contained(op.getOuts(), x)
-                 ? mayAffect<MemoryEffects::Read, MemoryEffects::Write>(&other, x)
+                 ? mayAffect<MemoryEffects::Read, MemoryEffects::Write>(&other,
+                                                                        x)
                  : mayChange(&other, x);
     };
     if (isa<memref::DeallocOp>(other))
@@ -162,7 +175,8 @@ static bool foldOut(OnBuffersOp op, Value out) {
     else if (llvm::any_of(op.getBuffers(), conflicts))
       return false;
   }
-  if (llvm::any_of(op.getBuffers(), [&](Value x) { return mayAlias(x, target); }))
+  if (llvm::any_of(op.getBuffers(),
+                   [&](Value x) { return mayAlias(x, target); }))
     return false;
 
   auto alloc = out.getDefiningOp<memref::AllocOp>();
@@ -191,7 +205,8 @@ static void narrowToReturnedSlice(AttentionOp op) {
   auto slice = op->hasOneUse() && output.hasOneUse()
                    ? dyn_cast<tensor::ExtractSliceOp>(*output.user_begin())
                    : nullptr;
-  if (!tileable || !slice || !slice.hasUnitStride() || slice->getBlock() != op->getBlock())
+  if (!tileable || !slice || !slice.hasUnitStride() ||
+      slice->getBlock() != op->getBlock())
     return;
   Operation *end = slice;
   while (View::match(end) && end->hasOneUse())
@@ -200,14 +215,16 @@ static void narrowToReturnedSlice(AttentionOp op) {
     return;
   IRRewriter rewriter(slice);
   FailureOr<TilingResult> tiled = tileable.generateResultTileValue(
-      rewriter, /*resultNumber=*/0, slice.getMixedOffsets(), slice.getMixedSizes());
+      rewriter, /*resultNumber=*/0, slice.getMixedOffsets(),
+      slice.getMixedSizes());
   if (failed(tiled))
     return;
   Value result = tiled->tiledValues.front();
-  if (auto groups = getReassociationIndicesForReshape(cast<ShapedType>(result.getType()),
-                                                      slice.getType());
+  if (auto groups = getReassociationIndicesForReshape(
+          cast<ShapedType>(result.getType()), slice.getType());
       groups && result.getType() != slice.getType())
-    result = tensor::CollapseShapeOp::create(rewriter, slice.getLoc(), result, *groups);
+    result = tensor::CollapseShapeOp::create(rewriter, slice.getLoc(), result,
+                                             *groups);
   if (result.getType() != slice.getType())
     return;
   rewriter.replaceOp(slice, result);

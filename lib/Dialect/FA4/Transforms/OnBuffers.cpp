@@ -28,18 +28,21 @@ static RankedTensorType getTensorType(Value shaped) {
   return RankedTensorType::get(type.getShape(), type.getElementType());
 }
 
-/// Only compiled code knows the shape of a tile map. A `fa4.dequantize` is seldom
-/// run, and an op that gives new buffers is plainly dead once they are unused.
+/// Only compiled code knows the shape of a tile map. A `fa4.dequantize` is
+/// seldom run, and an op that gives new buffers is plainly dead once they are
+/// unused.
 static bool allocatesResults(Operation *op) {
   return isa<ClassifyOp>(op) ||
-         (isa<DequantizeOp>(op) && llvm::any_of(op->getUsers(), llvm::IsaPred<AttentionOp>));
+         (isa<DequantizeOp>(op) &&
+          llvm::any_of(op->getUsers(), llvm::IsaPred<AttentionOp>));
 }
 
 namespace {
 class Wrapper {
 public:
   Wrapper(OpBuilder &outside, Location loc, GetInput getBuffer, GetOut getOut)
-      : outside(outside), inside(loc, loc.getContext()), getBuffer(getBuffer), getOut(getOut) {
+      : outside(outside), inside(loc, loc.getContext()), getBuffer(getBuffer),
+        getOut(getOut) {
     inside.createBlock(&body);
   }
 
@@ -69,7 +72,8 @@ public:
       returned.push_back(own);
       auto type = cast<ShapedType>(own.getType());
       if (allocatesResults(op)) {
-        types.push_back(MemRefType::get(type.getShape(), type.getElementType()));
+        types.push_back(
+            MemRefType::get(type.getShape(), type.getElementType()));
         continue;
       }
       outs.push_back(getOut(result, getSizes(result, own)));
@@ -88,19 +92,22 @@ private:
   /// `own` is the result's copy in the body.
   MixedSizes getSizes(OpResult result, OpResult own) {
     auto type = cast<ShapedType>(own.getType());
-    return llvm::map_to_vector(llvm::seq(type.getRank()), [&](int64_t axis) -> OpFoldResult {
-      if (!type.isDynamicDim(axis))
-        return outside.getIndexAttr(type.getDimSize(axis));
-      // Asking the codes spares a fused `fa4.dequantize` from being run.
-      TensorAxis source = findSourceAxis(own, axis);
-      if (auto fused = source.tensor.getDefiningOp<DequantizeOp>())
-        source.tensor = fused.getCodes();
-      if (auto argument = dyn_cast<BlockArgument>(source.tensor))
-        return outside.createOrFold<memref::DimOp>(
-            result.getLoc(), buffers[argument.getArgNumber()], source.number);
-      return outside.createOrFold<tensor::DimOp>(
-          result.getLoc(), findSourceAxis(result, axis).tensor, source.number);
-    });
+    return llvm::map_to_vector(
+        llvm::seq(type.getRank()), [&](int64_t axis) -> OpFoldResult {
+          if (!type.isDynamicDim(axis))
+            return outside.getIndexAttr(type.getDimSize(axis));
+          // Asking the codes spares a fused `fa4.dequantize` from being run.
+          TensorAxis source = findSourceAxis(own, axis);
+          if (auto fused = source.tensor.getDefiningOp<DequantizeOp>())
+            source.tensor = fused.getCodes();
+          if (auto argument = dyn_cast<BlockArgument>(source.tensor))
+            return outside.createOrFold<memref::DimOp>(
+                result.getLoc(), buffers[argument.getArgNumber()],
+                source.number);
+          return outside.createOrFold<tensor::DimOp>(
+              result.getLoc(), findSourceAxis(result, axis).tensor,
+              source.number);
+        });
   }
 
   Value addArgument(Value buffer, ShapedType type) {
@@ -132,13 +139,16 @@ private:
     // Any later tensor in that buffer has been changed in place.
     if (earlier && earlier->getNextNode() != value.getDefiningOp())
       earlier = nullptr;
-    Operation *end = earlier ? earlier.getBody().front().getTerminator() : nullptr;
+    Operation *end =
+        earlier ? earlier.getBody().front().getTerminator() : nullptr;
     if (!end || end->getNumOperands() != 1 ||
         !end->getOperand(0).getDefiningOp<DequantizeOp>())
       return addArgument(buffer, cast<ShapedType>(value.getType()));
     IRMapping values;
-    for (auto [input, argument] : llvm::zip(earlier.getInputs(), earlier.getBody().getArguments()))
-      values.map(argument, addArgument(input, cast<ShapedType>(argument.getType())));
+    for (auto [input, argument] :
+         llvm::zip(earlier.getInputs(), earlier.getBody().getArguments()))
+      values.map(argument,
+                 addArgument(input, cast<ShapedType>(argument.getType())));
     for (Operation &op : earlier.getBody().front().without_terminator())
       inside.clone(op, values);
     return values.lookup(end->getOperand(0));
@@ -150,12 +160,13 @@ private:
       value = bufferized.getBuffer();
     ElementsAttr elements = findElements(stripViews(value));
     SmallVector<View> views = findViewsTo(value);
-    if (!elements || llvm::any_of(views, [](View &x) { return x.kind == View::Reshape; }))
+    if (!elements ||
+        llvm::any_of(views, [](View &x) { return x.kind == View::Reshape; }))
       return nullptr;
     Value tensor = arith::ConstantOp::create(inside, cast<TypedAttr>(elements));
     for (const View &view : views)
-      tensor = inside.createOrFold<tensor::CastOp>(getTensorType(view.getTarget()),
-                                                   copyView(view, tensor));
+      tensor = inside.createOrFold<tensor::CastOp>(
+          getTensorType(view.getTarget()), copyView(view, tensor));
     return tensor;
   }
 
@@ -170,26 +181,33 @@ private:
     if (view.kind == View::Slice)
       return tensor::ExtractSliceOp::create(
           inside, type, tensor, take(view.getSlice().getMixedOffsets()),
-          take(view.getSlice().getMixedSizes()), take(view.getSlice().getMixedStrides()));
+          take(view.getSlice().getMixedSizes()),
+          take(view.getSlice().getMixedStrides()));
     if (view.kind == View::Collapse)
-      return tensor::CollapseShapeOp::create(inside, type, tensor, view.getGroups());
+      return tensor::CollapseShapeOp::create(inside, type, tensor,
+                                             view.getGroups());
     if (view.kind != View::Expand)
       return buildTranspose(inside, tensor, view.axes);
-    MixedSizes sizes =
-        getMixedValues(type.getShape(), view.op->getOperands().drop_front(), inside);
-    return tensor::ExpandShapeOp::create(inside, type, tensor, view.getGroups(), take(sizes));
+    MixedSizes sizes = getMixedValues(
+        type.getShape(), view.op->getOperands().drop_front(), inside);
+    return tensor::ExpandShapeOp::create(inside, type, tensor, view.getGroups(),
+                                         take(sizes));
   }
 
-  /// Numbers travel as the extents of a buffer that has no elements, and so is in
-  /// no memory that the device might be unable to read.
+  /// Numbers travel as the extents of a buffer that has no elements, and so is
+  /// in no memory that the device might be unable to read.
   SmallVector<Value> takeExtents(ValueRange extents) {
     SmallVector<int64_t> shape(extents.size() + 1, ShapedType::kDynamic);
     shape.front() = 0;
     auto type = MemRefType::get(shape, outside.getI8Type());
-    Value tensor = addArgument(memref::AllocaOp::create(outside, inside.getLoc(), type, extents), type);
-    return llvm::map_to_vector(llvm::seq(extents.size()), [&](size_t i) -> Value {
-      return tensor::DimOp::create(inside, tensor, static_cast<int64_t>(i + 1));
-    });
+    Value tensor = addArgument(
+        memref::AllocaOp::create(outside, inside.getLoc(), type, extents),
+        type);
+    return llvm::map_to_vector(
+        llvm::seq(extents.size()), [&](size_t i) -> Value {
+          return tensor::DimOp::create(inside, tensor,
+                                       static_cast<int64_t>(i + 1));
+        });
   }
 
   Value takeScalar(Value value) {
@@ -199,8 +217,10 @@ private:
     // This keeps its range known, so that a mask can be solved.
     if (isa_and_nonnull<ShapedDimOpInterface>(op))
       return takeExtents(value).front();
-    if (isa_and_nonnull<arith::IndexCastOp>(op) && op->getOperand(0).getType().isIndex())
-      return arith::IndexCastOp::create(inside, value.getType(), takeScalar(op->getOperand(0)));
+    if (isa_and_nonnull<arith::IndexCastOp>(op) &&
+        op->getOperand(0).getType().isIndex())
+      return arith::IndexCastOp::create(inside, value.getType(),
+                                        takeScalar(op->getOperand(0)));
 
     // Extents are below 2^31, so the bits go in pieces.
     constexpr int64_t kPiece = 22;
@@ -218,14 +238,18 @@ private:
     for (int64_t first = 0; first < bits; first += kPiece) {
       Value piece = b.createOrFold<arith::ShRUIOp>(
           whole, arith::ConstantIntOp::create(b, integer, first));
-      pieces.push_back(arith::AndIOp::create(b, convert(b, piece, b.getIndexType()),
-                                             arith::ConstantIndexOp::create(b, (1 << kPiece) - 1)));
+      pieces.push_back(arith::AndIOp::create(
+          b, convert(b, piece, b.getIndexType()),
+          arith::ConstantIndexOp::create(b, (1 << kPiece) - 1)));
     }
     whole = arith::ConstantIntOp::create(inside, integer, 0);
     for (auto [number, piece] : llvm::enumerate(takeExtents(pieces))) {
-      Value first = arith::ConstantIntOp::create(inside, integer, static_cast<int64_t>(number) * kPiece);
+      Value first = arith::ConstantIntOp::create(
+          inside, integer, static_cast<int64_t>(number) * kPiece);
       whole = inside.createOrFold<arith::OrIOp>(
-          inside.createOrFold<arith::ShLIOp>(convert(inside, piece, integer), first), whole);
+          inside.createOrFold<arith::ShLIOp>(convert(inside, piece, integer),
+                                             first),
+          whole);
     }
     return convert(inside, whole, type);
   }
@@ -253,7 +277,8 @@ private:
 };
 } // namespace
 
-FailureOr<SmallVector<Value>> fa4::buildOnBuffers(OpBuilder &b, Operation *op, GetInput getInput,
+FailureOr<SmallVector<Value>> fa4::buildOnBuffers(OpBuilder &b, Operation *op,
+                                                  GetInput getInput,
                                                   GetOut getOut) {
   return Wrapper(b, op->getLoc(), getInput, getOut).wrap(op);
 }

@@ -22,7 +22,8 @@ struct Model : ReifyRankedShapedTypeOpInterface::ExternalModel<Model<Op>, Op> {
           shape.push_back(b.getIndexAttr(size));
           continue;
         }
-        TensorAxis source = findSourceAxis(op->getResult(result), static_cast<int64_t>(axis));
+        TensorAxis source =
+            findSourceAxis(op->getResult(result), static_cast<int64_t>(axis));
         shape.push_back(b.createOrFold<tensor::DimOp>(
             op->getLoc(), source.tensor, source.number));
       }

@@ -10,7 +10,8 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-Value fa4::buildTranspose(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<int64_t> axes) {
+Value fa4::buildTranspose(ImplicitLocOpBuilder &b, Value tensor,
+                          ArrayRef<int64_t> axes) {
   if (isIdentityPermutation(axes))
     return tensor;
   Value empty = tensor::EmptyOp::create(
@@ -34,7 +35,8 @@ void fa4::eraseUnusedViews(ArrayRef<Value> values) {
   auto add = [&](Value x) {
     Operation *op = x.getDefiningOp();
     if (View::match(op) || findElements(x) ||
-        isa_and_nonnull<tensor::EmptyOp, ShapedDimOpInterface, bufferization::ToTensorOp>(op))
+        isa_and_nonnull<tensor::EmptyOp, ShapedDimOpInterface,
+                        bufferization::ToTensorOp>(op))
       pending.insert(op);
   };
   llvm::for_each(values, add);
@@ -47,7 +49,9 @@ void fa4::eraseUnusedViews(ArrayRef<Value> values) {
   }
 }
 
-static MemRefType getType(Value buffer) { return cast<MemRefType>(buffer.getType()); }
+static MemRefType getType(Value buffer) {
+  return cast<MemRefType>(buffer.getType());
+}
 
 /// Makes the same sizes static as `shaped` has.
 static Value castLike(ImplicitLocOpBuilder &b, Value buffer, Value shaped) {
@@ -61,22 +65,26 @@ static Value castLike(ImplicitLocOpBuilder &b, Value buffer, Value shaped) {
   return memref::CastOp::create(b, wanted, buffer);
 }
 
-static Value permute(ImplicitLocOpBuilder &b, Value buffer, ArrayRef<int64_t> axes) {
+static Value permute(ImplicitLocOpBuilder &b, Value buffer,
+                     ArrayRef<int64_t> axes) {
   if (isIdentityPermutation(axes))
     return buffer;
   return memref::TransposeOp::create(
-      b, buffer, AffineMapAttr::get(AffineMap::getPermutationMap(axes, b.getContext())));
+      b, buffer,
+      AffineMapAttr::get(AffineMap::getPermutationMap(axes, b.getContext())));
 }
 
 static Value collapse(ImplicitLocOpBuilder &b, Value buffer,
                       ArrayRef<ReassociationIndices> groups) {
-  if (!memref::CollapseShapeOp::isGuaranteedCollapsible(getType(buffer), groups))
+  if (!memref::CollapseShapeOp::isGuaranteedCollapsible(getType(buffer),
+                                                        groups))
     return nullptr;
   return memref::CollapseShapeOp::create(b, buffer, groups);
 }
 
 static Value expand(ImplicitLocOpBuilder &b, Value buffer, Value shaped,
-                    ArrayRef<ReassociationIndices> groups, const MixedSizes &sizes) {
+                    ArrayRef<ReassociationIndices> groups,
+                    const MixedSizes &sizes) {
   FailureOr<MemRefType> type = memref::ExpandShapeOp::computeExpandedType(
       getType(buffer), cast<ShapedType>(shaped.getType()).getShape(), groups);
   if (failed(type))
@@ -86,7 +94,9 @@ static Value expand(ImplicitLocOpBuilder &b, Value buffer, Value shaped,
 
 /// Whether its sizes follow from its source's.
 static bool hasInferableSizes(const View &view) {
-  auto isDynamic = [&](int64_t axis) { return view.getType().isDynamicDim(axis); };
+  auto isDynamic = [&](int64_t axis) {
+    return view.getType().isDynamicDim(axis);
+  };
   if (view.kind != View::Expand)
     return view.kind != View::Reshape && view.kind != View::Slice;
   return llvm::all_of(view.getGroups(), [&](const ReassociationIndices &group) {
@@ -111,7 +121,8 @@ static MixedSizes inferSizes(ImplicitLocOpBuilder &b, const View &view,
         product = b.createOrFold<arith::MulIOp>(get(source[part]), product);
       return product;
     }
-    auto *group = llvm::find_if(groups, [&](auto &x) { return llvm::is_contained(x, axis); });
+    auto *group = llvm::find_if(
+        groups, [&](auto &x) { return llvm::is_contained(x, axis); });
     int64_t others = 1;
     for (int64_t part : *group)
       others *= part == axis ? 1 : std::max<int64_t>(type.getDimSize(part), 1);
@@ -129,21 +140,24 @@ static Value apply(ImplicitLocOpBuilder &b, const View &view, Value buffer) {
     OffsetSizeAndStrideOpInterface slice = view.getSlice();
     MixedSizes offsets = slice.getMixedOffsets(), sizes = slice.getMixedSizes(),
                steps = slice.getMixedStrides();
-    MemRefType whole = memref::SubViewOp::inferResultType(getType(buffer), offsets, sizes, steps);
+    MemRefType whole = memref::SubViewOp::inferResultType(
+        getType(buffer), offsets, sizes, steps);
     auto [strides, offset] = whole.getStridesAndOffset();
     SmallVector<int64_t> kept;
     for (int64_t axis : view.axes)
       kept.push_back(strides[axis]);
-    MemRefType type = MemRefType::Builder(whole)
-                          .setShape(view.getType().getShape())
-                          .setLayout(StridedLayoutAttr::get(b.getContext(), offset, kept));
+    MemRefType type =
+        MemRefType::Builder(whole)
+            .setShape(view.getType().getShape())
+            .setLayout(StridedLayoutAttr::get(b.getContext(), offset, kept));
     return memref::SubViewOp::create(b, type, buffer, offsets, sizes, steps);
   }
   if (!hasInferableSizes(view))
     return nullptr;
   if (view.kind == View::Expand)
-    return expand(b, buffer, view.getTarget(), view.getGroups(),
-                  inferSizes(b, view, memref::getMixedSizes(b, b.getLoc(), buffer)));
+    return expand(
+        b, buffer, view.getTarget(), view.getGroups(),
+        inferSizes(b, view, memref::getMixedSizes(b, b.getLoc(), buffer)));
   return view.kind == View::Collapse ? collapse(b, buffer, view.getGroups())
                                      : permute(b, buffer, view.axes);
 }
@@ -151,17 +165,20 @@ static Value apply(ImplicitLocOpBuilder &b, const View &view, Value buffer) {
 /// Gives `buffer` if its last stride may be 1, and otherwise erases its views.
 static Value keepIfReadable(Value buffer) {
   SmallVector<int64_t> strides = getType(buffer).getStridesAndOffset().first;
-  if (strides.empty() || strides.back() == 1 || ShapedType::isDynamic(strides.back()))
+  if (strides.empty() || strides.back() == 1 ||
+      ShapedType::isDynamic(strides.back()))
     return buffer;
   eraseUnusedViews(buffer);
   return nullptr;
 }
 
 static bool keepLastAxis(ArrayRef<View> views) {
-  return llvm::all_of(views, [](const View &view) { return view.keepsLastAxis(); });
+  return llvm::all_of(views,
+                      [](const View &view) { return view.keepsLastAxis(); });
 }
 
-Value fa4::applyViews(ImplicitLocOpBuilder &b, ArrayRef<View> views, Value buffer) {
+Value fa4::applyViews(ImplicitLocOpBuilder &b, ArrayRef<View> views,
+                      Value buffer) {
   if (!keepLastAxis(views))
     return nullptr;
   for (const View &view : views) {
@@ -173,14 +190,16 @@ Value fa4::applyViews(ImplicitLocOpBuilder &b, ArrayRef<View> views, Value buffe
   return keepIfReadable(buffer);
 }
 
-SmallVector<View> fa4::findViewsFrom(Value value, function_ref<bool(Operation *)> ignores) {
+SmallVector<View> fa4::findViewsFrom(Value value,
+                                     function_ref<bool(Operation *)> ignores) {
   SmallVector<View> views;
   Block *block = value.getParentBlock();
   while (views.empty() || !views.back().isCopy()) {
     auto users = llvm::filter_to_vector(value.getUsers(), [&](Operation *user) {
       return !isa<ShapedDimOpInterface>(user) && !ignores(user);
     });
-    std::optional<View> view = users.size() == 1 ? View::match(users[0]) : std::nullopt;
+    std::optional<View> view =
+        users.size() == 1 ? View::match(users[0]) : std::nullopt;
     if (!view || view->getSource() != value || view->op->getBlock() != block ||
         !hasInferableSizes(*view) || !view->keepsLastAxis())
       break;
@@ -192,7 +211,8 @@ SmallVector<View> fa4::findViewsFrom(Value value, function_ref<bool(Operation *)
   return views;
 }
 
-ResultViews::ResultViews(ImplicitLocOpBuilder &b, ArrayRef<View> views, const MixedSizes &sizes)
+ResultViews::ResultViews(ImplicitLocOpBuilder &b, ArrayRef<View> views,
+                         const MixedSizes &sizes)
     : views(views), sizes({sizes}) {
   for (const View &view : views)
     this->sizes.push_back(inferSizes(b, view, this->sizes.back()));
@@ -218,7 +238,8 @@ void ResultViews::replaceDims() const {
     for (Operation *user : llvm::to_vector(view.getSource().getUsers())) {
       if (!isa<ShapedDimOpInterface>(user))
         continue;
-      auto axis = static_cast<size_t>(getConstantIntValue(user->getOperand(1)).value_or(-1));
+      auto axis = static_cast<size_t>(
+          getConstantIntValue(user->getOperand(1)).value_or(-1));
       if (axis >= own.size())
         continue;
       OpBuilder b(user);

@@ -36,7 +36,8 @@ static MixedSizes getLoopSizes(OpBuilder &b, AttentionOp op) {
   MixedSizes sizes(kLoops, b.getIndexAttr(1));
   for (auto [axis, loop] : llvm::enumerate(getResultLoops(op, 0)))
     if (loop != kWhole)
-      sizes[loop] = tensor::getMixedSize(b, op.getLoc(), op.getQuery(), static_cast<int64_t>(axis));
+      sizes[loop] = tensor::getMixedSize(b, op.getLoc(), op.getQuery(),
+                                         static_cast<int64_t>(axis));
   return sizes;
 }
 
@@ -47,8 +48,10 @@ static bool isMultipleOf(OpFoldResult offset, int64_t factor) {
   if (auto apply = value.getDefiningOp<affine::AffineApplyOp>())
     return apply.getAffineMap().getResult(0).isMultipleOf(factor);
   if (auto product = value.getDefiningOp<arith::MulIOp>())
-    return isMultipleOf(product.getLhs(), factor) || isMultipleOf(product.getRhs(), factor);
-  auto loop = dyn_cast<LoopLikeOpInterface>(value.getParentBlock()->getParentOp());
+    return isMultipleOf(product.getLhs(), factor) ||
+           isMultipleOf(product.getRhs(), factor);
+  auto loop =
+      dyn_cast<LoopLikeOpInterface>(value.getParentBlock()->getParentOp());
   auto counters = loop ? loop.getLoopInductionVars() : std::nullopt;
   auto firsts = loop ? loop.getLoopLowerBounds() : std::nullopt;
   auto steps = loop ? loop.getLoopSteps() : std::nullopt;
@@ -71,13 +74,16 @@ public:
   StringRef findObstacle() const {
     std::optional<int64_t> heads = getConstantIntValue(sizes[kHeads]);
     if (!heads || *heads < 1)
-      return "the number of heads in a tile must be static; choose one that divides them";
+      return "the number of heads in a tile must be static; choose one that "
+             "divides them";
     if ((*heads % group != 0 && group % *heads != 0) ||
         !isMultipleOf(offsets[kHeads], std::min(*heads, group)))
       return "a tile must hold whole groups of heads, or an equal part of one";
-    if ((op.getCuSeqlensQ() || op.getCuSeqlensK()) && (isCut(kBatch) || isCut(kQueries)))
+    if ((op.getCuSeqlensQ() || op.getCuSeqlensK()) &&
+        (isCut(kBatch) || isCut(kQueries)))
       return "a packed batch can be tiled only by heads";
-    if (op.getQkFormat() && (isCut(kQueries) || op.getCuSeqlensQ() || op.getCuSeqlensK()))
+    if (op.getQkFormat() &&
+        (isCut(kQueries) || op.getCuSeqlensQ() || op.getCuSeqlensK()))
       return "a qk_format is calibrated over more than the tile";
     return "";
   }
@@ -97,8 +103,9 @@ public:
       first[loop] = isCut(loop) ? narrow(offsets[loop]) : nullptr;
     if (isCut(kQueries))
       lost = b.sub(narrow(sizes[kQueries]), narrow(totals[kQueries]));
-    Value shift = lost && op.getAlign() != Align::TopLeft ? b.add(first[kQueries], lost)
-                                                          : first[kQueries];
+    Value shift = lost && op.getAlign() != Align::TopLeft
+                      ? b.add(first[kQueries], lost)
+                      : first[kQueries];
     b.insert(tile);
     for (Region &region : tile.getFunctions())
       shiftIndices(ScalarFunction(&region.front()), first, lost);
@@ -108,9 +115,11 @@ public:
     for (OpResult result : tile->getResults()) {
       auto type = cast<RankedTensorType>(result.getType());
       SmallVector<int64_t> shape(type.getShape());
-      for (auto [size, loop] : llvm::zip(shape, getResultLoops(op, result.getResultNumber())))
+      for (auto [size, loop] :
+           llvm::zip(shape, getResultLoops(op, result.getResultNumber())))
         if (loop != kWhole)
-          size = getConstantIntValue(sizes[loop]).value_or(ShapedType::kDynamic);
+          size =
+              getConstantIntValue(sizes[loop]).value_or(ShapedType::kDynamic);
       result.setType(type.clone(shape));
     }
     return {{tile}, SmallVector<Value>(tile->getResults()), slices};
@@ -121,7 +130,8 @@ private:
     if (loop == kWhole)
       return false;
     SymbolicSizes known(/*block=*/nullptr);
-    return !isZeroInteger(offsets[loop]) || known.get(sizes[loop]) != known.get(totals[loop]);
+    return !isZeroInteger(offsets[loop]) ||
+           known.get(sizes[loop]) != known.get(totals[loop]);
   }
 
   Value narrow(OpFoldResult index) {
@@ -132,7 +142,8 @@ private:
   /// `loops` are those of the last axes, if `tensor` has fewer.
   Value slice(Value tensor, ArrayRef<Loop> loops, bool broadcasts = false) {
     auto type = cast<RankedTensorType>(tensor.getType());
-    MixedSizes starts(type.getRank(), b.getIndexAttr(0)), steps(type.getRank(), b.getIndexAttr(1));
+    MixedSizes starts(type.getRank(), b.getIndexAttr(0)),
+        steps(type.getRank(), b.getIndexAttr(1));
     MixedSizes lengths = tensor::getMixedSizes(b, b.getLoc(), tensor);
     bool isWhole = true;
     for (auto [axis, loop] : llvm::enumerate(loops.take_back(type.getRank()))) {
@@ -140,11 +151,13 @@ private:
         continue;
       isWhole = false;
       starts[axis] = offsets[loop];
-      lengths[axis] = getAsOpFoldResult(getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[loop]));
+      lengths[axis] = getAsOpFoldResult(
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[loop]));
     }
     if (isWhole)
       return tensor;
-    slices.push_back(tensor::ExtractSliceOp::create(b, tensor, starts, lengths, steps));
+    slices.push_back(
+        tensor::ExtractSliceOp::create(b, tensor, starts, lengths, steps));
     return slices.back()->getResult(0);
   }
 
@@ -156,19 +169,23 @@ private:
     SmallVector<Value> parts;
     for (Value part : dequantize->getOperands().drop_back())
       parts.push_back(slice(part, loops));
-    parts.push_back(slice(dequantize.getGlobalScale(), {loops.front(), loops.end()[-2]}));
+    parts.push_back(
+        slice(dequantize.getGlobalScale(), {loops.front(), loops.end()[-2]}));
     SmallVector<int64_t> shape(cast<ShapedType>(parts[0].getType()).getShape());
     shape.back() = dequantize.getType().getShape().back();
-    return DequantizeOp::create(b, TypeRange(dequantize.getType().clone(shape)), parts,
-                                dequantize->getAttrs());
+    return DequantizeOp::create(b, TypeRange(dequantize.getType().clone(shape)),
+                                parts, dequantize->getAttrs());
   }
 
   void sliceOperands(AttentionOp tile) {
-    Loops ofKeys = {op.getPageTable() ? kWhole : kBatch, kWhole, kKvHeads, kWhole};
-    tile.getQueryMutable().assign(sliceStored(op.getQuery(), getResultLoops(op, 0)));
+    Loops ofKeys = {op.getPageTable() ? kWhole : kBatch, kWhole, kKvHeads,
+                    kWhole};
+    tile.getQueryMutable().assign(
+        sliceStored(op.getQuery(), getResultLoops(op, 0)));
     tile.getKeyMutable().assign(sliceStored(op.getKey(), ofKeys));
     tile.getValueMutable().assign(sliceStored(op.getValue(), ofKeys));
-    auto cut = [&](MutableOperandRange operand, ArrayRef<Loop> loops, bool broadcasts = false) {
+    auto cut = [&](MutableOperandRange operand, ArrayRef<Loop> loops,
+                   bool broadcasts = false) {
       for (OpOperand &use : operand)
         use.set(slice(use.get(), loops, broadcasts));
     };
@@ -177,18 +194,23 @@ private:
     cut(tile.getKvLengthsMutable(), kBatch);
     cut(tile.getPageTableMutable(), {kBatch, kWhole});
     cut(tile.getSinksMutable(), kHeads);
-    for (MutableOperandRange operand : {tile.getBiasMutable(), tile.getMaskMutable()})
+    for (MutableOperandRange operand :
+         {tile.getBiasMutable(), tile.getMaskMutable()})
       cut(operand, {kBatch, kHeads, kQueries, kWhole}, /*broadcasts=*/true);
     tile.getTileMapMutable().clear();
   }
 
   /// Lets `function` go on counting from the start of the whole op. Each of
   /// `first`, and `lost`, may be null.
-  static void shiftIndices(ScalarFunction function, ArrayRef<Value> first, Value lost) {
-    ScalarBuilder inner(function.getResult().getLoc(), &function.getBody().front());
+  static void shiftIndices(ScalarFunction function, ArrayRef<Value> first,
+                           Value lost) {
+    ScalarBuilder inner(function.getResult().getLoc(),
+                        &function.getBody().front());
     auto replace = [&](Value old, function_ref<Value()> build) {
       auto uses = llvm::to_vector(llvm::make_pointer_range(old.getUses()));
-      llvm::erase_if(uses, [](OpOperand *use) { return isa<QueryOffsetOp>(use->getOwner()); });
+      llvm::erase_if(uses, [](OpOperand *use) {
+        return isa<QueryOffsetOp>(use->getOwner());
+      });
       Value shifted = uses.empty() ? nullptr : build();
       for (OpOperand *use : uses)
         use->set(shifted);
@@ -198,10 +220,13 @@ private:
         replace(index, [&, index = index, start = start] {
           return inner.add(index, inner.max(boundOffset(inner, start), 0));
         });
-    for (QueryOffsetOp offset : llvm::to_vector(function.getBody().getOps<QueryOffsetOp>())) {
+    for (QueryOffsetOp offset :
+         llvm::to_vector(function.getBody().getOps<QueryOffsetOp>())) {
       inner.setInsertionPointAfter(offset);
       if (lost)
-        replace(offset, [&] { return boundOffset(inner, inner.add(Value(offset), lost)); });
+        replace(offset, [&] {
+          return boundOffset(inner, inner.add(Value(offset), lost));
+        });
     }
   }
 
@@ -215,46 +240,55 @@ private:
 
 struct Model : TilingInterface::ExternalModel<Model, AttentionOp> {
   SmallVector<utils::IteratorType> getLoopIteratorTypes(Operation *) const {
-    return SmallVector<utils::IteratorType>(kLoops, utils::IteratorType::parallel);
+    return SmallVector<utils::IteratorType>(kLoops,
+                                            utils::IteratorType::parallel);
   }
 
   SmallVector<Range> getIterationDomain(Operation *op, OpBuilder &b) const {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPoint(op);
-    return llvm::map_to_vector(getLoopSizes(b, cast<AttentionOp>(op)), [&](OpFoldResult size) {
-      return Range{b.getIndexAttr(0), size, b.getIndexAttr(1)};
-    });
+    return llvm::map_to_vector(
+        getLoopSizes(b, cast<AttentionOp>(op)), [&](OpFoldResult size) {
+          return Range{b.getIndexAttr(0), size, b.getIndexAttr(1)};
+        });
   }
 
-  FailureOr<TilingResult> getTiledImplementation(Operation *op, OpBuilder &b,
-                                                 ArrayRef<OpFoldResult> offsets,
-                                                 ArrayRef<OpFoldResult> sizes) const {
+  FailureOr<TilingResult>
+  getTiledImplementation(Operation *op, OpBuilder &b,
+                         ArrayRef<OpFoldResult> offsets,
+                         ArrayRef<OpFoldResult> sizes) const {
     Tiler tiler(b, cast<AttentionOp>(op), offsets, sizes);
     if (StringRef obstacle = tiler.findObstacle(); !obstacle.empty())
       return op->emitOpError("cannot be tiled so: ") << obstacle;
     return tiler.run();
   }
 
-  LogicalResult getResultTilePosition(Operation *op, OpBuilder &b, unsigned result,
-                                      ArrayRef<OpFoldResult> offsets, ArrayRef<OpFoldResult> sizes,
-                                      MixedSizes &resultOffsets, MixedSizes &resultSizes) const {
+  LogicalResult getResultTilePosition(Operation *op, OpBuilder &b,
+                                      unsigned result,
+                                      ArrayRef<OpFoldResult> offsets,
+                                      ArrayRef<OpFoldResult> sizes,
+                                      MixedSizes &resultOffsets,
+                                      MixedSizes &resultSizes) const {
     auto attention = cast<AttentionOp>(op);
     for (Loop loop : getResultLoops(attention, result)) {
-      resultOffsets.push_back(loop == kWhole ? b.getIndexAttr(0) : offsets[loop]);
-      resultSizes.push_back(loop == kWhole ? b.getIndexAttr(attention.getDimV()) : sizes[loop]);
+      resultOffsets.push_back(loop == kWhole ? b.getIndexAttr(0)
+                                             : offsets[loop]);
+      resultSizes.push_back(loop == kWhole ? b.getIndexAttr(attention.getDimV())
+                                           : sizes[loop]);
     }
     return success();
   }
 
-  LogicalResult getIterationDomainTileFromResultTile(Operation *op, OpBuilder &b, unsigned result,
-                                                     ArrayRef<OpFoldResult> offsets,
-                                                     ArrayRef<OpFoldResult> sizes,
-                                                     SmallVectorImpl<OpFoldResult> &loopOffsets,
-                                                     SmallVectorImpl<OpFoldResult> &loopSizes) const {
+  LogicalResult getIterationDomainTileFromResultTile(
+      Operation *op, OpBuilder &b, unsigned result,
+      ArrayRef<OpFoldResult> offsets, ArrayRef<OpFoldResult> sizes,
+      SmallVectorImpl<OpFoldResult> &loopOffsets,
+      SmallVectorImpl<OpFoldResult> &loopSizes) const {
     auto attention = cast<AttentionOp>(op);
     loopOffsets.assign(kLoops, b.getIndexAttr(0));
     loopSizes.assign(kLoops, b.getIndexAttr(1));
-    for (auto [loop, offset, size] : llvm::zip(getResultLoops(attention, result), offsets, sizes)) {
+    for (auto [loop, offset, size] :
+         llvm::zip(getResultLoops(attention, result), offsets, sizes)) {
       if (loop != kWhole)
         std::tie(loopOffsets[loop], loopSizes[loop]) = std::pair(offset, size);
       else if (!isConstantIntValue(size, attention.getDimV()))
@@ -264,12 +298,13 @@ struct Model : TilingInterface::ExternalModel<Model, AttentionOp> {
   }
 
   /// Fusing is optional, so a tile that cannot be had is no error here.
-  FailureOr<TilingResult> generateResultTileValue(Operation *op, OpBuilder &b, unsigned result,
-                                                  ArrayRef<OpFoldResult> offsets,
-                                                  ArrayRef<OpFoldResult> sizes) const {
+  FailureOr<TilingResult>
+  generateResultTileValue(Operation *op, OpBuilder &b, unsigned result,
+                          ArrayRef<OpFoldResult> offsets,
+                          ArrayRef<OpFoldResult> sizes) const {
     MixedSizes loopOffsets, loopSizes;
-    if (failed(getIterationDomainTileFromResultTile(op, b, result, offsets, sizes, loopOffsets,
-                                                    loopSizes)))
+    if (failed(getIterationDomainTileFromResultTile(
+            op, b, result, offsets, sizes, loopOffsets, loopSizes)))
       return failure();
     Tiler tiler(b, cast<AttentionOp>(op), loopOffsets, loopSizes);
     if (!tiler.findObstacle().empty())
@@ -283,7 +318,8 @@ struct Model : TilingInterface::ExternalModel<Model, AttentionOp> {
 
 void fa4::registerTilingModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, FA4Dialect *) {
-    context->loadDialect<affine::AffineDialect, arith::ArithDialect, tensor::TensorDialect>();
+    context->loadDialect<affine::AffineDialect, arith::ArithDialect,
+                         tensor::TensorDialect>();
     AttentionOp::attachInterface<Model>(*context);
   });
 }

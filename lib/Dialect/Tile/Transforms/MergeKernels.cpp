@@ -16,18 +16,20 @@ static DictionaryAttr getUnnamedAttributes(KernelOp kernel) {
 static size_t hashKernel(KernelOp kernel) {
   llvm::hash_code hash = hash_value(getUnnamedAttributes(kernel));
   kernel.getRegion().walk([&](Operation *op) {
-    hash = llvm::hash_combine(hash, OperationEquivalence::computeHash(
-                                        op, OperationEquivalence::ignoreHashValue,
-                                        OperationEquivalence::ignoreHashValue,
-                                        OperationEquivalence::IgnoreLocations));
+    hash =
+        llvm::hash_combine(hash, OperationEquivalence::computeHash(
+                                     op, OperationEquivalence::ignoreHashValue,
+                                     OperationEquivalence::ignoreHashValue,
+                                     OperationEquivalence::IgnoreLocations));
   });
   return hash;
 }
 
 static bool areIdentical(KernelOp x, KernelOp y) {
   return getUnnamedAttributes(x) == getUnnamedAttributes(y) &&
-         OperationEquivalence::isRegionEquivalentTo(&x.getRegion(), &y.getRegion(),
-                                                    OperationEquivalence::IgnoreLocations);
+         OperationEquivalence::isRegionEquivalentTo(
+             &x.getRegion(), &y.getRegion(),
+             OperationEquivalence::IgnoreLocations);
 }
 
 namespace {
@@ -36,12 +38,14 @@ struct MergeKernels : impl::MergeKernelsPassBase<MergeKernels> {
     DenseMap<Attribute, Attribute> renamed;
     for (auto module : getOperation().getOps<gpu::GPUModuleOp>()) {
       auto refer = [&](KernelOp kernel) {
-        return SymbolRefAttr::get(module.getNameAttr(), FlatSymbolRefAttr::get(kernel));
+        return SymbolRefAttr::get(module.getNameAttr(),
+                                  FlatSymbolRefAttr::get(kernel));
       };
       std::map<size_t, SmallVector<KernelOp, 1>> kept;
       for (KernelOp kernel : llvm::to_vector(module.getOps<KernelOp>())) {
         SmallVector<KernelOp, 1> &similar = kept[hashKernel(kernel)];
-        auto *twin = llvm::find_if(similar, [&](KernelOp x) { return areIdentical(x, kernel); });
+        auto *twin = llvm::find_if(
+            similar, [&](KernelOp x) { return areIdentical(x, kernel); });
         if (twin == similar.end()) {
           similar.push_back(kernel);
           continue;

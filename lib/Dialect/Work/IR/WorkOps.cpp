@@ -123,22 +123,25 @@ bool PartialAttentionOp::masksByScore() {
   float scale = getScale().convertToFloat();
   // The lowest scores are compressed to be divided by the scale, and an LSE
   // would show that.
-  return getFiniteMask() && mask && mask->isAll && scale >= 0x1p-7 && scale <= 0x1p7 &&
-         !getFinish().getLse() && !getQueryTerm() && !getKeyTerm() &&
-         !getStoredQuery().format && !getStoredKey().format;
+  return getFiniteMask() && mask && mask->isAll && scale >= 0x1p-7 &&
+         scale <= 0x1p7 && !getFinish().getLse() && !getQueryTerm() &&
+         !getKeyTerm() && !getStoredQuery().format && !getStoredKey().format;
 }
 
 SmallVector<Operation *> PartialAttentionOp::findTiledReads() {
   SmallVector<Operation *> found;
   for (ScalarFunction function : {getScoreMod(), getMaskMod()}) {
-    // A large function is a loop over the columns, which cannot index registers.
+    // A large function is a loop over the columns, which cannot index
+    // registers.
     if (!function || (function.isScore() && masksByScore()) ||
-        (!function.isScore() && !llvm::hasNItemsOrLess(function.getBody(), kMaxTiledOps)))
+        (!function.isScore() &&
+         !llvm::hasNItemsOrLess(function.getBody(), kMaxTiledOps)))
       continue;
     auto reads = function.getBody().getOps<tensor::ExtractOp>();
     auto first = llvm::find_if(reads, [&](tensor::ExtractOp read) {
       return read.getType().getIntOrFloatBitWidth() <= 32 &&
-             isa<BlockArgument>(stripViews(read.getTensor())) && readsTile(read, function);
+             isa<BlockArgument>(stripViews(read.getTensor())) &&
+             readsTile(read, function);
     });
     if (first != reads.end())
       found.push_back(*first);

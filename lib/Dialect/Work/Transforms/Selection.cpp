@@ -85,7 +85,8 @@ static AttentionProblem describe(PartialAttentionOp op,
         static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
   problem.keyBytes = op.countKeyBytes();
   // A mask that hides nothing must not change the polynomial's share.
-  problem.masked = op.getMaskMod() || op.getFiniteMask() || op.getBatchInvariant();
+  problem.masked =
+      op.getMaskMod() || op.getFiniteMask() || op.getBatchInvariant();
   for (auto [operand, type] :
        {std::pair(&q, factors.q), {&k, factors.k}, {&v, factors.v}}) {
     if (!operand->format || !is16Bit(type))
@@ -101,7 +102,8 @@ static AttentionProblem describe(PartialAttentionOp op,
   problem.scaledQk = takesCodes && !q.isFp8();
   problem.fp8Pv = !is16Bit(factors.v);
   problem.keyTerm = static_cast<bool>(op.getKeyTerm());
-  // Most tiles of a finite mask take no more registers than those of a causal one.
+  // Most tiles of a finite mask take no more registers than those of a causal
+  // one.
   bool isListed = op.getTileMap() && !op.masksByScore();
   problem.ragged = op.hasLengths() || isListed ||
                    (needsDividing(op) && op.getKernel() != KernelKind::Decode);

@@ -29,7 +29,8 @@ struct Condition {
 struct Mask {
   /// Adds the ops of the bounds to `function`. If that is null, all is kept.
   /// `scoreMod` is null unless it is to be classified too.
-  explicit Mask(ScalarFunction function, ScalarFunction scoreMod = ScalarFunction());
+  explicit Mask(ScalarFunction function,
+                ScalarFunction scoreMod = ScalarFunction());
 
   /// Whether any key may be hidden.
   explicit operator bool() const { return function || finite; }

@@ -20,10 +20,16 @@ struct Polynomial {
   static Polynomial ofUnknown(unsigned number);
 
   Polynomial operator+(const Polynomial &other) const;
-  Polynomial operator-(const Polynomial &other) const { return *this + other * -1; }
+  Polynomial operator-(const Polynomial &other) const {
+    return *this + other * -1;
+  }
   Polynomial operator*(const Polynomial &other) const;
-  bool operator==(const Polynomial &other) const { return terms == other.terms; }
-  bool operator!=(const Polynomial &other) const { return terms != other.terms; }
+  bool operator==(const Polynomial &other) const {
+    return terms == other.terms;
+  }
+  bool operator!=(const Polynomial &other) const {
+    return terms != other.terms;
+  }
 
   /// The quotient by a single term that leaves no remainder.
   std::optional<Polynomial> divide(const Polynomial &divisor) const;

@@ -25,7 +25,8 @@ Value findReshapedSize(TensorAxis axis);
 /// divide sizes. No op may be erased while this lives.
 class SymbolicSizes {
 public:
-  /// Knows what is asserted in `block`, which may be null, and in those around it.
+  /// Knows what is asserted in `block`, which may be null, and in those around
+  /// it.
   explicit SymbolicSizes(Block *block) : block(block) {}
 
   Polynomial get(TensorAxis axis);
@@ -41,7 +42,8 @@ private:
   Polynomial lookUp(Value value, int64_t axis);
   std::optional<Polynomial> deriveSize(TensorAxis axis);
   std::optional<Polynomial> deriveInteger(Operation *op);
-  std::optional<Polynomial> evaluate(AffineExpr expression, AffineMap map, ValueRange operands);
+  std::optional<Polynomial> evaluate(AffineExpr expression, AffineMap map,
+                                     ValueRange operands);
   std::optional<bool> isLess(const Polynomial &x, const Polynomial &y) const;
 
   /// Null once it has been read.

@@ -1,4 +1,5 @@
-// The upstream ops that only rearrange or select elements, on tensors or buffers.
+// The upstream ops that only rearrange or select elements, on tensors or
+// buffers.
 
 #ifndef FA4_DIALECT_FA4_ANALYSIS_VIEWS_H
 #define FA4_DIALECT_FA4_ANALYSIS_VIEWS_H
@@ -15,11 +16,15 @@ struct View {
 
   /// `op` may be null.
   static std::optional<View> match(Operation *op);
-  static std::optional<View> of(Value result) { return match(result.getDefiningOp()); }
+  static std::optional<View> of(Value result) {
+    return match(result.getDefiningOp());
+  }
 
   Value getSource() const { return op->getOperand(0); }
   /// The result, or the buffer that is written.
-  Value getTarget() const { return isCopy() ? op->getOperand(1) : op->getResult(0); }
+  Value getTarget() const {
+    return isCopy() ? op->getOperand(1) : op->getResult(0);
+  }
   ShapedType getType() const { return cast<ShapedType>(getTarget().getType()); }
 
   /// Whether it writes a buffer, and so is no alias of its source.

@@ -13,10 +13,10 @@ using GetInput = function_ref<Value(Value tensor)>;
 /// Gives the buffer that a result is to be written to, or null on failure.
 using GetOut = function_ref<Value(OpResult result, const MixedSizes &sizes)>;
 
-/// Builds an `fa4.on_buffers`, and gives a buffer for each result of `op`, which
-/// is null if that is not needed. Constant tensors move into its body.
-FailureOr<SmallVector<Value>> buildOnBuffers(OpBuilder &b, Operation *op, GetInput getInput,
-                                             GetOut getOut);
+/// Builds an `fa4.on_buffers`, and gives a buffer for each result of `op`,
+/// which is null if that is not needed. Constant tensors move into its body.
+FailureOr<SmallVector<Value>> buildOnBuffers(OpBuilder &b, Operation *op,
+                                             GetInput getInput, GetOut getOut);
 
 /// The operand whose buffer `result` may take over, or null.
 OpOperand *getUpdatedOperand(OpResult result);
