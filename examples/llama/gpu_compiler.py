@@ -92,7 +92,9 @@ def link(module: str, chip: str, library: Path) -> None:
     sources = ["-x", "ir", "-", "-x", "c", str(HERE / "cuda_runtime.c")]
     runtime = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lfa4rt"]
     quiet = ["-Wno-override-module", "-Wno-deprecated-non-prototype"]
-    call("clang", ["-shared", "-fPIC", *quiet, *sources, *runtime, "-o", str(library)], code)
+    # The program's own functions come before any of the same name in libc.
+    shared = ["-shared", "-fPIC", "-Wl,-Bsymbolic"]
+    call("clang", [*shared, *quiet, *sources, *runtime, "-o", str(library)], code)
 
 
 if __name__ == "__main__":

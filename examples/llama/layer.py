@@ -66,7 +66,7 @@ class Layers(torch.nn.Module):
 
 def export(layers: Layers) -> str:
     # A machine that only runs the program need not have it.
-    from torch_mlir import fx  # noqa: PLC0415
+    from torch_mlir import fx
 
     tokens = {1: torch.export.Dim("tokens", max=8192)}
     module = fx.export_and_import(

@@ -6,7 +6,7 @@
 
 !x = tensor<?x?x1x64xbf16>
 
-// CHECK-DAG: llvm.func @fa4_residual_attention(
+// CHECK-DAG: llvm.func internal @fa4_residual_attention(
 // CHECK-DAG: llvm.func @fa4_plain(
 func.func @plain(%x: !x) -> !x {
   %o = fa4.attention %x, %x, %x : (!x, !x, !x) -> !x
@@ -15,7 +15,7 @@ func.func @plain(%x: !x) -> !x {
 
 // CHECK-DAG: func.func @residual(
 func.func @residual(%x: !x) -> !x {
-  // CHECK-DAG: %[[BUFFER:.*]] = call @residual_attention_on_host(
+  // CHECK-DAG: call @residual_attention_on_host(%{{.*}}, %[[BUFFER:[a-z_0-9]+]])
   // CHECK-DAG: %[[O:.*]] = bufferization.to_tensor %[[BUFFER]] restrict
   %o = fa4.attention %x, %x, %x : (!x, !x, !x) -> !x
   // CHECK-DAG: arith.addf %[[O]], %arg0

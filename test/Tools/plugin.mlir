@@ -8,12 +8,12 @@
 // RUN: %{opt} %examples/fp4_kv.mlir --pass-pipeline='builtin.module(fa4-pipeline{chip=sm_90a})' -o %t
 // RUN: fa4-opt %examples/fp4_kv.mlir --fa4-pipeline=chip=sm_90a | diff - %t
 
-// A buffer that fa4 ops allocate is freed.
+// The buffers that fa4 ops write to are freed.
 // RUN: %{opt} %examples/backward.mlir --one-shot-bufferize=bufferize-function-boundaries \
 // RUN:   --buffer-deallocation-pipeline | FileCheck %s
-// CHECK:     %[[FORWARD:.*]]:2 = fa4.on_buffers
-// CHECK-DAG: memref.dealloc %[[FORWARD]]#0
-// CHECK-DAG: memref.dealloc %[[FORWARD]]#1
+// CHECK:     fa4.on_buffers {{.*}} outs(%[[O:[a-z_0-9]+]], %[[LSE:[a-z_0-9]+]])
+// CHECK-DAG: memref.dealloc %[[O]] :
+// CHECK-DAG: memref.dealloc %[[LSE]] :
 
 // RUN: %{opt} %s --verify-diagnostics
 

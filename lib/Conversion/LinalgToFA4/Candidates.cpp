@@ -3,6 +3,7 @@
 #include "fa4/Dialect/FA4/IR/FA4.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -17,7 +18,13 @@ static bool computes(Operation *op) {
 }
 
 static bool exponentiates(Operation *op) {
-  return computes<math::ExpOp, math::Exp2Op>(op);
+  auto findConstantBase = [](math::PowFOp power) {
+    return matchPattern(power.getLhs(), m_Constant()) ? WalkResult::interrupt()
+                                                      : WalkResult::advance();
+  };
+  return computes<math::ExpOp, math::Exp2Op>(op) ||
+         (isa<linalg::LinalgOp>(op) &&
+          op->walk(findConstantBase).wasInterrupted());
 }
 
 static bool reduces(Operation *op) {

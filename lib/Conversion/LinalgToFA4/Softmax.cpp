@@ -74,7 +74,10 @@ std::optional<Softmax> SoftmaxMatcher::matchWeight(const Element &x) {
 
 std::optional<Softmax> SoftmaxMatcher::matchQuotient(const Element &power,
                                                      const Element &total) {
-  if (!power.is<math::ExpOp, math::Exp2Op>() ||
+  // That is how torch-mlir spells `exp2`.
+  bool isPow = power.is<math::PowFOp>() &&
+               reader.getFloat(getOperand(reader, power, 0)) == 2.0;
+  if (!(isPow || power.is<math::ExpOp, math::Exp2Op>()) ||
       !requireOverKeys(!reader.dependsOn(total, keys)))
     return std::nullopt;
   auto isSumOfPowers = [&](const Element &x) {
@@ -86,8 +89,8 @@ std::optional<Softmax> SoftmaxMatcher::matchQuotient(const Element &power,
     return x.is<arith::SubFOp>() &&
            !reader.dependsOn(getOperand(reader, x, 1), keys);
   };
-  Element gap = getOperand(reader, power, 0);
-  double scale = power.is<math::Exp2Op>() ? llvm::numbers::ln2 : 1;
+  Element gap = getOperand(reader, power, isPow ? 1 : 0);
+  double scale = power.is<math::ExpOp>() ? 1 : llvm::numbers::ln2;
   for (unsigned own : {0, 1}) {
     if (!gap.is<arith::MulFOp>() || !isShifted(getOperand(reader, gap, own)))
       continue;

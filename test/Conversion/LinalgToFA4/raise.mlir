@@ -132,10 +132,10 @@ func.func @triangle(%q: tensor<2x8xf16>, %k: tensor<8x4xf16>, %v: tensor<4x8xf16
 // CHECK-LABEL: @shifted
 // CHECK:       fa4.attention
 // CHECK-NOT:     causal
+// CHECK-SAME:    window = array<i64: -1, 1>
 // CHECK-SAME:    score_mod
 // CHECK:       math.tanh
-// CHECK:       mask_mod
-// CHECK:       arith.cmpi sle
+// CHECK-NOT:   mask_mod
 func.func @shifted(%q: tensor<16x24xf16>, %k: tensor<40x16xf16>, %v: tensor<8x40xf16>, %factor: tensor<f32>) -> tensor<8x24xf32> {
   %scale = tensor.extract %factor[] : tensor<f32>
   %zeros = arith.constant dense<0.0> : !s

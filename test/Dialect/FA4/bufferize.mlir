@@ -5,7 +5,8 @@
 !codes = tensor<1x?x2x64xf8E4M3FN>
 
 // CHECK-LABEL: @captures
-// CHECK-NEXT:  %[[O:.*]] = fa4.on_buffers %arg0, %arg1 : (memref<1x?x2x64xbf16>, memref<2xf32>) -> memref<1x?x2x64xbf16> {
+// CHECK:       %[[O:.*]] = memref.alloc(%{{.*}}) {{.*}} memref<1x?x2x64xbf16>
+// CHECK-NEXT:  fa4.on_buffers %arg0, %arg1 outs(%[[O]]) :
 // CHECK-NEXT:  ^bb0(%[[X:.*]]: tensor<1x?x2x64xbf16>, %[[SLOPES:.*]]: tensor<2xf32>):
 // CHECK-NEXT:    fa4.attention %[[X]], %[[X]], %[[X]]
 // CHECK:           tensor.extract %[[SLOPES]]
@@ -27,7 +28,7 @@ func.func @captures(%x: !x, %slopes: tensor<2xf32>) -> !x {
 // CHECK:       %[[COPY:.*]] = memref.alloc
 // CHECK:       memref.copy %arg1, %[[COPY]]
 // CHECK:       memref.store %arg3, %arg1
-// CHECK-NEXT:  fa4.on_buffers %arg0, %[[COPY]], %arg2
+// CHECK:       fa4.on_buffers %arg0, %[[COPY]], %arg2
 // CHECK-NEXT:  ^bb0
 // CHECK-NEXT:    %[[KV:.*]] = fa4.dequantize
 // CHECK-NEXT:    fa4.attention %{{.*}}, %[[KV]], %[[KV]]
@@ -41,9 +42,9 @@ func.func @fused(%q: !x, %codes: !codes, %global: tensor<f32>, %code: f8E4M3FN) 
 
 // The values are changed in place, so the codes no longer stand for them.
 // CHECK-LABEL: @changed
-// CHECK:       %[[KV:.*]] = fa4.on_buffers %arg1, %arg2
+// CHECK:       fa4.on_buffers %arg1, %arg2 outs(%[[KV:[a-z_0-9]+]])
 // CHECK:       memref.store %arg3, %[[KV]]
-// CHECK-NEXT:  fa4.on_buffers %arg0, %[[KV]] :
+// CHECK:       fa4.on_buffers %arg0, %[[KV]] outs
 func.func @changed(%q: !x, %codes: !codes, %global: tensor<f32>, %value: bf16) -> !x {
   %c0 = arith.constant 0 : index
   %old = fa4.dequantize %codes, %global : (!codes, tensor<f32>) -> !x

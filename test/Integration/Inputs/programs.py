@@ -28,7 +28,7 @@ ON_CPU = ["--fa4-decompose"]
 ON_SIMULATOR = ["--fa4-pipeline=chip=sm_100a cubin=false"]
 LOWERING = [
     "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries",
+    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops",
     "--convert-linalg-to-loops",
     "--expand-strided-metadata",
     "--lower-affine",
@@ -129,3 +129,15 @@ class Program:
             upstream = decompose_softmax(upstream)
         output = pipe(runner, pipe(["mlir-opt", *LOWERING], upstream))
         return [parse_memref(text) for text in output.split("Unranked Memref")[1:]]
+
+
+def call(module, arrays, passes):
+    name, inputs, result = re.search(r"func.func @(\w+)\((.*)\) -> (\S+)", module).groups()
+    types = re.findall(r"tensor<\S+?>", inputs)
+    program, names = Program(module), []
+    for array, type_ in zip(arrays, types, strict=True):
+        value, static = program.constant(array)
+        names += [program.add(f"tensor.cast {value} : {static} to {type_}", type_)[0][0]]
+    signature = f"({', '.join(types)}) -> {result}"
+    outputs = program.add(f"func.call @{name}({', '.join(names)}) : {signature}", result)
+    return program.run(*outputs, passes=passes)[0]

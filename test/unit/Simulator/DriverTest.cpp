@@ -2,6 +2,8 @@
 
 #include "KernelTest.h"
 
+#include <bit>
+#include <cstdio>
 #include <sys/mman.h>
 #include <thread>
 
@@ -43,6 +45,13 @@ protected:
 
   void *loaded = nullptr, *function = nullptr;
 };
+
+TEST_F(DriverTest, TheHostCannotReadAnAllocation) {
+  uint64_t address = 0;
+  ASSERT_EQ(cuMemAlloc_v2(&address, 4), Success);
+  EXPECT_DEATH(std::printf("%d", *std::bit_cast<char *>(address)), "");
+  EXPECT_EQ(cuMemFree_v2(address), Success);
+}
 
 TEST_F(DriverTest, EachChipHasItsOwnContext) {
   unsigned long long blackwell = 0, hopper = 0, again = 0;
