@@ -66,3 +66,20 @@ def test_a_failure_names_the_op_and_ends_the_program(capfd):
     assert failure.value.returncode == 1
     message = capfd.readouterr().err
     assert "<stdin>:10:9: error: k's batch must" in message, message
+
+
+@pytest.mark.parametrize("passes", [ON_CPU, ON_SIMULATOR])
+def test_canonicalizing_keeps_a_constant_false_out_of_range(passes):
+    q, k, v = random_qkv(1, 4, 9, heads=1, dim=32, dtype=F16)
+    program = Program()
+    [(keep, _)] = program.add("arith.constant dense<true> : tensor<5xi1>", "")
+    operands = [program.constant(x) for x in (q, k, v)]
+    out = program.fa4("attention", operands, operands[0][1])
+    program.lines[-1] += f""" mask_mod(%b: i32, %h: i32, %i: i32, %j: i32) {{
+      %key = arith.index_cast %j : i32 to index
+      %kept = tensor.extract {keep}[%key] : tensor<5xi1>
+      fa4.yield %kept : i1
+    }}"""
+    [out] = program.run(*out, passes=["--canonicalize", *passes])
+    expected, _ = reference.attention(q, k[:, :5], v[:, :5])
+    reference.assert_output_close(out.astype(F16), expected, reference.BOUNDS[F16])
