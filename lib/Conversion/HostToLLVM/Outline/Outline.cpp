@@ -32,7 +32,8 @@ static SmallVector<Operation *> findOps(Operation *function) {
 }
 
 static void eraseDeadOps(Operation *function) {
-  for (Operation *op : llvm::reverse(findOps(function))) {
+  SmallVector<Operation *> ops = findOps(function);
+  for (Operation *op : llvm::reverse(ops)) {
     auto wrapper = dyn_cast<OnBuffersOp>(op);
     if (wrapper ? wrapper.isUnobserved() : op->use_empty())
       op->erase();
