@@ -15,42 +15,60 @@ from test_choices import CLAIMING, choose  # noqa: F401
 
 # The simulator, but for showing where the runtime's counters are.
 SPY = """
-#include <string.h>
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stddef.h>
 void *counters;
 int cuMemsetD8Async(void *address, unsigned char value, size_t bytes, void *stream) {
-  memset(address, value, bytes);
   if (bytes == 1 << 20)
     counters = address;
-  return 0;
+  __typeof__(cuMemsetD8Async) *fill = dlsym(RTLD_NEXT, "cuMemsetD8Async");
+  return fill(address, value, bytes, stream);
 }
 """
 
 
 @pytest.fixture
-def find_counters(tmp_path, monkeypatch):
-    """Gives the count of claims and the owner of each counter, once a kernel has loaded."""
+def address(tmp_path, monkeypatch):
+    """Where the counters are, once a kernel has loaded."""
     simulator, spy = _native.library_path("libfa4sim.so"), tmp_path / "spy.so"
     link = ["-Wl,--no-as-needed", simulator, f"-Wl,-rpath,{simulator.parent}"]
     command = ["cc", "-shared", "-fPIC", "-xc", "-", "-xnone", *link, "-o", spy]
     subprocess.run(command, input=SPY, text=True, check=True)
     monkeypatch.setattr(_native.simulator(), "_name", str(spy))
-    pointer = ctypes.POINTER(ctypes.c_uint64).in_dll(ctypes.CDLL(spy), "counters")
-    return lambda: np.ctypeslib.as_array(pointer, (1 << 16, 2))
+    return c_void_p.in_dll(ctypes.CDLL(spy), "counters")
+
+
+def copy(direction, target, source):
+    driver, context = _native.simulator(), c_void_p()
+    assert driver.cuDevicePrimaryCtxRetain(byref(context), 0) == 0
+    assert driver.cuCtxPushCurrent_v2(context) == 0
+    assert getattr(driver, f"cuMemcpy{direction}_v2")(target, source, c_size_t(1 << 20)) == 0
+    assert driver.cuCtxPopCurrent_v2(byref(context)) == 0
+
+
+def read_counters(address):
+    """The count of claims and the owner of each."""
+    counters = np.empty((1 << 16, 2), np.uint64)
+    copy("DtoH", c_void_p(counters.ctypes.data), address)
+    return counters
 
 
 @pytest.mark.parametrize("device", ["sm_100a", "sm_90a"], indirect=True)
 @pytest.mark.parametrize("heads", [2, 5, 7])
-def test_a_grid_leaves_alone_a_counter_that_another_owns(device, choose, find_counters, heads):  # noqa: F811
+def test_a_grid_leaves_alone_a_counter_that_another_owns(device, choose, address, heads):  # noqa: F811
     choose(CLAIMING)
     qkv = random_qkv(1, 300, 300, heads=heads, kv_heads=1)
     alone, _ = device.check(*qkv, causal=True, num_splits=1)
-    counters = find_counters()
+    counters = read_counters(address)
     assert not counters.any()
 
     owner, claims = 1 << 40 | 2, 2
     counters[:] = claims, owner
+    copy("HtoD", address, c_void_p(counters.ctypes.data))
     second, _ = device.check(*qkv, causal=True, num_splits=1)
     np.testing.assert_array_equal(second, alone)
+    counters = read_counters(address)
     # One counter is marked as contested.
     assert counters[(counters != (claims, owner)).any(axis=1)].tolist() == [[claims, owner | 1]]
 

@@ -141,8 +141,8 @@ std::string raising::explainWeights(Reader &reader, ArrayRef<Element> factors) {
       continue;
     if (meetsProduct(op))
       return "the softmax is combined with another product first, as in a "
-             "gradient; only "
-             "forward attention is raised, so write 'fa4.attention_backward'";
+             "gradient; only forward attention is raised, so write "
+             "'fa4.attention_backward'";
     if (!weight.scalar || weight.is<tensor::ExtractOp>())
       return llvm::formatv(
           "the '{0}' between the softmax and the product cannot be followed",

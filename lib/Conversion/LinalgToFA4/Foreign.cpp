@@ -83,8 +83,7 @@ static llvm::Expected<Foreign> readIree(Operation *op) {
   if ((x.size() != 5 && x.size() != 6) || !isa<FloatType>(x[3].getType()) ||
       !maps || maps.size() != x.size() || !llvm::all_of(maps, isPlain))
     return refuse("expected a query, a key, a value, a scale, perhaps a mask, "
-                  "and an output, "
-                  "each with an indexing map of whole loops");
+                  "and an output, each with an indexing map of whole loops");
   auto index = [&](size_t number) {
     AffineMap map = cast<AffineMapAttr>(maps[number]).getValue();
     return Indexed{
@@ -148,8 +147,7 @@ public:
                 &known = sizes.try_emplace(loop, size).first->second;
         if (size == 0 || failed(verifyCompatibleDims({size, known})))
           return refuse("expected axis {0} of '{1}' to agree with the other "
-                        "operands, and not to "
-                        "be empty",
+                        "operands, and not to be empty",
                         axis, own.tensor.getType());
         known = std::max(known, size);
       }

@@ -52,8 +52,7 @@ void raising::chooseSkipping(AttentionOp op) {
   StringRef reason;
   if (lowest > FiniteMask::kHidden)
     reason = "a large score could outweigh it; hide keys with minus infinity, "
-             "or with the "
-             "lowest 'bf16' or 'f32'";
+             "or with the lowest 'bf16' or 'f32'";
   else if (!FiniteMask::find(function))
     reason = "it is not the last thing to change the scores";
   else if (!function.getHead().use_empty())
