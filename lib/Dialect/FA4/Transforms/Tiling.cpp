@@ -194,7 +194,7 @@ private:
     cut(tile.getKvLengthsMutable(), kBatch);
     cut(tile.getPageTableMutable(), {kBatch, kWhole});
     cut(tile.getSinksMutable(), kHeads);
-    for (MutableOperandRange operand :
+    for (const MutableOperandRange &operand :
          {tile.getBiasMutable(), tile.getMaskMutable()})
       cut(operand, {kBatch, kHeads, kQueries, kWhole}, /*broadcasts=*/true);
     tile.getTileMapMutable().clear();
