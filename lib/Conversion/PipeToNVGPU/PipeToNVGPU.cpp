@@ -221,7 +221,7 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
         param.getKind() == host::ParamKind::RaggedMap)
       NVVM::PrefetchOp::create(e, nullptr, nullptr, value, nullptr,
                                /*tensormap=*/true,
-                               /*uniform=*/false, /*in_param_space=*/true);
+                               /*uniform=*/false, /*in_param_space=*/false);
   return success();
 }
 

@@ -9,7 +9,8 @@ using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
 /// What `createpolicy.fractional` gives for all accesses, on every chip.
-constexpr int64_t kEvictFirst = 0x12F0000000000000,
+constexpr int64_t kEvictNormal = 0x1000000000000000,
+                  kEvictFirst = 0x12F0000000000000,
                   kEvictLast = 0x14F0000000000000;
 
 namespace {
@@ -156,13 +157,14 @@ static void loadBox(Emitter &e, CopyInOp op, const Box &box, bool multicasts) {
   };
   if (isForPair)
     barrier = recast(e.mapToCta(barrier, 0), kSharedSpace);
-  bool isCtaOnly = !multicasts && !isForPair;
+  Value policy = op.getEvict() ? getPolicy(e, *op.getEvict()) : nullptr;
+  // A pair's load always has a policy in CUTLASS, whose kernels vouch for ours.
+  if (isForPair && !policy)
+    policy = arith::ConstantIntOp::create(e, kEvictNormal, 64);
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      e, isCtaOnly ? buffer : recast(buffer, kClusterSpace), box.map,
-      box.coordinates, barrier, /*im2colOffsets=*/{},
-      multicasts ? getClusterMask(e) : nullptr,
-      op.getEvict() ? getPolicy(e, *op.getEvict()) : nullptr,
-      NVVM::TMALoadMode::TILE, isCtaOnly,
+      e, recast(buffer, kClusterSpace), box.map, box.coordinates, barrier,
+      /*im2colOffsets=*/{}, multicasts ? getClusterMask(e) : nullptr, policy,
+      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
       isForPair ? NVVM::CTAGroupKindAttr::get(e.getContext(), e.ctaGroup)
                 : nullptr,
       /*predicate=*/nullptr);

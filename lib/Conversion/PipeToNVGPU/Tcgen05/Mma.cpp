@@ -3,6 +3,8 @@
 #include "Channels/MatrixDescriptor.h"
 #include "Tcgen05/TensorMemory.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -68,28 +70,35 @@ static void stageScales(Emitter &e, MmaOp op) {
   }
 }
 
+/// Upstream's op spells the block as `block16` or `block32`. This spells it as
+/// Triton and Mosaic GPU do, so that their kernels vouch for the instruction.
 static void issueScaled(Emitter &e, MmaOp op, const MmaStep &step) {
   RankedTensorType scales = Channel::ofSlot(op.getScales()[0]).getTile();
   bool isFp4 = getElement(op.getRhs()).isInteger(8);
   int64_t block = tile::getBlockSize(scales);
-  int64_t firstScale = step.index * kMmaBytes * (isFp4 ? 2 : 1) / block;
+  int64_t scalesPerRow = kMmaBytes * (isFp4 ? 2 : 1) / block;
+  int64_t firstScale = step.index * scalesPerRow;
   int64_t chunk = firstScale / ScaleChunks::kScales,
           byte = firstScale % ScaleChunks::kScales;
   int64_t isE8M0 = block == 32;
   Value instruction = e.i32(describeInstruction(op, step.columns) |
                             isE8M0 << 23 | byte << 4 | byte << 29);
-  Value lhsScales = getStaged(e, op, 0, chunk);
-  Value rhsScales = getStaged(e, op, 1, chunk);
-  NVVM::Tcgen05MMABlockScaleOp::create(
-      e,
-      !isFp4   ? NVVM::MMABlockScaleKind::MXF8F6F4
-      : isE8M0 ? NVVM::MMABlockScaleKind::MXF4
-               : NVVM::MMABlockScaleKind::MXF4NVF4,
-      NVVM::CTAGroupKind::CTA_1,
-      isE8M0 ? NVVM::Tcgen05MMABlockScale::BLOCK32
-             : NVVM::Tcgen05MMABlockScale::BLOCK16,
-      NVVM::Tcgen05MMACollectorOp::DISCARD, step.dest, step.lhs, step.rhs,
-      instruction, step.accumulate, lhsScales, rhsScales);
+  auto address = [&](Value pointer) -> Value {
+    return LLVM::PtrToIntOp::create(e, e.getI32Type(), pointer);
+  };
+  bool isLhsShared = op.getLhs().getType().getSpace() == Space::Shared;
+  StringRef kind = !isFp4 ? "mxf8f6f4" : isE8M0 ? "mxf4" : "mxf4nvf4";
+  std::string text = llvm::formatv(
+      "tcgen05.mma.cta_group::1.kind::{0}.block_scale.scale_vec::{1}X "
+      "[$0], {2}, $2, $3, [$4], [$5], $6;",
+      kind, scalesPerRow, isLhsShared ? "$1" : "[$1]");
+  e.inlineAsm(
+      text, isLhsShared ? "r,l,l,r,r,r,b,~{memory}" : "r,r,l,r,r,r,b,~{memory}",
+      {},
+      {address(step.dest), isLhsShared ? step.lhs : address(step.lhs), step.rhs,
+       instruction, address(getStaged(e, op, 0, chunk)),
+       address(getStaged(e, op, 1, chunk)), step.accumulate},
+      /*pinned=*/true);
 }
 
 /// Issues the instructions for some `columns` of the result.
