@@ -87,6 +87,7 @@ typedef enum {
   FA4RT_BOOL,
   FA4RT_I16,
   FA4RT_F64,
+  FA4RT_F8E5M2,
 } FA4RtElement;
 
 /// As `fa4_host.param` defines them.

@@ -14,7 +14,7 @@ static constexpr std::pair<const char *, DLDataType> kTypes[] = {
     {"int16", {kDLInt, 16, 1}},       {"int32", {kDLInt, 32, 1}},
     {"int64", {kDLInt, 64, 1}},       {"uint8", {kDLUInt, 8, 1}},
     {"float8_e4m3fn", {10, 8, 1}},    {"float8_e8m0fnu", {14, 8, 1}},
-    {"float4_e2m1fn_x2", {17, 4, 2}},
+    {"float4_e2m1fn_x2", {17, 4, 2}}, {"float8_e5m2", {12, 8, 1}},
 };
 
 std::string fa4py::getTypeName(DLDataType type) {

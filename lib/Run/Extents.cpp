@@ -85,6 +85,10 @@ static Axes getAxes(AppendOp op, Value operand) {
     return op.getSlots().getType().getRank() == 1
                ? Axes{Extent::QueryTokens}
                : Axes{Extent::Batch, Extent::Queries};
+  int64_t rank = cast<ShapedType>(operand.getType()).getRank();
+  if ((operand == op.getGlobalScale() && rank == 2) ||
+      (operand == op.getOffset() && rank == 3))
+    return {getAxes(op, op.getCache()).front()};
   if (operand != op.getCache() && operand != op.getScales())
     return {};
   Axes axes = getIndexedAxes(op.getUpdatedCache());

@@ -14,8 +14,8 @@ struct Element {
 } // namespace
 
 // DLPack 1.1 has codes for these; older headers lack the names.
-constexpr uint8_t kBool = 6, kFloat8E4M3 = 10, kFloat8E8M0 = 14,
-                  kFloat4E2M1 = 17;
+constexpr uint8_t kBool = 6, kFloat8E4M3 = 10, kFloat8E5M2 = 12,
+                  kFloat8E8M0 = 14, kFloat4E2M1 = 17;
 
 /// Indexed by `FA4RtElement`.
 static constexpr Element kElements[] = {
@@ -31,6 +31,7 @@ static constexpr Element kElements[] = {
     {"bool", {kBool, 8, 1}},
     {"i16", {kDLInt, 16, 1}},
     {"f64", {kDLFloat, 64, 1}},
+    {"f8E5M2", {kFloat8E5M2, 8, 1}},
 };
 
 static bool operator==(DLDataType a, DLDataType b) {

@@ -31,8 +31,10 @@ static void check(HostBuilder &host, const Stored &operand, StringRef name,
   if (operand.scales)
     checkPart(operand.scales, name + ".scales");
   if (operand.hasScalePerHead())
-    host.require(operand.globalScale, (name + ".global_scale").str(),
-                 {expected.front(), expected.back()});
+    host.require(
+        operand.globalScale, (name + ".global_scale").str(),
+        llvm::map_to_vector(getScaledAxes(operand.globalScale),
+                            [&](unsigned axis) { return expected[axis]; }));
 }
 
 AttentionSizes::AttentionSizes(AttentionOp op)

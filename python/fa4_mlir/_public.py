@@ -212,23 +212,37 @@ def quantize(
     global_scale: float | ArrayT | None = None,
     *,
     offset: ArrayT | None = None,
+    search: bool = False,
+    per_head: bool = False,
 ) -> QuantizedTensor[ArrayT]:
     """Rounds `x` to codes and scales, in blocks along its last axis.
 
     Args:
         x: bfloat16, float16 or float32, with a last axis that is a multiple of 32.
-        format: "nvfp4", "mxfp4", "mxfp8" or "fp8".
-        global_scale: A positive number, or a float32 array of one element beside `x`.
-            By default it is found on the device, or is 1 for the mx formats.
+        format: "nvfp4", "mxfp4", "mxfp8", "fp8" or "fp8_e5m2".
+        global_scale: A positive number, or a float32 array beside `x`: of one element,
+            or `[heads]` or `[batch, heads]` for `[batch, tokens, heads, dim]`. By default it
+            is found on the device, or is 1 for the mx formats.
         offset: For keys, `[batch, tokens, heads, dim]`: float32 `[heads, dim]` or
             `[batch, heads, dim]` that is subtracted first and kept in the result.
+        search: Give each block the scale that leaves it the least error, in the same format.
+        per_head: Find a global scale for each sequence and head.
     """
-    result: QuantizedTensor[ArrayT] = _implementation().quantize(x, format, global_scale, offset)
+    flags = flag(search, "search"), flag(per_head, "per_head")
+    result: QuantizedTensor[ArrayT] = _implementation().quantize(
+        x, format, global_scale, offset, *flags
+    )
     return result
 
 
 def append(
-    k_cache: Operand[ArrayT], v_cache: Operand[ArrayT], k: ArrayT, v: ArrayT, slots: Array
+    k_cache: Operand[ArrayT],
+    v_cache: Operand[ArrayT],
+    k: ArrayT,
+    v: ArrayT,
+    slots: Array,
+    *,
+    search: bool = False,
 ) -> None:
     """Writes each token of `k` and `v` to its slot, in place and in one kernel.
 
@@ -241,11 +255,12 @@ def append(
         v: The same with `dim_v`.
         slots: int32 `[tokens]` or `[batch, tokens]`: `page * page_size + row`. A slot that
             is negative or past the cache is skipped.
+        search: As in `quantize`, for each cache that has block scales.
 
     Raises:
         ValueError: If a cache overlaps the other, itself or an input.
     """
-    _implementation().append(k_cache, v_cache, k, v, slots)
+    _implementation().append(k_cache, v_cache, k, v, slots, flag(search, "search"))
 
 
 def merge(

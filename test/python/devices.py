@@ -28,7 +28,8 @@ class Device:
             return put(x)
         scales = None if x.scales is None else put(x.scales)
         offset = None if x.offset is None else self.put(x.offset)
-        parts = put(x.codes), scales, x.global_scale, x.format
+        global_scale = self.put(x.global_scale) if np.ndim(x.global_scale) else x.global_scale
+        parts = put(x.codes), scales, global_scale, x.format
         return fa4.QuantizedTensor(*parts, offset=offset, scale_layout=x.scale_layout)
 
     def put_options(self, options):
@@ -37,7 +38,10 @@ class Device:
 
     def get_quantized(self, x):
         scales = None if x.scales is None else self.get(x.scales)
-        global_scale = float(self.get(x.global_scale.reshape(1))[0])
+        found = self.get(x.global_scale.reshape(-1))
+        global_scale = (
+            found.reshape(x.global_scale.shape) if x.global_scale.ndim else float(found[0])
+        )
         return reference.Quantized(self.get(x.codes), scales, global_scale, x.format)
 
     def attention(self, q, k, v, *, head_major=False, **options):

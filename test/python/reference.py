@@ -37,19 +37,21 @@ class Quantized(NamedTuple):
 
     codes: np.ndarray
     scales: np.ndarray | None
-    global_scale: float
+    global_scale: float | np.ndarray
     format: str
     scale_layout: str = "row_major"
     offset: np.ndarray | None = None
 
 
 E2M1, E4M3, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
+E5M2 = ml_dtypes.float8_e5m2
 # The code, the block scale, the block, and what the default global scale divides by.
 FORMATS = {
     "nvfp4": (E2M1, E4M3, 16, 2688),
     "mxfp4": (E2M1, E8M0, 32, None),
     "mxfp8": (E4M3, E8M0, 32, None),
     "fp8": (E4M3, None, 1, 448),
+    "fp8_e5m2": (E5M2, None, 1, 57344),
 }
 
 
@@ -76,10 +78,28 @@ def quantize(x, format, global_scale=None):
     ratios = np.where(blocks == 0, blocks, blocks * (1 / (rounded * global_scale)))
     ratios = np.where(rounded == 0, 0, ratios).clip(-top, top)
     codes = np.where(np.isnan(ratios), np.nan, ratios).astype(code_type)
-    codes = codes.view(np.uint8).reshape(x.shape)
+    # E5M2 has several NaNs.
+    nan = np.isnan(codes) if code_type is E5M2 else False
+    codes = np.where(nan, np.uint8(0x7F), codes.view(np.uint8)).reshape(x.shape)
     if code_type is E2M1:
         codes = codes[..., 0::2] | codes[..., 1::2] << 4
     return Quantized(codes, scale_type and scales.view(np.uint8), float(global_scale), format)
+
+
+def quantize_per_head(x, format, scales=None):
+    """With a global scale for each sequence and head, which may broadcast from `[heads]`."""
+    batch, _, heads, _ = x.shape
+    given = np.broadcast_to(scales, (batch, heads))
+    parts = [
+        [quantize(x[b, :, h], format, given[b, h]) for h in range(heads)] for b in range(batch)
+    ]
+
+    def stack(name):
+        return np.array([[getattr(part, name) for part in row] for row in parts])
+
+    blocks = FORMATS[format][1] and stack("scales").swapaxes(1, 2)
+    found = stack("global_scale").astype(np.float32) if scales is None else scales
+    return Quantized(stack("codes").swapaxes(1, 2), blocks, found, format)
 
 
 def _interleaved_places(shape):
@@ -107,13 +127,15 @@ def values(x):
         magnitudes = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[nibbles & 7]
         codes = np.where(nibbles & 8, -magnitudes, magnitudes)
     else:
-        codes = x.codes.view(E4M3).astype(np.float64)
+        codes = x.codes.view(code_type).astype(np.float64)
     if scale_type:
         scales = x.scales
         if x.scale_layout == "interleaved":
             scales = scales[_interleaved_places(scales.shape)]
         codes *= np.repeat(scales.view(scale_type).astype(np.float64), block, axis=-1)
-    scaled = codes * x.global_scale
+    scaled = codes * (
+        x.global_scale[..., None, :, None] if np.ndim(x.global_scale) else x.global_scale
+    )
     return scaled if x.offset is None else scaled + x.offset[..., None, :, :]
 
 

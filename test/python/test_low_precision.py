@@ -11,7 +11,7 @@ from reference import BF16, F16, FORMATS, quantize, random_qkv
 
 ANY = [None, *FORMATS]
 # Unlike 1 and each other, so that it shows if one is dropped.
-GLOBAL_SCALES = {"nvfp4": 0.01, "mxfp4": 0.7, "mxfp8": 1.3, "fp8": 0.02}
+GLOBAL_SCALES = {"nvfp4": 0.01, "mxfp4": 0.7, "mxfp8": 1.3, "fp8": 0.02, "fp8_e5m2": 0.003}
 
 
 def quantized_qkv(formats, *lengths, **options):

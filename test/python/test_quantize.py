@@ -6,13 +6,13 @@ import pytest
 
 import fa4_mlir as fa4
 import reference
-from reference import BF16, E2M1, E4M3, F16, FORMATS, gaussian
+from reference import BF16, E2M1, E4M3, E5M2, F16, FORMATS, gaussian
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 
 
 def assert_same_bytes(actual, expected):
-    assert np.float32(actual.global_scale) == np.float32(expected.global_scale)
+    np.testing.assert_array_equal(*map(np.float32, (actual.global_scale, expected.global_scale)))
     np.testing.assert_array_equal(actual.scales, expected.scales)
     _, scale_type, _, _ = FORMATS[expected.format]
     settled = np.ones(expected.codes.shape, bool)
@@ -41,6 +41,7 @@ def test_ties_and_their_neighbours(device, format):
     code_type, *_ = FORMATS[format]
     codes = np.arange(8 if code_type is E2M1 else 127, dtype=np.uint8)
     grid = codes.view(code_type).astype(np.float32)
+    grid = grid[np.isfinite(grid)]
     ties = (grid[1:] + grid[:-1]) / 2
     points = np.concatenate([grid, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
     # The largest code in each block makes its scale 1.
@@ -146,7 +147,8 @@ def test_offset(device, offset_shape):
 
 def dequantizer(format, element, chip):
     code_type, scale_type, block, _ = FORMATS[format]
-    types = ["tensor<?x?x96x{}>".format("f4E2M1FN" if code_type is E2M1 else "f8E4M3FN")]
+    code = {E2M1: "f4E2M1FN", E4M3: "f8E4M3FN", E5M2: "f8E5M2"}[code_type]
+    types = [f"tensor<?x?x96x{code}>"]
     if scale_type:
         types.append(f"tensor<?x?x{96 // block}x{'f8E4M3FN' if block == 16 else 'f8E8M0FNU'}>")
     types.append("tensor<f32>")

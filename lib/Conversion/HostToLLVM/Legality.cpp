@@ -34,6 +34,7 @@ std::optional<FA4RtElement> fa4::getRuntimeElement(Type type) {
       .Case([](Float32Type) { return FA4RT_F32; })
       .Case([](Float64Type) { return FA4RT_F64; })
       .Case([](Float8E4M3FNType) { return FA4RT_F8E4M3; })
+      .Case([](Float8E5M2Type) { return FA4RT_F8E5M2; })
       .Case([](Float8E8M0FNUType) { return FA4RT_F8E8M0; })
       .Case([](Float4E2M1FNType) { return FA4RT_F4E2M1; })
       .Default([](Type) { return std::nullopt; });
@@ -72,10 +73,11 @@ static Obstacle obstacle(Location loc, const char *format, Args &&...args) {
 static std::optional<Obstacle> checkTensor(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   if (!type || type.getEncoding() || !getRuntimeElement(type.getElementType()))
-    return obstacle(value.getLoc(),
-                    "expected a ranked tensor of bf16, f16, f32, f64, i1, i8, "
-                    "i16, i32, i64, f8E4M3FN, f8E8M0FNU or f4E2M1FN, got '{0}'",
-                    value.getType());
+    return obstacle(
+        value.getLoc(),
+        "expected a ranked tensor of bf16, f16, f32, f64, i1, i8, "
+        "i16, i32, i64, f8E4M3FN, f8E5M2, f8E8M0FNU or f4E2M1FN, got '{0}'",
+        value.getType());
   if (isa<Float4E2M1FNType>(type.getElementType()) &&
       (type.getRank() == 0 || ShapedType::isDynamic(type.getShape().back()) ||
        type.getShape().back() % 2))

@@ -7,15 +7,15 @@ from .._native.arrays import view_of
 from .._native.kind import Shape, View
 from . import diagnostics, index_checks
 from .execute import execute
-from .mlir import HEADS_AND_DIM, Function, Type
+from .mlir import HEADS_AND_DIM, UNIT, Function, Type
 from .quantized import QuantizedTensor, declare_parts, layout_attributes
 
 
-def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
-    plans.repeat(_run, (k_cache, v_cache, k, v, slots))
+def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
+    plans.repeat(_run, (k_cache, v_cache, k, v, slots, search))
 
 
-def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
+def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
     if isinstance(v_cache, QuantizedTensor) and v_cache.offset is not None:
         raise ValueError("v_cache must have no offset, which only keys may have, got one")
     function = Function("append")
@@ -25,7 +25,8 @@ def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
     slot_view = view_of(slots, "slots")
     function.argument("slots", slot_view, Type.of(slot_view))
     written: dict[str, View] = {}
-    keys, values = _write(function, "k", k_cache, written), _write(function, "v", v_cache, written)
+    keys = _write(function, "k", k_cache, search, written)
+    values = _write(function, "v", v_cache, search, written)
     function.results = list(written)
 
     if values[:3] != keys[:3]:
@@ -38,7 +39,9 @@ def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
     execute(function, written)
 
 
-def _write(function: Function, tokens: str, cache: Any, written: dict[str, View]) -> Shape:
+def _write(
+    function: Function, tokens: str, cache: Any, search: bool, written: dict[str, View]
+) -> Shape:
     """Adds the op for one cache, and its memory to `written`. Returns the cache's shape."""
     name = f"{tokens}_cache"
     attributes: dict[str, object] = {}
@@ -49,6 +52,8 @@ def _write(function: Function, tokens: str, cache: Any, written: dict[str, View]
         static = (1, *HEADS_AND_DIM) if attributes else HEADS_AND_DIM
         keywords = declare_parts(function, name, cache, static)
         name = keywords.pop("codes")
+        if search:
+            attributes["search"] = UNIT
         if cache.offset is not None:
             view = view_of(cache.offset, "k_cache's offset")
             keywords["offset"] = function.argument("offset", view, Type.of(view, HEADS_AND_DIM))

@@ -11,6 +11,7 @@ from .mlir import ELEMENTS, UNKNOWN_ELEMENT, Function, Op
 NARROW_DTYPES = {
     "f4E2M1FN": "float4_e2m1fn_x2",
     "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
     "f8E8M0FNU": "float8_e8m0fnu",
 }
 # How MLIR's own constraints describe element types.

@@ -39,13 +39,13 @@ class Type(NamedTuple):
     def text(self, *, exact: bool = False) -> str:
         return f"tensor<{'x'.join((*self.sizes(exact=exact), self.element))}>"
 
-    def quantized(self, format: Format) -> dict[str, "Type"]:
+    def quantized(self, format: Format, global_shape: Shape = ()) -> dict[str, "Type"]:
         """The parts that hold values of this type, by name."""
         types = {"codes": self._replace(element=format.code_element)}
         if format.block:
             blocks = (*self.shape[:-1], *(n // format.block for n in self.shape[-1:]))
             types["scales"] = Type(blocks, format.scale_element, self.static)
-        return types | {"global_scale": Type((), "f32")}
+        return types | {"global_scale": Type(global_shape, "f32", (-1,))}
 
 
 def float32_literal(number: float) -> str:

@@ -24,9 +24,9 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
 
     `codes` is `[..., dim / 2]` bytes of two FP4 codes, the even one low, or
     `[..., dim]` of FP8. `scales` is `[..., dim / 16]` for "nvfp4", `[..., dim / 32]`
-    for "mxfp4" and "mxfp8", and None for "fp8". `global_scale` is a positive number,
-    None for 1, or a float32 array of one element beside the codes, which is read on
-    every use. `offset`, which only keys may have, is float32 `[heads, dim]` or
+    for "mxfp4" and "mxfp8", and None for "fp8" and "fp8_e5m2". `global_scale` is a
+    positive number, None for 1, or a float32 array beside the codes, which is read on
+    every use: of one element, `[heads]` or `[batch, heads]`. `offset`, which only keys may have, is float32 `[heads, dim]` or
     `[batch, heads, dim]`. Nothing is copied.
 
     `scale_layout="interleaved"` is for a paged cache, `[pages, page_size, heads, dim]`.
@@ -74,7 +74,7 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
 
     @property
     def scales(self) -> ArrayT | None:
-        """As uint8, or None for "fp8"."""
+        """As uint8, or None for a format without blocks."""
         scales: ArrayT | None = self._parts[1]
         return scales
 
@@ -113,7 +113,8 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
             if scale_layout == "interleaved":
                 factors = _deinterleave(factors)
             values = values.reshape((*factors.shape, info.block)) * factors[..., None]
-        values = (values * global_scale).reshape(self.shape)
+        values = values.reshape(self.shape)
+        values = values * (global_scale[..., None, :, None] if global_scale.ndim else global_scale)
         result: ArrayT = values if offset is None else values + offset[..., None, :, :]
         return result
 
@@ -151,7 +152,7 @@ def _verify(tensor: QuantizedTensor[Any]) -> None:
     function.labels = {"values": "the values of codes", "keys": "the values with an offset"}
     parts = declare_parts(function, "", tensor, ())
     # FP8 codes alone may have any shape.
-    if len(parts) > 2 or layout_attributes(tensor):
+    if len(parts) > 2 or tensor._parts[2].ndim or layout_attributes(tensor):
         function.op("dequantize", parts, {"values": values}, {}, layout_attributes(tensor))
     if tensor.offset is not None:
         codes, offset = function.inputs["codes"], view_of(tensor.offset, "offset")
@@ -171,7 +172,7 @@ def _traced_parts(torch: Any, codes: Any, scales: Any, global_scale: Any) -> tup
     codes, scales = [
         x if x is None or x.dtype == torch.uint8 else x.view(torch.uint8) for x in (codes, scales)
     ]
-    return codes, scales, global_scale.reshape(())
+    return codes, scales, global_scale.reshape(()) if global_scale.numel() == 1 else global_scale
 
 
 def _deinterleave(scales: Any) -> Any:
@@ -196,7 +197,9 @@ def _check_scales(scales: Any, codes: View, info: Format) -> Any:
     formats = f"; the formats are {FORMAT_NAMES}"
     if not info.block:
         if scales is not None:
-            raise ValueError(f"scales must be None for fp8, got {type(scales).__name__}{formats}")
+            raise ValueError(
+                f"scales must be None for {info.name}, got {type(scales).__name__}{formats}"
+            )
         return None
     try:
         view = _view_bytes(scales, "scales", info.scale_element)
@@ -216,7 +219,7 @@ def _check_beside(view: View, name: str, other: View, other_name: str) -> None:
 
 
 def global_array(scale: Any, other: View, other_name: str) -> Any:
-    """The global scale as a kernel reads it: a float32 of rank 0 beside `other`."""
+    """The global scale as a kernel reads it: float32 beside `other`, of rank 0 if it is one."""
     if isinstance(scale, Real):
         _check_positive(scale)
         return other.kind.scalar(float(scale), "float32", other.array)
@@ -224,12 +227,12 @@ def global_array(scale: Any, other: View, other_name: str) -> Any:
     _check_beside(view, "global_scale", other, other_name)
     if view.dtype != "float32":
         raise TypeError(f"global_scale must be a number or a float32 array, got {view.dtype}")
-    if math.prod(view.shape) != 1:
-        raise ValueError(f"global_scale must have one element, got shape {view.shape}")
-    scalar = scale.reshape(()) if view.shape else scale
+    if len(view.shape) and math.prod(view.shape) == 1:
+        scale = scale.reshape(())
     if view.device is None and not view.kind.is_traced:  # Reading a GPU's value would synchronize.
-        _check_positive(float(scalar))
-    return scalar
+        for number in scale.reshape(-1).tolist():
+            _check_positive(number)
+    return scale
 
 
 def _check_positive(scale: Any) -> None:

@@ -51,27 +51,27 @@ def tile_map(q: Any, k: Any, mask_mod: Any, operands: Mapping[str, Any]) -> Any:
     return functions.tile_map(q, k, mask_mod, operands, _other_ops.call_classify)
 
 
-def quantize(x: Any, format: str, global_scale: Any, offset: Any) -> Any:
+def quantize(x: Any, format: str, global_scale: Any, offset: Any, *flags: bool) -> Any:
     if not _modes.is_watched((x,)):
-        return _untraced(functions.quantize)(x, format, global_scale, offset)
+        return _untraced(functions.quantize)(x, format, global_scale, offset, *flags)
     _refuse_gradients(x=x, global_scale=global_scale, offset=offset)
     scales = (global_scale, None) if isinstance(global_scale, Tensor) else (None, global_scale)
-    codes, *block_scales, found = torch.ops.fa4.quantize(x, format, *scales, offset)
+    codes, *block_scales, found = torch.ops.fa4.quantize(x, format, *scales, offset, *flags)
     parts = codes, block_scales[0] if block_scales else None, found, offset
     return QuantizedTensor._from_parts(*parts, format, "row_major")
 
 
-def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
+def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
     if not _modes.is_watched((k_cache, v_cache, k, v)):
-        _untraced(functions.append)(k_cache, v_cache, k, v, slots)
+        _untraced(functions.append)(k_cache, v_cache, k, v, slots, search)
         return
     _refuse_gradients(k_cache=k_cache, v_cache=v_cache, k=k, v=v)
     if is_dynamo_compiling():
         from . import _dynamo
 
-        _dynamo.append(k_cache, v_cache, k, v, slots)
+        _dynamo.append(k_cache, v_cache, k, v, slots, search)
     else:
-        _other_ops.call_append(k_cache, v_cache, k, v, slots)
+        _other_ops.call_append(k_cache, v_cache, k, v, slots, search)
 
 
 def merge(outs: Any, lses: Any, out_dtype: Any) -> Any:

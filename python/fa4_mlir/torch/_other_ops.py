@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._api import functions, tile_map
 from .._api.arguments import lookup_format
-from .._api.quantize import stored_shapes
+from .._api.quantize import global_shape, stored_shapes
 from .._api.quantized import QuantizedTensor
 from .._api.sequences import INDICES, Geometry
 from .._native.limits import SPARE_TILE_ROWS, TILE_MAP_BLOCK
@@ -18,15 +18,26 @@ from ._attention_ops import define
 _CLASSIFY_OPERANDS = "mask", *INDICES
 
 
-def _quantize(x: Tensor, format: str, scale: Any, number: Any, offset: Any) -> list[Tensor]:
-    result = functions.quantize(x, format, number if scale is None else scale, offset)
+def _quantize(
+    x: Tensor, format: str, scale: Any, number: Any, offset: Any, *flags: bool
+) -> list[Tensor]:
+    result = functions.quantize(x, format, number if scale is None else scale, offset, *flags)
     return [part for part in result._parts[:3] if part is not None]
 
 
-def _quantize_shapes(x: Tensor, format: str, *others: Any) -> list[Tensor]:
+def _quantize_shapes(
+    x: Tensor,
+    format: str,
+    scale: Any,
+    number: Any,
+    offset: Any,
+    search: bool = False,
+    per_head: bool = False,
+) -> list[Tensor]:
     shapes = stored_shapes(tuple(x.shape), lookup_format(format, "format"))
     parts = [x.new_empty(shape, dtype=torch.uint8) for shape in shapes]
-    return [*parts, x.new_empty((), dtype=torch.float32)]
+    given = None if scale is None or scale.numel() == 1 else scale
+    return [*parts, x.new_empty(global_shape(tuple(x.shape), given, per_head), dtype=torch.float32)]
 
 
 def _append(
@@ -41,6 +52,7 @@ def _append(
     v_global: Tensor | None = None,
     offset: Tensor | None = None,
     forms: str = "",
+    search: bool = False,
 ) -> None:
     caches: list[Any] = [k_cache, v_cache]
     others = (k_scales, k_global, offset), (v_scales, v_global, None)
@@ -49,7 +61,7 @@ def _append(
             caches[index] = QuantizedTensor._from_parts(
                 caches[index], *others[index], *form.split()
             )
-    functions.append(caches[0], caches[1], k, v, slots)
+    functions.append(caches[0], caches[1], k, v, slots, search)
 
 
 @contextlib.contextmanager
@@ -69,7 +81,7 @@ def _writable(view: Any) -> Iterator[Any]:
         yield view.as_strided(view.shape, view.stride(), int(view.storage_offset()))
 
 
-def call_append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
+def call_append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
     keys, values = [
         x._parts if isinstance(x, QuantizedTensor) else (x, None, None, None)
         for x in (k_cache, v_cache)
@@ -81,7 +93,7 @@ def call_append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any) -> None:
         memory = [
             stack.enter_context(_writable(x)) for x in (keys[0], values[0], keys[1], values[1])
         ]
-        others = keys[2], values[2], keys[3], forms
+        others = keys[2], values[2], keys[3], forms, search
         torch.ops.fa4.append(*memory[:2], k, v, slots, *memory[2:], *others)
 
 
@@ -115,7 +127,8 @@ def call_classify(q: Any, k: Any, operands: dict[str, Any], region: Any, capture
 
 define(
     "quantize",
-    "(Tensor x, str format, Tensor? scale, float? number, Tensor? offset) -> Tensor[]",
+    "(Tensor x, str format, Tensor? scale, float? number, Tensor? offset, "
+    "bool search=False, bool per_head=False) -> Tensor[]",
     _quantize,
     _quantize_shapes,
 )
@@ -123,7 +136,7 @@ define(
     "append",
     "(Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor k, Tensor v, Tensor slots, "
     "Tensor(c!)? k_scales=None, Tensor(d!)? v_scales=None, Tensor? k_global=None, "
-    "Tensor? v_global=None, Tensor? offset=None, str forms='') -> ()",
+    "Tensor? v_global=None, Tensor? offset=None, str forms='', bool search=False) -> ()",
     _append,
     lambda *arguments: None,
 )

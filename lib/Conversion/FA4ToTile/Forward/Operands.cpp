@@ -21,11 +21,11 @@ OperandLoader::GlobalScale
 OperandLoader::loadGlobalScale(const OperandViews &operand, Value ownHead) {
   if (!operand.globalScale)
     return {nullptr, b.f32(1.0)};
-  Value scale =
-      getViewType(operand.globalScale).getRank() == 0
-          ? LoadScalarOp::create(b, operand.globalScale, ValueRange())
-          : LoadScalarOp::create(b, operand.globalScale,
-                                 ValueRange{item.batch, ownHead}, b.f32(1));
+  int64_t rank = getViewType(operand.globalScale).getRank();
+  Value group[] = {item.batch, ownHead};
+  Value scale = LoadScalarOp::create(b, operand.globalScale,
+                                     ArrayRef(group).take_back(rank),
+                                     rank == 0 ? Value() : b.f32(1));
   return factorize(operand, scale);
 }
 
@@ -54,10 +54,11 @@ Value OperandLoader::getDotScale(double scale) {
 Value OperandLoader::loadRowScales() {
   if (!hasRowScales())
     return nullptr;
+  Value view = inputs.query.globalScale;
+  Value group[] = {rows.inEachRow(item.batch), rows.getHeads()};
   return GatherOp::create(
-      b, RankedTensorType::get(tiling.rows, b.getF32Type()), "q_global",
-      inputs.query.globalScale,
-      ValueRange{rows.inEachRow(item.batch), rows.getHeads()});
+      b, RankedTensorType::get(tiling.rows, b.getF32Type()), "q_global", view,
+      ArrayRef(group).take_back(getViewType(view).getRank()));
 }
 
 // Loads

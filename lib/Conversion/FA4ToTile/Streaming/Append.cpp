@@ -37,6 +37,13 @@ void Cache::addInputs(Launch &launch, ArrayRef<Size> slots) {
   if (op.getScales())
     host.require(op.getScales(), "the scales",
                  host.getOuterSizes(op.getCache(), "the cache"));
+  Size pages = host.size(op.getCache(), 0, "the pages of the cache");
+  auto requirePages = [&](Value tensor, StringRef name, int64_t rank) {
+    if (tensor && tile::getTileType(tensor).getRank() == rank)
+      host.require(tensor, name, pages);
+  };
+  requirePages(op.getGlobalScale(), "the global scale", 2);
+  requirePages(op.getOffset(), "the offset", 3);
   tokens = launch.addInput(op.getTokens());
   globalScale = launch.addInput(op.getGlobalScale());
   offset = launch.addInput(op.getOffset());
@@ -56,14 +63,19 @@ void Cache::write(Launch &launch, Runs &runs, Value slots, Value isKept) {
 
   values = runs.widen(values);
   if (offset)
-    values = arith::SubFOp::create(
-        b, values,
-        runs.gatherValues("offset" + suffix, offset, columns, runs.indices));
+    values = arith::SubFOp::create(b, values,
+                                   runs.gatherValues("offset" + suffix, offset,
+                                                     columns,
+                                                     {at[0], at[2], at[3]}));
+  int64_t rank = tile::getViewType(globalScale).getRank();
+  Value global =
+      rank == 0
+          ? tile::LoadScalarOp::create(b, globalScale, ValueRange())
+          : runs.gatherEach("global" + suffix, globalScale, {at[0], at[2]});
   auto rounded = tile::QuantizeOp::create(
       b, runs.getRunType(codes, runsPerRow),
       scales ? runs.getRunType(scales, runsPerRow) : nullptr,
-      "quantize" + suffix, values,
-      tile::LoadScalarOp::create(b, globalScale, ValueRange()));
+      "quantize" + suffix, values, global, op.getSearch());
   runs.scatter("cache" + suffix, rounded.getCodes(), codes, at);
   if (scales)
     runs.scatter("scales" + suffix, rounded.getScales(), scales, at,
@@ -105,7 +117,7 @@ LogicalResult fa4::tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels) {
   Runs runs(launch, {outer, runsPerRow, /*perHead=*/false}, extents,
             Runs::kThreads);
   ArrayRef<Value> token = ArrayRef(runs.indices).drop_back(2);
-  Value slots = runs.gatherIndices("slots", slotView, token);
+  Value slots = runs.gatherEach("slots", slotView, token);
   for (Cache &cache : caches)
     cache.values = runs.gather("tokens" + cache.suffix, cache.tokens,
                                cache.columns, runs.indices);

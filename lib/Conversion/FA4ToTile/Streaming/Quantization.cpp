@@ -25,9 +25,13 @@ static bool isPerHead(Value globalScale) {
 
 /// The sizes of the global scale.
 static SmallVector<Size> getGroups(Value globalScale, ArrayRef<Size> outer) {
-  if (!isPerHead(globalScale))
-    return {};
-  return {outer[AttentionOp::kBatchAxis], outer[AttentionOp::kHeadAxis]};
+  return llvm::map_to_vector(getScaledAxes(globalScale),
+                             [&](unsigned axis) { return outer[axis]; });
+}
+
+/// Where a work item's global scale is in `view`.
+static ArrayRef<Value> locateGroup(const Runs &runs, Value view) {
+  return ArrayRef(runs.group).take_back(tile::getViewType(view).getRank());
 }
 
 namespace {
@@ -101,7 +105,7 @@ static Value findLargest(QuantizeOp op, SymbolTable &kernels) {
                                         tile::ReduceKind::Max, magnitudes);
   tile::StoreMaxOp::create(b, "largest",
                            arith::MaxNumFOp::create(b, maxima, zeros), largest,
-                           runs.group);
+                           locateGroup(runs, largest));
   host::LaunchOp launched = runs.finish();
   launched.setCleared(true);
   return launched.getResult(0);
@@ -148,21 +152,24 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   int64_t rows = Runs::kThreads, count = countRuns(op.getSource().getType());
   Runs runs = reader.divide(rows);
   ScalarBuilder &b = launch.b;
-  Value global =
-      known ? tile::LoadScalarOp::create(b, knownView, runs.group) : b.f32(1);
+  Value global = known ? tile::LoadScalarOp::create(
+                             b, knownView, locateGroup(runs, knownView))
+                       : b.f32(1);
   if (range != 0)
     global = scaleForRange(b, global, range);
-  tile::StoreScalarOp::create(b, global, globalView, runs.group,
+  tile::StoreScalarOp::create(b, global, globalView,
+                              locateGroup(runs, globalView),
                               b.equal(runs.first, 0));
   auto rounded = tile::QuantizeOp::create(
       b, runs.getRunType(codes, count),
       scales ? runs.getRunType(scales, count) : nullptr, "quantize",
-      reader.read(runs), global);
+      reader.read(runs), global, op.getSearch());
   runs.scatter("codes", rounded.getCodes(), codes, runs.indices);
   if (scales)
     runs.scatter("scales", rounded.getScales(), scales, runs.indices,
                  /*aligned=*/false);
-  op->replaceAllUsesWith(runs.finish(op.getOffset() ? 96 : 64));
+  op->replaceAllUsesWith(
+      runs.finish(op.getOffset() || op.getSearch() ? 96 : 64));
   op.erase();
   return success();
 }
@@ -200,7 +207,9 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
                                  codeTile, scaleTile, /*factor=*/nullptr);
   values = arith::MulFOp::create(
       b, values,
-      runs.splat(tile::LoadScalarOp::create(b, global, runs.group), values));
+      runs.splat(
+          tile::LoadScalarOp::create(b, global, locateGroup(runs, global)),
+          values));
   if (!type.getElementType().isF32())
     values = tile::ConvertOp::create(b, type, nullptr, values);
   runs.scatter("result", values, result, runs.indices);

@@ -96,10 +96,11 @@ Value Runs::widen(Value tile) {
                                 : ConvertOp::create(b, wide, nullptr, tile);
 }
 
-Value Runs::gatherIndices(StringRef anchor, Value view,
-                          ArrayRef<Value> indices) {
-  return GatherOp::create(b, RankedTensorType::get({rows}, b.getI32Type()),
-                          anchor, view, indices, /*aligned=*/false);
+Value Runs::gatherEach(StringRef anchor, Value view, ArrayRef<Value> indices) {
+  ViewType type = getViewType(view);
+  return GatherOp::create(
+      b, RankedTensorType::get({rows}, type.getElementType()), anchor, view,
+      indices.take_back(type.getRank()), /*aligned=*/false);
 }
 
 RankedTensorType Runs::getRunType(Value view, int64_t runsPerRow) const {

@@ -41,8 +41,8 @@ public:
 
   Value widen(Value tile);
 
-  /// One element of an index operand for each row, or 0 out of range.
-  Value gatherIndices(StringRef anchor, Value view, ArrayRef<Value> indices);
+  /// The same for one element in each row.
+  Value gatherEach(StringRef anchor, Value view, ArrayRef<Value> indices);
 
   /// The tile of `view`'s elements that stands for a run in each row.
   RankedTensorType getRunType(Value view, int64_t runsPerRow) const;

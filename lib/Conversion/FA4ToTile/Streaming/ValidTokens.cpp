@@ -22,13 +22,12 @@ ValidTokens::ValidTokens(Launch &launch, Value lengthTensor, Value cuSeqlens,
 
 Value ValidTokens::getLengths(Runs &runs, Value sequence) {
   return arith::MaxSIOp::create(
-      b, runs.gatherIndices("lengths", lengths, sequence),
-      runs.splat(b.i32(0)));
+      b, runs.gatherEach("lengths", lengths, sequence), runs.splat(b.i32(0)));
 }
 
 Value ValidTokens::getOffset(Runs &runs, StringRef anchor, Value sequence) {
-  return arith::MaxSIOp::create(
-      b, runs.gatherIndices(anchor, offsets, sequence), runs.splat(b.i32(0)));
+  return arith::MaxSIOp::create(b, runs.gatherEach(anchor, offsets, sequence),
+                                runs.splat(b.i32(0)));
 }
 
 /// The last sequence that starts at or before `token`, or 0, by bisection.

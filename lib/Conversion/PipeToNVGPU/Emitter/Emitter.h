@@ -4,6 +4,7 @@
 #define FA4_LIB_CONVERSION_PIPETONVGPU_EMITTER_EMITTER_H
 
 #include "Emitter/Fragment.h"
+#include "fa4/Dialect/FA4/IR/Formats.h"
 #include "fa4/Dialect/Host/IR/Host.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -229,8 +230,13 @@ std::string listOperands(int64_t first, int64_t count);
 /// The block scale in the low byte of `bits`, as f32.
 Value decodeScale(Emitter &e, Value bits, Type format);
 
-/// Rounds f32 values to E4M3, saturating, and packs each four in a word.
-Registers packFp8(Emitter &e, ArrayRef<Value> values);
+/// Rounds f32 values to FP8, saturating, and packs each four in a word.
+Registers packFp8(Emitter &e, ArrayRef<Value> values, Type element);
+
+/// The bits of the scale, near the `usual` one, that leaves a block the least
+/// error. `largest` is the block's largest magnitude.
+Value searchScale(Emitter &e, ArrayRef<Value> block, Value largest, Value usual,
+                  Value global, const FormatInfo &format);
 
 /// Rounds two f32 values to a word of 16-bit floats.
 Value packPair(Emitter &e, Value low, Value high, Type element);

@@ -133,7 +133,9 @@ static LogicalResult lowerConvert(Emitter &e, tile::ConvertOp op) {
       to.packedRun % perWord != 0)
     return op.emitOpError("needs a multiple of ") << perWord << " columns";
   if (to.bits == 8)
-    return e.set(op, packFp8(e, e.get(op.getSource()))), success();
+    return e.set(op, packFp8(e, e.get(op.getSource()),
+                             op.getType().getElementType())),
+           success();
   if (to.bits == 32) {
     Registers values;
     for (Value word : e.get(op.getSource()))

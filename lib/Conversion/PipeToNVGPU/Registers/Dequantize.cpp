@@ -85,13 +85,15 @@ static Registers placeHalves(Emitter &e, Value codes, bool toBf16) {
   return pairs;
 }
 
-/// The two E4M3 values in the low half of `bits`, as a word of f16.
-static Value widenFp8Pair(Emitter &e, Value bits) {
+/// The two FP8 values in the low half of `bits`, as a word of f16.
+static Value widenFp8Pair(Emitter &e, Value bits, Type element) {
+  // E5M2 is the upper half of an f16.
+  if (isa<Float8E5M2Type>(element))
+    return e.permute(bits, e.i32(0), 0x1404);
   Value bytes = e.bitcast(arith::TruncIOp::create(e, e.getI16Type(), bits),
                           VectorType::get(2, e.getI8Type()));
   Value pair = NVVM::ConvertF8x2ToF16x2Op::create(
-      e, VectorType::get(2, e.getF16Type()), bytes, /*relu=*/false,
-      e.getType<Float8E4M3FNType>());
+      e, VectorType::get(2, e.getF16Type()), bytes, /*relu=*/false, element);
   return e.bitcast(pair, e.getI32Type());
 }
 
@@ -124,7 +126,7 @@ Registers pipe::splitPair(Emitter &e, ArrayRef<Value> pair) {
 
 Value pipe::decodeScale(Emitter &e, Value bits, Type format) {
   if (isa<Float8E4M3FNType>(format))
-    return unpackPair(e, widenFp8Pair(e, bits), e.getF16Type()).front();
+    return unpackPair(e, widenFp8Pair(e, bits, format), e.getF16Type()).front();
   // Codes 0 and 255 are 2^-127 and NaN, which both set the top mantissa bit.
   Value exponent = e.bitAnd(bits, 0xFF);
   Value isExtreme = e.less(e.bitAnd(e.add(exponent, 1), 0xFF), 2);
@@ -135,7 +137,7 @@ Value pipe::decodeScale(Emitter &e, Value bits, Type format) {
 Widener::Widener(Emitter &e, Value codes, Value scales, Value factor,
                  Type element)
     : isFp4(getElementTypeOrSelf(codes).isInteger(8)), e(e), scales(scales),
-      factor(factor), element(element) {
+      factor(factor), code(getElementTypeOrSelf(codes)), element(element) {
   if (scales)
     valuesPerScale =
         Fragment(codes).columns * (isFp4 ? 2 : 1) / Fragment(scales).columns;
@@ -166,7 +168,7 @@ Value Widener::getScale(int64_t row, int64_t column, double correction) {
     Type format = getElementTypeOrSelf(scales);
     // One conversion serves two neighbours.
     scale = isa<Float8E4M3FNType>(format)
-                ? unpackPair(e, widenFp8Pair(e, e.shr(word, bit & 16)),
+                ? unpackPair(e, widenFp8Pair(e, e.shr(word, bit & 16), format),
                              e.getF16Type())[bit / 8 % 2]
                 : decodeScale(e, e.shr(word, bit % 32), format);
   }
@@ -230,7 +232,8 @@ Registers Widener::widen(Value word, Origin origin) {
     return scaleInPairs(widenFp4(word, element.isBF16()), origin);
   if (isFp4)
     return scaleInF32(widenFp4(word, /*toBf16=*/false), origin);
-  Registers pairs = {widenFp8Pair(e, word), widenFp8Pair(e, e.shr(word, 16))};
+  Registers pairs = {widenFp8Pair(e, word, code),
+                     widenFp8Pair(e, e.shr(word, 16), code)};
   return element.isF16() && !scales ? pairs : scaleInF32({pairs, 0}, origin);
 }
 

@@ -3,8 +3,6 @@
 
 #include "Emitter/Emitter.h"
 
-#include "fa4/Dialect/FA4/IR/Formats.h"
-
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -12,19 +10,18 @@ using namespace mlir::fa4::pipe;
 /// From here on, FP4 would round to a code that it lacks.
 constexpr float kFp4Limit = 7;
 
-/// Two E4M3 values in an i16, `low` first.
-static Value packFp8Pair(Emitter &e, Value low, Value high) {
+/// Two FP8 values in an i16, `low` first.
+static Value packFp8Pair(Emitter &e, Value low, Value high, Type element) {
   return NVVM::ConvertF32x2ToF8x2Op::create(
       e, e.getI16Type(), high, low, NVVM::FPRoundingMode::RN,
-      NVVM::SaturationMode::SATFINITE, /*relu=*/false,
-      e.getType<Float8E4M3FNType>());
+      NVVM::SaturationMode::SATFINITE, /*relu=*/false, element);
 }
 
-Registers pipe::packFp8(Emitter &e, ArrayRef<Value> values) {
+Registers pipe::packFp8(Emitter &e, ArrayRef<Value> values, Type element) {
   Registers words;
   for (; !values.empty(); values = values.drop_front(4)) {
-    Value halves[] = {packFp8Pair(e, values[0], values[1]),
-                      packFp8Pair(e, values[2], values[3])};
+    Value halves[] = {packFp8Pair(e, values[0], values[1], element),
+                      packFp8Pair(e, values[2], values[3], element)};
     words.push_back(e.bitcast(e.makeVector(halves), e.getI32Type()));
   }
   return words;
@@ -103,8 +100,9 @@ static Value findScale(Emitter &e, Value largest, Value global,
   Value top = arith::MulFOp::create(e, global, e.f32(format.largestCode));
   Value ratio = arith::DivFOp::create(e, infinityToNan(e, largest), top);
   if (format.format == QuantFormat::NVFP4)
-    return arith::ExtUIOp::create(e, e.getI32Type(),
-                                  packFp8Pair(e, ratio, e.f32(0)));
+    return arith::ExtUIOp::create(
+        e, e.getI32Type(),
+        packFp8Pair(e, ratio, e.f32(0), e.getType<Float8E4M3FNType>()));
 
   Value bits = e.bitcast(ratio, e.getI32Type());
   Value above = e.min(e.shr(e.add(bits, (1 << 23) - 1), 23), 254);
@@ -166,34 +164,44 @@ static Registers divideByStep(Emitter &e, ArrayRef<Value> values, Value largest,
 }
 
 static void lowerQuantize(Emitter &e, tile::QuantizeOp op) {
+  Type codeType = getElementTypeOrSelf(op.getCodes());
   Type scaleType =
       op.getScales() ? getElementTypeOrSelf(op.getScales()) : nullptr;
-  const FormatInfo &format =
-      *lookupFormat(getElementTypeOrSelf(op.getCodes()), scaleType);
-  Value global = e.scalar(op.getGlobalScale());
-  Registers source = e.get(op.getSource());
+  const FormatInfo &format = *lookupFormat(codeType, scaleType);
+  Fragment fragment(op.getSource());
+  Registers source = e.get(op.getSource()), codes;
+  Registers globals =
+      tile::isTile(op.getGlobalScale())
+          ? e.getRowValues(op.getGlobalScale(), fragment)
+          : Registers(fragment.rows, e.scalar(op.getGlobalScale()));
   if (!scaleType) {
     for (Value &value : source)
       value = infinityToNan(e, value);
-    return e.set(
-        op.getCodes(),
-        packFp8(e, divideByStep(e, source, nullptr, e.f32(1), global, format)));
+    for (int64_t row : llvm::seq(fragment.rows)) {
+      Registers ratios = divideByStep(e, fragment.getRow(source, row), nullptr,
+                                      e.f32(1), globals[row], format);
+      llvm::append_range(codes, packFp8(e, ratios, codeType));
+    }
+    return e.set(op.getCodes(), codes);
   }
 
   Fragment layout(op.getScales());
-  Registers codes, scales(layout.size(), e.i32(0));
+  Registers scales(layout.size(), e.i32(0));
   for (int64_t i : llvm::seq(layout.rows * layout.columns)) {
     auto block = ArrayRef(source).slice(i * format.block, format.block);
-    Value largest = findLargest(e, block);
-    Value bits = findScale(e, largest, global, format);
     int64_t row = i / layout.columns, column = i % layout.columns;
+    Value largest = findLargest(e, block), global = globals[row];
+    Value bits = findScale(e, largest, global, format);
+    if (op.getSearch())
+      bits = searchScale(e, block, largest, bits, global, format);
     Value &word = scales[row * layout.registersPerRow + column / 4];
     word = e.bitOr(e.shl(bits, column % 4 * 8), word);
 
     Registers ratios = divideByStep(
         e, block, largest, decodeScale(e, bits, scaleType), global, format);
-    llvm::append_range(codes, format.codeBits == 4 ? packFp4(e, ratios)
-                                                   : packFp8(e, ratios));
+    llvm::append_range(codes, format.codeBits == 4
+                                  ? packFp4(e, ratios)
+                                  : packFp8(e, ratios, codeType));
   }
   e.set(op.getCodes(), codes);
   e.set(op.getScales(), scales);

@@ -49,7 +49,7 @@ private:
 
   Emitter &e;
   Value scales, factor;
-  Type element;
+  Type code, element;
   /// How many of a thread's values share each of its scales.
   int64_t valuesPerScale = 1;
   DenseMap<Key, Registers> pairFactors;

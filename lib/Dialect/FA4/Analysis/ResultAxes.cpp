@@ -39,7 +39,8 @@ static TensorAxis findAxis(MergeOp op, unsigned result, int64_t axis) {
 
 static TensorAxis findAxis(QuantizeOp op, unsigned result, int64_t axis) {
   return op->getResult(result) == op.getGlobalScale()
-             ? perHead(op.getSource(), axis)
+             ? TensorAxis{op.getSource(),
+                          getScaledAxes(op.getGlobalScale())[axis]}
              : TensorAxis{op.getSource(), axis};
 }
 

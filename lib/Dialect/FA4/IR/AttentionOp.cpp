@@ -160,8 +160,9 @@ static LogicalResult verifyPages(AttentionOp op) {
     // The producer may not have been verified yet.
     auto global =
         dyn_cast<RankedTensorType>(dequantize->getOperands().back().getType());
-    if (global && global.getRank() != 0)
-      return op.emitOpError("expected a global scale of rank 0 for a paged ")
+    if (global && global.getRank() > 1)
+      return op.emitOpError("expected one global scale, or one for each head, "
+                            "for a paged ")
              << name << ", but got " << global;
   }
   if (op.getQkFormat() && !op.getKey().getDefiningOp<DequantizeOp>())

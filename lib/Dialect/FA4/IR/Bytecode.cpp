@@ -30,11 +30,11 @@ BytecodeInterface::readVersion(DialectBytecodeReader &reader) const {
 
 void fa4::writeStoredProperties(DialectBytecodeWriter &writer, Operation *op,
                                 ArrayAttr keywords) {
-  if (isa<QuantizeOp, MeanOp, ProjectOp>(op))
-    return writer.writeOptionalAttribute(keywords);
   NamedAttrList properties(
       cast_if_present<DictionaryAttr>(op->getPropertiesAsAttribute()));
   properties.erase("operandSegmentSizes");
+  if (isa<QuantizeOp, MeanOp, ProjectOp>(op) && properties.empty())
+    return writer.writeOptionalAttribute(keywords);
   if (keywords)
     properties.set("keywords", keywords);
   writer.writeOptionalAttribute(

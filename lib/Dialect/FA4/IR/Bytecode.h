@@ -18,8 +18,8 @@ struct BytecodeInterface : BytecodeDialectInterface {
 };
 
 /// Properties are stored as a dictionary that names the optional operands, so a
-/// new attribute or operand needs no new version. An op that has no attributes
-/// stores just those `keywords`, which may be null.
+/// new attribute or operand needs no new version. Some ops, while they have no
+/// attribute, store just those `keywords`, which may be null.
 void writeStoredProperties(DialectBytecodeWriter &writer, Operation *op,
                            ArrayAttr keywords);
 

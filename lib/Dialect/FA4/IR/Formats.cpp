@@ -8,11 +8,14 @@ static constexpr FormatInfo kFormats[] = {
     {QuantFormat::MXFP4, "mxfp4", 4, 32, 6, 0},
     {QuantFormat::MXFP8, "mxfp8", 8, 32, 448, 0},
     {QuantFormat::FP8, "fp8", 8, 0, 448, 448},
+    {QuantFormat::FP8E5M2, "fp8_e5m2", 8, 0, 57344, 57344},
 };
 
 Type FormatInfo::getCodeType(MLIRContext *context) const {
   if (codeBits == 4)
     return Float4E2M1FNType::get(context);
+  if (format == QuantFormat::FP8E5M2)
+    return Float8E5M2Type::get(context);
   return Float8E4M3FNType::get(context);
 }
 

@@ -7,11 +7,18 @@ using namespace mlir::fa4;
 
 static constexpr StringLiteral kFormatTypes =
     "the formats are nvfp4 (f4E2M1FN codes, an f8E4M3FN scale per 16), mxfp4 "
-    "(f4E2M1FN, an f8E8M0FNU per 32), mxfp8 (f8E4M3FN, an f8E8M0FNU per 32) "
-    "and fp8 (f8E4M3FN, no scales)";
+    "(f4E2M1FN, an f8E8M0FNU per 32), mxfp8 (f8E4M3FN, an f8E8M0FNU per 32), "
+    "fp8 (f8E4M3FN, no scales) and fp8_e5m2 (f8E5M2, no scales)";
 
 static int64_t countCodesPerElement(Value codes) {
   return getElementTypeOrSelf(codes).isInteger(8) ? 2 : 1;
+}
+
+ArrayRef<unsigned> fa4::getScaledAxes(Value globalScale) {
+  static constexpr unsigned kAxes[] = {AttentionOp::kBatchAxis,
+                                       AttentionOp::kHeadAxis};
+  return ArrayRef(kAxes).take_back(
+      cast<ShapedType>(globalScale.getType()).getRank());
 }
 
 QuantFormat QuantizeOp::getFormat() { return lookupFormatOf(*this)->format; }
@@ -76,6 +83,23 @@ static LogicalResult verifyScaleLayout(Op op) {
   return success();
 }
 
+/// `first` names the first axis of `values`.
+static LogicalResult verifyGlobalScale(Operation *op, Value scale,
+                                       RankedTensorType values,
+                                       StringRef first) {
+  auto type = cast<RankedTensorType>(scale.getType());
+  auto size = [&](unsigned axis) { return values.getDimSize(axis); };
+  if (type.getRank() == 0 ||
+      (values.getRank() == 4 && type.getRank() <= 2 &&
+       succeeded(verifyCompatibleShape(
+           type.getShape(), llvm::map_to_vector(getScaledAxes(scale), size)))))
+    return success();
+  return op->emitOpError(
+             "expected a global scale of rank 0, or of [heads] or [")
+         << first << ", heads] for [" << first
+         << ", tokens, heads, dim], but got " << type << " for " << values;
+}
+
 /// Checks the codes and scales of `op` against the `values` they stand for.
 template <typename Op>
 static LogicalResult verifyParts(Op op, StringRef name,
@@ -102,14 +126,7 @@ static LogicalResult verifyParts(Op op, StringRef name,
                           shape))))
     return failure();
 
-  RankedTensorType global = op.getGlobalScale().getType();
-  if (global.getRank() != 0 &&
-      (shape.size() != 4 ||
-       failed(verifyCompatibleShape(global.getShape(), {shape[0], shape[2]}))))
-    return op.emitOpError("expected a global scale of rank 0, or of [batch, "
-                          "heads] for [batch, tokens, heads, dim], but got ")
-           << global << " for " << values.getType();
-  return success();
+  return verifyGlobalScale(op, op.getGlobalScale(), values.getType(), "batch");
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -166,12 +183,11 @@ static LogicalResult verifyQuantizedCache(AppendOp op) {
     return failure();
   if (!op.getGlobalScale())
     return op.emitOpError("expected a global_scale for a quantized cache");
-  if (Type global = op.getGlobalScale().getType();
-      cast<RankedTensorType>(global).getRank() != 0)
-    return op.emitOpError("expected a global_scale of rank 0, but got ")
-           << global;
   SmallVector<int64_t> shape(op.getCache().getType().getShape());
   shape.back() = op.getTokens().getType().getShape().back();
+  if (failed(verifyGlobalScale(op, op.getGlobalScale(),
+                               op.getTokens().getType().clone(shape), "pages")))
+    return failure();
   if (shape.back() % kQuantizedDimMultiple != 0)
     return op.emitOpError("expected dim of tokens to be a multiple of ")
            << kQuantizedDimMultiple << " when quantized, but got "
@@ -196,7 +212,8 @@ LogicalResult AppendOp::verify() {
       {"cache",
        getCache(),
        {"pages", "page_size", "heads", isWide ? "dim" : "codes"}},
-      {"offset", getOffset(), {"heads", "dim"}}};
+      NamedTensor::perHead("offset", getOffset(), "heads")};
+  llvm::replace(tensors[3].axes, StringRef("batch"), StringRef("pages"));
   for (NamedTensor &tensor : tensors)
     tensor = tensor.packedIf(isPacked);
   if (failed(verifyShapes(*this, tensors)) ||

@@ -57,7 +57,7 @@ static DequantizeOp buildRounded(ImplicitLocOpBuilder &b, Tokens x,
   auto quantize = QuantizeOp::create(
       b, x.getType().clone(format.getCodeType(b.getContext())), scales, global,
       x, /*given_scale=*/nullptr, offset, lengths, cuSeqlens,
-      /*keywords=*/nullptr);
+      /*search=*/nullptr, /*keywords=*/nullptr);
   return DequantizeOp::create(b, x.getType(), quantize.getResults());
 }
 

@@ -9,22 +9,17 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-/// The codes and scales that the tokens become, or the tokens themselves.
-static SmallVector<Value> encodeTokens(ReferenceBuilder &b, AppendOp op) {
+/// The codes and scales that `rows`, of the cache's shape, become. A cache of
+/// 16 bits takes them as they are.
+static SmallVector<Value> encodeRows(ReferenceBuilder &b, AppendOp op,
+                                     Value rows) {
   if (!op.getFormatInfo())
-    return {op.getTokens()};
-  auto getType = [&](Value cache) -> Type {
-    if (!cache)
-      return nullptr;
-    auto type = cast<RankedTensorType>(cache.getType());
-    SmallVector<int64_t> shape(op.getTokens().getType().getShape());
-    shape.back() = type.getShape().back();
-    return type.clone(shape);
-  };
+    return {rows};
   auto quantize = QuantizeOp::create(
-      b, getType(op.getCache()), getType(op.getScales()),
-      op.getGlobalScale().getType(), op.getTokens(), op.getGlobalScale(),
-      op.getOffset(), /*lengths=*/nullptr, /*cu_seqlens=*/nullptr,
+      b, op.getCache().getType(),
+      op.getScales() ? op.getScales().getType() : Type(),
+      op.getGlobalScale().getType(), rows, op.getGlobalScale(), op.getOffset(),
+      /*lengths=*/nullptr, /*cu_seqlens=*/nullptr, op.getSearchAttr(),
       /*keywords=*/nullptr);
   return quantize.getResults().drop_back();
 }
@@ -71,31 +66,47 @@ static void deinterleave(ReferenceBuilder &b, Value &row, Value &column,
   column = arith::DivUIOp::create(b, j, group);
 }
 
+static Value isWritten(ReferenceBuilder &b, Value token) {
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::sge, token, b.index(0));
+}
+
+/// Each token in the place of its slot, and zeros elsewhere.
+static Value placeTokens(ReferenceBuilder &b, AppendOp op, Value writers) {
+  RankedTensorType type = op.getTokens().getType();
+  Value perEntry = b.index(b.getSizes(op.getSlots()).back());
+  SmallVector<OpFoldResult> shape = b.getSizes(op.getCache());
+  shape.back() = b.getIndexAttr(type.getShape().back());
+  return b.generate(shape, type.getElementType(), [&](ArrayRef<Value> at) {
+    Value token = b.read(writers, at.take_front(2));
+    auto read = [&] {
+      if (type.getRank() == 3)
+        return b.read(op.getTokens(), {token, at[2], at[3]});
+      return b.read(op.getTokens(),
+                    {arith::DivUIOp::create(b, token, perEntry),
+                     arith::RemUIOp::create(b, token, perEntry), at[2], at[3]});
+    };
+    return b.onlyIf(isWritten(b, token), read,
+                    b.convert(b.f32(0), type.getElementType()));
+  });
+}
+
 SmallVector<Value> fa4::decomposeAppend(AppendOp op) {
   ReferenceBuilder b(op);
   Value writers = findWriters(b, op);
-  Value perEntry = b.index(b.getSizes(op.getSlots()).back());
   auto update = [&](Value cache, Value fresh, bool isInterleaved) {
     SmallVector<OpFoldResult> shape = b.getSizes(cache);
     auto choose = [&](ArrayRef<Value> at) {
       Value row = at[1], column = at[3];
       if (isInterleaved)
         deinterleave(b, row, column, b.index(shape[3]));
-      Value token = b.read(writers, {at[0], row});
-      auto read = [&] {
-        if (op.getSlots().getType().getRank() == 1)
-          return b.read(fresh, {token, at[2], column});
-        return b.read(fresh, {arith::DivUIOp::create(b, token, perEntry),
-                              arith::RemUIOp::create(b, token, perEntry), at[2],
-                              column});
-      };
-      Value isWritten = arith::CmpIOp::create(b, arith::CmpIPredicate::sge,
-                                              token, b.index(0));
-      return b.onlyIf(isWritten, read, b.read(cache, at));
+      return b.onlyIf(
+          isWritten(b, b.read(writers, {at[0], row})),
+          [&] { return b.read(fresh, {at[0], row, at[2], column}); },
+          b.read(cache, at));
     };
     return b.generate(shape, getElementTypeOrSelf(cache), choose);
   };
-  SmallVector<Value> fresh = encodeTokens(b, op);
+  SmallVector<Value> fresh = encodeRows(b, op, placeTokens(b, op, writers));
   SmallVector<Value> results = {update(op.getCache(), fresh[0], false)};
   if (op.getScales())
     results.push_back(update(op.getScales(), fresh[1], op.isInterleaved()));

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -31,11 +32,8 @@ static void interleave(Indexed &scales) {
 }
 
 static Indexed indexGlobalScale(Value tensor, ArrayRef<AffineExpr> counters) {
-  if (cast<ShapedType>(tensor.getType()).getRank() == 0)
-    return {tensor, {}};
-  return {
-      tensor,
-      {counters[AttentionOp::kBatchAxis], counters[AttentionOp::kHeadAxis]}};
+  auto counter = [&](unsigned axis) { return counters[axis]; };
+  return {tensor, llvm::map_to_vector(getScaledAxes(tensor), counter)};
 }
 
 /// Moves to the low bits the half of `byte` that belongs to the current index
@@ -142,8 +140,8 @@ private:
 
   Value findGlobalScale() {
     SmallVector<OpFoldResult> groups;
-    if (op.getGlobalScale().getType().getRank() != 0)
-      groups = {shape[AttentionOp::kBatchAxis], shape[AttentionOp::kHeadAxis]};
+    for (unsigned axis : getScaledAxes(op.getGlobalScale()))
+      groups.push_back(shape[axis]);
     if (format.range == 0)
       return b.filled(groups, 1);
     Value largest = b.generic(indexGlobalScale(b.filled(groups, 0), all),
@@ -158,27 +156,92 @@ private:
     });
   }
 
-  Value getScales() {
+  /// Folds `body` over the values of each block. It gets one of those, the
+  /// elements of `others` and the result so far.
+  Value reduceBlocks(ArrayRef<Indexed> others,
+                     function_ref<Value(ValueRange)> body) {
     // A further counter runs within a block. Its extent must be some tensor's.
     AffineExpr within = b.getAffineDimExpr(all.size());
-    SmallVector<AffineExpr> element = all;
-    element.back() = all.back() * format.block + within;
-    Value block = b.filled({b.getIndexAttr(format.block)}, 0);
-    Value largest =
-        b.generic({b.filled(shrink(format.block), 0), all},
-                  {{values, element}, {block, {within}}}, [&](ValueRange x) {
-                    return arith::MaximumFOp::create(
-                        b, math::AbsFOp::create(b, x[0]), x[2]);
-                  });
+    SmallVector<Indexed> inputs = {{values, all}};
+    inputs[0].indices.back() = all.back() * format.block + within;
+    llvm::append_range(inputs, others);
+    inputs.push_back({b.filled({b.getIndexAttr(format.block)}, 0), {within}});
+    return b.generic({b.filled(shrink(format.block), 0), all}, inputs, body);
+  }
 
+  Value mapBlocks(Type element, ArrayRef<Indexed> inputs,
+                  function_ref<Value(ValueRange)> body) {
+    return b.generic({b.empty(shrink(format.block), element), all}, inputs,
+                     body);
+  }
+
+  Value getScales() {
+    Value largest = reduceBlocks({}, [&](ValueRange x) {
+      return arith::MaximumFOp::create(b, math::AbsFOp::create(b, x[0]),
+                                       x.back());
+    });
     Type type = format.getScaleType(b.getContext());
-    return b.generic(
-        {b.empty(shrink(format.block), type), all},
-        {{largest, all}, indexGlobalScale(global, all)}, [&](ValueRange x) {
+    Value usual = mapBlocks(
+        type, {{largest, all}, indexGlobalScale(global, all)},
+        [&](ValueRange x) {
           Value top = arith::MulFOp::create(b, b.f32(format.largestCode), x[1]);
           Value scale = arith::DivFOp::create(b, x[0], top);
           return fromBits(b, encode(b, scale, type), type);
         });
+    return op.getSearch() ? search(usual, largest) : usual;
+  }
+
+  /// Each block's squared error, in units of its largest magnitude.
+  Value getErrors(Value scales, Value largest) {
+    auto times = [&](Value x, Value y) -> Value {
+      return arith::MulFOp::create(b, x, y);
+    };
+    auto invert = [&](Value x) {
+      return arith::DivFOp::create(b, b.f32(1), x);
+    };
+    Type code = format.getCodeType(b.getContext());
+    return reduceBlocks(
+        {{scales, all}, {largest, all}, indexGlobalScale(global, all)},
+        [&](ValueRange x) {
+          Value unit = invert(x[2]);
+          Value scale = decode(b, getBits(b, x[1]), x[1].getType());
+          Value step = times(times(scale, x[3]), unit);
+          Value exact = times(math::AbsFOp::create(b, x[0]), unit);
+          Value ratio = arith::MinNumFOp::create(b, times(exact, invert(step)),
+                                                 b.f32(format.largestCode));
+          Value miss =
+              math::FmaOp::create(b, decode(b, encode(b, ratio, code), code),
+                                  step, arith::NegFOp::create(b, exact));
+          return math::FmaOp::create(b, miss, miss, x.back());
+        });
+  }
+
+  Value search(Value usual, Value largest) {
+    Type type = getElementTypeOrSelf(usual);
+    Value best = usual, least = getErrors(usual, largest);
+    auto [first, last] = format.getSearchedSteps();
+    for (int steps : llvm::seq_inclusive(first, last)) {
+      Value trial = mapBlocks(type, {{usual, all}}, [&](ValueRange x) {
+        Value bits = arith::AddIOp::create(b, getBits(b, x[0]), b.i32(steps));
+        bits = arith::MinSIOp::create(b, bits,
+                                      b.i32(format.getLargestScaleBits()));
+        return fromBits(b, arith::MaxSIOp::create(b, bits, b.i32(0)), type);
+      });
+      Value errors = getErrors(trial, largest);
+      auto choose = [&](Value ifBetter, Value otherwise) {
+        return mapBlocks(
+            getElementTypeOrSelf(otherwise),
+            {{errors, all}, {least, all}, {ifBetter, all}, {otherwise, all}},
+            [&](ValueRange x) {
+              Value isBetter = arith::CmpFOp::create(
+                  b, arith::CmpFPredicate::OLT, x[0], x[1]);
+              return arith::SelectOp::create(b, isBetter, x[2], x[3]);
+            });
+      };
+      best = choose(trial, best);
+      least = choose(errors, least);
+    }
+    return best;
   }
 
   Value getCode(Value value, Value step) {

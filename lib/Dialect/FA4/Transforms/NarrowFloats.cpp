@@ -23,7 +23,7 @@ struct Encoding {
 
 } // namespace
 
-static constexpr Encoding kE2M1{2, 1}, kE4M3{4, 3}, kF32{8, 23};
+static constexpr Encoding kE2M1{2, 1}, kE4M3{4, 3}, kE5M2{5, 2}, kF32{8, 23};
 
 Value fa4::getBits(ReferenceBuilder &b, Value value) {
   if (auto type = dyn_cast<FloatType>(value.getType()))
@@ -82,6 +82,12 @@ Value fa4::decode(ReferenceBuilder &b, Value bits, Type type) {
   if (isa<Float8E4M3FNType>(type)) {
     Value finite = decodeFinite(b, bits, kE4M3);
     return exceptFor(b, keepBits(b, bits, 0x7f), 0x7f, NAN, finite);
+  }
+  // E5M2 is the upper half of an f16.
+  if (isa<Float8E5M2Type>(type)) {
+    Value half =
+        fromBits(b, arith::ShLIOp::create(b, bits, b.i32(8)), b.getF16Type());
+    return b.convert(half, b.getF32Type());
   }
   // E8M0 is an f32's exponent field, with other meanings for its two ends.
   Value power = arith::BitcastOp::create(
@@ -146,5 +152,7 @@ Value fa4::encode(ReferenceBuilder &b, Value value, Type type) {
     return unlessNan(0x7, encodeFinite(b, value, kE2M1, 6));
   if (isa<Float8E4M3FNType>(type))
     return unlessNan(0x7f, encodeFinite(b, value, kE4M3, 448));
+  if (isa<Float8E5M2Type>(type))
+    return unlessNan(0x7f, encodeFinite(b, value, kE5M2, 57344));
   return unlessNan(0xff, encodePowerOfTwo(b, value));
 }

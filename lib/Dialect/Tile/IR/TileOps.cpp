@@ -114,8 +114,9 @@ LogicalResult HideMissingOp::verify() {
 LogicalResult tile::verifyQuantized(Operation *op, RankedTensorType codes,
                                     RankedTensorType scales) {
   bool isFp4 = codes.getElementType().isInteger(8);
-  if (!(isFp4 || isa<Float8E4M3FNType>(codes.getElementType())) ||
-      (scales ? !isFp4 && getBlockSize(scales) != 32 : isFp4))
+  bool isE4M3 = isa<Float8E4M3FNType>(codes.getElementType());
+  if (scales ? !isFp4 && !(isE4M3 && getBlockSize(scales) == 32)
+             : !isE4M3 && !isa<Float8E5M2Type>(codes.getElementType()))
     return op->emitOpError("expected FP4 with scales, or FP8 with E8M0 scales "
                            "or none, got codes of ")
            << codes.getElementType();
@@ -435,6 +436,10 @@ static LogicalResult verifyCoding(Op op, RankedTensorType values) {
 }
 
 LogicalResult QuantizeOp::verify() {
+  if (isTile(getGlobalScale()) &&
+      failed(verifySameRows(*this, getSource().getType(),
+                            getTileType(getGlobalScale()))))
+    return failure();
   return verifyCoding(*this, getSource().getType());
 }
 

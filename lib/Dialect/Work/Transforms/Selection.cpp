@@ -38,7 +38,8 @@ static Factors chooseFactors(PartialAttentionOp op, const Mma &qk,
 
   // Q and K that are both quantized need not share that narrow range either.
   factors.q = factors.k = bf16;
-  if (q.format == k.format && (q.isFp8() ? qk.takesFp8 : qk.appliesScales)) {
+  if (q.format == k.format &&
+      (q.scales ? qk.appliesScales : q.isFp8() && qk.takesFp8)) {
     factors.q = q.getType().getElementType();
     factors.k = k.getType().getElementType();
   }

@@ -384,13 +384,13 @@ def FA4_QuantizeOp : FA4_KeywordOp<"quantize",
          FA4_Keyword<"offset", [F32]>:$offset,
          FA4_Keyword<"lengths", [I32]>:$lengths,
          FA4_Keyword<"cu_seqlens", [I32]>:$cu_seqlens),
-    (ins)> {
+    (ins UnitAttr:$search)> {
   let summary = "Rounds values to FP4 or FP8 codes and their scales";
   let description = [{
     The results are the operands of `fa4.dequantize`, and their types choose the
     format as they do there. The last axis is a static multiple of 32.
 
-    Each step below is IEEE f32. `top` is the largest code, 6 or 448.
+    Each step below is IEEE f32. `top` is the largest code: 6, 448 or 57344.
 
     ```
     x      = source - offset
@@ -399,15 +399,19 @@ def FA4_QuantizeOp : FA4_KeywordOp<"quantize",
     ```
 
     Codes and nvfp4's scales round to nearest even and saturate. The scales of
-    mxfp4 and mxfp8 round up to a power of two, from 2^-127. fp8 has none, as if
-    `scale` were 1. Zeros keep their sign, except that a zero scale gives code
-    0. A block with a NaN or an infinity gets the NaN scale; in fp8 that element
-    gets the NaN code.
+    mxfp4 and mxfp8 round up to a power of two, from 2^-127. The fp8 formats have
+    none, as if `scale` were 1. Zeros keep their sign, except that a zero scale gives
+    code 0. A block with a NaN or an infinity gets the NaN scale; without blocks that
+    element gets the NaN code.
+
+    With `search`, a block takes the scale that leaves it the least squared error, of
+    those from 3 steps below that scale to 7 above in nvfp4, and of that and its half
+    in the mx formats. The usual scale wins a tie.
 
     The keyword operand `global_scale`, which is positive and finite, gives
     `global`. Otherwise it is the largest finite `|x|` over 2688 for nvfp4 and
-    over 448 for fp8, or 1 if that is zero, and 1 for the other formats. A global
-    scale of shape `[batch, heads]` is found for each of those apart.
+    over `top` for the fp8 formats, or 1 if that is zero, and 1 for the mx formats. A
+    global scale that has axes is found for each of its elements apart.
 
     The keyword operand `offset` is `[heads, dim]` or `[batch, heads, dim]`.
 
@@ -444,17 +448,18 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
 
     The element types choose the format:
 
-    | Format | `codes`    | `scales`    | `block` |
-    |--------|------------|-------------|---------|
-    | nvfp4  | `f4E2M1FN` | `f8E4M3FN`  | 16      |
-    | mxfp4  | `f4E2M1FN` | `f8E8M0FNU` | 32      |
-    | mxfp8  | `f8E4M3FN` | `f8E8M0FNU` | 32      |
-    | fp8    | `f8E4M3FN` | none        |         |
+    | Format   | `codes`    | `scales`    | `block` |
+    |----------|------------|-------------|---------|
+    | nvfp4    | `f4E2M1FN` | `f8E4M3FN`  | 16      |
+    | mxfp4    | `f4E2M1FN` | `f8E8M0FNU` | 32      |
+    | mxfp8    | `f8E4M3FN` | `f8E8M0FNU` | 32      |
+    | fp8      | `f8E4M3FN` | none        |         |
+    | fp8_e5m2 | `f8E5M2`   | none        |         |
 
     FP4 codes may also be one `i8` per two elements, the even one in the low
     bits. The last axis is static and a whole number of blocks; kernels need a
-    multiple of 32. `globalScale` has rank 0, or is `[batch, heads]` for a result
-    of `[batch, tokens, heads, dim]`.
+    multiple of 32. `globalScale` has rank 0, or is `[heads]` or `[batch, heads]`
+    for a result of `[batch, tokens, heads, dim]`.
 
     The product is formed in f32 and then rounded to the result's element type,
     except for `fa4.attention`, which always sees the unrounded values.
@@ -498,7 +503,7 @@ def FA4_AppendOp : FA4_KeywordOp<"append",
     (ins FA4_Keyword<"scales">:$scales,
          FA4_Keyword<"global_scale", [F32]>:$global_scale,
          FA4_Keyword<"offset", [F32]>:$offset),
-    (ins OptionalAttr<FA4_EnumAttr<FA4_ScaleLayout>>:$scale_layout)> {
+    (ins OptionalAttr<FA4_EnumAttr<FA4_ScaleLayout>>:$scale_layout, UnitAttr:$search)> {
   let summary = "Writes tokens into the slots of a cache";
   let description = [{
     ```
@@ -511,9 +516,10 @@ def FA4_AppendOp : FA4_KeywordOp<"append",
     tokens share a slot, the last of them is written.
 
     A cache of 16-bit floats has the tokens' type. A cache of codes has the
-    keyword operands `global_scale`, of rank 0, and `scales` unless it is fp8,
-    which are the second result. Tokens are rounded as by `fa4.quantize`, with an
-    optional `offset` of `[heads, dim]`. `scale_layout` is as in `fa4.dequantize`.
+    keyword operands `global_scale`, and `scales` if its format has blocks, which are
+    the second result. Tokens are rounded as by `fa4.quantize`, with any `search` and
+    `offset`. The global scale and the offset are those of the whole cache, so they may
+    differ by head, or by page and head. `scale_layout` is as in `fa4.dequantize`.
 
     A compiled function works in place if its caller passes one buffer as the
     cache and as the result. Two ops with the same `slots` share a kernel.

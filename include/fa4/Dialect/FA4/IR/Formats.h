@@ -20,7 +20,7 @@ constexpr int64_t kQuantizedDimMultiple = 32;
 constexpr int64_t kInterleavedTokens = 4;
 
 /// For diagnostics.
-constexpr StringLiteral kFormatNames = "nvfp4, mxfp4, mxfp8 or fp8";
+constexpr StringLiteral kFormatNames = "nvfp4, mxfp4, mxfp8, fp8 or fp8_e5m2";
 
 struct FormatInfo {
   QuantFormat format;
@@ -36,6 +36,16 @@ struct FormatInfo {
   Type getCodeType(MLIRContext *context) const;
   /// Null if there are no block scales.
   Type getScaleType(MLIRContext *context) const;
+
+  /// A search tries the scales from the first to the second of these steps
+  /// away from the usual one. Twice the usual scale has no code that it lacks.
+  std::pair<int, int> getSearchedSteps() const {
+    return format == QuantFormat::NVFP4 ? std::pair(-3, 7) : std::pair(-1, -1);
+  }
+  /// The bits of the largest finite block scale.
+  int getLargestScaleBits() const {
+    return format == QuantFormat::NVFP4 ? 0x7E : 0xFE;
+  }
 };
 
 const FormatInfo &getInfo(QuantFormat format);
@@ -43,6 +53,9 @@ const FormatInfo &getInfo(QuantFormat format);
 /// Null if there is no such format. `scale` may be null, and a `code` of i8
 /// stands for two FP4 codes.
 const FormatInfo *lookupFormat(Type code, Type scale);
+
+/// For each axis of a global scale, the axis of the values that it follows.
+ArrayRef<unsigned> getScaledAxes(Value globalScale);
 
 } // namespace mlir::fa4
 

@@ -472,12 +472,13 @@ def Tile_SplitOp : Tile_AnchorOp<"split", [Pure]> {
 }
 
 def Tile_QuantizeOp : Tile_AnchorOp<"quantize", [Pure]> {
-  let summary = "`fa4.quantize` on a tile, with a given global scale";
-  let arguments = (ins StrAttr:$anchor, Tile_F32:$source, F32:$global_scale);
+  let summary = "`fa4.quantize` on a tile, with one global scale or one for each row";
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$source,
+                       AnyTypeOf<[F32, Tile_F32Rows]>:$global_scale, UnitAttr:$search);
   let results = (outs Tile_Codes:$codes, Optional<Tile_Scales>:$scales);
   let assemblyFormat = [{
-    $anchor $source `over` $global_scale attr-dict
-    `:` type($source) `->` type(results)
+    $anchor $source `over` $global_scale (`search` $search^)? attr-dict
+    `:` type($source) `,` type($global_scale) `->` type(results)
   }];
 }
 
