@@ -33,12 +33,14 @@ PUBLISHED = [
     ("pair", Shape(4, 8192, 128), GB200, 1747),
     ("causal", Shape(4, 8192, 128, causal=True), GB200, 1556),
 ]
-FORMAT_PAIRS = [
-    ("bf16", "bf16"),
-    ("nvfp4", "fp8"),
-    ("fp8", "fp8"),
-    ("nvfp4", "bf16"),
-    ("nvfp4", "nvfp4"),
+# Of Q, K and V.
+FORMATS = [
+    ("bf16", "bf16", "bf16"),
+    ("nvfp4", "nvfp4", "fp8"),
+    ("fp8", "fp8", "fp8"),
+    ("nvfp4", "nvfp4", "bf16"),
+    ("nvfp4", "nvfp4", "nvfp4"),
+    ("bf16", "nvfp4", "nvfp4"),
 ]
 
 
@@ -48,6 +50,11 @@ def to_host(array: NDArray[Any]) -> NDArray[Any]:
 
 def timed(launch: Callable[[], object]) -> dict[str, Any]:
     """The report on the one launch that a call makes."""
+    (report,) = time_launches(launch)
+    return report
+
+
+def time_launches(launch: Callable[[], object]) -> list[dict[str, Any]]:
     simulator = ctypes.CDLL(library_path("libfa4sim.so"))
     simulator.fa4sim_timing_report.restype = ctypes.c_char_p
     simulator.fa4sim_set_timing(SAMPLE_ONLY)
@@ -55,9 +62,8 @@ def timed(launch: Callable[[], object]) -> dict[str, Any]:
         launch()
     finally:
         simulator.fa4sim_set_timing(0)
-    report: dict[str, Any]
-    (report,) = json.loads(simulator.fa4sim_timing_report())
-    return report
+    reports: list[dict[str, Any]] = json.loads(simulator.fa4sim_timing_report())
+    return reports
 
 
 def estimate(shape: Shape, name: str, chip: str = "sm_90a", sms: int = 132) -> dict[str, Any]:
@@ -112,21 +118,27 @@ def compare_blackwell() -> bool:
 
 
 def compare_formats() -> None:
-    """Our dense kernels on a B200, for each format of Q and K and of V."""
+    """Our dense kernels on a B200, for each of `FORMATS`, with every launch of a call."""
     gpu, sms, gigahertz = B200
     shape, random = Shape(1, 32768, 128), np.random.default_rng(0)
     qkv = [to_host(gaussian(shape, random)) for _ in "qkv"]
-    print(f"| Q and K | V | estimated TFLOP/s, {gpu} | of bf16 |\n|---|---|---|---|")
+    print(f"| Q | K | V | estimated TFLOP/s, {gpu} | of bf16 |\n|---|---|---|---|---|")
     speeds: list[float] = []
-    for qk, v in FORMAT_PAIRS:
+    for formats in FORMATS:
         with fa4.simulator("sm_100a", sms=sms):
             operands = [
                 x if format == "bf16" else fa4.quantize(x, format)
-                for x, format in zip(qkv, (qk, qk, v), strict=True)
+                for x, format in zip(qkv, formats, strict=True)
             ]
-            clocks = timed(partial(fa4.attention, *operands))["estimated_clocks"]
+            reports = time_launches(partial(fa4.attention, *operands))
+        clocks = sum(report["estimated_clocks"] for report in reports)
         speeds.append(shape.flops * gigahertz / 1e3 / clocks)
-        print(f"| {qk} | {v} | {speeds[-1]:.0f} | {speeds[-1] / speeds[0]:.2f} |", flush=True)
+        print(
+            "|",
+            " | ".join(formats),
+            f"| {speeds[-1]:.0f} | {speeds[-1] / speeds[0]:.2f} |",
+            flush=True,
+        )
 
 
 def main() -> None:

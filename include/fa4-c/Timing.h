@@ -28,6 +28,7 @@ int fa4sim_set_timing(int mode);
  *
  *   kernel, chip, sms, ctas, timed_ctas
  *   estimated_clocks       of the whole launch
+ *   estimated_memory_clocks  how many of those Blackwell's memory is busy
  *
  * and, of its first CTA:
  *

@@ -42,6 +42,7 @@ static std::string describeLimits() {
                    {"interleaved_tokens", kInterleavedTokens},
                    {"max_tokens", kMaxTokens},
                    {"max_decoded_queries", work::kMaxDecodedQueries},
+                   {"max_separate_parts", MergeOp::kMaxSeparateParts},
                    {"tile_map_block", ClassifyOp::kBlock},
                    {"spare_tile_rows", kSpareTiles},
                    {"partial_tile", static_cast<int>(ClassifyOp::kPartial)}};

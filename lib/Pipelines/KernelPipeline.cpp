@@ -34,6 +34,7 @@ static void divideWork(OpPassManager &pm,
   pm.addPass(work::createFuseDequantizePass());
   pm.addPass(work::createDeferQueryTermPass());
   pm.addPass(work::createSeparateDecodePass({options.chip}));
+  pm.addPass(work::createWidenOncePass({options.chip}));
   pm.addPass(work::createSelectSchedulePass(options));
   pm.addPass(work::createReadInTilesPass({options.chip, options.tuningTable}));
   pm.addPass(

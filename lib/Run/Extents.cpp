@@ -30,6 +30,9 @@ static Axes getAxes(AttentionOp op, Value operand) {
   if (operand == op.getSinks() || operand == op.getTileMap() ||
       cast<ShapedType>(operand.getType()).getRank() == 0)
     return {};
+  if (llvm::is_contained<Value>(
+          {op.getQDescale(), op.getKDescale(), op.getVDescale()}, operand))
+    return {Extent::Batch};
   bool isPacked = static_cast<bool>(op.getCuSeqlensQ());
   if (!isPacked && !op.getKvLengths() && !op.getCuSeqlensK())
     return {};
@@ -75,8 +78,10 @@ static Axes getAxes(MergeOp op, Value operand) {
   Axes axes = op.isPacked()
                   ? Axes{Extent::Parts, Extent::QueryTokens}
                   : Axes{Extent::Parts, Extent::Batch, Extent::Queries};
-  if (operand == op.getLses())
+  if (llvm::is_contained(op.getLses(), operand))
     axes.insert(axes.end() - 1, Extent::Other);
+  if (!op.isStacked())
+    axes.erase(axes.begin());
   return axes;
 }
 

@@ -28,6 +28,14 @@ static bool isGlobalScale(Value input) {
          isUsedAs<DequantizeOp>(
              input,
              [](DequantizeOp op) -> Value { return op.getGlobalScale(); }) ||
+         llvm::any_of(input.getUsers(),
+                      [&](Operation *user) {
+                        auto op = dyn_cast<AttentionOp>(user);
+                        return op && llvm::is_contained<Value>(
+                                         {op.getQDescale(), op.getKDescale(),
+                                          op.getVDescale()},
+                                         input);
+                      }) ||
          isUsedAs<QuantizeOp>(
              input, [](QuantizeOp op) -> Value { return op.getGivenScale(); });
 }

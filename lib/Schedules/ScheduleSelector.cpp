@@ -59,11 +59,15 @@ FailureOr<Schedule> ScheduleSelector::select(Operation *op,
   if (given && !amendment)
     return emitError(op->getLoc(), "expected a #fa4_tile.schedule in '")
            << kernel.attribute << "', got " << given;
-  // An entry that suits the general schedule may not suit the planned one.
+  // An entry that suits the general schedule may not suit the planned one, or
+  // one for few rows.
   if (problem.planned) {
     problem.planned = false;
     problem.planned = !isTuned || !tuning.amends(kernel.name, *chip, problem);
   }
+  if (isTuned && problem.rows == 0 &&
+      tuning.amends(kernel.name, *chip, problem))
+    problem.usualRows = 0;
   EntryAttr entry = pick(op, table, amendment, problem);
   if (!entry)
     return failure();

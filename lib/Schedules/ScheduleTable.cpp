@@ -27,7 +27,8 @@ static bool matches(tile::EntryAttr entry, const AttentionProblem &problem) {
          agrees(entry.getPlanned(), problem.planned) &&
          problem.dim <= entry.getDim().value_or(problem.dim) &&
          problem.dimV <= entry.getDimV().value_or(problem.dimV) &&
-         problem.rows <= entry.getRows().value_or(problem.rows) &&
+         (!entry.getRows() ||
+          (problem.usualRows > 0 && problem.usualRows <= *entry.getRows())) &&
          problem.keyBytes <= entry.getKeyBytes().value_or(problem.keyBytes) &&
          agrees(entry.getRagged(), problem.ragged) &&
          agrees(entry.getPlain(), problem.plain) &&

@@ -5,7 +5,7 @@
 // and arrives under the softmax and PV. K and V go together, since ptxas makes
 // one wait of all the loads that a loop carries.
 
-#prologue = ["q_global", "q", "q_codes", "q_scales", "q_wide"]
+#prologue = ["q", "q_codes", "q_scales", "q_wide"]
 #k = ["k", "k_codes", "k_scales"]
 #v = ["v", "v_codes", "v_scales"]
 #qk = ["k_wide", "qk"]

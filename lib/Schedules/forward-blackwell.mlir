@@ -20,7 +20,7 @@
 #lse1 = ["store_max1", "store_total1", "query_term1", "lse1"]
 #loads = ["q", "q0", "q1", "k_codes", "k", "v_codes", "v"]
 #stores = ["store", "store0", "store1"]
-#fetches = ["q_mma_scales", "q_mma_scales0", "q_mma_scales1", "k_mma_scales", "key_term"]
+#fetches = ["q_mma_scales", "q_mma_scales0", "q_mma_scales1", "k_mma_scales", "key_term", "k_global"]
 #products = ["pv0", "qk0", "pv1", "qk1", "qk", "pv"]
 #products_lag = ["pv0", "pv1", "pv"]
 // Scales are fetched one tile ahead of their use.
@@ -107,16 +107,17 @@
 #v_codes = #fa4_tile.ring<members = ["v_codes"], depth = 2>
 #scales = #fa4_tile.ring<members = ["k_mma_scales"], depth = 3>
 #terms = #fa4_tile.ring<members = ["key_term"], depth = 2>
-#one_wide = [#s, #scales, #terms, #o_over_q]
-#one_192 = [#s, #k2, #scales, #terms, #o_over_q]
-#two_192 = [#s0, #s1, #k2, #scales, #terms, #o_over_q0, #o_over_q1]
-#two_with_codes = [#s0, #s1, #kv3, #k_codes, #v_codes, #scales, #terms, #o_over_q0, #o_over_q1]
+#globals = #fa4_tile.ring<members = ["k_global"], depth = 2>
+#one_wide = [#s, #scales, #terms, #globals, #o_over_q]
+#one_192 = [#s, #k2, #scales, #terms, #globals, #o_over_q]
+#two_192 = [#s0, #s1, #k2, #scales, #terms, #globals, #o_over_q0, #o_over_q1]
+#two_with_codes = [#s0, #s1, #kv3, #k_codes, #v_codes, #scales, #terms, #globals, #o_over_q0, #o_over_q1]
 #bias0 = #fa4_tile.ring<members = ["bias0"], depth = 2>
 #bias1 = #fa4_tile.ring<members = ["bias1"], depth = 2>
 #mask0 = #fa4_tile.ring<members = ["mask0"], depth = 2>
 #mask1 = #fa4_tile.ring<members = ["mask1"], depth = 2>
 #kv4 = #fa4_tile.ring<members = #kv, depth = 4>
-#p_apart = [#kv6, #scales, #terms]
+#p_apart = [#kv6, #scales, #terms, #globals]
 
 module attributes {
   fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, alternatives = []>,
@@ -132,9 +133,9 @@ module attributes {
   // An f16 Q or K beside an mx one is split in two, and takes twice the shared memory.
   #fa4_tile.entry<mixed_qk = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "mixed_qk_128",
       rows = 128, keys = 64, polynomial = 24, roles = #one_tile_widening64,
-      rings = [#s, #kv3, #k_codes, #v_codes, #terms, #o_over_q]>>,
+      rings = [#s, #kv3, #k_codes, #v_codes, #terms, #globals, #o_over_q]>>,
   #fa4_tile.entry<mixed_qk = true, masked_polynomial = 16, schedule = <name = "mixed_qk",
-      rows = 128, keys = 64, polynomial = 24, roles = #one_tile_widening64, rings = [#s, #terms, #o_over_q]>>,
+      rows = 128, keys = 64, polynomial = 24, roles = #one_tile_widening64, rings = [#s, #terms, #globals, #o_over_q]>>,
 
   // Quantized operands that are widened.
   #fa4_tile.entry<widens = true, scaled_qk = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "widening_scaled_qk_128",
@@ -169,16 +170,16 @@ module attributes {
   // 16 bits, and FP8 in wide heads.
   #fa4_tile.entry<dim = 64, dim_v = 64, masked_polynomial = 16, schedule = <name = "general_64",
       rows = 256, keys = 128, parts = 2, early_columns = 96, polynomial = 24, roles = #two_tiles,
-      rings = [#s0, #s1, #kv6, #scales, #terms], alternatives = ["small_128"]>>,
+      rings = [#s0, #s1, #kv6, #scales, #terms, #globals], alternatives = ["small_128"]>>,
   // A key_term needs shared memory that the entry after each of these does not leave.
   #fa4_tile.entry<key_term = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_128_with_terms",
       rows = 256, keys = 128, parts = 2, early_columns = 96, polynomial = 24, roles = #two_tiles,
-      rings = [#s0, #s1, #kv3, #terms, #o_over_q0, #o_over_q1]>>,
+      rings = [#s0, #s1, #kv3, #terms, #globals, #o_over_q0, #o_over_q1]>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_128",
       rows = 256, keys = 128, parts = 2, early_columns = 96, polynomial = 24, roles = #two_tiles,
       rings = [#s0, #s1, #kv3], alternatives = ["small_128"]>>,
   #fa4_tile.entry<alternative = true, masked_polynomial = 16, schedule = <name = "small_128", speed = 90,
-      rows = 256, keys = 96, parts = 2, polynomial = 24, roles = #two_tiles, rings = [#s0, #s1, #kv3, #terms]>>,
+      rows = 256, keys = 96, parts = 2, polynomial = 24, roles = #two_tiles, rings = [#s0, #s1, #kv3, #terms, #globals]>>,
   #fa4_tile.entry<key_term = true, dim = 192, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_192_128_with_terms",
       rows = 256, keys = 96, parts = 2, polynomial = 24, roles = #two_tiles, rings = #two_192>>,
   #fa4_tile.entry<dim = 192, dim_v = 128, masked_polynomial = 16, schedule = <name = "general_192_128",

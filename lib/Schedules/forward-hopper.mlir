@@ -14,7 +14,7 @@
 
 #load = #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = #loads, lagging = ["v"]>
 #store = #fa4_tile.role<name = "store", warps = 1, registers = 24, copy = tma, steps = ["store"]>
-#fetch = #fa4_tile.role<name = "fetch", warps = 1, registers = 24, copy = direct, steps = ["key_term"]>
+#fetch = #fa4_tile.role<name = "fetch", warps = 1, registers = 24, copy = direct, steps = ["key_term", "k_global"]>
 #two_groups = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #overlapped, lagging = ["pv"],
                  ping_pong = true>,
@@ -31,7 +31,7 @@
                              lagging = ["pv"], ping_pong = true>
 #two_groups_ragged = [
   #compute232, #load40, #store40,
-  #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = direct, steps = ["key_term"]>]
+  #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = direct, steps = ["key_term", "k_global"]>]
 // One warp cannot issue the copies of all the pages in time, so another fetches V.
 #load_k = #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["q", "k"]>
 #fetch_v = #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = tma, steps = ["v"]>
@@ -67,12 +67,12 @@
 #fp8_with_terms = [
   #fp8_compute, #fp8_load, #store32,
   #fa4_tile.role<name = "turn", warps = 1, registers = 32, steps = ["v_turned"], computes = true>,
-  #fa4_tile.role<name = "fetch", warps = 1, registers = 32, copy = direct, steps = ["key_term"]>]
+  #fa4_tile.role<name = "fetch", warps = 1, registers = 32, copy = direct, steps = ["key_term", "k_global"]>]
 
 // The widening role has a thread for each key, and fetches scales one tile
 // ahead of their use.
 #widen_lag = ["k_wide", "v_wide", "v_turned"]
-#widen = ["q_scales", "q_codes", "q_wide", "key_term", "k_scales", "v_scales", #widen_lag]
+#widen = ["q_scales", "q_codes", "q_wide", "key_term", "k_global", "k_scales", "v_scales", #widen_lag]
 // Widening is the limit, so three warpgroups share each widened tile. That
 // leaves one warp for all the copies.
 #widening96 = [
@@ -106,6 +106,7 @@
 #turned = #fa4_tile.ring<members = ["v_turned"], depth = 2>
 #turned3 = #fa4_tile.ring<members = ["v_turned"], depth = 3>
 #terms = #fa4_tile.ring<members = ["key_term"], depth = 3>
+#globals = #fa4_tile.ring<members = ["k_global"], depth = 3>
 #k_codes = #fa4_tile.ring<members = ["k_codes"], depth = 2>
 #v_codes = #fa4_tile.ring<members = ["v_codes"], depth = 2>
 #o_over_q = #fa4_tile.ring<members = ["q", "q_wide", "o"], depth = 1, in_place = true>
@@ -113,12 +114,12 @@
 #q2 = #fa4_tile.ring<members = ["q"], depth = 2>
 #o2 = #fa4_tile.ring<members = ["o"], depth = 2>
 #short = [#k3, #v3, #q2, #o2]
-#narrow = [#k, #v, #terms]
-#wide = [#k, #v, #terms, #o_over_q]
-#wide_fp8 = [#k, #v, #turned, #terms, #o_over_q]
+#narrow = [#k, #v, #terms, #globals]
+#wide = [#k, #v, #terms, #globals, #o_over_q]
+#wide_fp8 = [#k, #v, #turned, #terms, #globals, #o_over_q]
 #with_tiles = [#k, #v, #o_over_q, #fa4_tile.ring<members = ["bias"], depth = 2>,
                #fa4_tile.ring<members = ["mask"], depth = 2>]
-#with_codes = [#k, #v, #turned, #terms, #k_codes, #v_codes, #o_over_q]
+#with_codes = [#k, #v, #turned, #terms, #globals, #k_codes, #v_codes, #o_over_q]
 
 module attributes {
   fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, l2_hints = true, alternatives = []>,
@@ -133,9 +134,9 @@ module attributes {
 
   // An f16 Q or K beside an mx one is split in two, and takes twice the shared memory.
   #fa4_tile.entry<mixed_qk = true, dim = 128, dim_v = 128, schedule = <name = "mixed_qk_128",
-      rows = 192, keys = 96, roles = #widening96, rings = [#v, #terms, #k_codes, #v_codes, #o_over_q]>>,
+      rows = 192, keys = 96, roles = #widening96, rings = [#v, #terms, #globals, #k_codes, #v_codes, #o_over_q]>>,
   #fa4_tile.entry<mixed_qk = true, schedule = <name = "mixed_qk",
-      rows = 128, keys = 64, roles = #widening64_in_order, rings = [#terms, #o_over_q]>>,
+      rows = 128, keys = 64, roles = #widening64_in_order, rings = [#terms, #globals, #o_over_q]>>,
 
   // Quantized operands that are widened. In wide heads, 8-bit codes leave room for only one slot each.
   #fa4_tile.entry<widens = true, fp8_pv = true, dim = 128, schedule = <name = "widening_fp8_pv_128",
@@ -147,7 +148,7 @@ module attributes {
   #fa4_tile.entry<widens_fp8 = true, dim = 128, dim_v = 128, schedule = <name = "widening_8_bits_128",
       rows = 192, keys = 96, roles = #widening96, rings = #with_codes>>,
   #fa4_tile.entry<widens = true, dim = 128, dim_v = 128, schedule = <name = "widening_128",
-      rows = 192, keys = 96, roles = #widening96, rings = [#k3, #v3, #terms, #k_codes, #v_codes, #o_over_q]>>,
+      rows = 192, keys = 96, roles = #widening96, rings = [#k3, #v3, #terms, #globals, #k_codes, #v_codes, #o_over_q]>>,
   #fa4_tile.entry<widens_fp8 = true, mixed_pv = true, schedule = <name = "widening_8_bits_mixed_pv",
       rows = 128, keys = 64, roles = #widening64_in_order, rings = #wide_fp8>>,
   #fa4_tile.entry<mixed_pv = true, schedule = <name = "widening_mixed_pv",
@@ -159,13 +160,13 @@ module attributes {
 
   // FP8 in both products. A loop over work items would spill registers.
   #fa4_tile.entry<fp8_pv = true, dim = 128, masked = false, key_term = true, schedule = <name = "fp8_dense_128_with_terms",
-      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k3, #v, #turned3, #terms]>>,
+      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k3, #v, #turned3, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, dim = 128, masked = false, schedule = <name = "fp8_dense_128",
-      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k3, #v, #turned3, #terms]>>,
+      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k3, #v, #turned3, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, dim = 128, key_term = true, schedule = <name = "fp8_128_with_terms",
-      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k, #v, #turned, #terms]>>,
+      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k, #v, #turned, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, dim = 128, schedule = <name = "fp8_128",
-      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k, #v, #turned, #terms]>>,
+      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k, #v, #turned, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, key_term = true, schedule = <name = "fp8_with_terms",
       rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = #wide_fp8>>,
   #fa4_tile.entry<fp8_pv = true, schedule = <name = "fp8",
@@ -173,7 +174,7 @@ module attributes {
 
   // 16 bits. A plain kernel has registers to spare, so its CTAs stay and claim work items of any length.
   #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
-      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = [#k, #v, #terms, #q2, #o2],
+      rows = 192, keys = 128, persistent = true, dynamic = true, roles = #three_groups, rings = [#k, #v, #terms, #globals, #q2, #o2],
       alternatives = ["tall_64", "small_64"]>>,
   #fa4_tile.entry<alternative = true, schedule = <name = "tall_64", speed = 97,
       rows = 256, keys = 64, persistent = true, dynamic = true, overlap_items = true, roles = #four_groups, rings = #short>>,

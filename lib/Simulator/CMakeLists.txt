@@ -87,6 +87,7 @@ add_library(fa4sim SHARED
   Support/Failure.cpp
   Support/MatrixElements.cpp
   Timing/Assembler.cpp
+  Timing/Bandwidth.cpp
   Timing/Costs.cpp
   Timing/Estimate.cpp
   Timing/Json.cpp

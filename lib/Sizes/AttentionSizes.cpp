@@ -33,7 +33,7 @@ static void check(HostBuilder &host, const Stored &operand, StringRef name,
   if (operand.hasScalePerHead())
     host.require(
         operand.globalScale, (name + ".global_scale").str(),
-        llvm::map_to_vector(getScaledAxes(operand.globalScale),
+        llvm::map_to_vector(getScaledAxes(operand.globalScale, operand.data),
                             [&](unsigned axis) { return expected[axis]; }));
 }
 
@@ -63,6 +63,11 @@ AttentionSizes::AttentionSizes(AttentionOp op)
   check(host, k, "k", cache, isPaged);
   check(host, v, "v", cache, isPaged);
 
+  for (auto [name, descale] : {std::pair("q_descale", op.getQDescale()),
+                               {"k_descale", op.getKDescale()},
+                               {"v_descale", op.getVDescale()}})
+    if (descale)
+      host.require(descale, name, batch);
   if (op.getKeyTerm())
     host.require(op.getKeyTerm(), "key_term",
                  {batch, heads, sequences.capacity});

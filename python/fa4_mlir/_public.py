@@ -123,9 +123,12 @@ def attention(
             the kernels, so a wrong one only costs time.
         max_seqlen_k: The same for the keys. Only `check_indices` uses it.
         num_splits: Into how many parts to split the keys, from 1 to 1024.
-        qk_format: Quantize q and k to this format first. Statistics of the whole sequence
-            are used, so later tokens affect the rounding of earlier ones. If k is in
-            this format already, q is only quantized, with a scale for each head.
+        q_descale: Positive float32 `[batch, kv_heads]`, by which each sequence's q is multiplied.
+        k_descale: The same for k, even if that is packed or paged.
+        v_descale: The same for v.
+        qk_format: Quantize q and k to this format first. Under a mask, the first and the
+            nearest keys stay in 16 bits, and later tokens do not affect earlier rows. If k is
+            in this format already, q is only quantized.
         calibrate: If False, `qk_format` only applies `fa4.quantize` to q and k.
         wide_p: Keep the probabilities in 16 bits, even if q and k are quantized and v is fp8.
         l2_order: Whether to order work so that k and v are reused from the L2 cache.
@@ -270,7 +273,7 @@ def merge(
 
     Args:
         outs: A list or tuple of outputs of `attention`, or those stacked on a new first
-            axis, which saves a copy. bfloat16, float16 or float32.
+            axis, which saves a copy of more than four. bfloat16, float16 or float32.
         lses: Their log-sum-exps, in the same way.
         out_dtype: bfloat16, float16 or float32; by default that of `outs`.
 

@@ -149,6 +149,7 @@ def attention(
 ):
     """Returns the output and the log-sum-exp."""
     q, k, v = map(values, (q, k, v))
+    descales = [options.pop(f"{name}_descale", None) for name in "qkv"]
     out, lse = np.zeros((*q.shape[:-1], v.shape[-1])), np.full(q.shape[:-1], -np.inf)
     for b in range(len(q) if cu_seqlens_q is None else len(cu_seqlens_q) - 1):
         queries = b if cu_seqlens_q is None else _span(cu_seqlens_q, b, len(q))
@@ -159,39 +160,12 @@ def attention(
         else:
             (keys, present), (vals, _) = (_gather_pages(x, page_table[b]) for x in (k, v))
         owned = slice(None if kv_lengths is None else max(kv_lengths[b], 0))
-        out[queries], lse[queries] = _attend(
-            b, q[queries], keys[owned], vals[owned], present[owned], **options
+        operands = (
+            x if factors is None else x * factors[b].repeat(x.shape[1] // len(factors[b]))[:, None]
+            for x, factors in zip((q[queries], keys[owned], vals[owned]), descales, strict=True)
         )
+        out[queries], lse[queries] = _attend(b, *operands, present[owned], **options)
     return out, lse.swapaxes(-1, -2)
-
-
-def calibrated_operands(q, k, v, format):
-    """What calibration should make of dense Q and K, with K and V repeated for each head.
-
-    The dim is tripled, for three dot products in one.
-    """
-
-    def centre(x):
-        mean = x.astype(np.float64).mean(axis=1, keepdims=True).astype(np.float32)
-        centred = x.astype(np.float32) - mean
-        rounded = np.empty(x.shape)
-        for batch, head in np.ndindex(x.shape[0], x.shape[2]):
-            rounded[batch, :, head] = values(quantize(centred[batch, :, head], format))
-        return mean, centred, rounded
-
-    group = q.shape[2] // k.shape[2]
-    k, v = (x.repeat(group, axis=2) for x in (k, values(v)))
-    (q_mean, _, q_rounded), (k_mean, k_centred, k_rounded) = centre(q), centre(k)
-    wide_q, wide_k = (
-        np.concatenate([values(x) for x in np.broadcast_arrays(*side)], axis=-1)
-        for side in ((q_rounded, q_mean, q), (k_rounded, k_centred, k_mean))
-    )
-    return wide_q, wide_k, v
-
-
-def calibrated_attention(q, k, v, format, *, scale=None, **options):
-    scale = q.shape[-1] ** -0.5 if scale is None else scale
-    return attention(*calibrated_operands(q, k, v, format), scale=scale, **options)
 
 
 def _span(offsets, b, tokens):

@@ -8,7 +8,7 @@ import reference
 from reference import BF16, E4M3, E8M0, FORMATS, Quantized, gaussian
 
 # Unlike 1 and each other, so that it shows if one is dropped.
-GLOBAL_SCALES = {"nvfp4": 0.01, "mxfp4": 0.7, "mxfp8": 1.3, "fp8": 0.02}
+GLOBAL_SCALES = {"nvfp4": 0.01, "mxfp4": 0.7, "mxfp8": 1.3, "fp8": 0.02, "fp8_e5m2": 0.003}
 _NAN_BYTES = {E4M3: 0x7F, E8M0: 0xFF}
 
 

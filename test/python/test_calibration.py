@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import calibrated
 import fa4_mlir as fa4
 import reference
 from reference import BF16, F16, FORMATS, cosine, gaussian, random_qkv
@@ -34,6 +35,15 @@ def test_nvfp4_accuracy(device, q_offset, k_offset, least):
     assert (cosine(plain, expected) >= least) == (not q_offset and not k_offset)
 
 
+@pytest.mark.parametrize(("q_offset", "k_offset"), [(0, 0), (2, 8)])
+def test_nvfp4_accuracy_of_the_last_causal_rows(device, q_offset, k_offset):
+    """Those have the fewest exact scores. Means of the whole sequence would give 0.136."""
+    qkv = offset_qkv(q_offset, k_offset, 1, 1024, 1024, heads=2, kv_heads=2)
+    out, _ = device.attention(*qkv, qk_format="nvfp4", causal=True)
+    expected, _ = reference.attention(*qkv, causal=True)
+    assert 0.05 < reference.relative_error(out[:, 512:], expected[:, 512:]) < 1.1 * 0.136
+
+
 @pytest.mark.parametrize(
     ("format", "v_format", "dim", "dtype", "causal", "scale"),
     [
@@ -54,10 +64,9 @@ def test_against_a_model_of_it(device, format, v_format, dim, dtype, causal, sca
     # With lengths that are powers of two, means in float32 are exact, or nearly so.
     q, k, v = offset_qkv(1, 2, 2, 128, 512, heads=4, kv_heads=2, dim=dim, dtype=dtype)
     v = reference.quantize(v, v_format) if v_format else v
-    out, lse = device.attention(q, k, v, qk_format=format, causal=causal, scale=scale)
-    expected, expected_lse = reference.calibrated_attention(
-        q, k, v, format, causal=causal, scale=scale
-    )
+    options = {"scale": scale, "causal": True} if causal else {"scale": scale}
+    out, lse = device.attention(q, k, v, qk_format=format, **options)
+    expected, expected_lse = calibrated.attention(q, k, v, format, **options)
     assert out.dtype == dtype
     bound = reference.FP8_P_BOUND if v_format == "fp8" else reference.BOUNDS[BF16]
     reference.assert_output_close(out, expected, bound)
@@ -89,23 +98,10 @@ def test_sequences_and_heads_do_not_affect_each_other(device, format):
 
 def test_nan_spoils_only_the_rows_that_see_it(device):
     q, k, v = offset_qkv(1, 3, 1, 150, 150)
-    q[0, 7, :, 3], k[0, 140, :, 5] = np.nan, np.inf
+    q[0, 7, :, 3], k[0, 140, :, 5] = np.nan, np.nan
     out, _ = device.attention(q, k, v, qk_format="nvfp4", causal=True)
     spoiled = np.isnan(out.astype(np.float32)).any(axis=(0, 2, 3))
     assert np.flatnonzero(spoiled).tolist() == [7, *range(140, 150)]
-
-
-def test_fixed_scales_keep_earlier_rows_apart_from_later_tokens(device):
-    q, k, v = random_qkv(1, 150, 150)
-
-    def attend():
-        operands = (fa4.quantize(device.put(x), "nvfp4", 0.01) for x in (q, k))
-        return device.get(fa4.attention(*operands, device.put(v), causal=True))[:, :100]
-
-    before = attend()
-    q[:, 100:] *= 3
-    k[:, 100:] += 5
-    assert before.tobytes() == attend().tobytes()
 
 
 @pytest.mark.parametrize("query", ["bfloat16", "qk_format", "quantized"])

@@ -145,6 +145,24 @@ def test_fp8_p_keeps_a_long_tail(device, position):
     device.check(*one_raised_key(8192, position, 9), quantize(v, "fp8"), scale=1)
 
 
+@pytest.mark.parametrize(("keys", "logits"), [(32768, 13), (2048, 25)])
+@pytest.mark.parametrize("position", [0, -1])
+def test_fp8_p_keeps_a_tail_far_below_the_largest_key(device, position, keys, logits):
+    v = np.ones((1, keys, 1, 128), np.float32)
+    v[0, position] = 0
+    out, _ = device.attention(*one_raised_key(keys, position, logits), quantize(v, "fp8"), scale=1)
+    # Only the keys in the tile of the largest are flushed.
+    expected = (keys - 1) / (keys - 1 + np.exp(logits))
+    np.testing.assert_allclose(out.astype(np.float64), expected, rtol=0.04 + 128 / keys)
+
+
+@pytest.mark.parametrize("step", [3, -3, 30, -30])
+def test_fp8_p_follows_logits_that_drift(device, step):
+    q, k, v = random_qkv(1, 40, 2048)
+    q[..., 0], k[0, :, 0, 0] = 16, np.arange(2048) // 128 * step * np.sqrt(128) / 16
+    device.check(*(quantize(x, "fp8") for x in (q, k, v)))
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_zeros_stay_zeros(device, format):
     q, k, v = random_qkv(1, 140, 300)

@@ -49,6 +49,17 @@ def test_packed_parts(device, dtype, dim):
     check(device, *random_parts((3,), dim=dim, dtype=dtype))
 
 
+@pytest.mark.parametrize("outer", [(2, 2), (4,), (5, 1)], ids=str)
+def test_a_list_of_parts(device, outer):
+    outs, lses = random_parts(outer)
+    outs[1], lses[1, ..., ::2] = (
+        outs[1] * np.where(np.arange(37) % 2, 1, np.nan)[:, None, None],
+        -np.inf,
+    )
+    out, lse = map(device.get, fa4.merge([*map(device.put, outs)], [*map(device.put, lses)]))
+    reference.assert_close((out, lse), reference.merge(outs, lses))
+
+
 def test_a_part_without_keys_adds_nothing_whatever_it_holds(device):
     outs, lses = random_parts((3, 2))
     outs[1], lses[1] = np.nan, -np.inf

@@ -45,6 +45,32 @@ def test_attention(device, formats, queries):
     device.check(*operands, causal=True, kv_lengths=int32([200, 170]))
 
 
+@pytest.mark.parametrize("queries", [[1, 1, 2], [3, 150, 40]], ids=str)
+@pytest.mark.parametrize("q_format", [None, "fp8"])
+def test_descales_of_a_paged_batch(device, queries, q_format):
+    q, k, v = random_qkv(12, sum(queries), 32, heads=4, kv_heads=2, dim=64)
+    q = reference.quantize(q[0], q_format) if q_format else q[0]
+    descales = {
+        f"{name}_descale": np.exp(gaussian((3, 2), np.float32, seed=seed) / 2)
+        for seed, name in enumerate("qkv")
+    }
+    device.check(
+        q,
+        reference.quantize(k, "fp8"),
+        reference.quantize(v, "fp8"),
+        causal=True,
+        cu_seqlens_q=int32(np.cumsum([0, *queries])),
+        kv_lengths=int32([100, 160, 55]),
+        page_table=int32([[3, 1, 4, 0, 0], [5, 9, 2, 6, 7], [11, 8, 0, 0, 0]]),
+        **descales,
+    )
+
+
+def test_a_descale_of_the_wrong_shape_is_refused():
+    with fa4.simulator("sm_90a"), pytest.raises(ValueError, match="k_descale's batch must be 1"):
+        fa4.attention(*random_qkv(), k_descale=np.ones((2, 1), np.float32))
+
+
 def test_a_paged_cache_with_a_scale_for_each_head(device):
     q, k, v = random_qkv(1, 3, 40, heads=4, kv_heads=2, dim=64)
     empty, table = np.zeros((4, 16, 2, 64), np.float32), int32([[2, 0, 3]])
@@ -76,7 +102,7 @@ def test_append_takes_the_scale_and_offset_of_the_page(device):
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ((2, 5, 3, 32), {"global_scale": np.ones(2, np.float32)}, r"\[heads\] or \[batch, heads\]"),
+        ((2, 5, 3, 32), {"global_scale": np.ones(2, np.float32)}, r"\[heads\], \[batch, heads\]"),
         ((2, 5, 3, 32), {"global_scale": np.float32([1, -1, 1])}, "must be positive"),
         ((2, 5, 3, 32), {"global_scale": 1.0, "per_head": True}, "per_head must be False"),
         ((5, 3, 32), {"per_head": True}, "x must have rank 4"),

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import calibrated
 import fa4_mlir as fa4
 import reference
 import serving
@@ -169,7 +170,7 @@ def test_what_calibration_removes_counts_under_a_softcap_and_against_sinks(devic
     options = {"causal": True, "softcap": 4.0, "sinks": SINKS}
     reference.assert_close(
         device.attention(q, k, v, qk_format="nvfp4", **options),
-        reference.calibrated_attention(q, k, v, "nvfp4", **options),
+        calibrated.attention(q, k, v, "nvfp4", **options),
     )
 
 

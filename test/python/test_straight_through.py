@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import calibrated
 import gradients
 import reference
 from reference import BF16, F16, gaussian, random_qkv, relative_error
@@ -16,25 +17,13 @@ def through_fa4(device, dout, q, k, v, **options):
     return differentiate(device, dout, q, k, v, out, lse, **options)
 
 
-def calibrated_gradients(dout, q, k, v, format, **options):
-    """Means are constants, so a quantized value stands for its token."""
-    wide = reference.calibrated_operands(q, k, v, format)
-    dq, dk, dv, *others = gradients.backward(dout, *wide, scale=q.shape[-1] ** -0.5, **options)
-    (by_rounded_q, _, by_q), (by_rounded_k, by_centred_k, _) = (
-        np.split(x, 3, axis=-1) for x in (dq, dk)
-    )
-    dk, dv = (
-        x.reshape(*k.shape[:3], -1, x.shape[-1]).sum(axis=3)
-        for x in (by_rounded_k + by_centred_k, dv)
-    )
-    return gradients.Gradients(by_rounded_q + by_q, dk, dv, *others)
-
-
 @pytest.mark.parametrize(
     ("format", "dim", "dtype", "options"),
     [
         ("nvfp4", 128, BF16, {"causal": True}),
+        ("nvfp4", 64, BF16, {}),
         ("mxfp4", 64, F16, {"softcap": 3.0, "bias": gaussian((4, 128, 256), np.float32, seed=5)}),
+        ("nvfp4", 96, BF16, {"window": (200, 50), "sinks": gaussian(4, np.float32, seed=6)}),
     ],
 )
 @pytest.mark.parametrize("device", ["sm_100a", "sm_103a", "sm_90a", "gpu"], indirect=True)
@@ -43,7 +32,7 @@ def test_calibrated(device, format, dim, dtype, options):
     qkv = offset_qkv(0.5, 0.5, 2, 128, 256, heads=4, kv_heads=2, dim=dim, dtype=dtype)
     dout = gaussian(qkv[0].shape, dtype, seed=3)
     actual = through_fa4(device, dout, *qkv, qk_format=format, **options)
-    expected = calibrated_gradients(dout, *qkv, format, **options)
+    expected = calibrated.backward(dout, *qkv, format, **options)
     gradients.assert_close(actual, expected, gradients.BOUNDS[dtype])
     # These are not the gradients of the unquantized scores.
     assert relative_error(gradients.backward(dout, *qkv, **options).dv, expected.dv) > 0.03
@@ -56,7 +45,7 @@ def test_large_means_do_not_spoil_the_weights(device):
         x[..., 0] += 40
     dout = gaussian(q.shape, seed=3)
     actual = through_fa4(device, dout, q, k, v, qk_format="nvfp4", causal=True)
-    expected = calibrated_gradients(dout, q, k, v, "nvfp4", causal=True)
+    expected = calibrated.backward(dout, q, k, v, "nvfp4", causal=True)
     # A query's channel near 40 is rounded by up to 1/8, evenly. The keys that it then
     # attends to are the largest in that channel, about 3 above the mean.
     moved_by_rounding = (1 / 8) / 3**0.5 * 3 * q.shape[-1] ** -0.5
@@ -71,13 +60,16 @@ def test_large_means_do_not_spoil_the_weights(device):
         ("fp8", {"cu_seqlens_q": int32([0, 70, 200]), "cu_seqlens_k": int32([0, 130, 200])}),
     ],
 )
-def test_with_one_scale_and_no_means(device, format, options):
+def test_with_no_means(device, format, options):
     q, k, v = random_qkv(1, 200, 200, dim=64)
     sequences = {name: x for name, x in options.items() if name != "calibrate"}
     if sequences:
         q, k, v = q[0], k[0], v[0]
     dout = gaussian(q.shape, seed=3)
     actual = through_fa4(device, dout, q, k, v, qk_format=format, **options)
-    rounded = (reference.quantize(x, format) for x in (q, k))
+    rounded = (
+        (calibrated.rounded_by_token if sequences else reference.quantize)(x, format)
+        for x in (q, k)
+    )
     expected = gradients.backward(dout, *rounded, v, **sequences)
     gradients.assert_close(actual, expected, gradients.BOUNDS[BF16])

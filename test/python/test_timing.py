@@ -4,11 +4,13 @@ import hashlib
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import driver
 import fa4_mlir as fa4
 import timing
+from reference import BF16
 from timing_cases import DENSE, SIX, Shape, prepare
 
 COSTS = Path(__file__).parents[2] / "lib/Simulator/Timing/Costs.cpp"
@@ -18,6 +20,16 @@ def test_the_constants_are_frozen():
     """Estimates of different releases, and of our kernels and others', must stay comparable."""
     code = re.sub(r"//.*|\s", "", COSTS.read_text())
     assert hashlib.sha256(code.encode()).hexdigest()[:16] == "94e4acc454a70646"
+
+
+def test_blackwell_reads_no_faster_than_its_memory():
+    """148 SMs could copy 13 TB/s, and the published rate is 7.1."""
+    q, cache = np.zeros((148, 32, 1, 128), BF16), np.zeros((148, 2048, 1, 128), BF16)
+    with fa4.simulator("sm_100a", sms=148):
+        report = timing.timed(lambda: fa4.attention(q, cache, cache.copy()))
+    expected = 2 * (q.nbytes + cache.nbytes) / 7100 * 1.85
+    assert report["estimated_memory_clocks"] == pytest.approx(expected, rel=0.01)
+    assert report["estimated_clocks"] > expected
 
 
 def test_six_schedules_rank_and_take_as_on_the_gpu():

@@ -11,6 +11,9 @@ namespace mlir::fa4 {
 /// What the entries of a table can ask about, as `#fa4_tile.entry` explains.
 struct AttentionProblem {
   int64_t dim, dimV, rows, keyBytes;
+  /// The most rows that a sequence is expected to have, or 0 if there may be
+  /// many. The built-in tables match this in place of `rows`.
+  int64_t usualRows;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
       fp8Pv, keyTerm, ragged, plain, planned;
   int64_t scoreBytes;

@@ -46,9 +46,11 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
       })
       .Case([&](QuantizeOp op) { return tileQuantize(op, kernels); })
       .Case([&](DequantizeOp op) { return tileDequantize(op, kernels); })
+      .Case([&](work::WidenOp op) { return tileWiden(op, kernels); })
       .Case([&](MeanOp op) { return tileMean(op, kernels); })
       .Case([&](ProjectOp op) { return tileProject(op, kernels); })
       .Case([&](ShiftOp op) { return tileShift(op, kernels); })
+      .Case([&](AddOp op) { return tileAdd(op, kernels); })
       .Default([](Operation *op) -> LogicalResult {
         return op->emitOpError("has no kernel");
       });
@@ -79,8 +81,9 @@ struct ConvertToTile : impl::ConvertToTilePassBase<ConvertToTile> {
     module.walk([&](Operation *op) {
       if (isa<work::FinishOp>(op))
         attentions.push_back(op);
-      else if (isa_and_nonnull<FA4Dialect>(op->getDialect()) &&
-               !isa<QueryOffsetOp, YieldOp>(op))
+      else if (isa<work::WidenOp>(op) ||
+               (isa_and_nonnull<FA4Dialect>(op->getDialect()) &&
+                !isa<QueryOffsetOp, YieldOp>(op)))
         others.push_back(op);
     });
     for (Operation *op : attentions)

@@ -56,6 +56,9 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
   };
   give(partial.getQueryTermMutable(), op.getQueryTerm());
   give(partial.getKeyTermMutable(), op.getKeyTerm());
+  give(partial.getQDescaleMutable(), op.getQDescale());
+  give(partial.getKDescaleMutable(), op.getKDescale());
+  give(partial.getVDescaleMutable(), op.getVDescale());
   give(partial.getKvLengthsMutable(), op.getKvLengths());
   give(partial.getPageTableMutable(), op.getPageTable());
   give(partial.getCuSeqlensQMutable(), op.getCuSeqlensQ());

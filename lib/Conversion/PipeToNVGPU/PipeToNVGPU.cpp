@@ -213,15 +213,14 @@ static LogicalResult lowerBody(Emitter &e, tile::KernelOp kernel,
   }
   LLVM::ReturnOp::create(e, ValueRange());
 
-  // Only now is it known which tensor maps there are.
+  // Only now is it known which tensor maps there are. From upstream's op, LLVM
+  // makes a second prefetch, which no foreign kernel has.
   e.setInsertionPointToStart(setUp.thenBlock());
   for (auto [param, value] :
        llvm::zip(e.getParams(), setUp->getBlock()->getArguments()))
     if (param.getKind() == host::ParamKind::TensorMap ||
         param.getKind() == host::ParamKind::RaggedMap)
-      NVVM::PrefetchOp::create(e, nullptr, nullptr, value, nullptr,
-                               /*tensormap=*/true,
-                               /*uniform=*/false, /*in_param_space=*/false);
+      e.inlineAsm("prefetch.tensormap [$0];", "l", {}, value, /*pinned=*/true);
   return success();
 }
 

@@ -218,19 +218,30 @@ void RoleOps::transpose(tile::TransposeOp op, Value source) {
   });
 }
 
+static Value addColumns(ScalarBuilder &b, AddColumnsOp op,
+                        IRMapping &operands) {
+  auto across = [&](Value vector) -> Value {
+    Value own = operands.lookup(vector);
+    return isTile(own) ? own : ReadAcrossOp::create(b, op.getType(), own);
+  };
+  Value result = operands.lookup(op.getSource());
+  if (op.getScales())
+    result = arith::MulFOp::create(b, result, across(op.getScales()));
+  if (!op.getTerms())
+    return result;
+  Value terms = across(op.getTerms());
+  Value factor =
+      BroadcastOp::create(b, op.getType(), operands.lookup(op.getFactor()));
+  return math::FmaOp::create(b, result, factor, terms);
+}
+
 void RoleOps::compute(Operation *op, IRMapping &operands) {
   auto get = [&](Value value) {
     return value ? operands.lookup(value) : value;
   };
   auto scale = dyn_cast<ScaleRowsOp>(op);
   if (auto add = dyn_cast<AddColumnsOp>(op)) {
-    Value terms = get(add.getTerms());
-    if (!isTile(terms))
-      terms = ReadAcrossOp::create(b, add.getType(), terms);
-    Value factor = BroadcastOp::create(b, add.getType(), get(add.getFactor()));
-    state.mapping.map(
-        add.getResult(),
-        math::FmaOp::create(b, get(add.getSource()), factor, terms));
+    state.mapping.map(add.getResult(), addColumns(b, add, operands));
   } else if (auto dot = dyn_cast<DotOp>(op)) {
     state.mapping.map(dot.getResult(), multiply(dot, operands));
   } else if (auto select = dyn_cast<arith::SelectOp>(op);

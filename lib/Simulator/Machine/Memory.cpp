@@ -39,9 +39,14 @@ bool GlobalMemory::contains(uint64_t address, uint64_t bytes) {
 }
 
 uint8_t *GlobalMemory::access(uint64_t address, uint64_t bytes) {
-  if (contains(address, bytes))
+  if (contains(address, bytes)) {
+    if (traffic) {
+      auto range = std::ranges::upper_bound(merged, address, {}, &Range::end);
+      (*traffic)[{range->begin, range->end - range->begin}] += bytes;
+    }
     // NOLINTNEXTLINE(performance-no-int-to-ptr): kernels compute addresses.
     return reinterpret_cast<uint8_t *>(address & ~deviceBit);
+  }
 
   std::string nearest;
   auto above = std::ranges::upper_bound(merged, address, {}, &Range::begin);

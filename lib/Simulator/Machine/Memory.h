@@ -10,6 +10,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -50,6 +51,12 @@ public:
   }
 
   Journal *journal = nullptr;
+
+  /// For each buffer, as its address and its size, the bytes that were
+  /// accessed.
+  using Traffic = std::map<std::pair<uint64_t, uint64_t>, uint64_t>;
+  /// If set, it counts every access.
+  Traffic *traffic = nullptr;
 
 private:
   struct Range {

@@ -3,6 +3,7 @@
 #include "Timing/Estimate.h"
 
 #include "Machine/Journal.h"
+#include "Timing/Bandwidth.h"
 #include "Timing/Recorder.h"
 #include "Timing/Replay.h"
 
@@ -68,13 +69,17 @@ Estimate sample(Launch &launch, Samples &samples, bool runsWholeGrid) {
   launch.settings.hasPatientWaits = true;
 
   Estimate estimate;
+  GlobalMemory::Traffic traffic;
   uint64_t next = 0;
   for (auto &[cluster, clocks] : samples) {
     if (runsWholeGrid)
       runClusters(launch, next, cluster, nullptr);
     next = cluster + 1;
     Recorder recorder;
-    runClusters(launch, cluster, next, &recorder);
+    {
+      TrafficMeter meter(launch.global, traffic);
+      runClusters(launch, cluster, next, &recorder);
+    }
     Timeline timeline = replay(recorder.recording, launch.kernel, chip,
                                std::min(clusters, places) * ctas);
     clocks = timeline.clocks;
@@ -84,7 +89,11 @@ Estimate sample(Launch &launch, Samples &samples, bool runsWholeGrid) {
     }
   }
   estimate.timedClusters = samples.size();
-  estimate.clocks = scheduleGrid(samples, clusters, places, costsOf(chip));
+  estimate.memoryClocks = countMemoryClocks(
+      traffic, double(clusters) / double(samples.size()), chip);
+  estimate.clocks =
+      std::max(scheduleGrid(samples, clusters, places, costsOf(chip)),
+               costsOf(chip).launchClocks + estimate.memoryClocks);
   return estimate;
 }
 
@@ -119,8 +128,9 @@ Estimate sampleInTurns(const Launch &launch) {
     for (auto [cluster, clocks] : samples)
       sum += clocks;
     const Costs &costs = costsOf(*launch.settings.chip);
-    estimate.clocks =
-        costs.launchClocks + costs.ctaClocks + sum / Clock(samples.size());
+    estimate.clocks = costs.launchClocks +
+                      std::max(costs.ctaClocks + sum / Clock(samples.size()),
+                               estimate.memoryClocks);
   }
   return estimate;
 }

@@ -11,6 +11,8 @@ namespace fa4sim::timing {
 struct Estimate {
   /// From the launch until its last cluster ends.
   Clock clocks = 0;
+  /// How many of those device memory is busy.
+  Clock memoryClocks = 0;
   uint64_t timedClusters = 0;
   /// Of the first cluster.
   Recording recording;

@@ -110,6 +110,7 @@ JsonObject Writer::report() const {
                launch.kernel.staticSharedBytes() + launch.dynamicSharedBytes)
       .integer("tensor_columns", estimate.recording.tensorColumns)
       .integer("estimated_clocks", estimate.clocks)
+      .integer("estimated_memory_clocks", estimate.memoryClocks)
       .integer("estimated_cta_clocks", estimate.timeline.clocks)
       .json("estimated_busy", busyShares().str())
       .json("warps", warps.str());

@@ -11,7 +11,7 @@ from .mlir import HEADS_AND_DIM, UNIT, Function, Type
 from .quantized import QuantizedTensor, declare_parts, layout_attributes
 
 
-def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
+def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool = False) -> None:
     plans.repeat(_run, (k_cache, v_cache, k, v, slots, search))
 
 

@@ -7,7 +7,7 @@ from .._native.arrays import view_of
 from .._native.kind import Shape, View
 from . import scalars
 from .mlir import ELEMENTS, HEADS_AND_DIM, UNIT, Function, Type
-from .options import OPTIONS, Use, names_used_as
+from .options import DESCALES, OPTIONS, Use, names_used_as
 from .quantized import QuantizedTensor, declare_parts, layout_attributes
 from .request import Request
 from .sequences import Geometry
@@ -79,8 +79,8 @@ def declare_operand(function: Function, name: str, view: View) -> str:
     if name in ("bias", "mask"):
         # The kernel broadcasts along the axes whose size it knows to be 1.
         static = [axis for axis, size in enumerate(view.shape) if size == 1]
-    elif name == "sinks":
-        static = [0]
+    elif name in ("sinks", *DESCALES):
+        static = [-1]
     return function.argument(name, view, Type.of(view, static))
 
 

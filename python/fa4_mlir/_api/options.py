@@ -18,6 +18,7 @@ from .tiles import TileMap
 from .tracing import MaskMod, ScoreMod
 
 ENDLESS_SIDE = 2**31 - 1
+DESCALES = "q_descale", "k_descale", "v_descale"
 Window = tuple[int | None, int | None]
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -90,6 +91,9 @@ class Options(TypedDict, total=False):
     max_seqlen_q: Annotated[int | None, Option(Use.NOTHING, count)]
     max_seqlen_k: Annotated[int | None, Option(Use.NOTHING, count)]
     num_splits: Annotated[int | None, Option(Use.FORWARD_ATTRIBUTE, int64)]
+    q_descale: Annotated[Array | None, Option(Use.OPERAND)]
+    k_descale: Annotated[Array | None, Option(Use.OPERAND)]
+    v_descale: Annotated[Array | None, Option(Use.OPERAND)]
     qk_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
     calibrate: Annotated[bool, Option(Use.NOTHING, flag, True)]
     wide_p: Annotated[bool, Option(Use.FORWARD_ATTRIBUTE, flag, False)]

@@ -42,6 +42,7 @@ def precompile(  # type: ignore[misc]
     packed_k: bool = False,
     queries: Iterable[int | None] = _EVERY_KERNEL,
     append: bool = False,
+    search: bool = False,
     device: int | None = None,
     return_lse: bool = False,
     **keywords: Unpack[Options],
@@ -60,6 +61,7 @@ def precompile(  # type: ignore[misc]
         queries: The query counts to expect or, for a packed q, the values of `max_seqlen_q`.
             None stands for any above 16, or no bound. The default covers everything.
         append: Also ready `fa4.append` for these caches, with and without a batch axis.
+        search: That of the calls to `fa4.append`.
         device: A CUDA ordinal. By default the current simulator, or else device 0.
         return_lse, **keywords: The other keywords that calls pass to `attention`, such as `causal`.
             Tensors are examples: of `bias` and `mask`, only the dtype counts, and which axes
@@ -134,7 +136,7 @@ def precompile(  # type: ignore[misc]
                 )
         for slots in [(1,), (1, 1)] if append else []:
             new = array(*slots, kv_heads, dim), array(*slots, kv_heads, dim_v)
-            append_tokens(k, v, *new, array(*slots, dtype="int32"))
+            append_tokens(k, v, *new, array(*slots, dtype="int32"), flag(search, "search"))
 
 
 def _optional_integer(value: object, name: str, low: int) -> int | None:

@@ -26,8 +26,9 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
     `[..., dim]` of FP8. `scales` is `[..., dim / 16]` for "nvfp4", `[..., dim / 32]`
     for "mxfp4" and "mxfp8", and None for "fp8" and "fp8_e5m2". `global_scale` is a
     positive number, None for 1, or a float32 array beside the codes, which is read on
-    every use: of one element, `[heads]` or `[batch, heads]`. `offset`, which only keys may have, is float32 `[heads, dim]` or
-    `[batch, heads, dim]`. Nothing is copied.
+    every use: of one element, or `[heads]` or `[batch, heads]` for four axes. `offset`,
+    which only keys may have, is float32 `[heads, dim]` or `[batch, heads, dim]`.
+    Nothing is copied.
 
     `scale_layout="interleaved"` is for a paged cache, `[pages, page_size, heads, dim]`.
     With `S` scales to a row and `j = 4 * s + t % 4`, scale `s` of token `t` is then at
@@ -229,6 +230,11 @@ def global_array(scale: Any, other: View, other_name: str) -> Any:
         raise TypeError(f"global_scale must be a number or a float32 array, got {view.dtype}")
     if len(view.shape) and math.prod(view.shape) == 1:
         scale = scale.reshape(())
+    elif len(view.shape) > 2 or (view.shape and len(other.shape) != 4):
+        raise ValueError(
+            f"global_scale must have one element, or be [heads] or [batch, heads] if {other_name} "
+            f"have four axes, got shape {view.shape}"
+        )
     if view.device is None and not view.kind.is_traced:  # Reading a GPU's value would synchronize.
         for number in scale.reshape(-1).tolist():
             _check_positive(number)

@@ -30,6 +30,8 @@ INTERLEAVED_TOKENS: int = _limits["interleaved_tokens"]
 MAX_TOKENS: int = _limits["max_tokens"]
 # Up to this many queries, a call takes the decode kernels.
 MAX_DECODED_QUERIES: int = _limits["max_decoded_queries"]
+# So many parts can be merged where they lie.
+MAX_SEPARATE_PARTS: int = _limits["max_separate_parts"]
 TILE_MAP_BLOCK: int = _limits["tile_map_block"]
 # A map of packed queries has this many rows beyond their blocks and one for each sequence.
 SPARE_TILE_ROWS: int = _limits["spare_tile_rows"]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 
 from .._api import attention, backward
+from .._api.options import DESCALES
 from .._api.quantized import QuantizedTensor
 from .._api.request import Request
 from .._native import simulator
@@ -18,7 +19,7 @@ from ._staging import Value, replicated, vary_alike
 # By name, JAX's arrays, lists of captured ones, and the parts of each quantized operand.
 Arrays = dict[str, Any]
 
-_BATCHED = "q", "k", "v", "kv_lengths", "dout", "out", "lse", "dlse"
+_BATCHED = "q", "k", "v", "kv_lengths", "dout", "out", "lse", "dlse", *DESCALES
 _BROADCAST = "bias", "mask"
 
 

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_BATCHED = "dout", "out", "lse", "dlse", "q", "k", "v", "kv_lengths"
+from .._api.options import DESCALES
+
+_BATCHED = "dout", "out", "lse", "dlse", "q", "k", "v", "kv_lengths", *DESCALES
 _BROADCAST = "bias", "mask"
 _PER_CALL = "sinks", "scale_tensor"
 

@@ -16,9 +16,24 @@
 // CHECK-NEXT:  %[[QD:.*]] = fa4.dequantize
 // CHECK-NEXT:  %[[QT:.*]] = fa4.project %[[Q]], %[[KM]] : {{.*}} -> tensor<?x4x?xf32>
 // CHECK-NEXT:  %[[KT:.*]] = fa4.project %[[K]], %[[QM]] offset(%[[KM]]) : {{.*}} -> tensor<?x4x?xf32>
-// CHECK-NEXT:  fa4.attention %[[QD]], %[[KD]], %[[V]] query_term(%[[QT]]) key_term(%[[KT]]) {causal, scale = 2.500000e-01 : f32, wide_p}
+// CHECK-NEXT:  fa4.attention %[[QD]], %[[KD]], %[[V]] query_term(%[[QT]]) key_term(%[[KT]]) {scale = 2.500000e-01 : f32, wide_p}
 func.func @calibrated(%q: !q, %k: !kv, %v: !kv) -> !q {
-  %o = fa4.attention %q, %k, %v {causal, qk_format = "nvfp4", scale = 0.25 : f32, wide_p} : (!q, !kv, !kv) -> !q
+  %o = fa4.attention %q, %k, %v {qk_format = "nvfp4", scale = 0.25 : f32, wide_p} : (!q, !kv, !kv) -> !q
+  return %o : !q
+}
+
+// The keys' mean is of those that query 31 sees, and each token has its own scale.
+// CHECK-LABEL: func @masked(
+// CHECK:       %[[QM:.*]] = fa4.mean %arg0 : {{.*}} mask_mod
+// CHECK:       %[[KM:.*]] = fa4.mean %arg1 : {{.*}} mask_mod
+// CHECK:         arith.constant 31 : i32
+// CHECK:       %[[EXACT:.*]], %[[EXACT_LSE:.*]] = fa4.attention %arg0, %arg1, %arg2 sinks(%arg3) {causal} : {{.*}} mask_mod
+// CHECK:       fa4.quantize %arg1 offset(%[[KM]]) {{.*}} tensor<?x2x?xf32>)
+// CHECK:       fa4.quantize %arg0 offset(%[[QM]]) {{.*}} tensor<?x4x?xf32>)
+// CHECK:       %[[REST:.*]], %[[REST_LSE:.*]] = fa4.attention {{.*}} key_term(%{{[0-9]+}}) {causal} : {{.*}} mask_mod
+// CHECK:       fa4.merge %[[EXACT]], %[[REST]], %[[EXACT_LSE]], %[[REST_LSE]]
+func.func @masked(%q: !q, %k: !kv, %v: !kv, %sinks: tensor<4xf32>) -> !q {
+  %o = fa4.attention %q, %k, %v sinks(%sinks) {causal, qk_format = "nvfp4"} : (!q, !kv, !kv, tensor<4xf32>) -> !q
   return %o : !q
 }
 
@@ -46,9 +61,9 @@ func.func @with_lengths(%q: !q, %k: !kv, %lengths: !ints) -> !q {
   return %o : !q
 }
 
-// Nothing is centred, and only the dense side has a scale for each sequence and head.
+// Nothing is centred, and the packed side has a scale for each token.
 // CHECK-LABEL: func @packed_keys(
-// CHECK-NEXT:  fa4.quantize %arg1 cu_seqlens(%arg2) : {{.*}} -> (tensor<?x2x64xf8E4M3FN>, tensor<f32>)
+// CHECK-NEXT:  fa4.quantize %arg1 cu_seqlens(%arg2) : {{.*}} -> (tensor<?x2x64xf8E4M3FN>, tensor<2x?xf32>)
 // CHECK-NEXT:  fa4.dequantize
 // CHECK-NEXT:  fa4.quantize %arg0 : {{.*}} -> (tensor<?x?x4x64xf8E4M3FN>, tensor<?x4xf32>)
 func.func @packed_keys(%q: !q, %k: tensor<?x2x64xbf16>, %cu: !ints) -> !q {
@@ -72,6 +87,19 @@ func.func @packed_keys(%q: !q, %k: tensor<?x2x64xbf16>, %cu: !ints) -> !q {
 // CHECK-NEXT:  fa4.attention_backward %{{.*}}, %[[QS]], %[[KD]], {{.*}} query_term(%[[QT]]) key_term(%[[KT]]) :
 func.func @gradients(%q: !q, %k: !kv, %v: !kv, %o: !q, %lse: !lse) -> !q {
   %g:3 = fa4.attention_backward %o, %q, %k, %v, %o, %lse {qk_format = "nvfp4"}
+      : (!q, !q, !kv, !kv, !q, !lse) -> (!q, !kv, !kv)
+  return %g#0 : !q
+}
+
+// Both parts take centred keys, and only the gradient that is used is summed.
+// CHECK-LABEL: func @masked_gradients(
+// CHECK:       %[[CENTRED:.*]] = fa4.shift %arg1, %{{.*}} {negated}
+// CHECK:       %[[EXACT:.*]]:3 = fa4.attention_backward %arg3, %arg0, %[[CENTRED]],
+// CHECK:       %[[REST:.*]]:3 = fa4.attention_backward
+// CHECK:       %[[DQ:.*]] = fa4.add %[[EXACT]]#0, %[[REST]]#0
+// CHECK-NEXT:  return %[[DQ]]
+func.func @masked_gradients(%q: !q, %k: !kv, %v: !kv, %o: !q, %lse: !lse) -> !q {
+  %g:3 = fa4.attention_backward %o, %q, %k, %v, %o, %lse {causal, qk_format = "nvfp4"}
       : (!q, !q, !kv, !kv, !q, !lse) -> (!q, !kv, !kv)
   return %g#0 : !q
 }

@@ -10,7 +10,7 @@ func.func @fp4_without_scales(%x: tensor<64x32xi8>) {
 
 func.func @too_few_codes(%x: tensor<64x64xf32>, %g: f32) {
   // expected-error @+1 {{expected 64 codes in a row}}
-  %y = fa4_tile.quantize "y" %x over %g : tensor<64x64xf32> -> tensor<64x32xf8E4M3FN>
+  %y = fa4_tile.quantize "y" %x over %g : tensor<64x64xf32>, f32 -> tensor<64x32xf8E4M3FN>
   return
 }
 
@@ -50,7 +50,7 @@ func.func @not_transposed(%x: tensor<64x32xf8E4M3FN>) {
 
 func.func @too_few_terms(%x: tensor<64x32xf32>, %f: f32, %t: tensor<16xf32>) {
   // expected-error @+1 {{expected a term for each of 32 columns}}
-  %y = fa4_tile.add_columns "y" %x times %f plus %t : tensor<64x32xf32>, tensor<16xf32>
+  %y = fa4_tile.add_columns "y" %x times %f plus %t : (tensor<64x32xf32>, f32, tensor<16xf32>) -> tensor<64x32xf32>
   return
 }
 

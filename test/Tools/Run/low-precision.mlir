@@ -70,3 +70,42 @@ func.func @calibrated(%q: !q, %k: !kv, %codes: !fp8, %scale: !one) -> (!q, !lse)
   %o, %lse = fa4.attention %q, %k, %v {qk_format = "nvfp4"} : (!q, !kv, !kv) -> (!q, !lse)
   return %o, %lse : !q, !lse
 }
+
+// REDEFINE: %{name} = searched
+// RUN: %{check}
+// searched-COUNT-7: differing codes 0.00e+00
+// searched: relative L2 error 0.00e+00
+func.func @searched(%x: !kv) -> (!fp4, !e4m3, !bytes, !e8m0, !fp8, !e8m0, tensor<?x?x2x64xf8E5M2>, tensor<?x2x?xf32>) {
+  %a, %as, %ag = fa4.quantize %x {search} : (!kv) -> (!fp4, !e4m3, tensor<?x2x?xf32>)
+  %b, %bs, %bg = fa4.quantize %x {search} : (!kv) -> (!bytes, !e8m0, !one)
+  %c, %cs, %cg = fa4.quantize %x {search} : (!kv) -> (!fp8, !e8m0, !one)
+  %d, %dg = fa4.quantize %x : (!kv) -> (tensor<?x?x2x64xf8E5M2>, tensor<2xf32>)
+  return %a, %as, %b, %bs, %c, %cs, %d, %ag : !fp4, !e4m3, !bytes, !e8m0, !fp8, !e8m0, tensor<?x?x2x64xf8E5M2>, tensor<?x2x?xf32>
+}
+
+// REDEFINE: %{name} = masked
+// RUN: %{check}
+// masked: (bound 4e-03): ok
+// masked: largest absolute error {{.*}}: ok
+func.func @masked(%q: !q, %k: !kv, %v: !kv) -> (!q, !lse) {
+  %o, %lse = fa4.attention %q, %k, %v {causal, qk_format = "nvfp4"} : (!q, !kv, !kv) -> (!q, !lse)
+  return %o, %lse : !q, !lse
+}
+
+// REDEFINE: %{name} = descaled
+// RUN: %{check}
+// descaled: (bound 4e-03): ok
+func.func @descaled(%q: !q, %k: !kv, %v: !kv, %a: !each, %b: !each, %c: !each) -> !q {
+  %o = fa4.attention %q, %k, %v q_descale(%a) k_descale(%b) v_descale(%c) : (!q, !kv, !kv, !each, !each, !each) -> !q
+  return %o : !q
+}
+
+// REDEFINE: %{name} = sums
+// RUN: %{check}
+// sums-COUNT-3: relative L2 error 0.00e+00
+func.func @sums(%k: !kv, %v: !kv, %odd: tensor<3x5xf16>, %scalar: !one) -> (!kv, tensor<3x5xf16>, !one) {
+  %a = fa4.add %k, %v : !kv
+  %b = fa4.add %odd, %odd : tensor<3x5xf16>
+  %c = fa4.add %scalar, %scalar : !one
+  return %a, %b, %c : !kv, tensor<3x5xf16>, !one
+}

@@ -61,7 +61,8 @@ public:
 private:
   Value addStatistic(Statistic which, Value values, double factor) override {
     return AddColumnsOp::create(b, ("add_" + kStatisticNames[which]).str(),
-                                values, b.f32(factor), statistics[which]);
+                                values, /*scales=*/nullptr, b.f32(factor),
+                                statistics[which]);
   }
 
   std::pair<Value, Value> orient(Value row, Value column) override {

@@ -107,16 +107,15 @@ private:
     OnlineSoftmax::State state = softmax.begin();
     Value tiles = TripCountOp::create(b, source.countTiles());
     Value zero = b.i32(0), one = b.i32(1);
-    auto loop = scf::ForOp::create(b, zero, tiles, one,
-                                   ValueRange{state.max, state.sums});
+    auto loop = scf::ForOp::create(b, zero, tiles, one, state.getValues());
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getBody());
     Value iteration = loop.getInductionVar();
     Value scores = source.compute(iteration, source.findFirstKey(iteration));
-    state = {loop.getRegionIterArg(0), loop.getRegionIterArg(1)};
+    state = OnlineSoftmax::State::of(loop.getRegionIterArgs());
     state = softmax.update(state, scores).next;
-    scf::YieldOp::create(b, ValueRange{state.max, state.sums});
-    return {loop.getResult(0), loop.getResult(1)};
+    scf::YieldOp::create(b, state.getValues());
+    return OnlineSoftmax::State::of(loop.getResults());
   }
 
   void store(StringRef anchor, Value values, Value view, Value valid) {

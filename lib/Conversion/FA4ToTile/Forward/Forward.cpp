@@ -20,10 +20,10 @@ static LogicalResult verifyReady(PartialAttentionOp op) {
   if (schedule.packHeads || schedule.splitKeys)
     return op.emitOpError("is not divided as its schedule says; run "
                           "fa4-pack-heads and fa4-split-keys first");
-  if (schedule.isPerWarp() && op.getKeyTerm())
+  if (schedule.isPerWarp() && op.adjustsColumns())
     return emitError(op.getLoc(),
                      "the schedule cannot give each warp a work item, since a "
-                     "key_term passes through shared memory");
+                     "key's term or scale passes through shared memory");
   if (!schedule.isPerWarp() && op.countTileQueries(op.getRowsPerQuery()) == 0)
     return op.emitOpError("packs more heads than its tile has rows for");
   if (op.getReadsTiles() && op.getRowsPerQuery() > 1)
@@ -42,15 +42,16 @@ public:
                 })) {}
 
   ValueRange launchAll() {
-    std::vector<ForwardKernel> planned;
+    // Ops that run under one condition share a plan.
+    llvm::MapVector<Value, std::vector<ForwardKernel>> planned;
     for (PartialAttentionOp op : finish.getPartials()) {
       if (op.isPlanned())
-        planned.emplace_back(op, chip, kernels);
+        planned[op.getWhen()].emplace_back(op, chip, kernels);
       else
         launchAlone(ForwardKernel(op, chip, kernels));
     }
-    if (!planned.empty())
-      launchPlanned(planned);
+    for (std::vector<ForwardKernel> &own : llvm::make_second_range(planned))
+      launchPlanned(own);
     return results.tensors;
   }
 
@@ -62,9 +63,15 @@ private:
   void merge(PartialAttentionOp op, const Results &parts,
              const WorkPlan &plan) {
     launchMerge(finish,
-                {parts.tensors[0], parts.tensors[1], parts.tensors[2],
-                 op.getSplits(), plan, finish.getSinks(), finish.getQueryTerm(),
-                 op.getScale().convertToFloat(), op.getWhen()},
+                {{parts.tensors[0]},
+                 {parts.tensors[1]},
+                 parts.tensors[2],
+                 op.getSplits(),
+                 plan,
+                 finish.getSinks(),
+                 finish.getQueryTerm(),
+                 op.getScale().convertToFloat(),
+                 op.getWhen()},
                 results, kernels);
   }
 

@@ -53,20 +53,26 @@ Value ForwardKernel::listTiles() {
 }
 
 AttentionInputs ForwardKernel::addInputs(Launch &launch) {
-  auto add = [&](const Stored &operand, PartialAttentionOp::Factor factor) {
+  auto add = [&](const Stored &operand, PartialAttentionOp::Factor factor,
+                 Value descale) {
     Type type = op.getFactor(factor);
     bool widens = type != operand.getType().getElementType();
     return OperandViews{launch.addInput(operand.data),
                         launch.addInput(operand.scales),
                         launch.addInput(operand.globalScale),
-                        widens ? type : nullptr, operand.isInterleaved};
+                        widens ? type : nullptr,
+                        operand.isInterleaved,
+                        operand.hasScalePerToken(),
+                        launch.addInput(descale)};
   };
   AttentionInputs added{op.getHeads(), op.getStoredKey().getHeads(),
                         op.getScaleAttr().getValueAsDouble(), op.getScoreMod(),
                         &mask};
-  added.query = add(op.getStoredQuery(), PartialAttentionOp::kQ);
-  added.key = add(op.getStoredKey(), PartialAttentionOp::kK);
-  added.value = add(op.getStoredValue(), PartialAttentionOp::kV);
+  added.query =
+      add(op.getStoredQuery(), PartialAttentionOp::kQ, op.getQDescale());
+  added.key = add(op.getStoredKey(), PartialAttentionOp::kK, op.getKDescale());
+  added.value =
+      add(op.getStoredValue(), PartialAttentionOp::kV, op.getVDescale());
   added.index = addIndexInputs(launch, sequences.index);
   added.keyTerm = launch.addInput(op.getKeyTerm());
   addCaptures(launch, added.scoreMod, added.captures);

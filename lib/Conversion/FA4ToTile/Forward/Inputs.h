@@ -14,6 +14,9 @@ struct OperandViews {
   /// they are.
   Type wideType = nullptr;
   bool isInterleaved = false;
+  bool hasScalePerToken = false;
+  /// A further scale for each sequence and KV head, or null.
+  Value descale = nullptr;
 };
 
 /// An attention, with the kernel's views of its operands.

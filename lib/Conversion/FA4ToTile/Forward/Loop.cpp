@@ -18,17 +18,19 @@ Accumulated AttentionLoop::build(RankedTensorType outputType) {
   Value output = BroadcastOp::create(b, outputType, b.f32(0));
   Value tiles = TripCountOp::create(b, scores.countTiles());
   Value zero = b.i32(0), one = b.i32(1);
-  auto loop = scf::ForOp::create(b, zero, tiles, one,
-                                 ValueRange{state.max, state.sums, output});
+  SmallVector<Value> initial = state.getValues();
+  initial.push_back(output);
+  auto loop = scf::ForOp::create(b, zero, tiles, one, initial);
 
   b.setInsertionPointToStart(loop.getBody());
   ValueRange carried = loop.getRegionIterArgs();
-  scf::YieldOp::create(
-      b, visit({carried[0], carried[1]}, carried[2], loop.getInductionVar()));
+  scf::YieldOp::create(b, visit(OnlineSoftmax::State::of(carried.drop_back()),
+                                carried.back(), loop.getInductionVar()));
 
   b.setInsertionPointAfter(loop);
-  return {softmax.finish({loop.getResult(0), loop.getResult(1)}),
-          loop.getResult(2), loader.getValueScale()};
+  ValueRange results = loop.getResults();
+  return {softmax.finish(OnlineSoftmax::State::of(results.drop_back())),
+          results.back(), loader.getValueScale()};
 }
 
 /// Adds one tile of keys to the state and to the unnormalized output.
@@ -44,5 +46,7 @@ SmallVector<Value> AttentionLoop::visit(const OnlineSoftmax::State &old,
   Factor value = loader.loadValue(firstKey);
   output = DotOp::create(b, output.getType(), "pv", rounded, value.tile,
                          /*transposed=*/false, output, ValueRange());
-  return {step.next.max, step.next.sums, output};
+  SmallVector<Value> next = step.next.getValues();
+  next.push_back(output);
+  return next;
 }

@@ -19,8 +19,8 @@ OperandLoader::OperandLoader(ScalarBuilder &b, const AttentionInputs &inputs,
 
 OperandLoader::GlobalScale
 OperandLoader::loadGlobalScale(const OperandViews &operand, Value ownHead) {
-  if (!operand.globalScale)
-    return {nullptr, b.f32(1.0)};
+  if (!operand.globalScale || operand.hasScalePerToken)
+    return factorize(operand, b.f32(1));
   int64_t rank = getViewType(operand.globalScale).getRank();
   Value group[] = {item.batch, ownHead};
   Value scale = LoadScalarOp::create(b, operand.globalScale,
@@ -31,6 +31,11 @@ OperandLoader::loadGlobalScale(const OperandViews &operand, Value ownHead) {
 
 OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
                                                     Value scale) {
+  if (operand.descale)
+    scale = b.createOrFold<arith::MulFOp>(
+        LoadScalarOp::create(b, operand.descale,
+                             ValueRange{item.batch, item.kvHead}, b.f32(1)),
+        scale);
   // Smaller scales let the widening fold its own power of two into them. It has
   // one for bf16, and for f16 too where one warp widens as it multiplies.
   if (operand.wideType && operand.scales &&
@@ -41,8 +46,9 @@ OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
 }
 
 bool OperandLoader::hasRowScales() const {
-  return tiling.rowsPerQuery > 1 && inputs.query.globalScale &&
-         getViewType(inputs.query.globalScale).getRank() != 0;
+  return inputs.query.hasScalePerToken ||
+         (tiling.rowsPerQuery > 1 && inputs.query.globalScale &&
+          getViewType(inputs.query.globalScale).getRank() != 0);
 }
 
 Value OperandLoader::getDotScale(double scale) {
@@ -55,10 +61,15 @@ Value OperandLoader::loadRowScales() {
   if (!hasRowScales())
     return nullptr;
   Value view = inputs.query.globalScale;
-  Value group[] = {rows.inEachRow(item.batch), rows.getHeads()};
-  return GatherOp::create(
-      b, RankedTensorType::get(tiling.rows, b.getF32Type()), "q_global", view,
-      ArrayRef(group).take_back(getViewType(view).getRank()));
+  auto load = [&](ArrayRef<Value> x, Value) -> Value {
+    SmallVector<Value> at = {item.batch, x[0]};
+    if (inputs.query.hasScalePerToken)
+      at = locatePerQuery(b, item, x[0], x[1]);
+    return LoadScalarOp::create(
+        b, view, ArrayRef(at).take_back(getViewType(view).getRank()), b.f32(1));
+  };
+  return buildMap(b, tiling.rows,
+                  {rows.getHeads(), rows.countQueries(b.i32(0))}, load);
 }
 
 // Loads
@@ -68,7 +79,8 @@ Value OperandLoader::loadRowScales() {
 int64_t OperandLoader::widenToPanels(int64_t columns,
                                      const OperandViews &operand) const {
   constexpr int64_t kPanelColumns = 64;
-  bool is16Bit = !operand.globalScale;
+  bool is16Bit =
+      getViewType(operand.data).getElementType().getIntOrFloatBitWidth() == 16;
   if (!is16Bit || tiling.itemsPerCta > 1 || columns < kPanelColumns / 2 ||
       columns % (kPanelColumns / 2) == 0)
     return columns;
@@ -152,10 +164,25 @@ Factor OperandLoader::loadValue(Value firstKey) {
                      valid);
 }
 
-Value OperandLoader::loadKeyTerms(Value firstKey) {
+Value OperandLoader::loadPerKey(StringRef anchor, Value view, Value head,
+                                Value firstKey) {
   // Padded, so that a warp can load them.
   int64_t count = llvm::alignToPowerOf2(tiling.keys, kWarpThreads);
-  return LoadOp::create(
-      b, RankedTensorType::get({count}, b.getF32Type()), "key_term",
-      inputs.keyTerm, ValueRange{item.batch, item.head, firstKey}, /*axis=*/2);
+  SmallVector<Value> at = {item.batch, head, firstKey};
+  if (item.keys.start)
+    at = {head, b.add(item.keys.start, firstKey)};
+  return LoadOp::create(b, RankedTensorType::get({count}, b.getF32Type()),
+                        anchor, view, at, getViewType(view).getRank() - 1);
+}
+
+Value OperandLoader::loadKeyTerms(Value firstKey) {
+  if (!inputs.keyTerm)
+    return nullptr;
+  return loadPerKey("key_term", inputs.keyTerm, item.head, firstKey);
+}
+
+Value OperandLoader::loadKeyScales(Value firstKey) {
+  if (!inputs.key.hasScalePerToken)
+    return nullptr;
+  return loadPerKey("k_global", inputs.key.globalScale, item.kvHead, firstKey);
 }

@@ -35,7 +35,9 @@ public:
   TokenRows locateKeys(Value first);
   Factor loadKey(const TokenRows &where);
   Factor loadValue(Value firstKey);
+  /// A value for each key of the tile. Either may be null.
   Value loadKeyTerms(Value firstKey);
+  Value loadKeyScales(Value firstKey);
 
 private:
   /// The two factors of a global scale.
@@ -54,6 +56,7 @@ private:
   GlobalScale loadGlobalScale(const OperandViews &operand, Value ownHead);
   GlobalScale factorize(const OperandViews &operand, Value scale);
 
+  Value loadPerKey(StringRef anchor, Value view, Value head, Value firstKey);
   int64_t widenToPanels(int64_t columns, const OperandViews &operand) const;
   Factor load(StringRef name, const OperandViews &operand,
               const GlobalScale &scale, int64_t tokens, Reader read);

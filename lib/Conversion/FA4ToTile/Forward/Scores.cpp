@@ -25,6 +25,8 @@ Scores::Scores(ScalarBuilder &b, const AttentionInputs &inputs,
       mask(b, *inputs.mask, inputs.captures, rows),
       dotScale(loader.getDotScale(inputs.keyTerm ? 1 : getLateScale(inputs))),
       rowScales(loader.loadRowScales()) {
+  if (rowScales && inputs.keyTerm)
+    dotScale = timesRows(dotScale, std::exchange(rowScales, nullptr));
   findTiles();
   query = loader.loadQuery();
 }
@@ -76,10 +78,12 @@ Value Scores::getFactor() {
     return b.f32(1);
   if (inputs.keyTerm)
     return b.f32(getLateScale(inputs));
-  if (!rowScales)
-    return dotScale;
+  return rowScales ? timesRows(dotScale, rowScales) : dotScale;
+}
+
+Value Scores::timesRows(Value scalar, Value vector) {
   return arith::MulFOp::create(
-      b, rowScales, BroadcastOp::create(b, rowScales.getType(), dotScale));
+      b, vector, BroadcastOp::create(b, vector.getType(), scalar));
 }
 
 Value Scores::findFirstKey(Value iteration) {
@@ -159,9 +163,10 @@ Value Scores::compute(Value iteration, Value firstKey) {
     scales = {query.scales, key.scales};
   Value scores = DotOp::create(b, type, "qk", query.tile, key.tile,
                                /*transposed=*/true, /*acc=*/Value(), scales);
-  if (inputs.keyTerm)
-    scores = AddColumnsOp::create(b, "add_term", scores, dotScale,
-                                  loader.loadKeyTerms(firstKey));
+  Value keyScales = loader.loadKeyScales(firstKey);
+  if (Value terms = loader.loadKeyTerms(firstKey); terms || keyScales)
+    scores = AddColumnsOp::create(b, "add_term", scores, keyScales,
+                                  terms ? dotScale : nullptr, terms);
   if (inputs.masksByScore)
     scores = modifyIfListed(scores, iteration, firstKey);
   else if (inputs.modifiesScores())

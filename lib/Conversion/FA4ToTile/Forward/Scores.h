@@ -28,6 +28,7 @@ private:
   Rows findRows();
   Interval findChunk();
   void findTiles();
+  Value timesRows(Value scalar, Value vector);
   Value modify(Value dots, Value firstKey);
   Value modifyIfListed(Value dots, Value iteration, Value firstKey);
   Value hideMissingPages(Value scores, const TokenRows &where, Value firstKey);
@@ -45,7 +46,8 @@ private:
   Value isCausalTile;
   Factor query;
   /// From a dot of stored values to a score, with a further factor for each row
-  /// or null. If keys have terms, it stops short of the op's scale.
+  /// or null. If keys have terms, the first includes the second, and stops
+  /// short of the op's scale.
   Value dotScale, rowScales;
 };
 

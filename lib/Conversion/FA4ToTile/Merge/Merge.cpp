@@ -72,6 +72,7 @@ private:
   static Sum unpack(ValueRange values) {
     return {values[0], values[1], values[2]};
   }
+  bool isStacked() const { return merging.outs.size() == 1; }
   Value splat(Value scalar) {
     return BroadcastOp::create(b, rowsType.clone(scalar.getType()), scalar);
   }
@@ -92,8 +93,10 @@ private:
   }
 
   void addViews() {
-    outs = launch.addInput(merging.outs);
-    lses = launch.addInput(merging.lses);
+    for (auto [out, log] : llvm::zip(merging.outs, merging.lses)) {
+      outs.push_back(launch.addInput(out));
+      lses.push_back(launch.addInput(log));
+    }
     totals = launch.addInput(merging.totals);
     plan = merging.plan.addInputs(launch);
     sinks = launch.addInput(merging.sinks);
@@ -105,7 +108,8 @@ private:
 
   Value countItems() {
     HostBuilder &host = launch.host;
-    Value stored = host.size(merging.outs, 0, "").value;
+    Value stored =
+        isStacked() ? host.size(merging.outs[0], 0, "").value : host.index(1);
     // This only bounds the grid, since the plan has the number of items.
     if (merging.plan.records)
       return host.mul(host.min(stored, kMaxTileExtent), tilesPerToken);
@@ -138,7 +142,9 @@ private:
   Value findToken() {
     Value queries = ExtentOp::create(b, output, results.tokens.size() - 1);
     bool hasBatch = results.tokens.size() == 2;
-    parts = ExtentOp::create(b, outs, 0);
+    // Separate tensors are few enough for each row to take them all in one
+    // step.
+    parts = isStacked() ? ExtentOp::create(b, outs[0], 0) : b.i32(1);
     if (totals)
       parts =
           b.div(parts, b.mul(queries, Value(ExtentOp::create(b, output, 0))));
@@ -176,7 +182,10 @@ private:
   SmallVector<Value> locatePart(Value part, bool isLse) {
     if (!totals) {
       SmallVector<Value> at = locate(token, head, isLse);
-      at.insert(at.begin(), part);
+      if (isStacked())
+        at.insert(at.begin(), part);
+      else
+        at.front() = onlyIfLess(index(-1), part, at.front());
       return at;
     }
     Value own = apply<arith::AddIOp>(
@@ -189,7 +198,9 @@ private:
 
   Sum addParts(const Sum &old, Value first) {
     SmallVector<Value> numbers, logs, values;
-    for (int64_t i : llvm::seq(kPartsPerStep)) {
+    if (!isStacked())
+      numbers.assign(outs.size(), index(0));
+    for (int64_t i : llvm::seq(isStacked() ? kPartsPerStep : 0)) {
       Value part =
           apply<arith::AddIOp>(share, index(b.add(first, b.mul(sharing, i))));
       numbers.push_back(onlyIfLess(part, index(parts), part));
@@ -197,21 +208,23 @@ private:
     auto loadLogs = [&] {
       for (auto [i, part] : llvm::enumerate(numbers))
         logs.push_back(GatherOp::create(b, rowsType, "lse" + std::to_string(i),
-                                        lses, locatePart(part, true)));
+                                        lses[i % lses.size()],
+                                        locatePart(part, true)));
     };
     // Our own empty parts are zeros, so their loads need not wait to know.
     bool isOwn = static_cast<bool>(totals);
     if (!isOwn)
       loadLogs();
-    Type stored = getViewType(outs).getElementType();
     for (auto [i, part] : llvm::enumerate(numbers)) {
       Value wanted =
           isOwn ? part
                 : arith::SelectOp::create(b, isEqual(logs[i], -INFINITY),
                                           index(-1), part);
+      Value view = outs[i % outs.size()];
       values.push_back(GatherOp::create(
-          b, tileType.clone(stored), "part" + std::to_string(i), outs,
-          locatePart(wanted, false), /*aligned=*/true));
+          b, tileType.clone(getViewType(view).getElementType()),
+          "part" + std::to_string(i), view, locatePart(wanted, false),
+          /*aligned=*/true));
     }
 
     if (isOwn)
@@ -226,7 +239,7 @@ private:
     }
     Sum sum = rebase(old, max);
     for (auto [i, value] : llvm::enumerate(values)) {
-      if (!stored.isF32())
+      if (value.getType() != tileType)
         value = ConvertOp::create(b, tileType,
                                   b.getStringAttr("widen" + Twine(i)), value);
       Value weight = weighAgainst(b, logs[i], sum.max);
@@ -299,7 +312,8 @@ private:
   int64_t runs, tilesPerToken;
   RankedTensorType rowsType, tileType;
 
-  Value outs, lses, totals, sinks, queryTerm, output, lse;
+  SmallVector<Value> outs, lses;
+  Value totals, sinks, queryTerm, output, lse;
   WorkPlan plan;
   /// Scalars. So many adjacent rows are `sharing` the parts.
   Value parts, sharing, firstPart, partStride;
@@ -320,14 +334,17 @@ void fa4::launchMerge(Operation *op, const Merging &merging, Results &results,
 
 LogicalResult fa4::tileMerge(MergeOp op, SymbolTable &kernels) {
   HostBuilder host(op);
-  SmallVector<Size> sizes = host.getOuterSizes(op.getOuts(), "outs");
+  SmallVector<Size> sizes = host.getOuterSizes(op.getOuts()[0], "outs");
   Merging merging;
   merging.outs = op.getOuts();
   merging.lses = op.getLses();
   Results results(op->getResultTypes(),
-                  ArrayRef(sizes).drop_front().drop_back());
+                  ArrayRef(sizes).drop_front(op.isStacked()).drop_back());
+  for (Value out : op.getOuts().drop_front())
+    host.require(out, "each of outs", sizes);
   std::swap(sizes.end()[-1], sizes.end()[-2]);
-  host.require(op.getLses(), "lses", sizes);
+  for (Value lse : op.getLses())
+    host.require(lse, "lses", sizes);
   launchMerge(op, merging, results, kernels);
   op->replaceAllUsesWith(results.tensors);
   op.erase();

@@ -11,7 +11,8 @@ namespace mlir::fa4 {
 
 /// The tensors on the host.
 struct Merging {
-  Value outs, lses;
+  /// One tensor with all the parts, or one for each.
+  SmallVector<Value> outs, lses;
   /// If not null, the parts are the results of `fa4_work.partial_attention`:
   /// `lses` has the maxima, and this the sums. Otherwise they are the operands
   /// of `fa4.merge`.

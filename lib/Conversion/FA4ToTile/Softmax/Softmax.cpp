@@ -10,9 +10,9 @@ using namespace mlir::fa4::tile;
 
 using Limits = std::numeric_limits<float>;
 
-/// FP8 probabilities are 2^8 times too large, which keeps their tail above the
-/// least code. The maximum may then lag by little, or the largest would pass
-/// 448 and saturate.
+/// FP8 probabilities are 2^8 times too large, and their reference follows each
+/// tile down, which keeps a tail above the least code. The maximum may then lag
+/// by little, or the largest would pass 448 and saturate.
 constexpr int kFp8Boost = 8;
 constexpr float kFp8Headroom = 0.75;
 
@@ -58,14 +58,16 @@ OnlineSoftmax::State OnlineSoftmax::begin() {
   // A finite first maximum keeps rows without a visible key free of NaN.
   Value max = splat(Limits::lowest());
   Type sums = rowsType.clone({rowsType.getDimSize(0), kColumnGroup});
-  return {max, BroadcastOp::create(b, sums, b.f32(0))};
+  return {max, BroadcastOp::create(b, sums, b.f32(0)), boost ? max : Value()};
 }
 
 OnlineSoftmax::Step OnlineSoftmax::update(const State &old, Value scores) {
   Value tileMax = ReduceOp::create(b, rowsType, b.getStringAttr("max"),
                                    ReduceKind::Max, scores);
-  auto running = RunningMaxOp::create(b, old.max, tileMax, scores, toLog2,
-                                      headroom, /*lag=*/nullptr);
+  auto running =
+      RunningMaxOp::create(b, rowsType, rowsType, scores.getType(), rowsType,
+                           old.peak ? rowsType : Type(), old.max, tileMax,
+                           scores, toLog2, old.peak, headroom, /*lag=*/nullptr);
   Value decay = running.getDecay();
   Value shift = arith::NegFOp::create(b, running.getRest());
   if (boost)
@@ -83,7 +85,7 @@ OnlineSoftmax::Step OnlineSoftmax::update(const State &old, Value scores) {
                                     ReduceKind::Add, weights);
   Value sums = math::FmaOp::create(
       b, old.sums, BroadcastOp::create(b, sumsType, decay), tileSums);
-  return {{running.getMax(), sums}, weights, decay};
+  return {{running.getMax(), sums, running.getNextPeak()}, weights, decay};
 }
 
 OnlineSoftmax::Result OnlineSoftmax::finish(const State &state) {

@@ -24,13 +24,23 @@ public:
     Value max;
     /// Partial row sums of the weights.
     Value sums;
+    /// The highest `max` so far, if that may fall. Otherwise it is null.
+    Value peak;
+
+    static State of(ValueRange values) {
+      return {values[0], values[1], values.size() > 2 ? values[2] : Value()};
+    }
+    SmallVector<Value> getValues() const {
+      return peak ? SmallVector<Value>{max, sums, peak}
+                  : SmallVector<Value>{max, sums};
+    }
   };
   State begin();
 
   struct Step {
     State next;
     /// The tile's weights, and the factor by which each row's earlier ones
-    /// have shrunk.
+    /// have changed.
     Value weights, decay;
   };
   Step update(const State &old, Value scores);

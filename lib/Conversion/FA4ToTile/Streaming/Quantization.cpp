@@ -3,6 +3,7 @@
 #include "Sequences/Offsets.h"
 #include "Streaming/Streaming.h"
 #include "Streaming/ValidTokens.h"
+#include "fa4/Target/Chip.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -19,14 +20,18 @@ static int64_t countRuns(Type values) {
   return cast<ShapedType>(values).getShape().back() / kRunColumns;
 }
 
-static bool isPerHead(Value globalScale) {
-  return tile::getTileType(globalScale).getRank() != 0;
+/// Whether each work item has one of several global scales.
+static bool isPerHead(Value globalScale, Value values) {
+  return tile::getTileType(globalScale).getRank() != 0 &&
+         !isScalePerToken(globalScale, values);
 }
 
-/// The sizes of the global scale.
-static SmallVector<Size> getGroups(Value globalScale, ArrayRef<Size> outer) {
-  return llvm::map_to_vector(getScaledAxes(globalScale),
-                             [&](unsigned axis) { return outer[axis]; });
+/// What `all` has for each axis of the global scale.
+template <typename T>
+static SmallVector<T> selectAxes(const SmallVector<T> &all, Value globalScale,
+                                 Value values) {
+  return llvm::map_to_vector(getScaledAxes(globalScale, values),
+                             [&](unsigned axis) { return all[axis]; });
 }
 
 /// Where a work item's global scale is in `view`.
@@ -41,7 +46,7 @@ public:
   SourceReader(QuantizeOp op, Launch &launch)
       : op(op), launch(launch),
         outer(launch.host.getOuterSizes(op.getSource(), "the source")),
-        groups(getGroups(op.getGlobalScale(), outer)),
+        groups(selectAxes(outer, op.getGlobalScale(), op.getSource())),
         source(launch.addInput(op.getSource())),
         offset(launch.addInput(op.getOffset())),
         valid(launch, op.getLengths(), op.getCuSeqlens(), outer) {
@@ -53,11 +58,11 @@ public:
                         ArrayRef(sizes).take_back(rank - 1));
   }
 
-  Runs divide(int64_t rows) {
-    return Runs(launch,
-                {outer, countRuns(op.getSource().getType()),
-                 isPerHead(op.getGlobalScale())},
-                Runs::getOuterExtents(launch.b, source), rows);
+  Runs divide(int64_t rows, int64_t runsPerRow) {
+    return Runs(
+        launch,
+        {outer, runsPerRow, isPerHead(op.getGlobalScale(), op.getSource())},
+        Runs::getOuterExtents(launch.b, source), rows);
   }
 
   /// The source less the offset. Rows out of range or in no sequence are zeros.
@@ -88,24 +93,28 @@ public:
 };
 } // namespace
 
-/// The largest finite magnitude of each group.
-static Value findLargest(QuantizeOp op, SymbolTable &kernels) {
-  Launch launch(op, "amax", kernels);
-  SourceReader reader(op, launch);
-  Value largest = launch.addOutput(op.getGlobalScale().getType(),
-                                   "the global scale", reader.groups);
-  Runs runs = reader.divide(kSearchRows);
-  ScalarBuilder &b = launch.b;
-  Value values = reader.read(runs);
+/// The largest finite magnitude of each row.
+static Value findLargestInRows(ScalarBuilder &b, Runs &runs, Value values) {
   // Infinity becomes NaN, which a maximum ignores.
   Value magnitudes = math::FmaOp::create(
       b, values, runs.splat(b.f32(0), values), math::AbsFOp::create(b, values));
   Value zeros = runs.splat(b.f32(0));
   Value maxima = tile::ReduceOp::create(b, zeros.getType(), nullptr,
                                         tile::ReduceKind::Max, magnitudes);
+  return arith::MaxNumFOp::create(b, maxima, zeros);
+}
+
+/// The same of each group.
+static Value findLargest(QuantizeOp op, SymbolTable &kernels) {
+  Launch launch(op, "amax", kernels);
+  SourceReader reader(op, launch);
+  Value largest = launch.addOutput(op.getGlobalScale().getType(),
+                                   "the global scale", reader.groups);
+  Runs runs = reader.divide(kSearchRows, countRuns(op.getSource().getType()));
+  ScalarBuilder &b = launch.b;
   tile::StoreMaxOp::create(b, "largest",
-                           arith::MaxNumFOp::create(b, maxima, zeros), largest,
-                           locateGroup(runs, largest));
+                           findLargestInRows(b, runs, reader.read(runs)),
+                           largest, locateGroup(runs, largest));
   host::LaunchOp launched = runs.finish();
   launched.setCleared(true);
   return launched.getResult(0);
@@ -116,6 +125,20 @@ static Value scaleForRange(ScalarBuilder &b, Value largest, float range) {
   Value isZero =
       arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale, b.f32(0));
   return arith::SelectOp::create(b, isZero, b.f32(1), scale);
+}
+
+/// The global scale of each row's token, whose `sharing` runs are adjacent.
+static Value scaleEachToken(ScalarBuilder &b, Runs &runs, Value values,
+                            int64_t sharing, float range) {
+  if (range == 0)
+    return runs.splat(b.f32(1));
+  Value largest = tile::ReduceRowsOp::create(b, tile::ReduceKind::Max,
+                                             findLargestInRows(b, runs, values),
+                                             b.i32(sharing));
+  Value scale = arith::DivFOp::create(b, largest, runs.splat(b.f32(range)));
+  Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale,
+                                       runs.splat(b.f32(0)));
+  return arith::SelectOp::create(b, isZero, runs.splat(b.f32(1)), scale);
 }
 
 static LogicalResult verifyLastAxis(Operation *op, Type values) {
@@ -134,7 +157,14 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   if (Value offsets = op.getCuSeqlens())
     op.getCuSeqlensMutable().assign(launchOrdering(op, offsets, kernels));
   float range = op.getGivenScale() ? 0 : getInfo(op.getFormat()).range;
-  Value known = range != 0 ? findLargest(op, kernels) : op.getGivenScale();
+  bool isPerToken = isScalePerToken(op.getGlobalScale(), op.getSource());
+  int64_t count = countRuns(op.getSource().getType());
+  if (isPerToken && count > kWarpThreads)
+    return op.emitOpError("can be compiled with a scale for each token only up "
+                          "to a last axis of ")
+           << kWarpThreads * kRunColumns;
+  Value known =
+      range != 0 && !isPerToken ? findLargest(op, kernels) : op.getGivenScale();
 
   Launch launch(op, "quantize", kernels);
   SourceReader reader(op, launch);
@@ -149,27 +179,40 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   Value globalView = launch.addOutput(op.getGlobalScale().getType(),
                                       "the global scale", reader.groups);
 
-  int64_t rows = Runs::kThreads, count = countRuns(op.getSource().getType());
-  Runs runs = reader.divide(rows);
+  // The runs of a token find its scale together, in groups of a power of two.
+  int64_t padded =
+      isPerToken ? static_cast<int64_t>(llvm::PowerOf2Ceil(count)) : count;
+  Runs runs = reader.divide(Runs::kThreads, padded);
   ScalarBuilder &b = launch.b;
-  Value global = known ? tile::LoadScalarOp::create(
-                             b, knownView, locateGroup(runs, knownView))
-                       : b.f32(1);
-  if (range != 0)
-    global = scaleForRange(b, global, range);
-  tile::StoreScalarOp::create(b, global, globalView,
-                              locateGroup(runs, globalView),
-                              b.equal(runs.first, 0));
+  Value values = reader.read(runs), global;
+  if (isPerToken) {
+    SmallVector<Value> at =
+        selectAxes(runs.indices, op.getGlobalScale(), op.getSource());
+    global = known ? runs.gatherEach("given", knownView, at)
+                   : scaleEachToken(b, runs, values, padded, range);
+    at[0] =
+        runs.keepIf(b.equal(runs.indices.back(), runs.splat(b.i32(0))), at[0]);
+    runs.scatter("global", global, globalView, at, /*aligned=*/false);
+  } else {
+    global = known ? tile::LoadScalarOp::create(b, knownView,
+                                                locateGroup(runs, knownView))
+                   : b.f32(1);
+    if (range != 0)
+      global = scaleForRange(b, global, range);
+    tile::StoreScalarOp::create(b, global, globalView,
+                                locateGroup(runs, globalView),
+                                b.equal(runs.first, 0));
+  }
   auto rounded = tile::QuantizeOp::create(
       b, runs.getRunType(codes, count),
-      scales ? runs.getRunType(scales, count) : nullptr, "quantize",
-      reader.read(runs), global, op.getSearch());
+      scales ? runs.getRunType(scales, count) : nullptr, "quantize", values,
+      global, op.getSearch());
   runs.scatter("codes", rounded.getCodes(), codes, runs.indices);
   if (scales)
     runs.scatter("scales", rounded.getScales(), scales, runs.indices,
                  /*aligned=*/false);
   op->replaceAllUsesWith(
-      runs.finish(op.getOffset() || op.getSearch() ? 96 : 64));
+      runs.finish(op.getOffset() || op.getSearch() || isPerToken ? 96 : 64));
   op.erase();
   return success();
 }
@@ -183,7 +226,7 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
   if (op.getScales())
     launch.host.require(op.getScales(), "the scales", outer);
   launch.host.require(op.getGlobalScale(), "the global scale",
-                      getGroups(op.getGlobalScale(), outer));
+                      selectAxes(outer, op.getGlobalScale(), op.getCodes()));
   Value codes = launch.addInput(op.getCodes());
   Value scales = launch.addInput(op.getScales());
   Value global = launch.addInput(op.getGlobalScale());
@@ -191,7 +234,8 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
 
   ScalarBuilder &b = launch.b;
   int64_t rows = Runs::kThreads, count = countRuns(op.getType());
-  Runs runs(launch, {outer, count, isPerHead(op.getGlobalScale())},
+  Runs runs(launch,
+            {outer, count, isPerHead(op.getGlobalScale(), op.getCodes())},
             Runs::getOuterExtents(b, codes), rows);
   auto gather = [&](StringRef anchor, Value view) {
     return runs.gather(anchor, view, runs.getRunType(view, count).getDimSize(1),
@@ -205,11 +249,13 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
   Value values =
       tile::DequantizeOp::create(b, type.clone(b.getF32Type()), "dequantize",
                                  codeTile, scaleTile, /*factor=*/nullptr);
-  values = arith::MulFOp::create(
-      b, values,
-      runs.splat(
-          tile::LoadScalarOp::create(b, global, locateGroup(runs, global)),
-          values));
+  Value factor =
+      isScalePerToken(op.getGlobalScale(), op.getCodes())
+          ? runs.gatherEach(
+                "global", global,
+                selectAxes(runs.indices, op.getGlobalScale(), op.getCodes()))
+          : tile::LoadScalarOp::create(b, global, locateGroup(runs, global));
+  values = arith::MulFOp::create(b, values, runs.splat(factor, values));
   if (!type.getElementType().isF32())
     values = tile::ConvertOp::create(b, type, nullptr, values);
   runs.scatter("result", values, result, runs.indices);

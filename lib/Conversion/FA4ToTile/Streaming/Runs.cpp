@@ -77,6 +77,11 @@ Value Runs::splat(Value scalar, Value like) {
   return BroadcastOp::create(b, like.getType(), scalar);
 }
 
+Value Runs::zeros(int64_t columns) {
+  return BroadcastOp::create(
+      b, RankedTensorType::get({rows, columns}, b.getF32Type()), b.f32(0));
+}
+
 Value Runs::gather(StringRef anchor, Value view, int64_t columns,
                    ArrayRef<Value> indices, bool aligned) {
   ViewType type = getViewType(view);
@@ -115,14 +120,23 @@ Value Runs::keepIf(Value condition, Value index) {
 
 Value Runs::repeat(Value count, Value initial,
                    function_ref<Value(Value carried, Value i)> step) {
+  auto stepAll = [&](ValueRange carried, Value i) {
+    return SmallVector<Value>{step(carried[0], i)};
+  };
+  return repeatAll(count, initial, stepAll)[0];
+}
+
+ValueRange Runs::repeatAll(
+    Value count, ValueRange initial,
+    function_ref<SmallVector<Value>(ValueRange carried, Value i)> step) {
   Value trips = TripCountOp::create(b, count);
   Value zero = b.i32(0), one = b.i32(1);
   auto loop = scf::ForOp::create(b, zero, trips, one, initial);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
   scf::YieldOp::create(b,
-                       step(loop.getRegionIterArg(0), loop.getInductionVar()));
-  return loop.getResult(0);
+                       step(loop.getRegionIterArgs(), loop.getInductionVar()));
+  return loop.getResults();
 }
 
 ScatterOp Runs::scatter(StringRef anchor, Value tile, Value view,

@@ -53,10 +53,15 @@ public:
   /// The kernel's one loop, which runs `count` times but at least once.
   Value repeat(Value count, Value initial,
                function_ref<Value(Value carried, Value i)> step);
+  ValueRange
+  repeatAll(Value count, ValueRange initial,
+            function_ref<SmallVector<Value>(ValueRange carried, Value i)> step);
 
   /// The same scalar in each row, or in each element of a tile like `like`.
   Value splat(Value scalar);
   Value splat(Value scalar, Value like);
+  /// A tile of f32 zeros.
+  Value zeros(int64_t columns);
 
   /// Launches the kernel, with one role that runs every anchor. The fewer
   /// `registers` it has, the more loads an SM has in flight.

@@ -4,7 +4,7 @@
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_STREAMING_STREAMING_H
 #define FA4_LIB_CONVERSION_FA4TOTILE_STREAMING_STREAMING_H
 
-#include "fa4/Dialect/FA4/IR/FA4.h"
+#include "fa4/Dialect/Work/IR/Work.h"
 #include "mlir/IR/SymbolTable.h"
 
 namespace mlir::fa4 {
@@ -17,9 +17,11 @@ LogicalResult tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels);
 
 LogicalResult tileQuantize(QuantizeOp op, SymbolTable &kernels);
 LogicalResult tileDequantize(DequantizeOp op, SymbolTable &kernels);
+LogicalResult tileWiden(work::WidenOp op, SymbolTable &kernels);
 LogicalResult tileMean(MeanOp op, SymbolTable &kernels);
 LogicalResult tileProject(ProjectOp op, SymbolTable &kernels);
 LogicalResult tileShift(ShiftOp op, SymbolTable &kernels);
+LogicalResult tileAdd(AddOp op, SymbolTable &kernels);
 
 } // namespace mlir::fa4
 

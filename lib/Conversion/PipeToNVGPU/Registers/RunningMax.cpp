@@ -27,7 +27,8 @@ public:
   RunningMax(Emitter &e, tile::RunningMaxOp op)
       : e(e), op(op), fragment(op.getScores()), scores(e.get(op.getScores())),
         previous(e.get(op.getPrevious())), factors(e.get(op.getFactors())),
-        candidates(e.get(op.getCandidate())) {}
+        candidates(e.get(op.getCandidate())),
+        peaks(op.getPeak() ? e.get(op.getPeak()) : Registers()) {}
 
   /// Gives the op's results, one after the other.
   Registers build() {
@@ -37,10 +38,12 @@ public:
     for (auto [row, own] : llvm::enumerate(previous))
       any = e.bitOr(isLarge(row, own), any);
     for (auto [row, candidate] : llvm::enumerate(candidates))
-      any = e.bitOr(isTooFar(getDrop(row, candidate)), any);
+      any = e.bitOr(
+          e.bitOr(isTooFar(getDrop(row, candidate)), falls(row, candidate)),
+          any);
     auto stay = [&] {
       Registers ones(previous.size(), e.f32(1));
-      return join(previous, ones, scores, previous);
+      return join(previous, ones, scores, previous, peaks);
     };
     return e.buildIfElse(e.inAnyLane(any), [&] { return move(); }, stay);
   }
@@ -62,6 +65,24 @@ private:
     return arith::CmpFOp::create(e, arith::CmpFPredicate::ULT, drop,
                                  e.f32(-lag));
   }
+  Value getFloor(size_t row) {
+    Value depth = arith::DivFOp::create(e, e.f32(tile::RunningMaxOp::kDepth),
+                                        factors[row]);
+    return arith::SubFOp::create(e, peaks[row], depth);
+  }
+  /// A tile that is all hidden must change nothing.
+  Value falls(size_t row, Value max) {
+    if (peaks.empty())
+      return e.i1(false);
+    auto isBelow = [&](Value x, Value y) -> Value {
+      return arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, y);
+    };
+    Value drop = getDrop(row, max), fall = e.f32(tile::RunningMaxOp::kFall);
+    Value room = e.f32(tile::RunningMaxOp::kFall - tile::RunningMaxOp::kDepth);
+    return e.bitAnd(
+        e.bitAnd(isBelow(fall, drop), isBelow(drop, e.f32(INFINITY))),
+        isBelow(room, getDrop(row, peaks[row])));
+  }
   Value isLarge(size_t row, Value max) {
     Value product = arith::MulFOp::create(e, max, factors[row]);
     return arith::CmpFOp::create(e, arith::CmpFPredicate::OGE,
@@ -80,16 +101,30 @@ private:
     }
     Value mayBeLarge = e.inAnyLane(any);
 
-    Registers whole = candidates, maxima, decays;
+    Registers whole = candidates, maxima, decays, nextPeaks;
     if (auto reduce = op.getCandidate().getDefiningOp<tile::ReduceOp>();
         reduce && isCombinedByUser(reduce))
       whole = combineRowLanes(e, reduce.getKind(), fragment, whole);
     for (auto [row, candidate] : llvm::enumerate(whole)) {
-      Value drop = getDrop(row, candidate), moves = isTooFar(drop);
+      Value moves = isTooFar(getDrop(row, candidate));
+      if (!peaks.empty()) {
+        moves = e.bitOr(moves, falls(row, candidate));
+        candidate = arith::MaximumFOp::create(e, candidate, getFloor(row));
+      }
       maxima.push_back(e.select(moves, candidate, previous[row]));
-      decays.push_back(raiseTwo(e, e.select(moves, drop, e.f32(0))));
+      decays.push_back(
+          raiseTwo(e, e.select(moves, getDrop(row, candidate), e.f32(0))));
+      if (!peaks.empty())
+        nextPeaks.push_back(
+            arith::MaxNumFOp::create(e, peaks[row], maxima.back()));
     }
-    return join(maxima, decays, reduceLargeRows(mayBeLarge, maxima));
+    // The early vote knows nothing of a fall.
+    if (!peaks.empty()) {
+      for (auto [row, max] : llvm::enumerate(maxima))
+        any = e.bitOr(isLarge(row, max), any);
+      mayBeLarge = e.inAnyLane(any);
+    }
+    return join(maxima, decays, reduceLargeRows(mayBeLarge, maxima), nextPeaks);
   }
 
   /// Gives the results `reduced` and `rest`.
@@ -114,6 +149,8 @@ private:
   tile::RunningMaxOp op;
   Fragment fragment;
   Registers scores, previous, factors, candidates;
+  /// Empty unless the reference may fall.
+  Registers peaks;
 };
 } // namespace
 

@@ -34,13 +34,14 @@ static TensorAxis findAxis(AttentionBackwardOp op, unsigned result,
 }
 
 static TensorAxis findAxis(MergeOp op, unsigned result, int64_t axis) {
-  return {op->getOperand(result), axis + 1};
+  return {(result == 0 ? op.getOuts() : op.getLses()).front(),
+          axis + op.isStacked()};
 }
 
 static TensorAxis findAxis(QuantizeOp op, unsigned result, int64_t axis) {
   return op->getResult(result) == op.getGlobalScale()
-             ? TensorAxis{op.getSource(),
-                          getScaledAxes(op.getGlobalScale())[axis]}
+             ? TensorAxis{op.getSource(), getScaledAxes(op.getGlobalScale(),
+                                                        op.getSource())[axis]}
              : TensorAxis{op.getSource(), axis};
 }
 
@@ -64,10 +65,14 @@ static TensorAxis findAxis(ShiftOp op, unsigned, int64_t axis) {
   return {op.getSource(), axis};
 }
 
+static TensorAxis findAxis(AddOp op, unsigned, int64_t axis) {
+  return {op.getLhs(), axis};
+}
+
 TensorAxis fa4::findSourceAxis(OpResult result, int64_t axis) {
   return TypeSwitch<Operation *, TensorAxis>(result.getOwner())
       .Case<AttentionOp, AttentionBackwardOp, MergeOp, QuantizeOp, DequantizeOp,
-            AppendOp, MeanOp, ProjectOp, ShiftOp>(
+            AppendOp, MeanOp, ProjectOp, ShiftOp, AddOp>(
           [&](auto op) { return findAxis(op, result.getResultNumber(), axis); })
       .Default(TensorAxis{nullptr, 0});
 }

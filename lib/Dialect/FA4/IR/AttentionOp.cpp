@@ -16,6 +16,9 @@ static LogicalResult verifyQuantization(Op op) {
       op.getQkFormat() ? &getInfo(*op.getQkFormat()) : nullptr;
   if (format && queryValues.getDefiningOp<DequantizeOp>())
     return op.emitOpError("expected no qk_format for a quantized query");
+  if (format && (op.getQDescale() || op.getKDescale() || op.getVDescale()))
+    return op.emitOpError(
+        "expected no qk_format with q_descale, k_descale or v_descale");
   auto key = keyValues.getDefiningOp<DequantizeOp>();
   // The producer may not have been verified yet.
   const FormatInfo *stored = key ? lookupFormatOf(key) : nullptr;
@@ -25,6 +28,13 @@ static LogicalResult verifyQuantization(Op op) {
   if (format && !key && (op.getQueryTerm() || op.getKeyTerm()))
     return op.emitOpError("expected no query_term or key_term where qk_format "
                           "calibrates the key");
+
+  Value values = op.getValue();
+  if (auto value = values.getDefiningOp<DequantizeOp>();
+      value && lookupFormatOf(value) &&
+      isScalePerToken(value.getGlobalScale(), values))
+    return op.emitOpError(
+        "expected the global scale of value to be the same for all tokens");
 
   Value operands[] = {queryValues, keyValues, op.getValue()};
   for (auto [index, operand] : llvm::enumerate(operands)) {
@@ -130,6 +140,9 @@ static LogicalResult verifyAxes(Op op) {
        ofQueries(
            {"query_term", op.getQueryTerm(), {"batch", "heads", "queries"}}),
        {"key_term", op.getKeyTerm(), {"batch", "heads", "keys"}},
+       {"q_descale", op.getQDescale(), {"batch", "kv_heads"}},
+       {"k_descale", op.getKDescale(), {"batch", "kv_heads"}},
+       {"v_descale", op.getVDescale(), {"batch", "kv_heads"}},
        {"sinks", op.getSinks(), {"heads"}},
        {"scale", op.getRuntimeScale(), {}},
        {"softcap", op.getRuntimeSoftcap(), {}},
@@ -312,11 +325,21 @@ LogicalResult ClassifyOp::verifyRegions() {
 }
 
 LogicalResult MergeOp::verify() {
-  NamedTensor tensors[] = {
-      {"outs", getOuts(), {"parts", "batch", "queries", "heads", "dim"}},
-      {"lses", getLses(), {"parts", "batch", "heads", "queries"}},
-      {"output", getOutput(), {"batch", "queries", "heads", "dim"}},
-      {"lse", getLse(), {"batch", "heads", "queries"}}};
+  if (getNumOperands() % 2 != 0 || getOuts().empty() ||
+      getOuts().size() > kMaxSeparateParts)
+    return emitOpError("expected 1 to ")
+           << kMaxSeparateParts << " outputs and as many LSEs, but got "
+           << getNumOperands() << " operands";
+  NamedTensor output{
+      "output", getOutput(), {"batch", "queries", "heads", "dim"}};
+  NamedTensor lse{"lse", getLse(), {"batch", "heads", "queries"}};
+  SmallVector<NamedTensor> tensors;
+  for (auto [out, log] : llvm::zip(getOuts(), getLses()))
+    tensors.append({{"outs", out, output.axes}, {"lses", log, lse.axes}});
+  if (isStacked())
+    for (NamedTensor &tensor : tensors)
+      tensor.axes.insert(tensor.axes.begin(), "parts");
+  tensors.append({output, lse});
   for (NamedTensor &tensor : tensors)
     tensor = tensor.packedIf(isPacked());
   return verifyShapes(*this, tensors);

@@ -2,6 +2,8 @@
 
 #include "Verifiers.h"
 
+#include "mlir/IR/IRMapping.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 
@@ -13,19 +15,24 @@ SmallVector<Value> AttentionBackwardOp::getPrimals() {
   return primals;
 }
 
-AttentionOp AttentionBackwardOp::buildBareForward(OpBuilder &b) {
-  return AttentionOp::create(
+AttentionOp AttentionBackwardOp::buildForward() {
+  OpBuilder b(*this);
+  auto forward = AttentionOp::create(
       b, getLoc(), getOutput().getType(), getLse().getType(), getQuery(),
       getKey(), getValue(), getQueryTerm(), getKeyTerm(), getKvLengths(),
       getPageTable(), getCuSeqlensQ(), getCuSeqlensK(), getRuntimeScale(),
       getBias(), getMask(), getSinks(), getRuntimeSoftcap(), getWindowLeft(),
-      getWindowRight(), /*tile_map=*/nullptr, getCausalAttr(), getScaleAttr(),
-      getSoftcapAttr(), getWindowAttr(), getAlignAttr(),
+      getWindowRight(), getQDescale(), getKDescale(), getVDescale(),
+      /*tile_map=*/nullptr, getCausalAttr(), getScaleAttr(), getSoftcapAttr(),
+      getWindowAttr(), getAlignAttr(),
       /*qk_format=*/{}, /*wide_p=*/UnitAttr(), /*max_seqlen_q=*/{},
       /*max_seqlen_k=*/{}, /*num_splits=*/{}, /*l2_order=*/{},
       /*l2_hints=*/{}, /*batch_invariant=*/UnitAttr(),
-      /*finite_mask=*/UnitAttr(), /*keywords=*/{},
-      /*functionsCount=*/0);
+      /*finite_mask=*/UnitAttr(), /*keywords=*/{}, getFunctions().size());
+  IRMapping copies;
+  for (auto [from, to] : llvm::zip(getFunctions(), forward.getFunctions()))
+    from.cloneInto(&to, copies);
+  return forward;
 }
 
 static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
@@ -33,6 +40,12 @@ static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
     return op.emitOpError("has no gradient through ")
            << (op.getPageTable() ? "page_table" : "kv_lengths")
            << "; pack the keys and give cu_seqlens_k";
+  if (op.getQDescale() || op.getKDescale() || op.getVDescale())
+    return op.emitOpError("has no gradient through ")
+           << (op.getQDescale()   ? "q"
+               : op.getKDescale() ? "k"
+                                  : "v")
+           << "_descale";
   if (op.getQueryTerm() && op.getCuSeqlensQ())
     return op.emitOpError("expected no query_term with cu_seqlens_q");
   for (auto [name, operand] : {std::pair("query", op.getQuery()),

@@ -12,6 +12,12 @@ LogicalResult MeanOp::verify() {
               {"result", getResult(), {"batch", "heads", "dim"}}});
 }
 
+LogicalResult MeanOp::verifyRegions() {
+  if (getScoreMod())
+    return emitOpError("expected no score_mod");
+  return verifyScalarFunctions(*this);
+}
+
 LogicalResult ProjectOp::verify() {
   Type element = getOffset() ? getElementTypeOrSelf(getOffset()) : nullptr;
   if (element && !element.isF32() &&

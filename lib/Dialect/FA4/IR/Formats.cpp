@@ -41,3 +41,17 @@ const FormatInfo *fa4::lookupFormat(Type code, Type scale) {
       return &info;
   return nullptr;
 }
+
+ArrayRef<unsigned> fa4::getScaledAxes(Value globalScale, Value values) {
+  static constexpr unsigned kBatchHeadsTokens[] = {0, 2, 1}, kPacked[] = {1, 0};
+  ArrayRef<unsigned> all = kBatchHeadsTokens;
+  int64_t rank = cast<ShapedType>(globalScale.getType()).getRank();
+  switch (cast<ShapedType>(values.getType()).getRank()) {
+  case 3:
+    return rank == 2 ? kPacked : ArrayRef<unsigned>();
+  case 4:
+    return rank == 3 ? all : all.drop_back().take_back(rank > 3 ? 0 : rank);
+  default:
+    return {};
+  }
+}

@@ -14,13 +14,6 @@ static int64_t countCodesPerElement(Value codes) {
   return getElementTypeOrSelf(codes).isInteger(8) ? 2 : 1;
 }
 
-ArrayRef<unsigned> fa4::getScaledAxes(Value globalScale) {
-  static constexpr unsigned kAxes[] = {AttentionOp::kBatchAxis,
-                                       AttentionOp::kHeadAxis};
-  return ArrayRef(kAxes).take_back(
-      cast<ShapedType>(globalScale.getType()).getRank());
-}
-
 QuantFormat QuantizeOp::getFormat() { return lookupFormatOf(*this)->format; }
 
 QuantFormat DequantizeOp::getFormat() { return lookupFormatOf(*this)->format; }
@@ -83,21 +76,12 @@ static LogicalResult verifyScaleLayout(Op op) {
   return success();
 }
 
-/// `first` names the first axis of `values`.
-static LogicalResult verifyGlobalScale(Operation *op, Value scale,
-                                       RankedTensorType values,
-                                       StringRef first) {
-  auto type = cast<RankedTensorType>(scale.getType());
-  auto size = [&](unsigned axis) { return values.getDimSize(axis); };
-  if (type.getRank() == 0 ||
-      (values.getRank() == 4 && type.getRank() <= 2 &&
-       succeeded(verifyCompatibleShape(
-           type.getShape(), llvm::map_to_vector(getScaledAxes(scale), size)))))
-    return success();
-  return op->emitOpError(
-             "expected a global scale of rank 0, or of [heads] or [")
-         << first << ", heads] for [" << first
-         << ", tokens, heads, dim], but got " << type << " for " << values;
+/// Whether `scale` has the sizes of the axes of `codes` that it follows.
+static bool fitsGlobalScale(Value scale, TypedValue<RankedTensorType> codes) {
+  auto size = [&](unsigned axis) { return codes.getType().getDimSize(axis); };
+  return succeeded(verifyCompatibleShape(
+      cast<ShapedType>(scale.getType()).getShape(),
+      llvm::map_to_vector(getScaledAxes(scale, codes), size)));
 }
 
 /// Checks the codes and scales of `op` against the `values` they stand for.
@@ -126,7 +110,13 @@ static LogicalResult verifyParts(Op op, StringRef name,
                           shape))))
     return failure();
 
-  return verifyGlobalScale(op, op.getGlobalScale(), values.getType(), "batch");
+  if (!fitsGlobalScale(op.getGlobalScale(), values))
+    return op.emitOpError("expected a global scale of rank 0, or of [heads], "
+                          "[batch, heads] "
+                          "or [batch, heads, tokens] for [batch, tokens, "
+                          "heads, dim], but got ")
+           << op.getGlobalScale().getType() << " for " << values.getType();
+  return success();
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -185,9 +175,11 @@ static LogicalResult verifyQuantizedCache(AppendOp op) {
     return op.emitOpError("expected a global_scale for a quantized cache");
   SmallVector<int64_t> shape(op.getCache().getType().getShape());
   shape.back() = op.getTokens().getType().getShape().back();
-  if (failed(verifyGlobalScale(op, op.getGlobalScale(),
-                               op.getTokens().getType().clone(shape), "pages")))
-    return failure();
+  if (!fitsGlobalScale(op.getGlobalScale(), op.getCache()) ||
+      isScalePerToken(op.getGlobalScale(), op.getCache()))
+    return op.emitOpError("expected a global_scale of rank 0, [heads] or "
+                          "[pages, heads], but got ")
+           << op.getGlobalScale().getType();
   if (shape.back() % kQuantizedDimMultiple != 0)
     return op.emitOpError("expected dim of tokens to be a multiple of ")
            << kQuantizedDimMultiple << " when quantized, but got "

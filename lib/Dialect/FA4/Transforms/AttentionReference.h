@@ -28,6 +28,8 @@ public:
 
 protected:
   Value multiplyAdd(ValueRange x);
+  /// `descale` may be null.
+  Value applyDescale(const Indexed &products, Value descale);
   /// In a generic over the scores, builds `wanted`, a value of `function`.
   Value call(ScalarFunction function, Value wanted, Value score);
   Value modify(Value score);

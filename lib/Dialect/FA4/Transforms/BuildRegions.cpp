@@ -123,10 +123,8 @@ AttentionOp fa4::buildTerms(AttentionOp op) {
   return op.getQueryTerm() || op.getKeyTerm() ? prepend(op, applyTerms) : op;
 }
 
-/// Makes the op's mask keep only what `build` also does.
 template <typename Op>
-static Op
-narrowMask(Op op, function_ref<Value(ScalarBuilder &, ScalarFunction)> build) {
+Op fa4::narrowMask(Op op, MaskBuilder build) {
   if (!op.getMaskMod())
     op = addFunction(op, /*isScore=*/false);
   ScalarFunction function = op.getMaskMod();
@@ -139,6 +137,9 @@ narrowMask(Op op, function_ref<Value(ScalarBuilder &, ScalarFunction)> build) {
     keepsAll->erase();
   return op;
 }
+
+template AttentionOp fa4::narrowMask(AttentionOp, MaskBuilder);
+template AttentionBackwardOp fa4::narrowMask(AttentionBackwardOp, MaskBuilder);
 
 template <typename Op>
 static Op buildMaskTensor(Op op) {
@@ -153,9 +154,8 @@ static Op buildMaskTensor(Op op) {
   });
 }
 
-/// The key that the region's query stands at.
-static Value findPosition(ScalarBuilder &b, ScalarFunction function,
-                          bool isTopLeft, Value shift) {
+Value fa4::findPosition(ScalarBuilder &b, ScalarFunction function,
+                        bool isTopLeft, Value shift) {
   Value offset = shift;
   if (!isTopLeft) {
     Value own = QueryOffsetOp::create(b, b.getI32Type(), function.getBatch());

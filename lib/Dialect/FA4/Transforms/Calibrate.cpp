@@ -3,6 +3,8 @@
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
 #include "Decompositions.h"
+#include "ExactBand.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::fa4 {
 #define GEN_PASS_DEF_CALIBRATEPASS
@@ -22,12 +24,13 @@ static RankedTensorType keepAxes(Tokens x, ArrayRef<unsigned> axes) {
 }
 
 /// `lengths` may be null.
-static Value buildMean(ImplicitLocOpBuilder &b, Tokens x, Value lengths) {
+static MeanOp buildMean(ImplicitLocOpBuilder &b, Tokens x, Value lengths,
+                        bool isMasked) {
   return MeanOp::create(
       b,
       keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis,
                    AttentionOp::kDimAxis}),
-      x, lengths, /*keywords=*/nullptr);
+      x, lengths, /*keywords=*/nullptr, isMasked ? 1 : 0);
 }
 
 /// `offset` may be null.
@@ -40,61 +43,95 @@ static Value buildTerm(ImplicitLocOpBuilder &b, Tokens x, Value offset,
   return ProjectOp::create(b, type, x, vectors, offset, /*keywords=*/nullptr);
 }
 
-/// `x - offset`, quantized and dequantized. Any of the values may be null.
-static DequantizeOp buildRounded(ImplicitLocOpBuilder &b, Tokens x,
-                                 Value offset, Value lengths, Value cuSeqlens,
-                                 const FormatInfo &format) {
-  Type scales;
-  if (format.block) {
-    SmallVector<int64_t> shape(x.getType().getShape());
-    shape.back() /= format.block;
-    scales = RankedTensorType::get(shape, format.getScaleType(b.getContext()));
-  }
-  Type global =
-      cuSeqlens
-          ? keepAxes(x, {})
-          : keepAxes(x, {AttentionOp::kBatchAxis, AttentionOp::kHeadAxis});
-  auto quantize = QuantizeOp::create(
-      b, x.getType().clone(format.getCodeType(b.getContext())), scales, global,
-      x, /*given_scale=*/nullptr, offset, lengths, cuSeqlens,
-      /*search=*/nullptr, /*keywords=*/nullptr);
-  return DequantizeOp::create(b, x.getType(), quantize.getResults());
-}
-
 namespace {
-/// A query or a key, and what calibration makes of it. The last two may be
+/// A query or a key, and what calibration makes of it. All but the first may be
 /// null.
 struct Calibrated {
   Tokens exact;
-  Value mean;
-  DequantizeOp rounded;
+  Value lengths, offsets;
+  Value mean = nullptr;
+  DequantizeOp rounded = nullptr;
+};
+
+template <typename Op>
+struct Calibration {
+  Calibrated query, key;
+  /// The op that has the exact band, or null.
+  Op exact = nullptr;
 };
 } // namespace
 
-/// Replaces the query and the key by their quantized values, less any means.
+/// Quantizes and dequantizes `x`, less its mean.
+static Value buildRounded(ImplicitLocOpBuilder &b, Calibrated &x,
+                          const FormatInfo &format, bool scalesEachToken) {
+  RankedTensorType type = x.exact.getType();
+  Type scales;
+  if (format.block) {
+    SmallVector<int64_t> shape(type.getShape());
+    shape.back() /= format.block;
+    scales = RankedTensorType::get(shape, format.getScaleType(b.getContext()));
+  }
+  // It is `[heads, tokens]`, `[batch, heads, tokens]` or `[batch, heads]`.
+  SmallVector<unsigned> axes;
+  if (format.range != 0)
+    axes = x.offsets         ? SmallVector<unsigned>{1, 0}
+           : scalesEachToken ? SmallVector<unsigned>{0, 2, 1}
+                             : SmallVector<unsigned>{0, 2};
+  auto quantize = QuantizeOp::create(
+      b, type.clone(format.getCodeType(b.getContext())), scales,
+      keepAxes(x.exact, axes), x.exact, /*given_scale=*/nullptr, x.mean,
+      x.lengths, x.offsets, /*search=*/nullptr, /*keywords=*/nullptr);
+  x.rounded = DequantizeOp::create(b, type, quantize.getResults());
+  return x.rounded;
+}
+
+/// Whether some query may be kept from some key of its sequence.
 template <typename Op>
-static std::array<Calibrated, 2> quantizeOperands(ImplicitLocOpBuilder &b,
-                                                  Op op) {
+static bool mayHideKeys(Op op) {
+  return op.getCausal() || op.getWindow() || op.getWindowLeft() ||
+         op.getWindowRight() || op.getMask() || op.getBias() ||
+         op->getNumRegions() > 0;
+}
+
+/// Builds the attention of `op`, with its variants in its regions.
+static AttentionOp copyForward(AttentionOp op) {
+  return buildRegions(cast<AttentionOp>(OpBuilder(op).clone(*op)));
+}
+
+static AttentionOp copyForward(AttentionBackwardOp op) {
+  return buildRegions(op.buildForward());
+}
+
+/// Replaces the query and the key by their quantized values, less any means.
+/// `op` may become a part of itself, before which `b` then stands.
+template <typename Op>
+static Calibration<Op> quantizeOperands(ImplicitLocOpBuilder &b, Op &op) {
   const FormatInfo &format = getInfo(*op.getQkFormat());
+  Calibration<Op> all{{op.getQuery(), nullptr, op.getCuSeqlensQ()},
+                      {op.getKey(), op.getKvLengths(), op.getCuSeqlensK()}};
+  auto &[query, key, exact] = all;
+  bool roundsKey = !key.exact.template getDefiningOp<DequantizeOp>();
+  bool isMasked = mayHideKeys(op);
+  if (roundsKey && !query.offsets && !key.offsets) {
+    MeanOp ofQueries = buildMean(b, query.exact, nullptr, isMasked);
+    MeanOp ofKeys = buildMean(b, key.exact, key.lengths, isMasked);
+    query.mean = ofQueries;
+    key.mean = ofKeys;
+    if (isMasked) {
+      OwningOpRef<AttentionOp> forward = copyForward(op);
+      keepExactQueries(ofQueries->getRegion(0));
+      keepProbedKeys(ofKeys->getRegion(0), *forward);
+      Parts<Op> parts = separateExactBand(op);
+      exact = parts.exact;
+      op = parts.rounded;
+      b.setInsertionPoint(op);
+    }
+  }
   op.removeQkFormatAttr();
-  Calibrated query{op.getQuery(), {}, {}}, key{op.getKey(), {}, {}};
-  Value lengths = op.getKvLengths();
-  Value queryOffsets = op.getCuSeqlensQ();
-  Value keyOffsets = op.getCuSeqlensK();
-  bool roundsKey = !key.exact.getDefiningOp<DequantizeOp>();
-  if (roundsKey && !queryOffsets && !keyOffsets) {
-    query.mean = buildMean(b, query.exact, nullptr);
-    key.mean = buildMean(b, key.exact, lengths);
-  }
-  if (roundsKey) {
-    key.rounded =
-        buildRounded(b, key.exact, key.mean, lengths, keyOffsets, format);
-    op.getKeyMutable().assign(key.rounded);
-  }
-  query.rounded =
-      buildRounded(b, query.exact, query.mean, nullptr, queryOffsets, format);
-  op.getQueryMutable().assign(query.rounded);
-  return {query, key};
+  if (roundsKey)
+    op.getKeyMutable().assign(buildRounded(b, key, format, isMasked));
+  op.getQueryMutable().assign(buildRounded(b, query, format, isMasked));
+  return all;
 }
 
 /// Each side's term is what it has beyond its offset, times the other's mean.
@@ -109,11 +146,9 @@ static void addTerms(ImplicitLocOpBuilder &b, Op op, const Calibrated &query,
       buildTerm(b, key.exact, keyOffset, query.mean, heads));
 }
 
-void fa4::calibrate(AttentionOp op) {
-  if (!op.getQkFormat())
-    return;
+static void calibrateOp(AttentionOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto [query, key] = quantizeOperands(b, op);
+  auto [query, key, exact] = quantizeOperands(b, op);
   if (query.mean)
     addTerms(b, op, query, nullptr, key, key.mean);
 }
@@ -129,31 +164,54 @@ static bool dependsOnLevel(AttentionBackwardOp op) {
          op.getSinks() || op.getDlse();
 }
 
-void fa4::calibrate(AttentionBackwardOp op) {
-  if (!op.getQkFormat())
-    return;
+/// Lets `op` go on with a key that lacks its mean, which would add nothing to
+/// dQ but rounding errors.
+static void keepCentred(AttentionBackwardOp op, const Calibrated &query,
+                        const Calibrated &key, Value centred) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
-  auto [query, key] = quantizeOperands(b, op);
-  if (!query.mean)
-    return;
-  op.getQueryMutable().assign(restoreMean(b, query));
-  if (dependsOnLevel(op)) {
-    op.getKeyMutable().assign(restoreMean(b, key));
-    return addTerms(b, op, query, op.getQuery(), key, op.getKey());
-  }
-  // The key's mean would add nothing to dQ but rounding errors.
+  op.getKeyMutable().assign(centred);
   Value restored = ShiftOp::create(b, key.exact.getType().clone(b.getF32Type()),
-                                   key.rounded, key.mean);
+                                   centred, key.mean);
   addTerms(b, op, query, nullptr, key, restored);
 }
 
-namespace {
-
-struct Calibrate : fa4::impl::CalibratePassBase<Calibrate> {
-  void runOnOperation() override {
-    getOperation()->walk([](AttentionOp op) { calibrate(op); });
-    getOperation()->walk([](AttentionBackwardOp op) { calibrate(op); });
+static void calibrateOp(AttentionBackwardOp op) {
+  bool keepsLevel = dependsOnLevel(op);
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto [query, key, exact] = quantizeOperands(b, op);
+  if (!query.mean)
+    return;
+  op.getQueryMutable().assign(restoreMean(b, query));
+  if (keepsLevel) {
+    op.getKeyMutable().assign(restoreMean(b, key));
+    return addTerms(b, op, query, op.getQuery(), key, op.getKey());
   }
-};
+  keepCentred(op, query, key, key.rounded);
+  if (!exact)
+    return;
+  // Only over all the keys do a row's gradients cancel the mean.
+  b.setInsertionPoint(exact);
+  keepCentred(exact, query, key,
+              ShiftOp::create(b, key.exact.getType(), key.exact, key.mean,
+                              /*negated=*/true));
+}
 
+template <typename Op>
+static void calibrateEach(Operation *root) {
+  SmallVector<Op> ops;
+  root->walk([&](Op op) { ops.push_back(op); });
+  for (Op op : ops)
+    if (op.getQkFormat())
+      calibrateOp(op);
+}
+
+void fa4::calibrate(Operation *root) {
+  calibrateEach<AttentionOp>(root);
+  calibrateEach<AttentionBackwardOp>(root);
+}
+
+namespace {
+struct Calibrate : fa4::impl::CalibratePassBase<Calibrate> {
+  void runOnOperation() override { calibrate(getOperation()); }
+};
 } // namespace

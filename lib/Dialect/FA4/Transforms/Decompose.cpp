@@ -70,15 +70,14 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
           "before making it asynchronous");
       signalPassFailure();
     });
+    calibrate(getOperation());
     getOperation()->walk([&](AttentionBackwardOp op) {
-      calibrate(op);
       FailureOr<SmallVector<Value>> gradients = decomposeBackward(op);
       if (failed(gradients))
         return signalPassFailure();
       rewriter.replaceOp(op, *gradients);
     });
     getOperation()->walk([&](AttentionOp op) {
-      calibrate(op);
       op = buildRegions(op);
       Value query = getUnrounded(op.getQuery());
       Value key = getUnrounded(op.getKey());
@@ -89,6 +88,8 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
         [&](ClassifyOp op) { rewriter.replaceOp(op, decomposeClassify(op)); });
     getOperation()->walk(
         [&](MergeOp op) { rewriter.replaceOp(op, decomposeMerge(op)); });
+    getOperation()->walk(
+        [&](AddOp op) { rewriter.replaceOp(op, decomposeAdd(op)); });
     getOperation()->walk(
         [&](AppendOp op) { rewriter.replaceOp(op, decomposeAppend(op)); });
     getOperation()->walk([&](DequantizeOp op) {

@@ -74,10 +74,20 @@ Value AttentionReference::modify(Value score) {
   return score;
 }
 
+Value AttentionReference::applyDescale(const Indexed &products, Value descale) {
+  if (!descale)
+    return products.tensor;
+  return b.generic(products, {{descale, {n, kvHead}}}, [&](ValueRange x) {
+    return arith::MulFOp::create(b, x[0], x[1]);
+  });
+}
+
 Value AttentionReference::getPlainScores() {
   Value dots = b.generic({b.filled(scoreShape, 0), {n, h, i, j}},
                          {{query, {n, i, h, k}}, {key, {n, j, kvHead, k}}},
                          [&](ValueRange x) { return multiplyAdd(x); });
+  for (Value descale : {op.getQDescale(), op.getKDescale()})
+    dots = applyDescale({dots, {n, h, i, j}}, descale);
   Value queryTerm =
       op.getQueryTerm() ? queries.pad(op.getQueryTerm(), kRowAxis) : nullptr;
   for (auto [term, token] : {std::pair(queryTerm, i), {op.getKeyTerm(), j}})
@@ -136,6 +146,7 @@ Value AttentionReference::getOutput(Value weights, Value totals, Value value) {
   Value sums = b.generic({b.filled(outputShape, 0), {n, i, h, k}},
                          {{weights, {n, h, i, j}}, {value, {n, j, kvHead, k}}},
                          [&](ValueRange x) { return multiplyAdd(x); });
+  sums = applyDescale({sums, {n, i, h, j}}, op.getVDescale());
   RankedTensorType type = op.getOutput().getType();
   Value output = b.generic(
       {b.empty(outputShape, type.getElementType()), {n, i, h, j}},

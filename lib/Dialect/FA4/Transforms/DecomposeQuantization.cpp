@@ -31,9 +31,10 @@ static void interleave(Indexed &scales) {
   block = j % blocks;
 }
 
-static Indexed indexGlobalScale(Value tensor, ArrayRef<AffineExpr> counters) {
+static Indexed indexGlobalScale(Value tensor, Value values,
+                                ArrayRef<AffineExpr> counters) {
   auto counter = [&](unsigned axis) { return counters[axis]; };
-  return {tensor, llvm::map_to_vector(getScaledAxes(tensor), counter)};
+  return {tensor, llvm::map_to_vector(getScaledAxes(tensor, values), counter)};
 }
 
 /// Moves to the low bits the half of `byte` that belongs to the current index
@@ -60,7 +61,7 @@ Value fa4::decomposeDequantize(DequantizeOp op, Type elementType) {
     inputs.push_back(onePer(op.getBlockSize(), op.getScales(), all));
   if (op.isInterleaved())
     interleave(inputs.back());
-  inputs.push_back(indexGlobalScale(op.getGlobalScale(), all));
+  inputs.push_back(indexGlobalScale(op.getGlobalScale(), op.getCodes(), all));
 
   Value result =
       b.generic({b.empty(shape, elementType), all}, inputs, [&](ValueRange x) {
@@ -140,15 +141,16 @@ private:
 
   Value findGlobalScale() {
     SmallVector<OpFoldResult> groups;
-    for (unsigned axis : getScaledAxes(op.getGlobalScale()))
+    for (unsigned axis : getScaledAxes(op.getGlobalScale(), values))
       groups.push_back(shape[axis]);
     if (format.range == 0)
       return b.filled(groups, 1);
-    Value largest = b.generic(indexGlobalScale(b.filled(groups, 0), all),
-                              {{values, all}}, [&](ValueRange x) {
-                                return arith::MaxNumFOp::create(
-                                    b, math::AbsFOp::create(b, x[0]), x[1]);
-                              });
+    Value largest =
+        b.generic(indexGlobalScale(b.filled(groups, 0), values, all),
+                  {{values, all}}, [&](ValueRange x) {
+                    return arith::MaxNumFOp::create(
+                        b, math::AbsFOp::create(b, x[0]), x[1]);
+                  });
     auto rank = static_cast<int64_t>(groups.size());
     return b.generic({largest, b.getCounters(rank)}, {}, [&](ValueRange x) {
       Value scale = arith::DivFOp::create(b, x[0], b.f32(format.range));
@@ -182,7 +184,7 @@ private:
     });
     Type type = format.getScaleType(b.getContext());
     Value usual = mapBlocks(
-        type, {{largest, all}, indexGlobalScale(global, all)},
+        type, {{largest, all}, indexGlobalScale(global, values, all)},
         [&](ValueRange x) {
           Value top = arith::MulFOp::create(b, b.f32(format.largestCode), x[1]);
           Value scale = arith::DivFOp::create(b, x[0], top);
@@ -201,7 +203,7 @@ private:
     };
     Type code = format.getCodeType(b.getContext());
     return reduceBlocks(
-        {{scales, all}, {largest, all}, indexGlobalScale(global, all)},
+        {{scales, all}, {largest, all}, indexGlobalScale(global, values, all)},
         [&](ValueRange x) {
           Value unit = invert(x[2]);
           Value scale = decode(b, getBits(b, x[1]), x[1].getType());
@@ -258,7 +260,7 @@ private:
   Value getCodes(Value scales) {
     Type type = op.getCodes().getType().getElementType();
     int64_t perElement = type.isInteger(8) ? 2 : 1;
-    SmallVector<Indexed> inputs = {indexGlobalScale(global, all)};
+    SmallVector<Indexed> inputs = {indexGlobalScale(global, values, all)};
     for (int64_t part : llvm::seq(perElement)) {
       inputs.push_back({values, all});
       inputs.back().indices.back() = all.back() * perElement + part;

@@ -8,9 +8,20 @@
 
 namespace mlir::fa4 {
 
-/// Replaces the `qk_format` of `op`, if it has one, by other fa4 ops.
-void calibrate(AttentionOp op);
-void calibrate(AttentionBackwardOp op);
+/// Replaces each `qk_format` within `root` by other fa4 ops.
+void calibrate(Operation *root);
+
+using MaskBuilder = function_ref<Value(ScalarBuilder &, ScalarFunction)>;
+
+/// Makes the op's mask keep only what `build` also does, and gives the op that
+/// replaces it.
+template <typename Op>
+Op narrowMask(Op op, MaskBuilder build);
+
+/// The key that the region's query stands at, moved by `shift` unless that is
+/// null.
+Value findPosition(ScalarBuilder &b, ScalarFunction function, bool isTopLeft,
+                   Value shift = nullptr);
 
 /// An i32 difference of two positions, in a form that is known not to wrap.
 Value boundOffset(ScalarBuilder &b, Value offset);
@@ -35,6 +46,7 @@ Value decomposeClassify(ClassifyOp op);
 Value decomposeMean(MeanOp op);
 Value decomposeProject(ProjectOp op);
 Value decomposeShift(ShiftOp op);
+Value decomposeAdd(AddOp op);
 /// The same, except that it may build an `fa4.quantize`.
 SmallVector<Value> decomposeAppend(AppendOp op);
 

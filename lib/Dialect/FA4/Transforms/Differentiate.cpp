@@ -177,18 +177,6 @@ private:
 };
 } // namespace
 
-static AttentionOp buildForward(AttentionBackwardOp op) {
-  OpBuilder b(op);
-  AttentionOp bare = op.buildBareForward(b);
-  OperationState state(op.getLoc(), bare->getName(), bare->getOperands(),
-                       bare->getResultTypes(), bare->getAttrs());
-  IRMapping copies;
-  for (Region &region : op.getFunctions())
-    region.cloneInto(state.addRegion(), copies);
-  bare.erase();
-  return cast<AttentionOp>(b.create(state));
-}
-
 static YieldOp getYield(ScalarFunction function) {
   return cast<YieldOp>(function.getBody().back());
 }
@@ -213,7 +201,7 @@ fa4::differentiate(AttentionBackwardOp op,
                    function_ref<void(AttentionOp)> check) {
   if (failed(addSlope(op.getScoreMod())))
     return failure();
-  AttentionOp forward = buildForward(op);
+  AttentionOp forward = op.buildForward();
   if (check)
     check(forward);
   // For now the user's function yields its argument first. That becomes what

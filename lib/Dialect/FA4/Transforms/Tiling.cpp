@@ -82,8 +82,7 @@ public:
     if ((op.getCuSeqlensQ() || op.getCuSeqlensK()) &&
         (isCut(kBatch) || isCut(kQueries)))
       return "a packed batch can be tiled only by heads";
-    if (op.getQkFormat() &&
-        (isCut(kQueries) || op.getCuSeqlensQ() || op.getCuSeqlensK()))
+    if (op.getQkFormat() && isCut(kQueries))
       return "a qk_format is calibrated over more than the tile";
     return "";
   }
@@ -169,8 +168,12 @@ private:
     SmallVector<Value> parts;
     for (Value part : dequantize->getOperands().drop_back())
       parts.push_back(slice(part, loops));
-    parts.push_back(
-        slice(dequantize.getGlobalScale(), {loops.front(), loops.end()[-2]}));
+    Value global = dequantize.getGlobalScale();
+    auto follow = [&](unsigned axis) {
+      return loops.take_back(dequantize.getType().getRank())[axis];
+    };
+    parts.push_back(slice(
+        global, llvm::map_to_vector(getScaledAxes(global, tensor), follow)));
     SmallVector<int64_t> shape(cast<ShapedType>(parts[0].getType()).getShape());
     shape.back() = dequantize.getType().getShape().back();
     return DequantizeOp::create(b, TypeRange(dequantize.getType().clone(shape)),
@@ -193,6 +196,10 @@ private:
     cut(tile.getKeyTermMutable(), {kBatch, kHeads, kWhole});
     cut(tile.getKvLengthsMutable(), kBatch);
     cut(tile.getPageTableMutable(), {kBatch, kWhole});
+    for (const MutableOperandRange &operand :
+         {tile.getQDescaleMutable(), tile.getKDescaleMutable(),
+          tile.getVDescaleMutable()})
+      cut(operand, {kBatch, kKvHeads});
     cut(tile.getSinksMutable(), kHeads);
     for (const MutableOperandRange &operand :
          {tile.getBiasMutable(), tile.getMaskMutable()})

@@ -33,7 +33,11 @@ bool tile::needsAllRows(OpOperand &use) {
            (dot.getLhsTransposed() && &use == &dot.getLhsMutable()) ||
            (!dot.getScales().empty() && &use == &dot.getScalesMutable()[1]);
   if (auto add = dyn_cast<AddColumnsOp>(user))
-    return &use == &add.getTermsMutable();
+    return llvm::any_of(
+        std::array{add.getScalesMutable(), add.getTermsMutable()},
+        [&](const MutableOperandRange &own) {
+          return own.begin() == &use && !own.empty();
+        });
   return isFp8Transpose(user);
 }
 
@@ -400,15 +404,23 @@ LogicalResult SplitOp::verify() {
 }
 
 LogicalResult RunningMaxOp::verify() {
+  for (Value peak : {getPeak(), getNextPeak()})
+    if (!peak != !getPeak() || (peak && peak.getType() != getMax().getType()))
+      return emitOpError(
+          "expected a peak and a next one of the maximum's type, or neither");
   return verifySameRows(*this, getScores().getType(), getMax().getType());
 }
 
 LogicalResult AddColumnsOp::verify() {
-  if (getTerms().getType().getDimSize(0) < getType().getDimSize(1))
-    return emitOpError("expected a term for each of ")
-           << getType().getDimSize(1) << " columns, got "
-           << getTerms().getType();
-  return success();
+  if (!getFactor() != !getTerms() || (!getTerms() && !getScales()))
+    return emitOpError("expected scales, or terms with a factor");
+  for (Value vector : {getScales(), getTerms()})
+    if (vector && getTileType(vector).getDimSize(0) < getType().getDimSize(1))
+      return emitOpError("expected a term for each of ")
+             << getType().getDimSize(1) << " columns, got " << vector.getType();
+  if (!getFactor() || !isTile(getFactor()))
+    return success();
+  return verifySameRows(*this, getType(), getTileType(getFactor()));
 }
 
 LogicalResult ReduceOp::verify() {

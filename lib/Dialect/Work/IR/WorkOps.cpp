@@ -20,7 +20,7 @@ using namespace mlir::fa4::work;
 #include "fa4/Dialect/Work/IR/WorkOps.cpp.inc"
 
 void WorkDialect::initialize() {
-  addOperations<PartialAttentionOp, FinishOp>();
+  addOperations<PartialAttentionOp, WidenOp, FinishOp>();
 }
 
 static SmallVector<Type> inferResultTypes(int64_t heads, const Stored &value) {
@@ -63,7 +63,7 @@ StringRef PartialAttentionOp::findObstacleToPacking() {
   if (getKeyTerm())
     return "each has its own key_term";
   // Such a scale could take Q out of the range of f16.
-  if (getStoredQuery().hasScalePerHead() && !getStoredKey().format)
+  if (getStoredQuery().hasScalePerHead() && !getStoredKey().globalScale)
     return "each has its own global scale, beside a 16-bit key";
   return {};
 }
@@ -125,7 +125,8 @@ bool PartialAttentionOp::masksByScore() {
   // would show that.
   return getFiniteMask() && mask && mask->isAll && scale >= 0x1p-7 &&
          scale <= 0x1p7 && !getFinish().getLse() && !getQueryTerm() &&
-         !getKeyTerm() && !getStoredQuery().format && !getStoredKey().format;
+         !getKeyTerm() && !getQDescale() && !getKDescale() &&
+         !getStoredQuery().globalScale && !getStoredKey().globalScale;
 }
 
 SmallVector<Operation *> PartialAttentionOp::findTiledReads() {
@@ -155,8 +156,8 @@ static LogicalResult verifyStored(PartialAttentionOp op, StringRef name,
     return op.emitOpError("expected one to three tensors for ") << name;
   Stored stored(parts, /*isInterleaved=*/false);
   RankedTensorType type = stored.getType();
-  if (parts.size() == 1 ? type.getElementType() != op.getElement()
-                        : !stored.format)
+  if (!stored.format &&
+      (type.getElementType() != op.getElement() || stored.scales))
     return op.emitOpError("expected ") << name << " to hold " << op.getElement()
                                        << ", or to be codes with their scales";
   int64_t rank = isVarlen ? 3 : 4;
@@ -197,6 +198,27 @@ LogicalResult PartialAttentionOp::verifyRegions() {
   return verifyScalarFunctions(*this);
 }
 
+LogicalResult WidenOp::verify() {
+  RankedTensorType type = getResult().getType();
+  if (!lookupFormat(getElementTypeOrSelf(getCodes()),
+                    getScales() ? getElementTypeOrSelf(getScales()) : Type()))
+    return emitOpError("expected the codes and scales of a format");
+  if (type.getRank() != getCodes().getType().getRank() || type.getRank() < 3 ||
+      !type.isDynamicDim(0) ||
+      type.getShape().back() % kQuantizedDimMultiple != 0)
+    return emitOpError(
+        "expected a result like the codes, with a dynamic first axis");
+  if (!getPageTable() != !getNewTable() ||
+      (getKvLengths() && type.getRank() != 4) ||
+      (!getKvLengths() && (getPageTable() || getCuSeqlensQ())) ||
+      !getCuSeqlensQ() != !getMinQueries())
+    return emitOpError(
+        "expected a new table exactly with a page_table, min_queries "
+        "exactly with cu_seqlens_q, and kv_lengths with any other index "
+        "operand");
+  return success();
+}
+
 /// How many results a partial attention has.
 constexpr size_t kResults = 3;
 
@@ -207,12 +229,15 @@ SmallVector<PartialAttentionOp, 2> FinishOp::getPartials() {
   return partials;
 }
 
-/// Whether the two differ only in how they divide the work.
+/// Whether the two differ only in how they divide the work. Alternatives may
+/// also read other copies of their operands.
 static bool areSiblings(PartialAttentionOp x, PartialAttentionOp y) {
   auto getTensors = [](PartialAttentionOp op) {
     return llvm::filter_to_vector(op->getOperands(), tile::isTile);
   };
-  return getTensors(x) == getTensors(y) && x.getScale() == y.getScale();
+  return x.getScale() == y.getScale() &&
+         x.getResultTypes() == y.getResultTypes() &&
+         (getTensors(x) == getTensors(y) || (x.getWhen() && y.getWhen()));
 }
 
 LogicalResult FinishOp::verify() {
@@ -225,9 +250,10 @@ LogicalResult FinishOp::verify() {
   if (results.empty() || !llvm::equal(results, getParts()))
     return emitOpError("expected the results of 'fa4_work.partial_attention' "
                        "ops with the same tensors");
-  if (llvm::count_if(partials, [](PartialAttentionOp op) {
-        return op.isPlanned();
-      }) > kMaxPlanned)
+  DenseMap<Value, int64_t> planned;
+  if (llvm::any_of(partials, [&](PartialAttentionOp op) {
+        return op.isPlanned() && ++planned[op.getWhen()] > kMaxPlanned;
+      }))
     return emitOpError("expected at most ")
            << kMaxPlanned << " partial attentions to share a work plan";
   PartialAttentionOp partial = partials.front();

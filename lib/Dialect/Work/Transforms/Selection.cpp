@@ -15,16 +15,7 @@ constexpr int64_t kUnsplitKeys = 512;
 /// As many as a causal window with sink tokens has.
 constexpr int64_t kPlainBounds = 3;
 
-namespace {
-/// The types in which the MMAs take their factors.
-struct Factors {
-  Type q, k, p, v;
-};
-} // namespace
-
-/// Widens each quantized operand that its MMA does not take as it is.
-static Factors chooseFactors(PartialAttentionOp op, const Mma &qk,
-                             const Mma &pv) {
+Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv) {
   Stored q = op.getStoredQuery(), k = op.getStoredKey(),
          v = op.getStoredValue();
   Type element = op.getElement(), bf16 = BFloat16Type::get(op.getContext());
@@ -57,11 +48,6 @@ const Kernel &getKernel(KernelKind kind) {
                                       : kForward;
 }
 
-bool packsInSlots(PartialAttentionOp op) {
-  return op.findObstacleToPacking().empty() &&
-         !op.getStoredQuery().hasScalePerHead();
-}
-
 bool allowsAlternatives(PartialAttentionOp op) {
   return !op.hasLengths() && !op.getUsualQueries() && !op.getNumSplits() &&
          !op.getBatchInvariant() && !op.getWhen();
@@ -81,9 +67,11 @@ static AttentionProblem describe(PartialAttentionOp op,
   AttentionProblem problem{};
   problem.dim = q.getDim();
   problem.dimV = v.getDim();
+  if (op.getUsualQueries() && !op.getBatchInvariant())
+    problem.usualRows =
+        static_cast<int64_t>(*op.getUsualQueries()) * op.getGroup();
   if (op.getKernel() == KernelKind::Decode)
-    problem.rows =
-        static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
+    problem.rows = problem.usualRows;
   problem.keyBytes = op.countKeyBytes();
   // A mask that hides nothing must not change the polynomial's share.
   problem.masked =
@@ -102,7 +90,7 @@ static AttentionProblem describe(PartialAttentionOp op,
   problem.fp8Qk = takesCodes && q.isFp8();
   problem.scaledQk = takesCodes && !q.isFp8();
   problem.fp8Pv = !is16Bit(factors.v);
-  problem.keyTerm = static_cast<bool>(op.getKeyTerm());
+  problem.keyTerm = op.adjustsColumns();
   // Most tiles of a finite mask take no more registers than those of a causal
   // one.
   bool isListed = op.getTileMap() && !op.masksByScore();
@@ -127,7 +115,7 @@ static void divideByDefault(PartialAttentionOp op, tile::Schedule &schedule) {
     if (!field)
       field = BoolAttr::get(op.getContext(), value);
   };
-  setDefault(schedule.packHeads, packsInSlots(op));
+  setDefault(schedule.packHeads, op.findObstacleToPacking().empty());
   int64_t keys = op.getStoredKey().getType().getDimSize(1);
   setDefault(schedule.splitKeys, op.hasLengths() || op.getBatchInvariant() ||
                                      ShapedType::isDynamic(keys) ||

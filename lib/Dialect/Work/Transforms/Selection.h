@@ -11,9 +11,13 @@ namespace mlir::fa4::work {
 
 const Kernel &getKernel(KernelKind kind);
 
-/// Whether the built-in schedules that keep Q in a slot can pack the op's
-/// heads.
-bool packsInSlots(PartialAttentionOp op);
+/// The types in which the MMAs take their factors.
+struct Factors {
+  Type q, k, p, v;
+};
+
+/// Widens each quantized operand that its MMA does not take as it is.
+Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv);
 
 /// Whether `op` is dense and undivided, so that the host may run a copy with
 /// another schedule in its place.

@@ -23,7 +23,7 @@ struct Reach {
 } // namespace
 
 static Reach findReach(PartialAttentionOp op, int64_t extendRows) {
-  if (!op.findObstacleToPacking().empty())
+  if (!op.findObstacleToPacking().empty() || op.adjustsColumns())
     return {0, 0};
   int64_t group = op.getGroup();
   bool isQuantized = op.getStoredQuery().format || op.getStoredKey().format ||
@@ -31,8 +31,7 @@ static Reach findReach(PartialAttentionOp op, int64_t extendRows) {
   Reach reach{isQuantized ? kDecodedQuantizedRows / group
                           : kDecodedRows / group,
               isQuantized ? 0 : extendRows / group};
-  bool packsWell =
-      packsInSlots(op) && (group <= extendRows || group % kDecodedRows == 0);
+  bool packsWell = group <= extendRows || group % kDecodedRows == 0;
   if (!packsWell || op->hasAttr(tile::kScheduleAttrName) ||
       op->hasAttr(tile::kDecodeScheduleAttrName))
     reach = {kMaxDecodedQueries, 0};

@@ -8,7 +8,8 @@
 namespace mlir::fa4 {
 
 struct Stored {
-  /// `parts` is a 16-bit tensor, or the operands of a `fa4.dequantize`.
+  /// `parts` is a 16-bit tensor, perhaps with a global scale, or the operands
+  /// of a `fa4.dequantize`.
   Stored(ValueRange parts, bool isInterleaved);
 
   /// Looks through the `fa4.dequantize` that gives `operand`, if there is one.
@@ -29,7 +30,11 @@ struct Stored {
            cast<ShapedType>(globalScale.getType()).getRank() != 0;
   }
 
-  /// Null for 16-bit values, which have no scales.
+  bool hasScalePerToken() const {
+    return globalScale && isScalePerToken(globalScale, data);
+  }
+
+  /// Null for 16-bit values, which have no block scales.
   const FormatInfo *format = nullptr;
   Value data, scales, globalScale;
   bool isInterleaved;

@@ -26,7 +26,10 @@ defvar FA4_VariantOperands = (ins
     FA4_Keyword<"sinks", [F32]>:$sinks,
     FA4_Keyword<"softcap", [F32]>:$runtime_softcap,
     FA4_Keyword<"window_left", [I32]>:$window_left,
-    FA4_Keyword<"window_right", [I32]>:$window_right);
+    FA4_Keyword<"window_right", [I32]>:$window_right,
+    FA4_Keyword<"q_descale", [F32]>:$q_descale,
+    FA4_Keyword<"k_descale", [F32]>:$k_descale,
+    FA4_Keyword<"v_descale", [F32]>:$v_descale);
 defvar FA4_VariantAttributes = (ins
     UnitAttr:$causal,
     OptionalAttr<F32Attr>:$scale,
@@ -118,6 +121,10 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     the dot product before `scale`. They restore what was subtracted from keys
     or queries before those were quantized.
 
+    The keyword operands `q_descale`, `k_descale` and `v_descale` are positive f32 of
+    `[batch, kv_heads]`. They multiply that operand for each sequence, however it is
+    packed or paged. They exclude `qk_format`.
+
     `qk_format` names a format to which `query` and `key` are calibrated and
     quantized; `--fa4-calibrate` defines how. Where both are quantized and
     `value` is fp8, the probabilities may be rounded to FP8, unless `wide_p`.
@@ -206,7 +213,7 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
          (ins RankedTensorOf<[BF16, F16, F32]>:$output, RankedTensorOf<[F32]>:$lse)),
     !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
          (ins FA4_Keyword<"dlse", [F32]>:$dlse)),
-    !con(FA4_VariantAttributes, (ins UnitAttr:$deterministic)),
+    !con(FA4_VariantAttributes, (ins UnitAttr:$deterministic, UnitAttr:$partial)),
     [FA4_ScalarFunctions]> {
   let summary = "The gradients of attention";
   let description = [{
@@ -233,7 +240,9 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
 
     With `qk_format`, the query and key are quantized as in the forward op, and
     their gradients are those of the quantized values. These, like the result of
-    any `fa4.dequantize`, are first rounded to the query's element type.
+    any `fa4.dequantize`, are first rounded to the query's element type. The weights
+    of a row with a large `lse` are then made to sum to one again, unless `partial`
+    says that `lse` counts other keys too.
 
     ```mlir
     %dq, %dk, %dv = fa4.attention_backward %dout, %q, %k, %v, %o, %lse {causal}
@@ -253,9 +262,8 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
     /// Each is null if the op lacks that operand.
     Value getDbias() { return getBias() ? getGradients()[3] : Value(); }
     Value getDsinks() { return getSinks() ? getGradients().back() : Value(); }
-    /// Builds, where `b` stands, the attention that this differentiates. It has
-    /// none of the regions.
-    AttentionOp buildBareForward(OpBuilder &b);
+    /// Builds, before this, the attention that it differentiates.
+    AttentionOp buildForward();
   }];
 }
 
@@ -340,7 +348,7 @@ def FA4_YieldOp : FA4_Op<"yield", [Pure, Terminator,
   }];
 }
 
-def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
+def FA4_MergeOp : FA4_Op<"merge", [Pure, SameVariadicOperandSize]> {
   let summary = "Combines attention over disjoint sets of keys";
   let description = [{
     ```
@@ -351,7 +359,8 @@ def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
     `outs` is `[parts, batch, queries, heads, dim]` with `lses` of
     `[parts, batch, heads, queries]`, or `[parts, tokens, heads, dim]` with
     `[parts, heads, tokens]`. The results lack the first axis, which may be
-    dynamic, and may be zero.
+    dynamic, and may be zero. Two to four parts may also be separate tensors
+    without that axis: first all the outputs, and then all the LSEs.
 
     A part whose LSE is minus infinity adds nothing, whatever its output holds.
     If all are, the output is zero and `lse` is minus infinity.
@@ -364,8 +373,8 @@ def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
   }];
 
   let arguments = (ins
-    RankedTensorOf<[BF16, F16, F32]>:$outs,
-    RankedTensorOf<[F32]>:$lses);
+    Variadic<RankedTensorOf<[BF16, F16, F32]>>:$outs,
+    Variadic<RankedTensorOf<[F32]>>:$lses);
   let results = (outs
     RankedTensorOf<[BF16, F16, F32]>:$output,
     RankedTensorOf<[F32]>:$lse);
@@ -374,7 +383,12 @@ def FA4_MergeOp : FA4_Op<"merge", [Pure]> {
   let hasVerifier = 1;
 
   let extraClassDeclaration = [{
-    bool isPacked() { return getOuts().getType().getRank() == 4; }
+    static constexpr size_t kMaxSeparateParts = 4;
+
+    bool isStacked() { return getOuts().size() == 1; }
+    bool isPacked() {
+      return cast<ShapedType>(getOuts()[0].getType()).getRank() == (isStacked() ? 4 : 3);
+    }
   }];
 }
 
@@ -458,8 +472,10 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
 
     FP4 codes may also be one `i8` per two elements, the even one in the low
     bits. The last axis is static and a whole number of blocks; kernels need a
-    multiple of 32. `globalScale` has rank 0, or is `[heads]` or `[batch, heads]`
-    for a result of `[batch, tokens, heads, dim]`.
+    multiple of 32. `globalScale` has rank 0, or for a result of
+    `[batch, tokens, heads, dim]` is `[heads]`, `[batch, heads]` or
+    `[batch, heads, tokens]`. For `[tokens, heads, dim]` it may be `[heads, tokens]`.
+    Attention takes a scale for each token only in its query and an unpaged key.
 
     The product is formed in f32 and then rounded to the result's element type,
     except for `fa4.attention`, which always sees the unrounded values.
@@ -546,12 +562,13 @@ def FA4_AppendOp : FA4_KeywordOp<"append",
 
 def FA4_MeanOp : FA4_KeywordOp<"mean",
     (ins RankedTensorOf<[BF16, F16, F32]>:$source),
-    (ins FA4_Keyword<"lengths", [I32]>:$lengths), (ins)> {
+    (ins FA4_Keyword<"lengths", [I32]>:$lengths), (ins), [FA4_ScalarFunctions]> {
   let summary = "The mean of each channel over a sequence's tokens";
   let description = [{
     From `[batch, tokens, heads, dim]` to f32 `[batch, heads, dim]`. NaN and
     infinity count as zero, and no tokens give zeros. The keyword operand
-    `lengths`, i32 `[batch]`, keeps each sequence's first so many tokens.
+    `lengths`, i32 `[batch]`, keeps each sequence's first so many tokens. A `mask_mod`
+    keeps those that it would as keys of `fa4.attention`, for a single query.
 
     ```mlir
     %mean = fa4.mean %k : (tensor<?x?x8x128xbf16>) -> tensor<?x8x128xf32>
@@ -559,6 +576,8 @@ def FA4_MeanOp : FA4_KeywordOp<"mean",
   }];
 
   let results = (outs RankedTensorOf<[F32]>:$result);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
+  let hasRegionVerifier = 1;
 }
 
 def FA4_ProjectOp : FA4_KeywordOp<"project",
@@ -602,7 +621,7 @@ def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
 
     The sum is formed in f32 and rounded once. It restores what `fa4.quantize`
     subtracted. `source` is `[batch, tokens, heads, dim]`, and `offset` is
-    `[batch, heads, dim]` or `[heads, dim]`.
+    `[batch, heads, dim]` or `[heads, dim]`. With `negated`, it is subtracted.
 
     ```mlir
     %k = fa4.shift %centred, %mean
@@ -611,11 +630,28 @@ def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
   }];
 
   let arguments = (ins RankedTensorOf<[BF16, F16, F32]>:$source,
-                       RankedTensorOf<[F32]>:$offset);
+                       RankedTensorOf<[F32]>:$offset, UnitAttr:$negated);
   let results = (outs RankedTensorOf<[BF16, F16, F32]>:$result);
 
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
+}
+
+def FA4_AddOp : FA4_Op<"add", [Pure, AllTypesMatch<["lhs", "rhs", "result"]>]> {
+  let summary = "Adds two tensors";
+  let description = [{
+    The sum is formed in f32 and rounded once. It joins the gradients of attention
+    over disjoint sets of keys, as `fa4.merge` joins the results.
+
+    ```mlir
+    %dq = fa4.add %dq_near, %dq_far : tensor<?x?x32x128xbf16>
+    ```
+  }];
+
+  let arguments = (ins RankedTensorOf<[BF16, F16, F32]>:$lhs,
+                       RankedTensorOf<[BF16, F16, F32]>:$rhs);
+  let results = (outs RankedTensorOf<[BF16, F16, F32]>:$result);
+  let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
 def FA4_BufferOrToken : AnyTypeOf<[AnyStridedMemRef,

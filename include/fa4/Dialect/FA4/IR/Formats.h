@@ -55,7 +55,14 @@ const FormatInfo &getInfo(QuantFormat format);
 const FormatInfo *lookupFormat(Type code, Type scale);
 
 /// For each axis of a global scale, the axis of the values that it follows.
-ArrayRef<unsigned> getScaledAxes(Value globalScale);
+/// `values` may be codes. It is empty if they can have no such scale.
+ArrayRef<unsigned> getScaledAxes(Value globalScale, Value values);
+
+inline bool isScalePerToken(Value globalScale, Value values) {
+  return getScaledAxes(globalScale, values).size() > 1 &&
+         cast<ShapedType>(globalScale.getType()).getRank() + 1 ==
+             cast<ShapedType>(values.getType()).getRank();
+}
 
 } // namespace mlir::fa4
 

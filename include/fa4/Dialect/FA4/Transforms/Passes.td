@@ -74,8 +74,15 @@ def CalibratePass : Pass<"fa4-calibrate"> {
     The scores keep their value, so whatever is applied to them keeps its
     meaning. If the key is quantized already, the query is only quantized: its
     `key_term` would take a pass over the whole cache. Nothing is centred where
-    either side is packed, and a packed side has one global scale. Only tokens
-    that belong to a sequence count towards a mean or a scale.
+    either side is packed, and a packed side has a global scale for each token. Only
+    tokens that belong to a sequence count towards a mean or a scale.
+
+    An op with a mask, a bias or a region may hide keys, and those must not reach a
+    row through a statistic. So each token gets its own global scale, and the means
+    are those of the first 32 queries, and of the keys that the last of them sees. A
+    second attention, in 16 bits, takes those queries, the first 32 keys, and the keys
+    that are less than 32 from a query's own. `fa4.merge` joins the two, and `fa4.add`
+    their gradients.
 
     Gradients are products with the whole quantized values, so a backward op gets
     `q'` and `k'`, which have their means back, and terms that give the same scores:

@@ -500,18 +500,20 @@ def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure,
   }];
 }
 
-def Tile_AddColumnsOp : Tile_AnchorOp<"add_columns", [Pure,
+def Tile_AddColumnsOp : Tile_AnchorOp<"add_columns", [Pure, AttrSizedOperandSegments,
     AllTypesMatch<["source", "result"]>]> {
-  let summary = "source[r, c] * factor + terms[c]";
+  let summary = "source[r, c] * scales[c] * factor[r] + terms[c]";
   let description = [{
-    `terms` may be longer than a row.
+    It has `scales`, or `terms` with a `factor`, or all three. The factor may be a
+    scalar, and the other two may be longer than a row.
   }];
-  let arguments = (ins StrAttr:$anchor, Tile_F32:$source, F32:$factor,
-                       Tile_F32Rows:$terms);
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$source, Optional<Tile_F32Rows>:$scales,
+                       Optional<AnyTypeOf<[F32, Tile_F32Rows]>>:$factor,
+                       Optional<Tile_F32Rows>:$terms);
   let results = (outs Tile_F32:$result);
   let assemblyFormat = [{
-    $anchor $source `times` $factor `plus` $terms attr-dict
-    `:` type($source) `,` type($terms)
+    $anchor $source (`scales` $scales^)? (`times` $factor^)? (`plus` $terms^)? attr-dict
+    `:` functional-type(operands, results)
   }];
 }
 
@@ -560,15 +562,22 @@ def Tile_RunningMaxOp : Tile_Op<"running_max", [Pure,
     more than so many powers of two behind, and a warp in which no row moves
     skips all of this. A rewrite may set `lag` up to `headroom`, if that is given.
     A NaN candidate is taken.
+
+    Narrow weights would vanish in a tile far below the reference. Given the `peak`,
+    which is the highest reference so far, it therefore also falls to a candidate that
+    is `kFall` powers of two below it, but never to more than `kDepth` below the peak.
   }];
   let arguments = (ins Tile_F32Rows:$previous, Tile_F32Rows:$candidate,
-                       Tile_F32:$scores, Tile_F32Rows:$factors,
+                       Tile_F32:$scores, Tile_F32Rows:$factors, Optional<Tile_F32Rows>:$peak,
                        OptionalAttr<F32Attr>:$headroom, OptionalAttr<F32Attr>:$lag);
   let results = (outs Tile_F32Rows:$max, Tile_F32Rows:$decay, Tile_F32:$reduced,
-                      Tile_F32Rows:$rest);
+                      Tile_F32Rows:$rest, Optional<Tile_F32Rows>:$next_peak);
+  let extraClassDeclaration = [{
+    static constexpr double kFall = 5, kDepth = 32;
+  }];
   let assemblyFormat = [{
     $previous `,` $candidate `of` $scores `times` $factors attr-dict
-    `:` type($max) `,` type($scores)
+    `:` type($max) `,` type($scores) (`peak` $peak^ `:` type($peak) `->` type($next_peak))?
   }];
   let hasVerifier = 1;
 }

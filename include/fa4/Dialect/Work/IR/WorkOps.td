@@ -45,8 +45,9 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     attention with a token for each part of each query: `output` is
     `[tokens, heads, dim_v]`, and the others are `[heads, tokens]`.
 
-    `query`, `key` and `value` are each one tensor of the 16-bit type `element`, or
-    the operands of a `fa4.dequantize`. Then `interleaved` gives their scale layouts.
+    `query`, `key` and `value` are each a tensor of the 16-bit type `element`, with or
+    without a global scale, or the operands of a `fa4.dequantize`. Then `interleaved`
+    gives their scale layouts.
     The other operands, the regions and the hints are those of `fa4.attention`.
 
     | Given | The work is divided so that |
@@ -75,7 +76,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     Variadic<AnyRankedTensor>:$query, Variadic<AnyRankedTensor>:$key,
     Variadic<AnyRankedTensor>:$value,
     Optional<Work_F32s>:$query_term, Optional<Work_F32s>:$key_term,
-    Optional<Work_Indices>:$kv_lengths,
+    Optional<Work_F32s>:$q_descale, Optional<Work_F32s>:$k_descale,
+    Optional<Work_F32s>:$v_descale, Optional<Work_Indices>:$kv_lengths,
     Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2]>]>>:$page_table,
     Optional<Work_Indices>:$cu_seqlens_q, Optional<Work_Indices>:$cu_seqlens_k,
     Optional<RankedTensorOf<[I8], [HasAnyRankOfPred<[4]>]>>:$tile_map,
@@ -96,6 +98,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
   let assemblyFormat = [{
     `query` `(` $query `)` `key` `(` $key `)` `value` `(` $value `)`
     (`query_term` `(` $query_term^ `)`)? (`key_term` `(` $key_term^ `)`)?
+    (`q_descale` `(` $q_descale^ `)`)? (`k_descale` `(` $k_descale^ `)`)?
+    (`v_descale` `(` $v_descale^ `)`)?
     (`kv_lengths` `(` $kv_lengths^ `)`)? (`page_table` `(` $page_table^ `)`)?
     (`cu_seqlens_q` `(` $cu_seqlens_q^ `)`)? (`cu_seqlens_k` `(` $cu_seqlens_k^ `)`)?
     (`tile_map` `(` $tile_map^ `)`)? (`splits` `(` $splits^ `)`)?
@@ -126,6 +130,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     int64_t countKeyBytes() {
       return getStoredKey().countRowBytes() + getStoredValue().countRowBytes();
     }
+    /// Whether each key brings a term or a scale, which pass through shared memory.
+    bool adjustsColumns() { return getKeyTerm() || getStoredKey().hasScalePerToken(); }
     /// Whether sequences have lengths of their own.
     bool hasLengths() { return getCuSeqlensQ() || getCuSeqlensK() || getKvLengths(); }
     /// Whether its work items come from a work plan.
@@ -151,6 +157,33 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     FinishOp getFinish();
     /// Gives that op a further partial attention, which starts as a copy of this.
     PartialAttentionOp addSibling();
+  }];
+}
+
+def Work_WidenOp : Work_Op<"widen"> {
+  let summary = "codes times their block scales, which 16 bits hold exactly";
+  let description = [{
+    Unless `when` holds, the results have no elements. With the index operands of an
+    attention, only the tokens of sequences with at least `min_queries` are written.
+
+    With a `page_table`, the result has a page for each of its entries. The second
+    result is then the table of those, with -1 where there was no such page.
+
+    ```mlir
+    %wide = fa4_work.widen %codes scales(%scales) when(%pays) : (!codes, !scales, i1) -> !kv
+    ```
+  }];
+  let arguments = (ins
+    AnyRankedTensor:$codes, Optional<AnyRankedTensor>:$scales, I1:$when,
+    Optional<Work_Indices>:$kv_lengths,
+    Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2]>]>>:$page_table,
+    Optional<Work_Indices>:$cu_seqlens_q, UnitAttr:$interleaved, Work_Count:$min_queries);
+  let results = (outs RankedTensorOf<[BF16, F16]>:$result,
+                      Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2]>]>>:$new_table);
+  let assemblyFormat = [{
+    $codes (`scales` `(` $scales^ `)`)? `when` `(` $when `)`
+    (`kv_lengths` `(` $kv_lengths^ `)`)? (`page_table` `(` $page_table^ `)`)?
+    (`cu_seqlens_q` `(` $cu_seqlens_q^ `)`)? attr-dict `:` functional-type(operands, results)
   }];
 }
 

@@ -63,6 +63,27 @@ def SeparateDecodePass : WorkPass<"separate-decode"> {
   let options = [!head(ScheduleOptions)];
 }
 
+def WidenOncePass : WorkPass<"widen-once"> {
+  let summary = "Widen quantized operands ahead of a prefill that reads them many times";
+  let description = [{
+    Otherwise each work item widens its keys again. The host takes this way if a KV
+    head has 1024 rows for each sequence, and the copies need at most 512 MiB. Under a
+    window, or any mask with several bounds, the queries must also be at least a
+    quarter of the keys.
+
+    ```mlir
+    // Before
+    partial_attention key(%codes, %scales, %global) ...
+    // After
+    partial_attention key(%codes, %scales, %global) ... when(%does_not_pay)
+    %wide = fa4_work.widen %codes scales(%scales) when(%pays)
+    partial_attention key(%wide, %global) ... when(%pays)
+    ```
+  }];
+  let options = [!head(ScheduleOptions)];
+  let dependentDialects = HostDialects;
+}
+
 def SelectSchedulePass : WorkPass<"select-schedule"> {
   let summary = "Give each partial attention its schedule, and the types of its factors";
   let description = [{
