@@ -7,6 +7,7 @@ import driver
 import forms
 
 CHIPS = ("sm_100a", "sm_90a")
+FOLDER = "test/foreign/"
 
 
 def pytest_configure(config):
@@ -16,6 +17,20 @@ def pytest_configure(config):
         "breaks(*rules, chip): the rules of the ISA that it truly breaks, on one chip or all",
     )
     config.pluginmanager.register(forms.Witnessed(), "witnessed")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """Gives this whole folder to one worker, so that its last test has seen every witness."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class Scheduling(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            if nodeid.startswith(FOLDER):
+                return FOLDER
+            return super()._split_scope(nodeid) if config.option.dist == "loadfile" else nodeid
+
+    return Scheduling(config, log) if config.option.dist in ("load", "loadfile") else None
 
 
 def _chips_of(node):
@@ -66,5 +81,5 @@ def witnessed(pytestconfig):
     """The forms that passing foreign kernels used. Its tests run last."""
     plugin = pytestconfig.pluginmanager.get_plugin("witnessed")
     if not plugin.is_complete():
-        pytest.skip("needs all of test/foreign to run first")
+        pytest.fail("needs all of test/foreign to run first, in the same process")
     return plugin.forms

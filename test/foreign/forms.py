@@ -14,6 +14,7 @@ _DEFAULTS = {
     "mbarrier.arrive": ("release", "cta"),
     "mbarrier.try_wait": ("acquire", "cta"),
     "cp.async.bulk.tensor": ("tile", "cta_group::1"),
+    "cp.reduce.async.bulk.tensor": ("tile",),
     "tcgen05.mma": ("collector::a::discard",),
 }
 
@@ -36,6 +37,9 @@ def _normalize(opcode):
         name for family, names in _DEFAULTS.items() if opcode.startswith(family) for name in names
     ]
     parts = [part for part in opcode.split(".") if part not in defaults]
+    # CUTLASS and LLVM name a TMA load's group of CTAs in different places.
+    if opcode.startswith("cp.async.bulk.tensor"):
+        parts.sort(key=lambda part: part.startswith("cta_group"))
     return ".".join("shared::cta" if part == "shared" else part for part in parts)
 
 

@@ -81,6 +81,24 @@ def test_tma_reduces(device, rng, operation, dtype):
 
 
 @triton.jit
+def store_and_add(source, stored, summed):
+    corner = [0] * (len(source.block_shape) - 1) + [tl.program_id(0) * source.block_shape[-1]]
+    tile = source.load(corner)
+    stored.store(corner, tile)
+    summed.atomic_add(corner, tile)
+
+
+@pytest.mark.parametrize("rank", [3, 4, 5])
+def test_tma_of_more_axes(device, rng, rank):
+    shape, box = (2, 3, 4, 7, 64)[-rank:], (2, 4, 4, 8, 32)[-rank:]
+    x, start = rng.integers(-20, 20, (2, *shape)).astype(np.float32)
+    stored, summed = np.zeros_like(x), start.copy()
+    run(device, store_and_add, (2,), *(Descriptor(array, box) for array in (x, stored, summed)))
+    np.testing.assert_array_equal(stored, x)
+    np.testing.assert_array_equal(summed, start + x)
+
+
+@triton.jit
 def negate_through_own_descriptors(X, Out, rows, columns):
     source = tl.make_tensor_descriptor(X, [rows, columns], [columns, 1], [16, 32])
     target = tl.make_tensor_descriptor(Out, [rows, columns], [columns, 1], [16, 32])
@@ -114,23 +132,27 @@ def test_cp_async_pipeline(device, rng, columns):
 
 
 @gluon.jit
-def copy_until_mbarrier(X, Out, SIZE: gl.constexpr):
+def copy_until_mbarrier(X, Out, SIZE: gl.constexpr, IS_EXTRA: gl.constexpr):
     wide: gl.constexpr = gl.BlockedLayout([4], [32], [4], [0])
     narrow: gl.constexpr = gl.BlockedLayout([1], [32], [4], [0])
     staged = gl.allocate_shared_memory(gl.float32, [SIZE], gl.SwizzledSharedLayout(1, 1, 1, [0]))
     copied = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
-    mbarrier.init(copied, count=128)
+    mbarrier.init(copied, count=1 if IS_EXTRA else 128)
     gl.thread_barrier()
     async_copy.async_copy_global_to_shared(staged, X + gl.arange(0, SIZE, wide))
-    async_copy.mbarrier_arrive(copied, increment_count=False)
+    async_copy.mbarrier_arrive(copied, increment_count=IS_EXTRA)
+    if IS_EXTRA:
+        gl.thread_barrier()
+        mbarrier.arrive(copied)
     mbarrier.wait(copied, phase=0)
     gl.store(Out + gl.arange(0, SIZE, narrow), staged.load(narrow))
 
 
-def test_cp_async_arrives_on_an_mbarrier(device, rng):
+@pytest.mark.parametrize("is_extra", [False, True])
+def test_cp_async_arrives_on_an_mbarrier(device, rng, is_extra):
     x = rng.standard_normal(512, np.float32)
     out = np.zeros_like(x)
-    run(device, copy_until_mbarrier, (1,), x, out, SIZE=x.size)
+    run(device, copy_until_mbarrier, (1,), x, out, SIZE=x.size, IS_EXTRA=is_extra)
     np.testing.assert_array_equal(out, x)
 
 

@@ -92,14 +92,15 @@ def test_transposed_halves(device, rng):
 
 
 @pytest.mark.chips("sm_100a")
+@pytest.mark.parametrize("columns", [32, 64])
 @pytest.mark.breaks("proxy-fence")
-def test_transposed_bytes(device, rng):
+def test_transposed_bytes(device, rng, columns):
     a = exact_operand(rng, (128, 128), float8_e4m3fn, order="F")
-    check_matmul(device, a, exact_operand(rng, (128, 64), float8_e4m3fn), 64)
+    check_matmul(device, a, exact_operand(rng, (128, columns), float8_e4m3fn), 64)
     assert_modes(
         device,
         "tcgen05 A shared 8-bit MN-major swizzle 128",
-        "tcgen05 B shared 8-bit MN-major swizzle 64",
+        f"tcgen05 B shared 8-bit MN-major swizzle {columns}",
     )
 
 

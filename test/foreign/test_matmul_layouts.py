@@ -156,6 +156,38 @@ def test_shapes_of_loads_and_stores_agree(device, store, load, dtype, rows):
 
 
 @gluon.jit
+def pass_through_a_slice(x, y, COLUMNS: gl.constexpr, STORE: gl.constexpr, LOAD: gl.constexpr):
+    matrix = blackwell.allocate_tensor_memory(gl.int32, (128, 64), TensorMemoryLayout((128, 64), 1))
+    part = matrix.slice(0, COLUMNS)
+    layout: gl.constexpr = blackwell.get_tmem_reg_layout(
+        gl.int32, part.shape, part.layout, 4, STORE
+    )
+    part.store(gl.load(x + offsets(128, COLUMNS, layout)))
+    write_out(part, y, LOAD, ())
+
+
+# Every count that moves at most 32 registers, against another shape of the same columns.
+@pytest.mark.chips("sm_100a")
+@pytest.mark.parametrize("is_load", [False, True], ids=["store", "load"])
+@pytest.mark.parametrize(
+    ("shape", "count", "columns"),
+    [
+        (shape, 2**power, width * 2**power)
+        for shape, width, powers in [("32x32b", 1, 6), ("16x128b", 4, 5), ("16x256b", 8, 4)]
+        for power in range(powers)
+    ],
+)
+def test_every_count_of_loads_and_stores(device, shape, count, columns, is_load):
+    x = np.arange(128 * columns, dtype=np.int32).reshape(128, columns)
+    y = np.zeros_like(x)
+    other = "16x64b" if shape == "32x32b" and columns > 1 else "32x32b"
+    store, load = (other, shape) if is_load else (shape, other)
+    launch = run(device, pass_through_a_slice, (1,), x, y, COLUMNS=columns, STORE=store, LOAD=load)
+    np.testing.assert_array_equal(y, x)
+    assert f"tcgen05.{'ld' if is_load else 'st'}.sync.aligned.{shape}.x{count}.b32" in launch.ptx
+
+
+@gluon.jit
 def copy_to_tensor_memory(x, y):
     barrier = new_barrier()
     tile = gl.allocate_shared_memory(x.dtype, x.block_shape, x.layout)

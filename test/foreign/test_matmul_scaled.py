@@ -1,49 +1,14 @@
 """Block-scaled matrix products in Triton: MXFP8, MXFP4 and NVFP4."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from ml_dtypes import float4_e2m1fn, float8_e4m3fn, float8_e5m2, float8_e8m0fnu
 
 from harness import Descriptor, run
-from matrices import assert_modes, pack_nibbles, product
+from matrices import Scaled, assert_modes, product
 
 pytestmark = pytest.mark.chips("sm_100a")
-
-ELEMENTS = {"e4m3": float8_e4m3fn, "e5m2": float8_e5m2, "e2m1": float4_e2m1fn}
-
-
-@dataclass
-class Scaled:
-    """A matrix whose rows run along K: as it is stored, and what it stands for."""
-
-    elements: np.ndarray
-    scales: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def random(cls, rng, shape, element, block):
-        """The values are so close in size that f32 sums their products exactly."""
-        codes = rng.integers(0, 16, shape, np.uint8)
-        elements = codes.view(float4_e2m1fn).astype(np.float32).astype(ELEMENTS[element])
-        choices = [0.5, 1, 2, 4] if block == 32 else [0.75, 1, 1.25, 2]
-        scales = rng.choice(choices, (shape[0], shape[1] // block))
-        return cls(
-            pack_nibbles(elements) if element == "e2m1" else elements,
-            scales.astype(float8_e8m0fnu).view(np.uint8)
-            if block == 32
-            else scales.astype(float8_e4m3fn),
-            elements.astype(np.float64) * scales.repeat(block, axis=1),
-        )
-
-    def scale_chunks(self):
-        """The scales in the chunks of 128 rows by 4 that tcgen05.cp moves."""
-        rows, columns = self.scales.shape
-        chunks = self.scales.reshape(rows // 128, 4, 32, columns // 4, 4).transpose(0, 3, 2, 1, 4)
-        return chunks.reshape(1, rows // 128, columns // 4, 2, 256).copy()
 
 
 def modes_of(kind, a_type, b_type, block):
@@ -102,6 +67,27 @@ def test_scales_through_registers(device, rng, kind, a_type, b_type, block, colu
     assert "tcgen05.st" in launch.ptx
     assert "tcgen05.cp" not in launch.ptx
     assert_modes(device, *modes_of(kind, a_type, b_type, block))
+
+
+@pytest.mark.parametrize("swizzle", [32, 128])
+def test_fp4_rows_of_other_widths(device, rng, swizzle):
+    depth = 2 * swizzle
+    a, b = (Scaled.random(rng, (128, depth), "e2m1", 16) for _ in range(2))
+    c = np.zeros((128, 128), np.float32)
+    arrays = a.elements, a.scales, b.elements, b.scales, c
+    run(
+        device,
+        scaled_product,
+        (1,),
+        *arrays,
+        N=128,
+        K=depth,
+        BLOCK=16,
+        A_TYPE="e2m1",
+        B_TYPE="e2m1",
+    )
+    np.testing.assert_array_equal(c, product(a.values, b.values.T))
+    assert_modes(device, *(f"tcgen05 {x} shared 4-bit K-major swizzle {swizzle}" for x in "AB"))
 
 
 @triton.jit
