@@ -30,11 +30,14 @@ def test_loads_with_hints_and_multicast(device, rng):
     np.testing.assert_array_equal(out, expected)
 
 
-def test_a_pair_signals_only_its_first_cta(device, rng):
+@pytest.mark.parametrize(
+    ("kernel", "shape"), [("multiplyAsPair", "M=256 in a pair"), ("multiplyApart", "M=128")]
+)
+def test_two_ctas_share_a_product(device, rng, kernel, shape):
     a, b = (exact_operand(rng, (rows, 64), bfloat16) for rows in (256, 32))
     c = np.zeros((256, 32), np.float32)
     halves = (x.reshape(2, 1, -1, 64) for x in (a, b))
     maps = (TensorMap(x, (1, *x.shape[1:]), ElementType.BF16, SWIZZLE_128B) for x in halves)
-    run(device, "multiply", 128, *maps, c)
+    run(device, kernel, 128, *maps, c)
     np.testing.assert_array_equal(c, product(a, b.T))
-    assert_modes(device, "tcgen05 kind::f16 bf16 x bf16 to f32 M=256 in a pair")
+    assert_modes(device, f"tcgen05 kind::f16 bf16 x bf16 to f32 {shape}")

@@ -1,25 +1,25 @@
-"""The forward kernels that get mutated, and a way to run edited PTX in their place."""
+"""The kernels that get mutated, and a way to run edited PTX in their place."""
 
 import functools
 import re
 import subprocess
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 import fa4_mlir as fa4
-import reference
-from modules import mlir_of, zeros
+from problems import (
+    CAUSAL_SHAPES,
+    DENSE_SHAPES,
+    MULTICAST_SHAPES,
+    PAIR_SHAPES,
+    Problem,
+    backward,
+    forward,
+    paged,
+)
 
 FA4_OPT = Path(__file__).parents[2] / "build" / "bin" / "fa4-opt"
-DIM = 128
-KEY_TILE = 128
-
-# Queries and keys. Seven key tiles take every barrier through both parities and back. With one or
-# two, a prologue meets its epilogue. One SM takes all the work items of a persistent kernel.
-CAUSAL_SHAPES = [(256, 7 * KEY_TILE - 20), (100, 100), (5 * 128, 5 * 128)]
-DENSE_SHAPES = [(2 * 256, 7 * KEY_TILE - 20), (3 * 256, 2 * KEY_TILE), (3 * 256, 90)]
 
 
 def opt(text, *flags):
@@ -34,50 +34,29 @@ def lower(pipe_ir):
 @dataclass(frozen=True)
 class Kernel:
     chip: str
-    causal: bool
-    # Of K and V; or, with `native`, of Q and K beside an fp8 V.
-    format: str | None = None
-    native: bool = False
+    name: str
+    # A generator, so that only a test that runs pays for the reference.
+    make_problems: Iterable[Problem]
+    # Which of the function's kernels it is, as in `@fa4_dkv_attention_backward`.
+    kind: str = "attention"
+    sms: int = 1
 
     def __str__(self):
-        format = "native " * self.native + (self.format or "bf16")
-        return f"{self.chip} {format} {'causal' if self.causal else 'dense'}"
+        return f"{self.chip} {self.name}"
 
-    @property
-    def formats(self):
-        return (self.format, self.format, "fp8") if self.native else (None, *[self.format] * 2)
-
-    @property
-    def source(self):
-        return mlir_of(*(zeros(DIM, format=x) for x in self.formats), causal=self.causal)
+    @functools.cached_property
+    def problems(self):
+        return list(self.make_problems)
 
     @functools.cached_property
     def pipe_ir(self):
         """The program just before roles and channels become instructions."""
-        printing = ["--mlir-print-ir-after=fa4-pipe-allocate", "--mlir-print-ir-module-scope"]
-        flags = [f"--chip={self.chip}", "--emit=ptx", "--mlir-disable-threading", *printing]
-        return opt(self.source, *flags).stderr
+        (source,) = {problem.call.text for problem in self.problems}
+        return opt(source, f"--chip={self.chip}", "--compile-to=allocated").stdout
 
     @functools.cached_property
     def ptx(self):
         return lower(self.pipe_ir)
-
-    @functools.cached_property
-    def problems(self):
-        """The arguments and the expected output for each shape."""
-        return [self._problem(*shape) for shape in (CAUSAL_SHAPES if self.causal else DENSE_SHAPES)]
-
-    def _problem(self, queries, keys):
-        q, k, v = reference.random_qkv(1, queries, keys, heads=1, dim=DIM)
-        # Keys are visited last to first, so in the even rows each tile raises the maximum and
-        # forces a rescale. In the odd rows every tile matters to the result.
-        q[..., 0] = 0
-        q[0, ::2, 0, 0] = 2 * np.sqrt(DIM)
-        k[0, :, 0, 0] = -5 * (np.arange(keys) // KEY_TILE)
-        pairs = zip((q, k, v), self.formats, strict=True)
-        qkv = [reference.quantize(x, format) if format else x for x, format in pairs]
-        expected, _ = reference.attention(*qkv, causal=self.causal)
-        return [fa4.QuantizedTensor(*x[:4]) if isinstance(x, tuple) else x for x in qkv], expected
 
     @functools.cached_property
     def _host_ir(self):
@@ -92,15 +71,15 @@ class Kernel:
         text = ptx.replace('"', r"\22").replace("\n", r"\0A")
         binary = f'gpu.binary @fa4_kernels [#gpu.object<{target}, assembly = "{text}">]'
         with fa4.simulator(self.chip):
-            return fa4.compile(f"{host}{binary}\n}}", self.chip)["attention"]
+            return fa4.compile(f"{host}{binary}\n}}", self.chip)[self.problems[0].call.name]
 
     def run(self, function, seed):
         """Returns the simulator's first report or None, and whether all outputs were right."""
         right = True
-        for arguments, expected in self.problems:
-            with fa4.simulator(self.chip, sms=1, seed=seed) as simulator:
+        for problem in self.problems:
+            with fa4.simulator(self.chip, sms=self.sms, seed=seed) as simulator:
                 try:
-                    out = function(*arguments)
+                    results = function(*problem.call.arguments)
                 except RuntimeError as error:
                     # PTX that does not load is a fault of the mutation, not a finding.
                     if not str(error).startswith("cuLaunchKernel failed"):
@@ -108,14 +87,22 @@ class Kernel:
                     return str(error), False
                 if warnings := simulator.warnings():
                     return warnings[0], False
-            rows = reference.relative_error(out, expected, axis=-1)
-            bound = reference.FP8_P_BOUND if self.native else reference.BOUNDS[reference.BF16]
-            right &= bool(np.all(rows <= 4 * bound))
+            right &= problem.is_solved_by(results)
         return None, right
 
 
+FP4_CACHE, FP4_QK = (None, "nvfp4", "nvfp4"), ("nvfp4", "nvfp4", "fp8")
+
 KERNELS = [
-    Kernel(chip, causal, format)
-    for chip in ("sm_100a", "sm_90a")
-    for causal, format in ((True, None), (False, None), (True, "nvfp4"))
-] + [Kernel("sm_100a", False, "nvfp4", native=True)]
+    Kernel("sm_100a", "bf16 causal", forward(CAUSAL_SHAPES, causal=True)),
+    Kernel("sm_100a", "bf16 dense", forward(DENSE_SHAPES)),
+    Kernel("sm_100a", "nvfp4 causal", forward(CAUSAL_SHAPES, FP4_CACHE, causal=True)),
+    Kernel("sm_100a", "native nvfp4 dense", forward(DENSE_SHAPES, FP4_QK)),
+    Kernel("sm_100a", "pair", forward(PAIR_SHAPES, schedule="cluster = 2"), sms=2),
+    Kernel("sm_100a", "extend", paged(queries=20), kind="extend", sms=2),
+    Kernel("sm_100a", "backward", backward(), kind="dkv"),
+    Kernel("sm_90a", "bf16 causal", forward(CAUSAL_SHAPES, causal=True)),
+    Kernel("sm_90a", "bf16 dense", forward(DENSE_SHAPES)),
+    Kernel("sm_90a", "nvfp4 causal", forward(CAUSAL_SHAPES, FP4_CACHE, causal=True)),
+    Kernel("sm_90a", "multicast", forward(MULTICAST_SHAPES, dim=256, heads=2), sms=2),
+]

@@ -14,6 +14,7 @@ DELETIONS = {
     "delete mbarrier wait": r"mbarrier\.(try|test)_wait",
     "delete mbarrier arrive": r"mbarrier\.arrive",
     "delete named barrier": r"bar(rier)?\.(cta\.)?(sync|arrive)",
+    "delete cluster barrier": r"barrier\.cluster",
     "delete warp barrier": r"bar\.warp\.sync",
     "delete wgmma commit or wait": r"wgmma\.(commit|wait)_group",
     "delete wgmma fence": r"wgmma\.fence",
@@ -30,9 +31,11 @@ ALTERATIONS = [
     ("alter arrival count", r"mbarrier\.init", "add.s32", [1, -1]),
     ("alter arrival count", r"bar(rier)?\.(sync|arrive)\s.*,", "add.s32", [32, -32]),
     ("alter byte count", r"mbarrier\.arrive\.expect_tx", "add.s32", [16, -16]),
+    ("signal another CTA", r"mapa\.", "xor.b32", [1]),
+    ("signal another CTA", r"tcgen05\.commit.*multicast", "xor.b16", [1, 2]),
 ]
 
-_READERS = ("read", "read_item", "mma", "register_mma", "copy_out")
+_READERS = ("read", "read_across", "read_item", "mma", "register_mma", "copy_out")
 _HAS_EFFECT = r"mbarrier|tcgen05|wgmma|cp\.async|(ld|st)\.shared|stmatrix"
 
 
@@ -66,8 +69,8 @@ def _edit(text, edits):
 
 
 def mutants_of(kernel):
-    ops = read_ops(kernel.pipe_ir)
-    instructions = read_instructions(kernel.ptx, ops)
+    ops = read_ops(kernel.pipe_ir, kernel.kind)
+    instructions = read_instructions(kernel.ptx, ops, kernel.kind)
     yield from _delete(kernel, instructions)
     yield from _alter(kernel, instructions)
 
@@ -97,7 +100,9 @@ def _alter(kernel, instructions):
                 # No barrier can have a count of 0, so that would be too easy.
                 if amount == -1 and f"mov.b32 \t{operand[1]}, 1;" in kernel.ptx:
                     continue
-                compute = f".reg .b32 altered; {operation} altered, {operand[1]}, {amount};"
+                compute = (
+                    f".reg .b{operation[-2:]} altered; {operation} altered, {operand[1]}, {amount};"
+                )
                 use = site.text.replace(operand[0], ", altered;")
                 change = f"{site.opcode} {amount:+}"
                 yield Mutant(kernel, kind, change, site, {site.line: f"{{ {compute} {use} }}"})

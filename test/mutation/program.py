@@ -8,7 +8,7 @@ _RING = re.compile(r"(.*) = fa4_pipe\.ring .* depth (\d+)")
 _ROLE = re.compile(r'fa4_pipe\.role "(\w+)"')
 _STEP = re.compile(
     r"fa4_pipe\.(acquire|commit|wait|release|take_turn|pass_turn|await"
-    r"|commit_early|wait_early|claim|read_item|copy_in|copy_out|read|write|mma|register_mma)\b"
+    r"|commit_early|wait_early|claim|read_item|copy_in|copy_out|read_across|read|write|mma|register_mma)\b"
 )
 
 
@@ -49,11 +49,17 @@ class Instruction:
         return re.search(r"^(?:.*RETRY: )?(?:@\S+ )?([^\s;]+)", self.text)[1]
 
 
-def read_ops(pipe_ir):
-    """Lines count from 0."""
+def _lines_of_kernel(pipe_ir, kind):
+    (kernel,) = re.finditer(rf"^( *)fa4_tile.kernel @fa4_{kind}_(?s:.*?)^\1}}", pipe_ir, re.M)
+    first = pipe_ir.count("\n", 0, kernel.start())
+    return enumerate(map(str.strip, kernel[0].splitlines()), first)
+
+
+def read_ops(pipe_ir, kind):
+    """Those of one kernel. Lines count from 0."""
     ops, depths, slots, inside, outline, role = [], {}, {}, [], [], None
     in_map = False
-    for line, text in enumerate(map(str.strip, pipe_ir.splitlines())):
+    for line, text in _lines_of_kernel(pipe_ir, kind):
         if in_map or "fa4_tile.map" in text:
             in_map = text != "}"
             continue
@@ -95,12 +101,15 @@ def _set_contexts(outline):
             op.context = "; ".join(f"<{x}>" if x is op else str(x) for x in outline)
 
 
-def read_instructions(ptx, ops):
+def read_instructions(ptx, ops, kind):
     by_line = {op.line: op for op in ops}
-    instructions, op = [], None
+    instructions, op, is_inside = [], None, False
     for line, text in enumerate(map(str.strip, ptx.splitlines())):
-        if text.startswith(".loc"):
-            op = by_line.get(int(text.split()[2]) - 1)
-        elif text.endswith((";", "; }")) and not text.startswith("."):
+        if ".entry " in text:
+            is_inside = f".entry fa4_{kind}_" in text
+        elif text.startswith(".loc"):
+            # What LLVM hoists has no line, and belongs to the kernel.
+            op = by_line.get(int(text.split()[2]) - 1, ops[0])
+        elif is_inside and text.endswith((";", "; }")) and not text.startswith("."):
             instructions.append(Instruction(line, text, op))
     return instructions
