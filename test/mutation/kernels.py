@@ -82,7 +82,7 @@ class Kernel:
                     results = function(*problem.call.arguments)
                 except RuntimeError as error:
                     # PTX that does not load is a fault of the mutation, not a finding.
-                    if not str(error).startswith("cuLaunchKernel failed"):
+                    if not str(error).startswith("cuLaunchKernel"):
                         raise
                     return str(error), False
                 if warnings := simulator.warnings():

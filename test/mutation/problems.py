@@ -20,11 +20,11 @@ DENSE_SHAPES = [(2 * 256, 7 * KEY_TILE - 20), (3 * 256, 2 * KEY_TILE), (3 * 256,
 # A cluster takes two work items at once. Of an odd number, both CTAs run the last.
 PAIR_SHAPES = [(2 * 256, 7 * KEY_TILE - 20), (5 * 256, 2 * KEY_TILE), (5 * 256, 90)]
 # With three tiles of rows in a head, some clusters span two heads and so share no load.
-MULTICAST_SHAPES = [(3 * 128, 5 * 80 - 20), (3 * 128, 50)]
+MULTICAST_SHAPES = [(3 * 128, 5 * 80 - 20), (3 * 128, 2 * 80), (3 * 128, 50)]
 # The backward kernel's loop is over tiles of 64 queries.
 BACKWARD_SHAPES = [(7 * 64 - 20, 7 * 64 - 20), (50, 50)]
-# Of each sequence in a paged cache. Only a long one has its keys split.
-PAGED_LENGTHS = [[7 * KEY_TILE - 20, 2 * KEY_TILE, 90], [30 * KEY_TILE]]
+# Of each sequence in a paged cache. The first has two masked tiles, and the last is split.
+PAGED_LENGTHS = [[6 * KEY_TILE + 10, 2 * KEY_TILE, 90], [30 * KEY_TILE]]
 
 
 class Problem(NamedTuple):
