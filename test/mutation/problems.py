@@ -53,7 +53,7 @@ def forward(shapes, formats=(None,) * 3, *, dim=128, heads=1, causal=False, sche
     """`formats` are those of Q, K and V."""
     bound = reference.FP8_P_BOUND if all(formats) else reference.BOUNDS[BF16]
     for queries, keys in shapes:
-        q, k, v = reference.random_qkv(1, queries, keys, heads=heads, dim=dim)
+        q, k, v = reference.random_qkv(1, queries, keys, heads=heads, kv_heads=heads, dim=dim)
         _force_rescales(q, k, np.arange(keys))
         pairs = zip((q, k, v), formats, strict=True)
         qkv = [reference.quantize(x, format) if format else x for x, format in pairs]

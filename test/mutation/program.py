@@ -1,7 +1,7 @@
 """Reads a kernel's fa4_pipe IR and its PTX, and ties each instruction to its op."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _SLOT = re.compile(r"(%\w+) = fa4_pipe\.slot (%\w+)\[(%[\w#]+)\] : (.*)")
 _RING = re.compile(r"(.*) = fa4_pipe\.ring .* depth (\d+)")
@@ -108,8 +108,15 @@ def read_instructions(ptx, ops, kind):
         if ".entry " in text:
             is_inside = f".entry fa4_{kind}_" in text
         elif text.startswith(".loc"):
-            # What LLVM hoists has no line, and belongs to the kernel.
-            op = by_line.get(int(text.split()[2]) - 1, ops[0])
+            op = by_line.get(int(text.split()[2]) - 1)
         elif is_inside and text.endswith((";", "; }")) and not text.startswith("."):
             instructions.append(Instruction(line, text, op))
-    return instructions
+    return [_with_op_of_signal(x, instructions) for x in instructions]
+
+
+def _with_op_of_signal(instruction, instructions):
+    """A `mapa` may have no line of its own. It belongs to the first signal that uses it."""
+    if instruction.op or not instruction.opcode.startswith("mapa"):
+        return instruction
+    address = re.search(r"%\w+", instruction.text)[0]
+    return replace(instruction, op=next(x.op for x in instructions if f"[{address}]" in x.text))

@@ -18,7 +18,7 @@ class Redundancy(NamedTuple):
 
 REDUNDANCIES = [
     Redundancy(
-        "Without a cluster, the CTA's barrier publishes the initialized mbarriers.",
+        "The barrier of the CTA or the cluster publishes the initialized mbarriers.",
         "",
         r"fence\.mbarrier_init",
         "<kernel>",
@@ -31,7 +31,7 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "In a persistent kernel, every use of tensor memory is followed by a fenced signal.",
-        "sm_100a .* dense",
+        "sm_100a (.* dense|pair)",
         "delete tcgen05 fence",
         "<kernel>",
     ),
@@ -55,19 +55,19 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "The next copy's group takes this copy in, and only that group is awaited.",
-        "causal",
+        "causal|backward",
         r"cp\.async\.bulk\.commit_group",
-        "<copy_out o0>; wait o1; copy_out o1",
+        r"<copy_out (o0|dv_out)>; wait \w+; copy_out \w+$",
     ),
     Redundancy(
         "The next factor needs scores that await this rescale. The first is never loaded.",
-        "sm_100a bf16",
+        "sm_100a (bf16|pair)",
         "release early",
         r"<release rescale\d>",
     ),
     Redundancy(
         "Nothing refills the last V, and the CTA awaits the last PV before it exits.",
-        "sm_100a .* causal",
+        "sm_100a (.* causal|extend)",
         "release early",
         "<release v(_wide)?>$",
     ),
@@ -75,7 +75,7 @@ REDUNDANCIES = [
         "It waits for a later release by the same consumer, which implies the right one.",
         "",
         "next slot",
-        r"<acquire ([kv]\w*)>; (read \w+; )*(copy_in|write) \1",
+        r"<acquire ([kv]\w*|q|lse|delta)>; (read \w+; )*(copy_in|write) \1",
     ),
     Redundancy(
         "The O just stored was finished by a role that had seen the next item's claim.",
@@ -109,7 +109,7 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "O has the shape of Q, so each warpgroup overwrites only the rows that it has read itself.",
-        "sm_90a nvfp4",
+        "sm_90a (nvfp4|multicast)",
         "delete mbarrier wait|release early",
         "<(acquire o|release q)>",
     ),
@@ -127,9 +127,9 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "Nothing uses tensor memory after the wait that lets the CTA exit.",
-        "native",
+        "native|backward",
         "delete tcgen05 fence",
-        r"<acquire p\d>$",
+        r"<acquire p\d>$|<acquire ds>; acquire ds_0$",
     ),
     Redundancy(
         "The last P came after its scores were read, and the wait for it had a fence.",
@@ -148,5 +148,35 @@ REDUNDANCIES = [
         "native",
         "release early",
         r"; for {.*<release k>",
+    ),
+    Redundancy(
+        "The commit of dV follows the last MMA of dK too, and its wait had a fence.",
+        "backward",
+        "delete tcgen05 fence",
+        "wait dv; .*<wait dk>",
+    ),
+    Redundancy(
+        "Q and dO are in shared memory, and nothing has used the first S and dP before.",
+        "backward",
+        "delete tcgen05 fence",
+        r"^[^{]*<wait (q|do)>",
+    ),
+    Redundancy(
+        "Nothing refills a slot after the last tile, and the CTA awaits dK and dV before it exits.",
+        "backward",
+        "release early",
+        r"<release \w+>[^}]*commit dk; commit dv$",
+    ),
+    Redundancy(
+        "Two lanes release the slot, one in each CTA, and they only change places.",
+        "multicast",
+        "signal another CTA",
+        "<release [kv]>",
+    ),
+    Redundancy(
+        "The other CTA also awaits the V after this K before it releases K, and that is signalled.",
+        "multicast",
+        "signal another CTA",
+        "<commit k>; acquire v",
     ),
 ]

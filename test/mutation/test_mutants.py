@@ -22,7 +22,9 @@ def judge(mutant):
     function = kernel.link(mutant.ptx())
     report, is_right = kernel.run(function, seed=0)
     if report:
-        assert re.search(r"warp \d+ at PTX line \d+ \(\S+, from \S+:\d+\)", report), report
+        assert re.search(r"warp \d+ (of rank \d )?at PTX line \d+ \(\S+, from \S+:\d+\)", report), (
+            report
+        )
         return REPORTED
     if not is_right:
         # It reads a slot that is ready and stays put, but holds another tile. That is no hazard.
