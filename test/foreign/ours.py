@@ -104,7 +104,7 @@ def reducing():
     """Calls in which sm_103a takes a row's maximum as it loads the scores."""
     yield dense(BF16, 128, 128)
     yield dense(BF16, 128, 128, ("fp8", "fp8", "fp8"))
-    yield dense(BF16, 128, 128, bias=scores(BF16))
+    yield dense(BF16, 128, 128, schedule="polynomial = 16")
 
 
 def custom():

@@ -36,7 +36,7 @@ def test_every_form_has_a_witness(surveyed, witnessed):
     assert f"all {len(forms)} forms" in PAGE.read_text()
 
 
-def test_the_docs_list_what_hints_and_sm_103a_add(witnessed):
+def test_the_docs_list_the_exceptions(witnessed):
     forms = survey(ours.hinted())[1] | survey(ours.reducing(), "sm_103a")[1]
     listing = "".join(f"{form}\n" for form in sorted(forms - witnessed))
     assert f"```\n{listing}```" in PAGE.read_text(), f"{PAGE.name} should list:\n{listing}"
