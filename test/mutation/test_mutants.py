@@ -10,8 +10,8 @@ from kernels import KERNELS
 from mutants import mutants_of
 from redundancies import REDUNDANCIES
 
-# Of each kernel. More kernels do not make the sample take longer.
-SAMPLE = 176 // len(KERNELS)
+# Of each kernel.
+SAMPLE = 16
 SURVIVOR_SEEDS = 20
 REPORTED, WRONG, REDUNDANT = VERDICTS = "reported", "wrong result", "redundant"
 
