@@ -1,4 +1,4 @@
-"""Nvfp4Cache, against SDPA over keys and values that the reference quantizer rounded."""
+"""What an Nvfp4Cache stores, against the reference quantizer, and models that generate with it."""
 
 import copy
 
@@ -10,17 +10,18 @@ import reference
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 transformers = pytest.importorskip("transformers", reason="needs transformers")
 
+from cached_states import on_hopper, one_layer, states, stored  # noqa: E402
 from fa4_mlir.transformers import Nvfp4Cache  # noqa: E402
 from tiny_models import padding_mask, place_of, random_ids, tiny_model, twin  # noqa: E402
 
-on_hopper = pytest.mark.parametrize("device", ["sm_90a", "gpu"], indirect=True)
+PLAIN = {"center_keys": False, "search": False}
 # Any power of two that keeps the block scales normal gives the same values.
 GLOBAL_SCALE = 2.0**-4
 
 
 def rounded(x, global_scale=GLOBAL_SCALE):
     quantized = reference.quantize(x.float().cpu().numpy(), "nvfp4", global_scale)
-    return torch.from_numpy(reference.values(quantized)).to(x.device, torch.float32)
+    return torch.from_numpy(reference.values(quantized)).to(x.device)
 
 
 class RoundedCache(transformers.DynamicCache):
@@ -30,23 +31,6 @@ class RoundedCache(transformers.DynamicCache):
         is_prompt = not self.get_seq_length(layer)
         stored = super().update(*(rounded(x).to(x.dtype) for x in (keys, values)), layer)
         return (keys, values) if is_prompt else stored
-
-
-def states(tokens, *, seed, batch=2, place="cpu"):
-    generator = torch.Generator().manual_seed(seed)
-    return torch.randn(batch, 1, tokens, 64, generator=generator).to(place, torch.bfloat16)
-
-
-def stored(cache):
-    """The first layer's keys and values, decoded by the reference, as a model lays them out."""
-    layer, results = cache.layers[0], []
-    for x in layer.keys, layer.values:
-        codes, scales = (y[:, : cache.get_seq_length()].cpu().numpy() for y in (x.codes, x.scales))
-        offset = None if x.offset is None else x.offset.cpu().numpy()
-        quantized = reference.Quantized(codes, scales, float(x.global_scale), "nvfp4")
-        values = reference.values(quantized._replace(offset=offset))
-        results.append(torch.from_numpy(values).float().transpose(1, 2))
-    return results
 
 
 def assert_holds(cache, expected):
@@ -59,49 +43,132 @@ def config():
     return tiny_model().config
 
 
-@on_hopper
-def test_it_grows_and_holds_four_and_a_half_bits(device, config):
-    cache, x = Nvfp4Cache(config), states(130, seed=0, place=place_of(device))
-    for part in x.split([50, 14, 1, 65], dim=2):
+def fill(cache, x, calls):
+    for part in x.split(calls, dim=2):
         cache.update(part, part, 0)
+    return cache
+
+
+def errors(actual, expected):
+    """Of each token, relative to its length."""
+    expected = expected.double().cpu()
+    return (actual - expected).norm(dim=3) / expected.norm(dim=3)
+
+
+def held_bytes(x, seen):
+    """Of every tensor that can be reached from it."""
+    if isinstance(x, torch.Tensor):
+        seen[x.untyped_storage().data_ptr()] = x.untyped_storage().nbytes()
+    for part in x if isinstance(x, list | tuple) else getattr(x, "__dict__", {}).values():
+        held_bytes(part, seen)
+    return sum(seen.values())
+
+
+@on_hopper
+def test_it_grows_and_every_token_is_in_its_keys_and_values(device):
+    x = states(133, seed=0, place=place_of(device))
+    cache = fill(one_layer(**PLAIN), x, [50, 14, 1, 65, 1, 1, 1])
     assert_holds(cache, rounded(x))
-    keys = cache.layers[0].keys
-    batch, capacity, heads, dim = keys.shape
-    assert 130 <= capacity < 1.25 * 130 + 64
-    assert 8 * (keys.codes.nbytes + keys.scales.nbytes) == 4.5 * batch * capacity * heads * dim
+    assert isinstance(cache.layers[0].keys, fa4.QuantizedTensor)
+
+
+def test_its_keys_can_be_read_after_the_simulator_and_inference_mode_are_left():
+    x = states(43, seed=0)
+    with fa4.simulator("sm_90a"), torch.inference_mode():
+        cache = fill(one_layer(**PLAIN), x, [40, 1, 1, 1])
+    keys = cache.layers[0].keys.dequantize()[:, :43].transpose(1, 2)
+    assert torch.equal(keys.double(), rounded(x))
 
 
 @on_hopper
-@pytest.mark.parametrize(
-    ("prompt", "later", "gain"),
-    [(40, 1, 16), (1, 1, 128), (40, 20, 128)],
-    ids=["headroom", "short prompt", "second prompt"],
-)
-def test_later_tokens_may_be_larger(device, config, prompt, later, gain):
-    place, cache = place_of(device), Nvfp4Cache(config)
-    small, large = states(prompt, seed=0, place=place), gain * states(later, seed=1, place=place)
-    cache.update(small, small, 0)
-    cache.update(large, large, 0)
-    actual = stored(cache)[0].split([prompt, later], dim=2)
-    # A block far below the largest has a subnormal scale, which may be rounded twice.
-    best = (rounded(small) - small).norm().cpu()
-    assert (actual[0] - small.cpu()).norm() <= 1.25 * best
-    assert torch.equal(actual[1], rounded(large, gain * GLOBAL_SCALE).cpu())
+def test_by_default_it_searches_for_block_scales(device):
+    x = states(40, seed=0, place=place_of(device))
+    searched, nearest = errors(stored(fill(one_layer(), x, 40))[1], x), errors(rounded(x).cpu(), x)
+    assert (searched <= nearest).all()
+    assert searched.mean() < 0.95 * nearest.mean()
 
 
 @on_hopper
-def test_centering_removes_an_offset_that_keys_share(device, config):
-    place, cache = place_of(device), Nvfp4Cache(config, center_keys=True)
-    keys = states(41, seed=0, place=place) + 20 * states(1, seed=1, batch=1, place=place)
-    for part in keys.split([40, 1], dim=2):
-        cache.update(part, part, 0)
-    centered, plain = ((x - keys.cpu()).norm() for x in stored(cache))
+def test_it_holds_under_five_bits_a_value_at_4k_tokens(device):
+    x = states(4096, seed=0, batch=1, place=place_of(device))
+    cache = fill(one_layer(), x, [4093, 1, 1, 1])
+    assert held_bytes(cache, {}) == cache.nbytes <= 2 * x.numel() * 5 / 8
+
+
+@on_hopper
+def test_five_sliding_layers_to_one_full_take_under_a_third_of_bf16(device):
+    config = transformers.Gemma3TextConfig(
+        num_hidden_layers=6, sliding_window=1024, attn_implementation="fa4"
+    )
+    assert config.layer_types.count("sliding_attention") == 5
+    x = states(1024, seed=0, batch=1, place=place_of(device))[..., :32]
+    cache, usual = Nvfp4Cache(config, search=False), transformers.DynamicCache(config=config)
+    for layer in 0, 5:
+        for _ in range(32):
+            cache.update(x, x, layer), usual.update(x, x, layer)
+    # The other sliding layers would be like the first.
+    ours = 5 * held_bytes(cache.layers[0], {}) + held_bytes(cache.layers[5], {})
+    assert ours < 2 * (5 * usual.layers[0].keys.nbytes + usual.layers[5].keys.nbytes) / 3
+
+
+@on_hopper
+@pytest.mark.parametrize(("prompt", "later"), [(40, 1), (1, 1), (70, 1), (40, 20)])
+def test_later_tokens_may_be_larger(device, prompt, later):
+    place = place_of(device)
+    small, large = states(prompt, seed=0, place=place), 128 * states(later, seed=1, place=place)
+    cache = fill(one_layer(**PLAIN), torch.cat([small, large], 2), [prompt, later])
+    assert_holds(cache, torch.cat([rounded(small), rounded(large, 128 * GLOBAL_SCALE)], 2))
+
+
+@on_hopper
+@pytest.mark.parametrize("format", ["nvfp4", "mxfp4", "fp8"])
+def test_a_token_100_times_as_large_is_kept_and_harms_no_other(device, format):
+    x = states(41, seed=0, place=place_of(device))
+    x[:, :, 40] *= 100
+    cache = fill(one_layer(key_format=format, value_format=format), x, [40, 1])
+    # Twice what rounding costs Gaussian values.
+    bound = {"nvfp4": 0.19, "mxfp4": 0.23, "fp8": 0.053}[format]
+    assert all(errors(y, x).max() < bound for y in stored(cache))
+
+
+@on_hopper
+def test_nothing_saturates_when_huge_tokens_outnumber_the_pins(device):
+    x = states(90, seed=0, place=place_of(device))
+    x[:, :, 80:] *= 2.0**125
+    cache = fill(one_layer(), x, [80, *[1] * 10])
+    # The first two have the pins, so their quantized copies are never read.
+    assert all(errors(y, x)[:, :, 82:].max() < 0.19 for y in stored(cache))
+
+
+@on_hopper
+@pytest.mark.parametrize(("prompt", "counted"), [(70, 70), (3, 48)])
+def test_centering_removes_an_offset_that_a_sequences_keys_share(device, prompt, counted):
+    place = place_of(device)
+    keys = states(80, seed=0, place=place) + 20 * states(1, seed=1, place=place)
+    cache = fill(one_layer(), keys, [prompt, *[1] * (80 - prompt)])
+    centered, plain = (errors(x, keys).mean() for x in stored(cache))
     assert centered < plain / 10
+    torch.testing.assert_close(cache.layers[0].keys.offset, keys[:, :, :counted].float().mean(2))
 
 
 @on_hopper
-def test_reordering_cropping_and_copying(device, config):
-    place, cache = place_of(device), Nvfp4Cache(config)
+def test_a_sliding_layer_is_cropped_only_as_far_as_it_has_tokens(device):
+    x = states(400, seed=0, place=place_of(device))
+    cache = fill(one_layer(100, **PLAIN), x, 400)
+    with pytest.raises(ValueError, match=r"crop must leave at least 384 tokens.*leaves 383"):
+        cache.crop(-17)
+    cache.crop(-16)
+    assert_holds(cache, rounded(x)[:, :, 285:384])
+
+    cache = one_layer(100, **PLAIN)
+    cache.activate_past_recording()
+    fill(cache, x, 200).crop(-250)
+    assert_holds(cache, rounded(x)[:, :, :150])
+
+
+@on_hopper
+def test_reordering_cropping_and_copying(device):
+    place, cache = place_of(device), one_layer(**PLAIN)
     x, new = states(40, seed=0, place=place), states(2, seed=1, batch=3, place=place)
     cache.update(x, x, 0)
     cache.batch_repeat_interleave(2)
@@ -144,16 +211,9 @@ def test_generate_reads_the_codes_in_the_kernel(device, monkeypatch, spans, beam
     ids, mask = random_ids(len(spans), 62, place), padding_mask(62, *spans, place=place)
     # Few choices, so that a near tie is unlikely to part the models.
     options = {"num_beams": beams, "prefix_allowed_tokens_fn": lambda row, so_far: [7, 8]}
-    kinds, attention = [], fa4.attention
-
-    def record(q, k, v, **keywords):
-        kinds.append({getattr(x, "format", None) for x in (k, v)})
-        return attention(q, k, v, **keywords)
-
-    monkeypatch.setattr(fa4, "attention", record)
     monkeypatch.delattr(fa4.QuantizedTensor, "dequantize")
-    tokens, actual = generate(model, Nvfp4Cache(model.config), ids, mask, **options)
-    assert kinds == [{None}, *[{"nvfp4"}] * 3]
+    cache = Nvfp4Cache(model.config, first_tokens=0, latest_tokens=0, **PLAIN)
+    tokens, actual = generate(model, cache, ids, mask, **options)
 
     sdpa, float32 = twin(model, "sdpa"), twin(model, "sdpa", torch.float32)
     expected_tokens, expected = generate(sdpa, RoundedCache(), ids, mask, **options)
@@ -162,6 +222,26 @@ def test_generate_reads_the_codes_in_the_kernel(device, monkeypatch, spans, beam
     with torch.no_grad():
         rough, exact = (x(ids, mask).logits[mask.bool()].double() for x in (sdpa, float32))
     assert (actual - expected).norm() / expected.norm() <= (rough - exact).norm() / exact.norm()
+
+
+@on_hopper
+@torch.no_grad()
+def test_assisted_decoding_of_a_sliding_model_gives_the_tokens_of_plain_decoding(device):
+    place = place_of(device)
+    model = tiny_model("mistral", place=place, num_hidden_layers=1, sliding_window=40)
+    # With so few kinds of token, the prompt offers drafts, and most of them are wrong.
+    ids = random_ids(1, 150, place) % 2 + 7
+    options = {"max_new_tokens": 12, "prefix_allowed_tokens_fn": lambda row, so_far: [7, 8]}
+    plain, assisted = (
+        model.generate(
+            ids,
+            past_key_values=Nvfp4Cache(model.config, latest_tokens=16, center_keys=False),
+            prompt_lookup_num_tokens=drafts,
+            **options,
+        )
+        for drafts in (None, 3)
+    )
+    assert torch.equal(plain, assisted)
 
 
 def test_refusals(config):
@@ -174,6 +254,14 @@ def test_refusals(config):
         Nvfp4Cache(transformers.T5Config(attn_implementation="fa4"))
     with pytest.raises(ValueError, match="config must have only layers that cache keys"):
         Nvfp4Cache(transformers.Qwen3NextConfig(attn_implementation="fa4"))
+    with pytest.raises(ValueError, match="value_format must be one of"):
+        Nvfp4Cache(config, value_format="int4")
+    with pytest.raises(ValueError, match="latest_tokens must be at least 0, got -1"):
+        Nvfp4Cache(config, latest_tokens=-1)
+    with pytest.raises(TypeError, match="first_tokens must be an int, got float"):
+        Nvfp4Cache(config, first_tokens=4.0)
+    with pytest.raises(ValueError, match=r"value_states must be \[batch, kv_heads, tokens, dim\]"):
+        cache.update(x, x[:, :, :1], 0)
     with pytest.raises(ValueError, match="key_states must have a head dim that is a multiple"):
         cache.update(x[..., :48], x, 0)
     with pytest.raises(ValueError, match="value_states must not require grad"):
@@ -182,14 +270,16 @@ def test_refusals(config):
         cache.update(x, x, 0)
         with pytest.raises(ValueError, match="must have the cache's batch of 2, got 1"):
             cache.update(x[:1], x[:1], 0)
+        with pytest.raises(ValueError, match="must have the cache's 1 heads of 64, got 1 of 32"):
+            cache.update(x, x[..., :32], 0)
         keys, values = cache.update(x, x, 0)
     with pytest.raises(ValueError, match="Nvfp4Cache needs attn_implementation"):
         torch.nn.functional.scaled_dot_product_attention(x, keys, values)
 
 
 @on_hopper
-def test_a_long_prompt_is_appended_in_parts(device, config, monkeypatch):
-    monkeypatch.setattr("fa4_mlir.transformers._nvfp4_layer._TOKENS_PER_APPEND", 14)
-    cache, x = Nvfp4Cache(config), states(40, seed=0, place=place_of(device))
+def test_a_long_prompt_is_appended_in_parts(device, monkeypatch):
+    monkeypatch.setattr("fa4_mlir.transformers._quantized_rows._TOKENS_PER_APPEND", 14)
+    cache, x = one_layer(**PLAIN), states(40, seed=0, place=place_of(device))
     cache.update(x, x, 0)
     assert_holds(cache, rounded(x))

@@ -7,6 +7,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from transformers import StaticCache
 
+from cached_states import one_layer, states, stored
 from fa4_mlir.transformers import Nvfp4Cache
 from tensors import one_chip
 from test_transformers import TOKENS, generated_logits, logits, weight_gradients
@@ -113,9 +114,25 @@ def test_an_nvfp4_cache(device, start):
     ids, mask = random_ids(2, TOKENS, place), padding_mask(TOKENS, (0, start), (0, 0), place=place)
 
     def run(model):
-        cache = Nvfp4Cache(model.config, center_keys=True)
+        cache = Nvfp4Cache(model.config, latest_tokens=16)
         return generated_logits(ids, mask, steps=4, past_key_values=cache)(model)
 
-    model = tiny_model(place=place)
+    model = tiny_model(place=place, num_hidden_layers=1)
     actual, expected = compiling(run)(model), run(model)
     assert (actual - expected).norm() <= 0.01 * expected.norm()
+
+
+def test_an_nvfp4_cache_needs_few_graphs_as_it_grows_and_slides(device):
+    """PyTorch allows a function eight, and a model may need some for itself."""
+    x = states(300, seed=0, place=place_of(device))
+    cache, eager = one_layer(32), one_layer(32)
+
+    @torch.compile(fullgraph=True, backend="eager")
+    def update(part):
+        cache.update(part, part, 0)
+
+    with torch._dynamo.config.patch(recompile_limit=6):
+        for part in x.split(10, dim=2):
+            update(part.contiguous())
+            eager.update(part, part, 0)
+    assert torch.equal(stored(cache)[0][:, :, -32:], stored(eager)[0][:, :, -32:])

@@ -81,7 +81,7 @@ def test_padding_sets_no_scale_or_mean_of_an_nvfp4_cache(device, side, center_ke
         def spoil(module, inputs, states, junk=junk):
             return states.where(real[:, :TOKENS, None], junk) if states.shape[1] > 1 else states
 
-        cache = Nvfp4Cache(model.config, center_keys=center_keys)
+        cache = Nvfp4Cache(model.config, center_keys=center_keys, latest_tokens=16)
         with (
             attention.k_proj.register_forward_hook(spoil),
             attention.v_proj.register_forward_hook(spoil),
@@ -91,8 +91,9 @@ def test_padding_sets_no_scale_or_mean_of_an_nvfp4_cache(device, side, center_ke
     if center_keys:
         usual = transformers.DynamicCache()
         prompt_and_step(twin(model, "sdpa"), embeddings, real, usual)
-        keys = usual.layers[0].keys.transpose(1, 2)[:, :TOKENS][real[:, :TOKENS]]
-        torch.testing.assert_close(cache.layers[0].keys.offset, keys.float().mean(0))
+        keys, counted = usual.layers[0].keys[:, :, :TOKENS].float(), real[:, None, :TOKENS, None]
+        means = keys.where(counted, 0).sum(2) / counted.sum(2)
+        torch.testing.assert_close(cache.layers[0].keys.offset, means)
 
 
 @on_hopper

@@ -8,6 +8,7 @@ from transformers.utils import output_capturing
 import fa4_mlir as fa4
 
 from ..torch._arrays import needs_gradient
+from ._cached_attention import attend_cached
 from ._documents import documents_of
 from ._mask import Mask
 from ._nvfp4_layer import CachedStates
@@ -17,6 +18,7 @@ NAME = "fa4"
 # Models pass on any keyword that they were given, so only those known to change attention
 # can be refused: head masks, sparse attention's choices, and continuous batching's cache.
 _UNSUPPORTED = "head_mask", "indices", "block_indices", "cache", "block_table"
+_CANNOT_PACK = "cu_seq_lens_q must be None with an Nvfp4Cache or a position_bias, got one"
 
 
 def attention_forward(
@@ -42,8 +44,7 @@ def attention_forward(
     As in transformers' eager attention, a mask already holds `is_causal` and `sliding_window`.
     """
     _refuse_unsupported(dropout, others)
-    q, k, v = _operand(query, "query"), _operand(key, "key"), _operand(value, "value")
-    kv_lengths = key.lengths if isinstance(key, CachedStates) else None
+    q = _operand(query, "query")
     sinks = None if s_aux is None else s_aux.float().flatten()
     scores: dict[str, Any] = {
         "scale": scaling,
@@ -70,39 +71,39 @@ def attention_forward(
         elif not has_offsets:
             mask = mask.with_documents(others.get("position_ids"))
         _check_fits(mask, key.shape[2])
-        if mask.lengths is not None and kv_lengths is None:
-            k, v = _cut_off_free_rows(q, k, v, mask, scores)
+    elif not isinstance(mask, torch.Tensor) or mask.ndim != 4:
+        came = f"shape {tuple(mask.shape)}" if torch.is_tensor(mask) else type(mask).__name__
+        raise ValueError(f"attention_mask must be [batch, heads, queries, keys], got {came}")
 
-    can_pack = kv_lengths is None and position_bias is None and "kv_lengths" not in scores
+    if isinstance(key, CachedStates):
+        contents = key.contents
+        if isinstance(mask, Mask) and mask.real is not None and mask.pads_new_tokens:
+            contents = key.store_again(mask.real[:, -q.shape[1] :])
+        if key.prompt is None:
+            if has_offsets:
+                raise ValueError(_CANNOT_PACK)
+            return attend_cached(q, contents, key.sliding_window, mask, scores), None
+
+    k, v = _operand(key, "key"), _operand(value, "value")
+    if isinstance(mask, Mask) and mask.lengths is not None:
+        k, v = _cut_off_free_rows(q, k, v, mask, scores)
+    can_pack = position_bias is None and "kv_lengths" not in scores
     if has_offsets:
         if not can_pack:
-            raise ValueError(
-                "cu_seq_lens_q must be None with an Nvfp4Cache or a position_bias, got one"
-            )
+            raise ValueError(_CANNOT_PACK)
         return _attend_packed(q, k, v, mask, cu_seq_lens_q, cu_seq_lens_k, scores), None
 
     if isinstance(mask, Mask):
         if can_pack and (offsets := mask.document_offsets) is not None:
             return _attend_packed(q, k, v, mask, offsets, offsets, scores), None
         if mask.real is not None:
-            if mask.pads_new_tokens and isinstance(key, CachedStates):
-                key.store_again(mask.real[:, -q.shape[1] :])
-            if kv_lengths is None:
-                return attend_padded(q, k, v, mask, mask.real[:, : k.shape[1]], scores), None
-        kv_lengths = scores.pop("kv_lengths", kv_lengths)
-        scores.update(mask.keywords(q, k, kv_lengths))
-    elif not isinstance(mask, torch.Tensor) or mask.ndim != 4:
-        came = f"shape {tuple(mask.shape)}" if torch.is_tensor(mask) else type(mask).__name__
-        raise ValueError(f"attention_mask must be [batch, heads, queries, keys], got {came}")
+            return attend_padded(q, k, v, mask, mask.real[:, : k.shape[1]], scores), None
+        scores.update(mask.keywords(q, k, scores.get("kv_lengths")))
     elif mask.dtype == torch.bool:
         scores["mask"] = mask
     else:
         scores["bias"] = mask if position_bias is None else mask + position_bias
-
-    if kv_lengths is not None:
-        for name in "mask", "bias":
-            scores[name] = _pad_keys(scores.get(name), k.shape[1])
-    return fa4.attention(q, k, v, kv_lengths=kv_lengths, **scores), None
+    return fa4.attention(q, k, v, **scores), None
 
 
 def _refuse_unsupported(dropout: float, others: dict[str, Any]) -> None:
@@ -134,9 +135,8 @@ def _is_recording_attentions() -> bool:
 
 def _operand(states: torch.Tensor | CachedStates, name: str) -> Any:
     if isinstance(states, CachedStates):
-        if isinstance(states.operand, fa4.QuantizedTensor):
-            return states.operand
-        states = states.operand
+        assert states.prompt is not None
+        states = states.prompt
     # Norms and rotary embeddings give float32 under autocast, which SDPA too would round.
     if torch.is_autocast_enabled(states.device.type):
         states = states.to(torch.get_autocast_dtype(states.device.type))
@@ -168,13 +168,6 @@ def _cut_off_free_rows(
     if scores["bias"] is not None:
         scores["bias"] = scores["bias"][..., :keys]
     return k[:, :keys], v[:, :keys]
-
-
-def _pad_keys(x: Any, capacity: int) -> Any:
-    """A cache has more rows than tokens, and a dense mask or bias must span them all."""
-    if not isinstance(x, torch.Tensor) or x.shape[-1] == 1:
-        return x
-    return torch.nn.functional.pad(x, (0, capacity - x.shape[-1]))
 
 
 def _attend_packed(

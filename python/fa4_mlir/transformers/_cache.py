@@ -1,23 +1,38 @@
-"""A KV cache in NVFP4, for `generate`."""
+"""A quantized KV cache, for `generate`."""
 
 from transformers import Cache, DynamicCache, PreTrainedConfig
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from .._api.arguments import flag
+from .._api.arguments import count, flag, lookup_format
 from ._attention import NAME
 from ._nvfp4_layer import Nvfp4Layer
+from ._recipe import Recipe
 
 
 class Nvfp4Cache(Cache):  # type: ignore[misc, unused-ignore]
-    """Keeps K and V in 4.5 bits for each value. Pass it as `past_key_values`.
+    """Keeps most of K and V in 4.5 bits for each value. Pass it as `past_key_values`.
 
     Args:
         config: That of a decoder-only model whose `attn_implementation` is "fa4".
-        center_keys: Subtract the first call's mean key, padding aside, from every key before
-            it is rounded.
+        center_keys: Subtract each sequence's mean key, that of its prompt, before rounding.
+        key_format: The format of the quantized keys, as for `fa4.quantize`.
+        value_format: That of the values.
+        first_tokens: How many tokens, from a sequence's first real one on, are read in 16 bits.
+        latest_tokens: How many keys up to its own a query reads in 16 bits.
+        search: Pick each block's scale by least error.
     """
 
-    def __init__(self, config: PreTrainedConfig, *, center_keys: bool = False) -> None:
+    def __init__(
+        self,
+        config: PreTrainedConfig,
+        *,
+        center_keys: bool = True,
+        key_format: str = "nvfp4",
+        value_format: str = "nvfp4",
+        first_tokens: int = 4,
+        latest_tokens: int = 64,
+        search: bool = True,
+    ) -> None:
         if not isinstance(config, PreTrainedConfig):
             raise TypeError(f"config must be a model's config, got {type(config).__name__}")
         if config.is_encoder_decoder:
@@ -35,5 +50,27 @@ class Nvfp4Cache(Cache):  # type: ignore[misc, unused-ignore]
                     "config must have only layers that cache keys and values, "
                     f"got one that needs a {type(layer).__name__}"
                 )
-        center_keys = flag(center_keys, "center_keys")
-        super().__init__(layers=[Nvfp4Layer(center_keys) for _ in usual_layers])
+        recipe = Recipe(
+            lookup_format(key_format, "key_format").name,
+            lookup_format(value_format, "value_format").name,
+            count(first_tokens, "first_tokens"),
+            count(latest_tokens, "latest_tokens"),
+            flag(center_keys, "center_keys"),
+            flag(search, "search"),
+        )
+        windows = (getattr(layer, "sliding_window", None) for layer in usual_layers)
+        super().__init__(layers=[Nvfp4Layer(recipe, window) for window in windows])
+
+    @property
+    def nbytes(self) -> int:
+        """All the memory that it holds, spare capacity included."""
+        return sum(layer.nbytes for layer in self._own_layers())
+
+    def crop(self, tokens_to_remove: int) -> None:
+        """A crop that one layer refuses changes none."""
+        for layer in self._own_layers():
+            layer.length_after_crop(tokens_to_remove)
+        super().crop(tokens_to_remove)
+
+    def _own_layers(self) -> list[Nvfp4Layer]:
+        return [layer for layer in self.layers if isinstance(layer, Nvfp4Layer)]

@@ -48,6 +48,9 @@ class Mask(Opaque):
     is_decoders: bool = False
     # The `cu_seqlens` of those documents, if they can take the place of `mask_mod`.
     document_offsets: torch.Tensor | None = None
+    # What `split` made `mask_mod` of: each key's document, and the function that it had before.
+    documents: torch.Tensor | None = None
+    within_documents: MaskFunction | None = None
     # `[batch, keys]` with True for real tokens, or None if all are.
     real: torch.Tensor | None = None
     # Whether any of the last `queries` keys, which a cache has just been given, is padding.
@@ -93,6 +96,8 @@ class Mask(Opaque):
         return dataclasses.replace(
             self,
             mask_mod=_documents.same_document(documents, self.mask_mod),
+            documents=documents,
+            within_documents=self.mask_mod,
             only_separates_documents=alone,
             document_offsets=_documents.offsets_of(documents) if packs else None,
             _by_positions=None,

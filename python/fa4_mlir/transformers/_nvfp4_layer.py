@@ -1,30 +1,28 @@
-"""One layer's keys and values in NVFP4."""
+"""One layer of an Nvfp4Cache, as transformers sees it."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers.cache_utils import CacheLayerMixin
 
 import fa4_mlir as fa4
 
-from .._native.limits import FORMATS, MAX_DECODED_QUERIES, QUANTIZED_DIM_MULTIPLE
+from .._native import simulator
+from .._native.limits import QUANTIZED_DIM_MULTIPLE
 from ..torch._arrays import needs_gradient
+from ._contents import Contents
 from ._opaque import Opaque
+from ._quantized_rows import Rows
+from ._recipe import Recipe
+from ._store import store
 
-_FORMAT = FORMATS["nvfp4"]
-# Block scales span a factor of 28672 at full precision, so this much of it is cheap to give up.
-_HEADROOM = 32
-_SMALLEST_GLOBAL_SCALE = 2.0**-40
-# A model's first few tokens are unlike the rest, so their magnitudes predict little.
-_SETTLING_TOKENS = 32
-# An append takes time in the square of its tokens to find those that share a slot.
-_TOKENS_PER_APPEND = 16384
-# Doubling would give back half of the memory that four bits save.
-_GROWTH = 1.25
-_CAPACITY_MULTIPLE = 64
+# So many more tokens stay in 16 bits while the past is recorded, for a crop to uncover.
+_DRAFT_TOKENS = 32
+# A sliding layer keeps so many tokens beyond its window, so that a short crop always works.
+_CROPPABLE_TOKENS = 16
 
 
 @dataclasses.dataclass(eq=False)
@@ -36,186 +34,199 @@ class CachedStates(Opaque):
         "values to the attention interface untouched, got one that computes with them"
     )
 
-    # The cache, or in the first call the model's own tensor, which needs no lengths.
-    operand: fa4.QuantizedTensor[torch.Tensor] | torch.Tensor
-    lengths: torch.Tensor | None
     # [batch, heads, tokens, dim], as the model expects.
     shape: tuple[int, int, int, int]
+    # In the first call, the model's own tensor. That is both faster and more exact.
+    prompt: Tensor | None
+    contents: Contents
+    sliding_window: int | None
     # Stores the new tokens anew, given which of them are real. transformers tells only the
-    # attention function that, and padding must set neither the scales nor the mean key.
-    store_again: Callable[[torch.Tensor], None]
+    # attention function that, and padding must set no scale, mean key or first token.
+    store_again: Callable[[Tensor], Contents]
 
 
 class Nvfp4Layer(CacheLayerMixin):  # type: ignore[misc, no-untyped-call, unused-ignore]
-    """`keys` and `values` are QuantizedTensors of `[batch, capacity, kv_heads, dim]`."""
+    """`keys` and `values` are QuantizedTensors of `[batch, capacity, kv_heads, dim]`.
 
-    is_sliding = False
+    Their first row is token `dropped_tokens`. Masks cover all the tokens, the dropped ones too.
+    """
+
     is_croppable = True
     supports_early_init = False
-    keys: Any
-    values: Any
 
-    def __init__(self, center_keys: bool) -> None:
-        self._center_keys = center_keys
+    def __init__(self, recipe: Recipe, sliding_window: int | None) -> None:
+        self._recipe, self.sliding_window = recipe, sliding_window
+        self.is_sliding = sliding_window is not None
+        self.record_past = False
         self.reset()
 
     def reset(self) -> None:
-        self.keys = self.values = None
+        self._contents: Contents | None = None
         self.is_initialized = False
-        self._length = 0
+        # The length that a crop must still be able to return to.
+        self._confirmed = 0
 
-    def lazy_initialization(self, key_states: torch.Tensor, value_states: torch.Tensor) -> None:
-        offset = key_states.float().mean((0, 2)).contiguous() if self._center_keys else None
-        self.keys, self.values = _no_tokens(key_states, offset), _no_tokens(value_states, None)
+    @property
+    def keys(self) -> Rows | None:  # type: ignore[override, unused-ignore]
+        contents = self._settled()
+        return None if contents is None else contents.keys
+
+    @property
+    def values(self) -> Rows | None:  # type: ignore[override, unused-ignore]
+        contents = self._settled()
+        return None if contents is None else contents.values
+
+    @property
+    def dropped_tokens(self) -> int:
+        contents = self._settled()
+        return 0 if contents is None else contents.dropped
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self._contents is None else self._contents.nbytes
+
+    def lazy_initialization(self, key_states: Tensor, value_states: Tensor) -> None:
+        k, v = _as_tokens(key_states), _as_tokens(value_states)
+        self._contents = Contents.empty(self._recipe, k, v).located()
         self.is_initialized = True
 
     def update(
-        self, key_states: torch.Tensor, value_states: torch.Tensor, *args: Any, **kwargs: Any
+        self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any
     ) -> tuple[Any, Any]:
         """Appends `[batch, kv_heads, tokens, dim]`, and returns what attention should read."""
         self._check(key_states, value_states)
-        if not self._length:
+        if not self.get_seq_length():
             self.lazy_initialization(key_states, value_states)
-        k, v = key_states.transpose(1, 2), value_states.transpose(1, 2)
-        start, end = self._length, self._length + k.shape[1]
-        if end > self.keys.shape[1]:
-            self._grow(end)
-        caches = self.keys, self.values
-        # That takes a pass over the block scales, which is too slow for every decode step.
-        refits = start < _SETTLING_TOKENS or end - start > MAX_DECODED_QUERIES
-        scales = [y for x in caches for y in (x.global_scale, x.scales[:, :start]) if refits]
-        earlier_scales = [x.clone() for x in scales]
-        _store(caches, k, v, start, refits=refits)
-        self._length = end
+        old, k, v = self._contents, _as_tokens(key_states), _as_tokens(value_states)
+        assert old is not None
+        # Each choice would be one more graph to compile.
+        if not torch.compiler.is_compiling() and old.can_wait(k.shape[1]):
+            self._contents = contents = old.with_waiting(k, v)
+        else:
+            contents = self._store(old, k, v, None)
+        if not self.record_past:
+            self._confirmed = contents.length
 
-        def store_again(real: torch.Tensor) -> None:
-            for x, earlier in zip(scales, earlier_scales, strict=True):
-                x.copy_(earlier)
-            _store(caches, *_without_padding(caches[0], k, v, real, start), start, refits=refits)
+        def handed(states: Tensor) -> CachedStates:
+            batch, heads, _, dim = states.shape
+            return CachedStates(
+                (batch, heads, contents.length, dim),
+                None if old.length else states,
+                contents,
+                self.sliding_window,
+                lambda real: self._store(old, k, v, real),
+            )
 
-        # The prompt is still at hand in 16 bits, which is both faster and more exact.
-        operands = caches if start else (key_states, value_states)
-        lengths = k.new_full((len(k),), end, dtype=torch.int32) if start else None
-        keys, values = (
-            CachedStates(operand, lengths, (len(x), x.shape[2], end, x.shape[3]), store_again)
-            for operand, x in zip(operands, (k, v), strict=True)
-        )
-        return keys, values
+        return handed(key_states), handed(value_states)
 
-    def _check(self, key_states: torch.Tensor, value_states: torch.Tensor) -> None:
-        for name, x in ("key_states", key_states), ("value_states", value_states):
+    def _store(self, old: Contents, k: Tensor, v: Tensor, real: Tensor | None) -> Contents:
+        """Returns what these tokens' queries read, and keeps only what later ones will."""
+        recipe, tokens = self._recipe, k.shape[1]
+        end = old.length + tokens
+        new = store(old.with_room(self._oldest_needed(old.length), end), k, v, real)
+        latest = recipe.latest_tokens + (_DRAFT_TOKENS if self.record_past else 0)
+        room = latest + recipe.waiting_tokens
+        # The rows that are left over let a crop of this call's tokens uncover 16-bit ones.
+        kept = new.with_latest(min(latest + tokens, room) if tokens else room, room)
+        self._contents = kept.with_room(self._oldest_needed(end), end).located()
+        return new.located()
+
+    def _oldest_needed(self, length: int) -> int:
+        if self.sliding_window is None:
+            return 0
+        length = self._confirmed if self.record_past else length
+        return length - _CROPPABLE_TOKENS - self.sliding_window + 1
+
+    def _settled(self) -> Contents | None:
+        """The contents with no token left waiting, which changes no later result."""
+        old = self._contents
+        if old is not None and old.stored < old.length:
+            # The caller may have left its simulator by now. All chips give the same bytes.
+            place = simulator.current() or (None if old.starts.is_cuda else fa4.simulator("sm_90a"))
+            with simulator.resumed(place):
+                self._store(old, old.wide_keys[:, :0], old.wide_values[:, :0], None)
+        return self._contents
+
+    def _check(self, key_states: Tensor, value_states: Tensor) -> None:
+        old = self._contents if self.get_seq_length() else None
+        for name, x, held in (
+            ("key_states", key_states, None if old is None else old.wide_keys),
+            ("value_states", value_states, None if old is None else old.wide_values),
+        ):
             if needs_gradient(x):
                 raise ValueError(
                     f"{name} must not require grad for an Nvfp4Cache, got one that does; "
                     "call the model under torch.no_grad()"
                 )
-            if x.shape[-1] % QUANTIZED_DIM_MULTIPLE:
+            if x.ndim != 4 or x.shape[:3] != key_states.shape[:3]:
+                raise ValueError(
+                    f"{name} must be [batch, kv_heads, tokens, dim], with the first three alike "
+                    f"for keys and values, got shape {tuple(x.shape)}"
+                )
+            batch, heads, _, dim = x.shape
+            if dim % QUANTIZED_DIM_MULTIPLE:
                 raise ValueError(
                     f"{name} must have a head dim that is a multiple of "
-                    f"{QUANTIZED_DIM_MULTIPLE} for an Nvfp4Cache, got {x.shape[-1]}"
+                    f"{QUANTIZED_DIM_MULTIPLE} for an Nvfp4Cache, got {dim}"
                 )
-            if self._length and len(x) != self.keys.shape[0]:
+            if held is not None and batch != held.shape[0]:
+                raise ValueError(f"{name} must have the cache's batch of {len(held)}, got {batch}")
+            if held is not None and (heads, dim) != held.shape[2:]:
                 raise ValueError(
-                    f"{name} must have the cache's batch of {self.keys.shape[0]}, got {len(x)}"
+                    f"{name} must have the cache's {held.shape[2]} heads of {held.shape[3]}, "
+                    f"got {heads} of {dim}"
                 )
-
-    def _grow(self, tokens: int) -> None:
-        capacity = math.ceil(tokens * _GROWTH / _CAPACITY_MULTIPLE) * _CAPACITY_MULTIPLE
-
-        def grown(old: torch.Tensor) -> torch.Tensor:
-            new = old.new_empty(len(old), capacity, *old.shape[2:])
-            new[:, : self._length] = old[:, : self._length]
-            return new
-
-        self._replace_memory(grown)
-
-    def _replace_memory(self, change: Callable[[torch.Tensor], torch.Tensor]) -> None:
-        if self.is_initialized:
-            self.keys, self.values = (
-                fa4.QuantizedTensor(
-                    change(x.codes), change(x.scales), x.global_scale, x.format, offset=x.offset
-                )
-                for x in (self.keys, self.values)
-            )
 
     def get_seq_length(self) -> int:
-        return self._length
+        return 0 if self._contents is None else self._contents.length
 
     def get_max_length(self) -> int:
         return -1
 
     def get_mask_sizes(self, query_length: int) -> tuple[int, int]:
-        return self._length + query_length, 0
+        return self.get_seq_length() + query_length, 0
+
+    def activate_past_recording(self) -> None:
+        """From now on, a sliding layer drops only what lies before the window of its last crop."""
+        self.record_past = True
+
+    def length_after_crop(self, tokens_to_remove: int) -> int:
+        """As in transformers, a negative count is removed and a positive one is kept."""
+        count, now = int(tokens_to_remove), self.get_seq_length()
+        length = min(count, now) if count > 0 else max(now + count, 0)
+        dropped = 0 if self._contents is None else self._contents.dropped
+        if dropped and self.sliding_window and 0 < length < dropped + self.sliding_window - 1:
+            raise ValueError(
+                f"crop must leave at least {dropped + self.sliding_window - 1} tokens, since a "
+                f"sliding layer has dropped its first {dropped}, got one that leaves {length}; "
+                "call activate_past_recording() before adding tokens that may be cropped"
+            )
+        return length
 
     def crop(self, tokens_to_remove: int) -> None:
-        """As in transformers, a negative count is removed and a positive one is kept."""
-        count = int(tokens_to_remove)
-        self._length = min(count, self._length) if count > 0 else max(self._length + count, 0)
+        self._confirmed = length = self.length_after_crop(tokens_to_remove)
+        if not length:
+            self.reset()
+        elif self._contents is not None and length < self._contents.length:
+            self._contents = self._contents.cropped(length)
 
-    def reorder_cache(self, beam_idx: torch.Tensor) -> None:
+    def reorder_cache(self, beam_idx: Tensor) -> None:
         self.batch_select_indices(beam_idx)
 
-    def batch_select_indices(self, indices: torch.Tensor) -> None:
-        self._replace_memory(lambda x: x[torch.as_tensor(indices, device=x.device)])
+    def batch_select_indices(self, indices: Tensor) -> None:
+        if self._contents is not None:
+            chosen = torch.as_tensor(indices, device=self._contents.starts.device)
+            self._contents = self._contents.with_sequences(lambda x: x[chosen])
 
     def batch_repeat_interleave(self, repeats: int) -> None:
-        self._replace_memory(lambda x: x.repeat_interleave(repeats, dim=0))
+        if self._contents is not None:
+            self._contents = self._contents.with_sequences(
+                lambda x: x.repeat_interleave(repeats, dim=0)
+            )
 
 
-def _no_tokens(
-    states: torch.Tensor, offset: torch.Tensor | None
-) -> fa4.QuantizedTensor[torch.Tensor]:
-    batch, heads, _, dim = states.shape
-    codes, scales = (
-        states.new_empty(batch, 0, heads, dim // values, dtype=torch.uint8)
-        for values in (_FORMAT.codes_per_byte, _FORMAT.block)
-    )
-    global_scale = states.new_full((), _SMALLEST_GLOBAL_SCALE, dtype=torch.float32)
-    return fa4.QuantizedTensor(codes, scales, global_scale, "nvfp4", offset=offset)
-
-
-def _store(
-    caches: tuple[Any, Any], k: torch.Tensor, v: torch.Tensor, start: int, *, refits: bool
-) -> None:
-    if refits:
-        _fit_global_scale(caches[0], k, start)
-        _fit_global_scale(caches[1], v, start)
-    batch, capacity = caches[0].shape[:2]
-    indices: dict[str, Any] = {"dtype": torch.int32, "device": k.device}
-    first_slots = torch.arange(0, batch * capacity, capacity, **indices)
-    slots = first_slots[:, None] + torch.arange(start, start + k.shape[1], **indices)
-    step = max(_TOKENS_PER_APPEND // max(batch, 1), 1)
-    for part in zip(*(torch.split(x, step, 1) for x in (k, v, slots)), strict=True):
-        fa4.append(*caches, *part)
-
-
-def _without_padding(
-    keys: fa4.QuantizedTensor[torch.Tensor],
-    k: torch.Tensor,
-    v: torch.Tensor,
-    real: torch.Tensor,
-    start: int,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The tokens with padding that is stored as zeros. It also centers a first call's keys anew."""
-    real = real[..., None, None]
-    k, v = k.where(real, 0), v.where(real, 0)
-    if keys.offset is None:
-        return k, v
-    if not start:
-        keys.offset.copy_(k.sum((0, 1), dtype=torch.float32) / real.sum().clamp(min=1))
-    return k.where(real, keys.offset.to(k.dtype)), v
-
-
-def _fit_global_scale(cache: Any, tokens: torch.Tensor, length: int) -> None:
-    """Raises it to leave headroom above `tokens`, without waiting for the device.
-
-    It is a power of two, so the `length` rows already stored keep their values: only the
-    exponents of their block scales change.
-    """
-    centered = tokens if cache.offset is None else tokens - cache.offset
-    largest = centered.abs().nan_to_num(0, 0).amax().float()
-    exponent = (largest * (_HEADROOM / _FORMAT.range)).log2().ceil()
-    raised = torch.maximum(cache.global_scale, exponent.exp2())
-    scales = cache.scales[:, :length].view(torch.float8_e4m3fn)
-    scales.copy_(scales.float() * (cache.global_scale / raised))
-    cache.global_scale.copy_(raised)
+def _as_tokens(states: Tensor) -> Tensor:
+    """`[batch, tokens, kv_heads, dim]`. Under autocast, rotary embeddings give float32."""
+    if torch.is_autocast_enabled(states.device.type):
+        states = states.to(torch.get_autocast_dtype(states.device.type))
+    return states.transpose(1, 2)
