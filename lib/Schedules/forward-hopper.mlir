@@ -79,6 +79,19 @@
   #fa4_tile.role<name = "compute", warps = 12, registers = 152, mma = wgmma, steps = #in_order>,
   #fa4_tile.role<name = "widen", warps = 3, registers = 56, copy = direct, steps = #widen, lagging = #widen_lag>,
   #fa4_tile.role<name = "copy", warps = 1, registers = 56, copy = tma, steps = [#loads, "store"]>]
+// Few rows leave registers for more warps that widen, and for a load each of K and V.
+#load_k_codes = #fa4_tile.role<name = "load", warps = 1, registers = 32, copy = tma, steps = ["q", "k_codes", "k"]>
+#load_v_codes = #fa4_tile.role<name = "fetch", warps = 1, registers = 32, copy = tma, steps = ["v_codes", "v"]>
+#widening_one_group = [
+  #fa4_tile.role<name = "compute", warps = 4, registers = 232, mma = wgmma, steps = #overlapped, lagging = ["pv"]>,
+  #fa4_tile.role<name = "widen", warps = 4, registers = 120, copy = direct, steps = ["k_scales", "k_wide"], lagging = ["k_wide"]>,
+  #fa4_tile.role<name = "widen_v", warps = 4, registers = 120, copy = direct, steps = ["v_scales", "v_wide"], lagging = ["v_wide"]>,
+  #load_k_codes, #load_v_codes, #store32]
+#widening_two_groups = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 200, mma = wgmma, steps = #overlapped, lagging = ["pv"],
+                 ping_pong = true>,
+  #fa4_tile.role<name = "widen", warps = 4, registers = 80, copy = direct, steps = #widen, lagging = #widen_lag>,
+  #load_k_codes, #load_v_codes, #store32]
 #fp8_pv = #fa4_tile.role<name = "compute", warps = 8, registers = 208, mma = wgmma, steps = #fp8_order>
 #widening128_fp8_pv = [
   #fp8_pv,
@@ -145,6 +158,10 @@ module attributes {
       rows = 128, keys = 64, roles = #widening64_fp8_pv, rings = #wide_fp8>>,
   #fa4_tile.entry<widens = true, fp8_pv = true, schedule = <name = "widening_fp8_pv",
       rows = 128, keys = 64, roles = #widening64_fp8_pv, rings = #with_codes>>,
+  #fa4_tile.entry<widens = true, mixed_pv = false, rows = 64, dim = 128, dim_v = 128, schedule = <name = "widening_64_rows",
+      rows = 64, keys = 128, roles = #widening_one_group, rings = #with_codes>>,
+  #fa4_tile.entry<widens = true, mixed_pv = false, rows = 256, dim = 128, dim_v = 128, schedule = <name = "widening_256_rows",
+      rows = 128, keys = 128, roles = #widening_two_groups, rings = #with_codes>>,
   #fa4_tile.entry<widens_fp8 = true, dim = 128, dim_v = 128, schedule = <name = "widening_8_bits_128",
       rows = 192, keys = 96, roles = #widening96, rings = #with_codes>>,
   #fa4_tile.entry<widens = true, dim = 128, dim_v = 128, schedule = <name = "widening_128",

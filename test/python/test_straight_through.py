@@ -38,6 +38,16 @@ def test_calibrated(device, format, dim, dtype, options):
     assert relative_error(gradients.backward(dout, *qkv, **options).dv, expected.dv) > 0.03
 
 
+@pytest.mark.parametrize("options", [{}, {"qk_format": "fp8"}], ids=str)
+def test_a_bias_of_rank_zero(device, options):
+    """It moves every score alike, so only the LSE feels it."""
+    q, k, v = random_qkv(1, 100, 100, dim=64)
+    options = options | {"bias": np.array(0.5, np.float32)}
+    out, lse = device.attention(q, k, v, **options)
+    found = differentiate(device, 0 * out, q, k, v, out, lse, dlse=np.ones_like(lse), **options)
+    np.testing.assert_allclose(found.dbias, lse.size, rtol=gradients.BOUNDS[BF16])
+
+
 def test_large_means_do_not_spoil_the_weights(device):
     """Scores are in the hundreds, and would move by 0.25 if they came from rounded sums."""
     q, k, v = offset_qkv(0, 0, 2, 128, 256, heads=4, kv_heads=2)

@@ -12,7 +12,7 @@ from .append import append as append_tokens
 from .arguments import flag, float_dtype, integer, lookup_format
 from .attention import attention
 from .hints import few
-from .options import Options
+from .options import DESCALES, Options
 from .quantize import quantize, stored_shapes
 from .quantized import QuantizedTensor
 from .tile_map import from_traced
@@ -100,6 +100,9 @@ def precompile(  # type: ignore[misc]
     batch = 2 if any(len(x.shape) == 4 and x.shape[0] != 1 for x in views.values()) else 1
 
     indices: dict[str, Any] = {}
+    for name in DESCALES:
+        if options.pop(name, None) is not None:
+            options[name] = array(batch, kv_heads, dtype="float32")
     if flag(kv_lengths, "kv_lengths") or page_size:
         indices["kv_lengths"] = array(batch, dtype="int32")
     if page_size:

@@ -102,7 +102,7 @@ def attend_cached(
             num_splits=1,
         ),
     )
-    out: Tensor = fa4.merge(outs, torch.stack(lses), out_dtype=q.dtype)[0]
+    out: Tensor = fa4.merge(outs.unbind(), lses, out_dtype=q.dtype)[0]
     return out
 
 

@@ -220,7 +220,7 @@ func.func @wide_scales(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf16>, %g: tenso
 // -----
 
 func.func @global_scale_rank(%c: tensor<4x64xf4E2M1FN>, %s: tensor<4x4xf8E4M3FN>, %g: tensor<1xf32>) {
-  // expected-error @+1 {{expected a global scale of rank 0, or of [batch, heads] for [batch, tokens, heads, dim], but got 'tensor<1xf32>'}}
+  // expected-error @+1 {{expected a global scale of rank 0, or of [heads], [batch, heads] or [batch, heads, tokens] for [batch, tokens, heads, dim], but got 'tensor<1xf32>'}}
   %x = fa4.dequantize %c, %s, %g : (tensor<4x64xf4E2M1FN>, tensor<4x4xf8E4M3FN>, tensor<1xf32>) -> tensor<4x64xbf16>
   return
 }

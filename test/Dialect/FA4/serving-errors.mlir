@@ -110,7 +110,7 @@ func.func @dynamic_page(%x: tensor<2x16x2x64xbf16>, %k: tensor<?x?x2x64xbf16>, %
 
 func.func @scale_per_page(%x: tensor<2x16x2x64xbf16>, %c: tensor<2x16x2x64xf8E4M3FN>, %g: tensor<2x2xf32>, %n: tensor<2xi32>, %t: tensor<2x?xi32>) {
   %k = fa4.dequantize %c, %g : (tensor<2x16x2x64xf8E4M3FN>, tensor<2x2xf32>) -> tensor<2x16x2x64xbf16>
-  // expected-error @+1 {{expected a global scale of rank 0 for a paged key, but got 'tensor<2x2xf32>'}}
+  // expected-error @+1 {{expected one global scale, or one for each head, for a paged key, but got 'tensor<2x2xf32>'}}
   %a = fa4.attention %x, %k, %k kv_lengths(%n) page_table(%t)
       : (tensor<2x16x2x64xbf16>, tensor<2x16x2x64xbf16>, tensor<2x16x2x64xbf16>, tensor<2xi32>, tensor<2x?xi32>) -> tensor<2x16x2x64xbf16>
   return
@@ -217,10 +217,10 @@ func.func @no_global(%x: tensor<?x2x64xbf16>, %s: tensor<?xi32>, %c: tensor<2x16
 
 // -----
 
-func.func @global_rank(%x: tensor<?x2x64xbf16>, %s: tensor<?xi32>, %c: tensor<2x16x2x64xf8E4M3FN>, %g: tensor<2x2xf32>) {
-  // expected-error @+1 {{expected a global_scale of rank 0, but got 'tensor<2x2xf32>'}}
+func.func @global_rank(%x: tensor<?x2x64xbf16>, %s: tensor<?xi32>, %c: tensor<2x16x2x64xf8E4M3FN>, %g: tensor<3x2xf32>) {
+  // expected-error @+1 {{expected a global_scale of rank 0, [heads] or [pages, heads], but got 'tensor<3x2xf32>'}}
   %a = fa4.append %x, %s, %c global_scale(%g)
-      : (tensor<?x2x64xbf16>, tensor<?xi32>, tensor<2x16x2x64xf8E4M3FN>, tensor<2x2xf32>) -> tensor<2x16x2x64xf8E4M3FN>
+      : (tensor<?x2x64xbf16>, tensor<?xi32>, tensor<2x16x2x64xf8E4M3FN>, tensor<3x2xf32>) -> tensor<2x16x2x64xf8E4M3FN>
   return
 }
 
@@ -302,5 +302,24 @@ func.func @quantize_offsets(%x: tensor<2x16x2x64xbf16>, %cu: tensor<3xi32>) {
   // expected-error @+1 {{expected source to be [tokens, heads, dim], but got rank 4}}
   %a, %b = fa4.quantize %x cu_seqlens(%cu)
       : (tensor<2x16x2x64xbf16>, tensor<3xi32>) -> (tensor<2x16x2x64xf8E4M3FN>, tensor<f32>)
+  return
+}
+
+// -----
+
+func.func @value_scale_per_token(%x: tensor<1x9x2x64xbf16>, %c: tensor<1x9x2x64xf8E4M3FN>, %g: tensor<1x2x9xf32>) {
+  %v = fa4.dequantize %c, %g : (tensor<1x9x2x64xf8E4M3FN>, tensor<1x2x9xf32>) -> tensor<1x9x2x64xbf16>
+  // expected-error @+1 {{expected the global scale of value to be the same for all tokens}}
+  %o = fa4.attention %x, %x, %v : (tensor<1x9x2x64xbf16>, tensor<1x9x2x64xbf16>, tensor<1x9x2x64xbf16>) -> tensor<1x9x2x64xbf16>
+  return
+}
+
+// -----
+
+func.func @too_many_separate_parts(%o: tensor<9x2x64xbf16>, %x: tensor<9x2x64xf32>, %l: tensor<2x9xf32>) {
+  // expected-error @+1 {{expected 1 to 4 outputs and as many LSEs, but got 10 operands}}
+  %m:2 = fa4.merge %o, %o, %o, %o, %x, %l, %l, %l, %l, %l
+      : (tensor<9x2x64xbf16>, tensor<9x2x64xbf16>, tensor<9x2x64xbf16>, tensor<9x2x64xbf16>, tensor<9x2x64xf32>,
+         tensor<2x9xf32>, tensor<2x9xf32>, tensor<2x9xf32>, tensor<2x9xf32>, tensor<2x9xf32>) -> (tensor<9x2x64xbf16>, tensor<2x9xf32>)
   return
 }

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+import calibrated
 import reference
 from decompose_on_cpu import attention
-from programs import BF16, E2M1, E4M3, Program, tensor_type
+from programs import BF16, E2M1, Program, tensor_type
 
 HEADS, KV_HEADS, DIM, PAGE = 4, 2, 32, 16
 
@@ -133,12 +134,12 @@ def test_calibration_with_lengths_is_that_of_the_valid_keys() -> None:
     assert_close(got, attend(q, k, v, 'qk_format = "nvfp4"'))
 
 
-def test_packed_calibration_has_one_scale_from_valid_tokens() -> None:
+def test_packed_calibration_has_a_scale_for_each_token() -> None:
     q, k, v = tokens(6, heads=HEADS, seed=0), tokens(9, seed=1), tokens(9, seed=2)
     q[[0, 5]], k[[0, 6, 7, 8]] = 1000, 1000
     indices = {"cu_seqlens_q": ints([1, 5]), "cu_seqlens_k": ints([1, 8]), "kv_lengths": ints([5])}
     out, lse = attend(q, k, v, 'qk_format = "nvfp4"', **indices)
-    rounded = (reference.values(reference.quantize(x[None], "nvfp4")) for x in (q[1:5], k[1:6]))
+    rounded = (calibrated.rounded_by_token(x[None], "nvfp4") for x in (q[1:5], k[1:6]))
     want = attention(*rounded, v[None, 1:6], False, None)
     assert_close((out[None, 1:5], lse[None, :, 1:5]), want)
 
@@ -202,7 +203,7 @@ def test_append_and_dequantize(format: str, layout: str) -> None:
     arrange = interleave if layout == "interleaved" else np.asarray
 
     program = Program()
-    codes = program.constant(cache.codes if code_type is E2M1 else cache.codes.view(E4M3), 1)
+    codes = program.constant(cache.codes if code_type is E2M1 else cache.codes.view(code_type), 1)
     scales = (
         {"scales": program.constant(arrange(cache.scales).view(scale_type), 1)}
         if scale_type

@@ -22,6 +22,7 @@ MLIR_NAMES = {
     np.bool_: "i1",
     E2M1: "f4E2M1FN",
     E4M3: "f8E4M3FN",
+    ml_dtypes.float8_e5m2: "f8E5M2",
     E8M0: "f8E8M0FNU",
 }
 ON_CPU = ["--fa4-decompose"]

@@ -102,6 +102,8 @@ def write_modules() -> Iterator[str]:
         yield write_forward(*case)
     for case in itertools.product(["1", "4"], DIMS, OPERANDS, VARIANTS[:1]):
         yield write_forward(*case)
+    for case in itertools.product(["16", "64"], DIMS[:3], OPERANDS, VARIANTS[3:4]):
+        yield write_forward(*case)
     variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
     for case in itertools.product([64, 128], [False, True], variants):
         yield write_backward(*case)

@@ -325,7 +325,9 @@ RowAccess RowAccess::indexed(Emitter &e, Value view, ValueRange vectors,
       vectors, [&](Value v) { return e.getRowValues(v, fragment)[row]; });
   int64_t width =
       fragment.type.getRank() == 2 ? fragment.type.getDimSize(1) : 1;
-  Value start = indices.back() = e.mul(indices.back(), width);
+  Value start = e.i32(0);
+  if (!indices.empty())
+    start = indices.back() = e.mul(indices.back(), width);
   access.inRange = isInView(e, view, indices);
   access.startColumn = access.firstColumn = start;
   if (fragment.type.getRank() == 2)
@@ -337,10 +339,10 @@ RowAccess RowAccess::indexed(Emitter &e, Value view, ValueRange vectors,
     access.isAligned = arrangement.isAligned;
     access.group = std::gcd(fragment.run, 16 / access.bytes);
   }
-  if (int64_t extent = tile::getViewType(view).getShape().back();
-      fragment.type.getRank() == 2 && extent < width) {
+  if (ArrayRef<int64_t> shape = tile::getViewType(view).getShape();
+      fragment.type.getRank() == 2 && shape.back() < width) {
     access.columnsFit = false;
-    access.group = std::gcd(access.group, extent);
+    access.group = std::gcd(access.group, shape.back());
   }
   access.pointer = getAddress(e, view, indices, access.isAligned);
   return access;

@@ -65,6 +65,10 @@ LogicalResult tile::verifyViewAccess(Operation *op, RankedTensorType tile,
   if (tile.getElementType() != view.getElementType())
     return op->emitOpError("expected a tile of ")
            << view.getElementType() << ", got " << tile.getElementType();
+  // Every row of a gather or a scatter may have the one element of a scalar.
+  if (view.getRank() == 0 && tile.getRank() == 1 &&
+      isa<GatherOp, ScatterOp>(op))
+    return success();
   // A tile's columns take the last axis.
   return verifyAxis(op, axis, view.getRank() - (tile.getRank() - 1));
 }

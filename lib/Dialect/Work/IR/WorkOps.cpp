@@ -157,7 +157,9 @@ static LogicalResult verifyStored(PartialAttentionOp op, StringRef name,
   Stored stored(parts, /*isInterleaved=*/false);
   RankedTensorType type = stored.getType();
   if (!stored.format &&
-      (type.getElementType() != op.getElement() || stored.scales))
+      (type.getElementType() != op.getElement() || stored.scales ||
+       (stored.globalScale &&
+        !getElementTypeOrSelf(stored.globalScale).isF32())))
     return op.emitOpError("expected ") << name << " to hold " << op.getElement()
                                        << ", or to be codes with their scales";
   int64_t rank = isVarlen ? 3 : 4;

@@ -67,11 +67,14 @@ static AttentionProblem describe(PartialAttentionOp op,
   AttentionProblem problem{};
   problem.dim = q.getDim();
   problem.dimV = v.getDim();
-  if (op.getUsualQueries() && !op.getBatchInvariant())
-    problem.usualRows =
-        static_cast<int64_t>(*op.getUsualQueries()) * op.getGroup();
+  auto rows =
+      static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
   if (op.getKernel() == KernelKind::Decode)
-    problem.rows = problem.usualRows;
+    problem.rows = problem.usualRows = rows;
+  // The smaller tiles have no roles for a quantized Q, and would round in their
+  // own way.
+  else if (!q.format && !op.adjustsColumns() && !op.getBatchInvariant())
+    problem.usualRows = rows;
   problem.keyBytes = op.countKeyBytes();
   // A mask that hides nothing must not change the polynomial's share.
   problem.masked =

@@ -7,9 +7,9 @@ namespace mlir::fa4::work {
 #include "fa4/Dialect/Work/Transforms/Passes.h.inc"
 
 /// The decode kernel passes over the keys once for each 16 rows. A quantized
-/// cache is so slow to widen for a large tile that a few such passes are
+/// cache is so slow to widen in shared memory that two such passes are
 /// faster.
-constexpr int64_t kDecodedRows = 16, kDecodedQuantizedRows = 48;
+constexpr int64_t kDecodedRows = 16, kDecodedQuantizedRows = 32;
 
 /// Where no sequence has more rows, the short ones waste too little for a
 /// second kernel to pay.

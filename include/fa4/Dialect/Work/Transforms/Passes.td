@@ -46,7 +46,7 @@ def SeparateDecodePass : WorkPass<"separate-decode"> {
   let summary = "Give sequences of a few queries a partial attention of their own";
   let description = [{
     A sequence's rows are its queries times the heads of a GQA group. Up to 16 rows
-    suit the `decode` kernel, or 48 over a quantized cache, and up to the rows of one
+    suit the `decode` kernel, or 32 over a quantized cache, and up to the rows of one
     MMA the `extend` kernel. An op whose sequences are all expected to suit one of
     those is marked so. One that may have longer sequences too becomes two ops.
 
