@@ -9,8 +9,9 @@ import torch
 
 import fa4_mlir as fa4
 from method import TOKENS, WIDTH, milliseconds
-from peers import cudnn
+from peers import cudnn, import_flash
 
+FP8_PEER = "FlashAttention-3"
 DIM, LENGTH = 128, 8192
 SHAPE = (TOKENS // LENGTH, LENGTH, WIDTH // DIM, DIM)
 FORMATS = ["nvfp4", "mxfp4", "mxfp8", "fp8"]
@@ -24,17 +25,23 @@ def time_quantize() -> None:
     # Large enough that neither L2 nor the launch hides the bandwidth.
     x = gaussian(4 * SHAPE[0], *SHAPE[1:])
     copy, scale = torch.empty_like(x), torch.full((), 0.01, device="cuda")
-    print("| quantize | GB/s, given scale | of a copy's | time with the default scale |")
-    print("|---|---|---|---|")
+    print(
+        "| quantize | GB/s, given scale | of a copy's | time with the default scale | with search |"
+    )
+    print("|---|---|---|---|---|")
     for format in FORMATS:
         given = partial(fa4.quantize, x, format, scale)
         result = given()
         moved = x.nbytes + result.codes.nbytes + getattr(result.scales, "nbytes", 0)
-        ours, default, copying = milliseconds(
-            given, partial(fa4.quantize, x, format), partial(copy.copy_, x)
+        ours, default, searching, copying = milliseconds(
+            given,
+            partial(fa4.quantize, x, format),
+            partial(given, search=True),
+            partial(copy.copy_, x),
         )
         share = moved / ours / (2 * x.nbytes / copying)
-        print(f"| {format} | {moved / ours / 1e6:.0f} | {share:.0%} | {default / ours:.2f} times |")
+        costs = f"{default / ours:.2f} times | {searching / ours:.2f} times"
+        print(f"| {format} | {moved / ours / 1e6:.0f} | {share:.0%} | {costs} |")
 
 
 def time_attention() -> None:
@@ -49,6 +56,9 @@ def time_attention() -> None:
         "fp8 K and V": partial(fa4.attention, q, *fp8[1:]),
         "nvfp4 K and V": partial(fa4.attention, q, *nvfp4[1:]),
     }
+    if peer := import_flash(FP8_PEER):
+        narrow = [x.to(torch.float8_e4m3fn) for x in (q, k, v)]
+        calls[f"{FP8_PEER}, fp8"] = partial(peer.flash_attn_func, *narrow)
     speeds = []
     for causal in False, True:
         gigaflop = 4 * TOKENS * LENGTH * WIDTH / (2e9 if causal else 1e9)

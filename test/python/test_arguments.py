@@ -140,7 +140,11 @@ def test_host_arrays_need_the_simulator():
         ({"global_scale": 0}, ValueError, "global_scale must be positive and finite"),
         ({"global_scale": 1e39}, ValueError, "global_scale must be positive and finite"),
         ({"global_scale": -np.ones(1, "f4")}, ValueError, "must be positive and finite"),
-        ({"global_scale": np.ones(2, "f4")}, ValueError, "one element, got shape (2,)"),
+        (
+            {"global_scale": np.ones(2, "f4")},
+            ValueError,
+            "global_scale must have one element, or be [he",
+        ),
         ({"global_scale": np.ones(1, "f8")}, TypeError, "a float32 array, got float64"),
     ],
 )

@@ -21,7 +21,9 @@ _DESCRIBED = {
     "32-bit float": "float32",
     "32-bit signless integer": "int32",
 }
-_CONSTRAINT = re.compile(r"operand #(\d+) must be (?:(\w+), a )?ranked tensor of (.*) values")
+_CONSTRAINT = re.compile(
+    r"operand #(\d+) must be (?:(\w+), a |variadic of )?ranked tensor of (.*) values"
+)
 # From "expected dim of k to be 64, but got 32" to "k's dim must be 64, got 32".
 _REWORDINGS = (
     (r"^expected (\w+)'s last axis to ", r"expected last axis of \1 to "),

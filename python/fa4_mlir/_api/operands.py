@@ -117,6 +117,8 @@ def _check_quantized(name: str, x: QuantizedTensor[Any], request: Request) -> No
         return
     if name != "k":
         raise ValueError(f"{name} must have no offset, which only keys may have, got one")
+    if descales := request.keys() & {"q_descale", "k_descale"}:
+        raise ValueError(f"{min(descales)} must be None if k has an offset, got an array")
     is_dense = request.keys().isdisjoint(("page_table", "cu_seqlens_q", "cu_seqlens_k"))
     if len(x.offset.shape) == 3 and not is_dense:
         raise ValueError(

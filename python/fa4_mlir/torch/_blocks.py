@@ -49,5 +49,5 @@ def append(
     slots = blocks * size + positions % size
     if bad is not None:
         slots = slots.masked_fill(bad[:, None], -1)
-    _functions.append(k_cache, v_cache, k, v, slots)
+    _functions.append(k_cache, v_cache, k, v, slots, search=False)
     return bad
