@@ -10,7 +10,7 @@ import ctypes
 import json
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +33,20 @@ PUBLISHED = [
     ("pair", Shape(4, 8192, 128), GB200, 1747),
     ("causal", Shape(4, 8192, 128, causal=True), GB200, 1556),
 ]
-# Of Q, K and V.
-FORMATS = [
-    ("bf16", "bf16", "bf16"),
-    ("nvfp4", "nvfp4", "fp8"),
-    ("fp8", "fp8", "fp8"),
-    ("nvfp4", "nvfp4", "bf16"),
-    ("nvfp4", "nvfp4", "nvfp4"),
-    ("bf16", "nvfp4", "nvfp4"),
+# How Q, K and V are stored, and the options.
+FORMATS: list[tuple[tuple[str, str, str], dict[str, Any]]] = [
+    (("bf16", "bf16", "bf16"), {}),
+    (("bf16", "nvfp4", "nvfp4"), {}),
+    (("nvfp4", "nvfp4", "nvfp4"), {}),
+    (("nvfp4", "nvfp4", "bf16"), {}),
+    (("nvfp4", "nvfp4", "fp8"), {}),
+    (("fp8", "fp8", "fp8"), {}),
+    *((("nvfp4", "nvfp4", "bf16"), {"pv_format": x}) for x in ("fp8", "nvfp4", "mxfp4")),
+    *(
+        (("nvfp4", "nvfp4", "bf16"), {"pv_format": x, "fast_softmax": True})
+        for x in ("nvfp4", "mxfp4")
+    ),
+    (("bf16", "bf16", "bf16"), {"qk_format": "nvfp4", "pv_format": "mxfp4", "fast_softmax": True}),
 ]
 
 
@@ -117,26 +123,42 @@ def compare_blackwell() -> bool:
     return passed
 
 
+def store(x: NDArray[Any], format: str) -> Any:
+    return x if format == "bf16" else fa4.quantize(x, format)
+
+
+def find_cosine(
+    qkv: list[NDArray[Any]], formats: tuple[str, ...], options: dict[str, Any]
+) -> float:
+    """Of some rows of one head, against float64 on the unquantized values."""
+    q, k, v = qkv[0][:, :256, :1], *(x[:, :, :1] for x in qkv[1:])
+    actual = fa4.attention(*map(store, (q, k, v), formats), **options).astype(np.float64)
+    queries, keys, values = (x[0, :, 0].astype(np.float64) for x in (q, k, v))
+    weights = np.exp(queries @ keys.T / np.sqrt(keys.shape[-1]))
+    expected = weights / weights.sum(axis=1, keepdims=True) @ values
+    return float(np.vdot(actual, expected) / np.linalg.norm(actual) / np.linalg.norm(expected))
+
+
 def compare_formats() -> None:
     """Our dense kernels on a B200, for each of `FORMATS`, with every launch of a call."""
     gpu, sms, gigahertz = B200
     shape, random = Shape(1, 32768, 128), np.random.default_rng(0)
     qkv = [to_host(gaussian(shape, random)) for _ in "qkv"]
-    print(f"| Q | K | V | estimated TFLOP/s, {gpu} | of bf16 |\n|---|---|---|---|---|")
+    stored = cache(lambda index, format: store(qkv[index], format))
+    print(f"| Q, K, V | options | estimated TFLOP/s, {gpu} | of bf16 | measured cosine |")
+    print("|---|---|---|---|---|")
     speeds: list[float] = []
-    for formats in FORMATS:
+    for formats, options in FORMATS:
         with fa4.simulator("sm_100a", sms=sms):
-            operands = [
-                x if format == "bf16" else fa4.quantize(x, format)
-                for x, format in zip(qkv, formats, strict=True)
-            ]
-            reports = time_launches(partial(fa4.attention, *operands))
+            operands = [stored(*x) for x in enumerate(formats)]
+            reports = time_launches(partial(fa4.attention, *operands, **options))
+            cosine = find_cosine(qkv, formats, options)
         clocks = sum(report["estimated_clocks"] for report in reports)
         speeds.append(shape.flops * gigahertz / 1e3 / clocks)
+        named = ", ".join(f"`{name}={json.dumps(x)}`" for name, x in options.items())
         print(
-            "|",
-            " | ".join(formats),
-            f"| {speeds[-1]:.0f} | {speeds[-1] / speeds[0]:.2f} |",
+            f"| {', '.join(formats)} | {named.replace('=true', '')} | {speeds[-1]:.0f} "
+            f"| {speeds[-1] / speeds[0]:.2f} | {cosine:.3f} |",
             flush=True,
         )
 

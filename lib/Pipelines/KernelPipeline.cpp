@@ -45,6 +45,7 @@ static void divideWork(OpPassManager &pm,
 
 static void addKernelPasses(OpPassManager &kernel, Level last) {
   kernel.addPass(tile::createAdaptFp8DotsPass());
+  kernel.addPass(tile::createQuantizeExponentsPass());
   kernel.addPass(tile::createSplitMixedDotsPass());
   kernel.addPass(tile::createRescaleConditionallyPass());
   kernel.addPass(tile::createEmulateExp2Pass());

@@ -41,6 +41,7 @@ static bool matches(tile::EntryAttr entry, const AttentionProblem &problem) {
          agrees(entry.getFp8Qk(), problem.fp8Qk) &&
          agrees(entry.getScaledQk(), problem.scaledQk) &&
          agrees(entry.getFp8Pv(), problem.fp8Pv) &&
+         agrees(entry.getGroupedPv(), problem.groupedPv) &&
          agrees(entry.getKeyTerm(), problem.keyTerm);
 }
 
@@ -104,6 +105,13 @@ tile::Schedule ScheduleTable::complete(tile::EntryAttr entry,
   return schedule;
 }
 
+/// Splitting rows into parts numbers each anchor.
+static StringRef dropPart(StringRef name) {
+  bool isPart = !name.empty() && name.back() >= '0' &&
+                name.back() < '0' + tile::kMaxParts;
+  return name.drop_back(isPart);
+}
+
 /// Every anchor needs a role, so the tables' steps name them all.
 static llvm::StringSet<> collectAnchors(MLIRContext *context) {
   llvm::StringSet<> anchors;
@@ -112,19 +120,18 @@ static llvm::StringSet<> collectAnchors(MLIRContext *context) {
     for (tile::EntryAttr entry : readEntries(*module))
       for (auto role :
            entry.getSchedule().getRoles().getAsRange<tile::RoleAttr>())
-        anchors.insert_range(role.getSteps().getAsValueRange<StringAttr>());
+        anchors.insert_range(llvm::map_range(
+            role.getSteps().getAsValueRange<StringAttr>(), dropPart));
   }
   return anchors;
 }
 
 bool fa4::isKnownAnchor(StringAttr name) {
   static const llvm::StringSet<> anchors = collectAnchors(name.getContext());
-  // Swapping a dot's factors, and splitting rows into parts, add these endings.
+  // Swapping a dot's factors adds these endings.
   StringRef base = name;
   bool isOfSwap = base.consume_back("_transposed") || base.consume_back("_sum");
-  if (!base.empty() && base.back() >= '0' &&
-      base.back() < '0' + tile::kMaxParts)
-    base = base.drop_back();
+  base = dropPart(base);
   if (isOfSwap)
     return llvm::is_contained({"qk", "pv", "dp", "dv", "dk", "dq"}, base);
   return anchors.contains(base);

@@ -71,6 +71,17 @@
   #fa4_tile.role<name = "fetch", warps = 1, registers = 80, copy = direct, steps = #fetches>,
   #mma, #load, #store]
 
+// A pv_format has tiles of 128 keys. The two tiles of queries take turns at one S, which leaves room for block scales.
+// Each product has its own issuer, so that no wait for a P holds up the next S.
+#two_tiles_grouped = [
+  #first, #second,
+  #fa4_tile.role<name = "correction", warps = 4, registers = 80, copy = direct,
+                 steps = ["v_mma_scales", "regroup0", "rescale0", "regroup1", "rescale1", #part0, #part1, #output0, #output1]>,
+  #fa4_tile.role<name = "copy", warps = 1, registers = 48, copy = tma, steps = [#loads, #stores]>,
+  #fetch,
+  #fa4_tile.role<name = "pv", warps = 1, registers = 48, mma = tcgen05, steps = ["pv0", "pv1"]>,
+  #fa4_tile.role<name = "qk", warps = 1, registers = 48, mma = tcgen05, steps = ["qk0", "qk1"]>]
+
 // With one tile, S is double-buffered and the next QK runs under the softmax.
 #only = #fa4_tile.role<name = "softmax", warps = 4, registers = 224, steps = [#softmax, "total", #lse]>
 #correct = #fa4_tile.role<name = "correction", warps = 4, registers = 112, steps = ["rescale", #part, #output]>
@@ -117,11 +128,17 @@
 #mask0 = #fa4_tile.ring<members = ["mask0"], depth = 2>
 #mask1 = #fa4_tile.ring<members = ["mask1"], depth = 2>
 #kv4 = #fa4_tile.ring<members = #kv, depth = 4>
+#grouped = [#fa4_tile.ring<members = ["qk0", "qk1"], depth = 1>, #k2, #fa4_tile.ring<members = ["v"], depth = 2>,
+            #fa4_tile.ring<members = ["k_mma_scales"], depth = 2>, #fa4_tile.ring<members = ["v_mma_scales"], depth = 2>,
+            #terms, #globals, #o_over_q0, #o_over_q1]
 #p_apart = [#kv6, #scales, #terms, #globals]
 
 module attributes {
   fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, alternatives = []>,
   fa4_tile.entries = [
+  #fa4_tile.entry<grouped_pv = true, schedule = <name = "grouped_pv",
+      rows = 256, keys = 128, parts = 2, polynomial = 56, roles = #two_tiles_grouped, rings = #grouped>>,
+
   // A bias or a mask that arrives in tiles takes registers and shared memory from the keys.
   #fa4_tile.entry<score_bytes = 2, widens = false, fp8_qk = false, key_term = false, scaled_qk = false, dim = 128, dim_v = 128,
       schedule = <name = "tiles_128", rows = 256, keys = 64, parts = 2, roles = #two_tiles_with_tiles,

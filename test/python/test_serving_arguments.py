@@ -38,7 +38,7 @@ PAGED = {
 PACKED_K = {"k": CACHE[0], "v": CACHE[0], "page_table": None, "cu_seqlens_k": ints(4)}
 PACKED_Q = {"q": zeros(9, 4, 64), "cu_seqlens_q": ints(4)}
 DENSE_K = {"k": CACHE[:3], "v": CACHE[:3], "page_table": None}
-PER_BATCH_OFFSET = fp4(3, 16, 2, offset=zeros(3, 2, 64, dtype="f4"))
+PER_BATCH_OFFSET = fp4(5, 16, 2, offset=zeros(5, 2, 64, dtype="f4"))
 
 
 @pytest.mark.parametrize(

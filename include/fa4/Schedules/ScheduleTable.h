@@ -15,7 +15,7 @@ struct AttentionProblem {
   /// many. The built-in tables match this in place of `rows`.
   int64_t usualRows;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
-      fp8Pv, keyTerm, ragged, plain, planned;
+      fp8Pv, groupedPv, keyTerm, ragged, plain, planned;
   int64_t scoreBytes;
 };
 

@@ -50,6 +50,7 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
       .Case([&](MeanOp op) { return tileMean(op, kernels); })
       .Case([&](ProjectOp op) { return tileProject(op, kernels); })
       .Case([&](ShiftOp op) { return tileShift(op, kernels); })
+      .Case([&](FakeQuantizeOp op) { return tileFakeQuantize(op, kernels); })
       .Case([&](AddOp op) { return tileAdd(op, kernels); })
       .Default([](Operation *op) -> LogicalResult {
         return op->emitOpError("has no kernel");

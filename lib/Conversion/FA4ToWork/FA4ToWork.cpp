@@ -65,6 +65,8 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
   give(partial.getCuSeqlensKMutable(), op.getCuSeqlensK());
   give(partial.getTileMapMutable(), tileMap);
   partial.setWideP(op.getWideP());
+  partial.setPvFormatAttr(op.getPvFormatAttr());
+  partial.setFastSoftmax(op.getFastSoftmax());
   partial.setMaxSeqlenQAttr(op.getMaxSeqlenQAttr());
   partial.setMaxSeqlenKAttr(op.getMaxSeqlenKAttr());
   partial.setNumSplitsAttr(op.getNumSplitsAttr());
@@ -81,6 +83,8 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
 static LogicalResult convert(AttentionOp op) {
   if (op.getQkFormat())
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
+  if (op.getPvFormat() && !op.getValue().getDefiningOp<FakeQuantizeOp>())
+    return op.emitOpError("has a pv_format; run fa4-calibrate first");
   if (hasForeignTileMap(op))
     op.getTileMapMutable().clear();
   if (failed(sinkScalars(op)))

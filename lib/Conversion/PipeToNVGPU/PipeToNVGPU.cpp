@@ -26,6 +26,7 @@ static Patterns getPatterns(RoleOp role) {
   populateShapePatterns(patterns);
   populateDequantizePatterns(patterns);
   populateQuantizePatterns(patterns);
+  populateFp4WeightPatterns(patterns);
   populateDirectPatterns(patterns);
   populateSlotPatterns(patterns);
   populateScalarAccessPatterns(patterns);

@@ -120,8 +120,10 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
                                "memory");
   } else if (dot && isIssued(dot) && &use == &dot.getLhsMutable() &&
              !dot.getLhsTransposed() && !dot.getLhsColumns() &&
-             !isWidening(producer) && !placement->fillsSlot(producer)) {
-    // A widened operand stands in for a loaded one, in shared memory.
+             !isa<RoundWeightsOp>(producer) && !isWidening(producer) &&
+             !placement->fillsSlot(producer)) {
+    // A widened operand stands in for a loaded one, in shared memory. FP4 is
+    // small enough to go that way too, as its scales must.
     space = Space::Tensor;
   }
   Edge &edge = getEdge(value, space, user);

@@ -95,6 +95,19 @@ void RoleChannels::send(Value value, Agent agent,
   }
 }
 
+void RoleChannels::writeTogether(ValueRange tiles) {
+  SmallVector<std::pair<Value, Value>> transfers;
+  for (Value tile : tiles)
+    for (Edge *edge : state.plan.getEdgesFrom(tile))
+      transfers.emplace_back(state.mapping.lookup(tile), getSlot(*edge));
+  for (auto [tile, slot] : transfers) {
+    AcquireOp::create(b, slot);
+    WriteOp::create(b, tile, slot);
+  }
+  for (Value slot : llvm::make_second_range(transfers))
+    CommitOp::create(b, slot, Agent::Threads);
+}
+
 void RoleChannels::drain(Value items, Value iterations) {
   for (Operation *op : state.order) {
     for (Value result : op->getResults()) {

@@ -29,6 +29,9 @@ public:
   /// Acquires, fills and commits a slot of each channel that takes `value`.
   void send(Value value, pipe::Agent agent,
             function_ref<void(Value slot)> fill);
+  /// Sends `tiles` from registers, and commits them once all are written, so
+  /// that one fence serves them.
+  void writeTogether(ValueRange tiles);
 
   /// An MMA's release arrives late, and must not find the CTA gone. So
   /// producers end by acquiring the slots that such releases free.

@@ -254,6 +254,8 @@ void RoleOps::compute(Operation *op, IRMapping &operands) {
   } else {
     state.mapping.map(op->getResults(), b.clone(*op, operands)->getResults());
   }
+  if (isa<RoundWeightsOp>(op))
+    return channels.writeTogether(op->getResults());
   for (Value result : op->getResults())
     channels.send(result, Agent::Threads, [&](Value slot) {
       WriteOp::create(b, state.mapping.lookup(result), slot);

@@ -95,6 +95,8 @@ class Options(TypedDict, total=False):
     k_descale: Annotated[Array | None, Option(Use.OPERAND)]
     v_descale: Annotated[Array | None, Option(Use.OPERAND)]
     qk_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
+    pv_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
+    fast_softmax: Annotated[bool, Option(Use.FORWARD_ATTRIBUTE, flag, False)]
     calibrate: Annotated[bool, Option(Use.NOTHING, flag, True)]
     wide_p: Annotated[bool, Option(Use.FORWARD_ATTRIBUTE, flag, False)]
     l2_order: Annotated[bool | None, Option(Use.FORWARD_ATTRIBUTE, flag)]

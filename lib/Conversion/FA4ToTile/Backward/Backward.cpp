@@ -169,6 +169,8 @@ LogicalResult fa4::tileBackward(AttentionBackwardOp op,
                                 SymbolTable &kernels) {
   if (op.getQkFormat())
     return op.emitOpError("has a qk_format; run fa4-calibrate first");
+  if (op.getPvFormat() && !op.getValue().getDefiningOp<FakeQuantizeOp>())
+    return op.emitOpError("has a pv_format; run fa4-calibrate first");
   if (failed(sinkScalars(op)))
     return failure();
   orderOffsets(op, kernels);

@@ -32,7 +32,7 @@ public:
         QueryRows::inWindows(b, tiling, item);
     OperandLoader loader(b, inputs, tiling, item, *queryRows);
     Scores source(b, inputs, tiling, item, *queryRows, loader);
-    OnlineSoftmax softmax(b, kPaddedRows, source.getFactor(), b.getF32Type());
+    OnlineSoftmax softmax(b, kPaddedRows, source.getFactor(), {b.getF32Type()});
     OnlineSoftmax::State state = visitKeys(source, softmax);
     Value sinks = sinksView
                       ? loadSinks(b, sinksView, item, *queryRows, kPaddedRows)

@@ -26,6 +26,12 @@ static LogicalResult verifyReady(PartialAttentionOp op) {
                      "key's term or scale passes through shared memory");
   if (!schedule.isPerWarp() && op.countTileQueries(op.getRowsPerQuery()) == 0)
     return op.emitOpError("packs more heads than its tile has rows for");
+  if (op.takesValueCodes() && !op.findValueRounding())
+    return op.emitOpError(
+        "has no 'fa4.fake_quantize' whose codes it could take");
+  if (op.takesValueCodes() && schedule.keys != FakeQuantizeOp::kGroup)
+    return emitError(op.getLoc(), "a pv_format needs a schedule of ")
+           << FakeQuantizeOp::kGroup << " keys, got " << *schedule.keys;
   if (op.getReadsTiles() && op.getRowsPerQuery() > 1)
     return op.emitOpError("cannot read tiles for packed heads");
   return success();

@@ -17,7 +17,8 @@ ForwardKernel::ForwardKernel(PartialAttentionOp op, const Chip &chip,
       mask(op.getMaskMod(),
            op.getFiniteMask() ? op.getScoreMod() : ScalarFunction()),
       sequences(op, op.getStoredQuery().data, op.getStoredKey().data),
-      tiling(takeTiling(chip)), kernels(kernels), tileLists(listTiles()) {}
+      tiling(takeTiling(chip)), kernels(kernels), tileLists(listTiles()),
+      valueGroups(quantizeValue()) {}
 
 /// Takes from the schedule the fields that tiling applies.
 Tiling ForwardKernel::takeTiling(const Chip &chip) {
@@ -52,6 +53,15 @@ Value ForwardKernel::listTiles() {
                       op.getWhen());
 }
 
+ValueGroups ForwardKernel::quantizeValue() {
+  if (!op.takesValueCodes())
+    return {};
+  // Both kernels must number the groups alike.
+  Value &offsets = sequences.index.keyOffsets;
+  offsets = launchOrdering(op, offsets, kernels);
+  return launchQuantizeGroups(op, op.findValueRounding(), offsets, kernels);
+}
+
 AttentionInputs ForwardKernel::addInputs(Launch &launch) {
   auto add = [&](const Stored &operand, PartialAttentionOp::Factor factor,
                  Value descale) {
@@ -71,8 +81,13 @@ AttentionInputs ForwardKernel::addInputs(Launch &launch) {
   added.query =
       add(op.getStoredQuery(), PartialAttentionOp::kQ, op.getQDescale());
   added.key = add(op.getStoredKey(), PartialAttentionOp::kK, op.getKDescale());
-  added.value =
-      add(op.getStoredValue(), PartialAttentionOp::kV, op.getVDescale());
+  added.valueGroups = valueGroups.addInputs(launch);
+  added.isSoftmaxFast = valueGroups && op.getFastSoftmax();
+  if (valueGroups)
+    added.value.descale = launch.addInput(op.getVDescale());
+  else
+    added.value =
+        add(op.getStoredValue(), PartialAttentionOp::kV, op.getVDescale());
   added.index = addIndexInputs(launch, sequences.index);
   added.keyTerm = launch.addInput(op.getKeyTerm());
   addCaptures(launch, added.scoreMod, added.captures);

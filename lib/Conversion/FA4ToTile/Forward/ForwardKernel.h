@@ -31,12 +31,14 @@ public:
 private:
   Tiling takeTiling(const Chip &chip);
   Value listTiles();
+  ValueGroups quantizeValue();
   AttentionInputs addInputs(Launch &launch);
   std::unique_ptr<WorkOrder> chooseOrder(const WorkSpace &space,
                                          const PlanShare *share);
 
   SymbolTable &kernels;
   Value tileLists;
+  ValueGroups valueGroups;
 };
 
 } // namespace mlir::fa4

@@ -4,6 +4,7 @@
 #define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_INPUTS_H
 
 #include "Masks/RowTileKernel.h"
+#include "Streaming/ValueGroups.h"
 
 namespace mlir::fa4 {
 
@@ -28,6 +29,9 @@ struct AttentionInputs {
   const Mask *mask;
 
   OperandViews query = {}, key = {}, value = {};
+  /// If there are any, they stand for the data of `value`.
+  ValueGroups valueGroups = {};
+  bool isSoftmaxFast = false;
   IndexOperands index = {};
   /// Each may be null.
   Value queryTerm = {}, keyTerm = {};

@@ -9,9 +9,12 @@ using namespace mlir::fa4::tile;
 AttentionLoop::AttentionLoop(ScalarBuilder &b, const AttentionInputs &inputs,
                              const Tiling &tiling, const WorkItem &item,
                              QueryRows &rows, Type weights)
-    : b(b), weights(weights), loader(b, inputs, tiling, item, rows),
+    : b(b), loader(b, inputs, tiling, item, rows),
       scores(b, inputs, tiling, item, rows, loader),
-      softmax(b, tiling.rows, scores.getFactor(), weights) {}
+      product(inputs.valueGroups
+                  ? ValueProduct::byGroups(b, inputs, item, loader, scores)
+                  : ValueProduct::byKeys(b, loader, weights)),
+      softmax(b, tiling.rows, scores.getFactor(), product->getWeightFormat()) {}
 
 Accumulated AttentionLoop::build(RankedTensorType outputType) {
   OnlineSoftmax::State state = softmax.begin();
@@ -30,7 +33,7 @@ Accumulated AttentionLoop::build(RankedTensorType outputType) {
   b.setInsertionPointAfter(loop);
   ValueRange results = loop.getResults();
   return {softmax.finish(OnlineSoftmax::State::of(results.drop_back())),
-          results.back(), loader.getValueScale()};
+          results.back(), product->getScale(tiles)};
 }
 
 /// Adds one tile of keys to the state and to the unnormalized output.
@@ -39,13 +42,8 @@ SmallVector<Value> AttentionLoop::visit(const OnlineSoftmax::State &old,
   Value firstKey = scores.findFirstKey(iteration);
   OnlineSoftmax::Step step =
       softmax.update(old, scores.compute(iteration, firstKey));
-  Value rounded = ConvertOp::create(b, getTileType(step.weights).clone(weights),
-                                    b.getStringAttr("p"), step.weights);
-  output =
-      ScaleRowsOp::create(b, b.getStringAttr("rescale"), output, step.decay);
-  Factor value = loader.loadValue(firstKey);
-  output = DotOp::create(b, output.getType(), "pv", rounded, value.tile,
-                         /*transposed=*/false, output, ValueRange());
+  output = product->accumulate(output, step.decay, step.weights,
+                               {iteration, firstKey});
   SmallVector<Value> next = step.next.getValues();
   next.push_back(output);
   return next;

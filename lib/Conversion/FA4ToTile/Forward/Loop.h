@@ -3,8 +3,7 @@
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_LOOP_H
 #define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_LOOP_H
 
-#include "Forward/Scores.h"
-#include "Softmax/Softmax.h"
+#include "Forward/ValueProduct.h"
 
 namespace mlir::fa4 {
 
@@ -33,9 +32,9 @@ private:
                            Value iteration);
 
   ScalarBuilder &b;
-  Type weights;
   OperandLoader loader;
   Scores scores;
+  std::unique_ptr<ValueProduct> product;
   OnlineSoftmax softmax;
 };
 

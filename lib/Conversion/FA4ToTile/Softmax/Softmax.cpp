@@ -10,9 +10,10 @@ using namespace mlir::fa4::tile;
 
 using Limits = std::numeric_limits<float>;
 
-/// FP8 probabilities are 2^8 times too large, and their reference follows each
-/// tile down, which keeps a tail above the least code. The maximum may then lag
-/// by little, or the largest would pass 448 and saturate.
+/// FP8 probabilities, or their FP8 scales, are 2^8 times too large, and their
+/// reference follows each tile down, which keeps a tail above the least code.
+/// The maximum may then lag by little, or the largest would pass 448 and
+/// saturate.
 constexpr int kFp8Boost = 8;
 constexpr float kFp8Headroom = 0.75;
 
@@ -28,10 +29,13 @@ Value fa4::weighAgainst(ScalarBuilder &b, Value x, Value max) {
 }
 
 OnlineSoftmax::OnlineSoftmax(ScalarBuilder &b, int64_t rows, Value factor,
-                             Type weights)
+                             const WeightFormat &format)
     : b(b), rowsType(RankedTensorType::get(rows, b.getF32Type())),
-      boost(isa<Float8E4M3FNType>(weights) ? kFp8Boost : 0),
-      headroom(boost ? b.getF32FloatAttr(kFp8Headroom) : nullptr) {
+      boost(isa<Float8E4M3FNType>(format.type) ? kFp8Boost : 0),
+      isFast(format.isFast) {
+  if (boost)
+    headroom = b.getF32FloatAttr(
+        kFp8Headroom + static_cast<float>(std::log2(format.largestCode)));
   auto constant = [&](double value) {
     return isTile(factor) ? splat(value) : b.f32(value);
   };
@@ -78,7 +82,8 @@ OnlineSoftmax::Step OnlineSoftmax::update(const State &old, Value scores) {
   Value gaps =
       math::FmaOp::create(b, running.getReduced(), factors,
                           BroadcastOp::create(b, scores.getType(), shift));
-  Value weights = math::Exp2Op::create(b, gaps);
+  Value weights = math::Exp2Op::create(
+      b, gaps, isFast ? arith::FastMathFlags::afn : arith::FastMathFlags::none);
 
   Type sumsType = old.sums.getType();
   Value tileSums = ReduceOp::create(b, sumsType, b.getStringAttr("sum"),

@@ -12,11 +12,22 @@ namespace mlir::fa4 {
 /// are infinite.
 Value weighAgainst(ScalarBuilder &b, Value x, Value max);
 
+/// What the weights of a softmax are rounded to.
+struct WeightFormat {
+  /// The type of the weights, or of their block scales.
+  Type type;
+  /// What a block scale is multiplied by, at most.
+  double largestCode = 1;
+  /// Whether the exponential may be as coarse as the codes.
+  bool isFast = false;
+};
+
 class OnlineSoftmax {
 public:
   /// A logit is a score times `factor`, a positive scalar or row vector. The
-  /// weights of `update` suit the range of the type `weights`.
-  OnlineSoftmax(ScalarBuilder &b, int64_t rows, Value factor, Type weights);
+  /// weights of `update` suit the range of their `format`.
+  OnlineSoftmax(ScalarBuilder &b, int64_t rows, Value factor,
+                const WeightFormat &format);
 
   /// What one tile hands to the next.
   struct State {
@@ -65,6 +76,7 @@ private:
   int boost;
   /// How far the maximum may lag, in powers of two. Null if there is no limit.
   FloatAttr headroom;
+  bool isFast;
   /// Row vectors that take scores to logits, and to powers of two.
   Value toLogit, toLog2;
 };

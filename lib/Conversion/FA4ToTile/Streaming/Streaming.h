@@ -21,6 +21,7 @@ LogicalResult tileWiden(work::WidenOp op, SymbolTable &kernels);
 LogicalResult tileMean(MeanOp op, SymbolTable &kernels);
 LogicalResult tileProject(ProjectOp op, SymbolTable &kernels);
 LogicalResult tileShift(ShiftOp op, SymbolTable &kernels);
+LogicalResult tileFakeQuantize(FakeQuantizeOp op, SymbolTable &kernels);
 LogicalResult tileAdd(AddOp op, SymbolTable &kernels);
 
 } // namespace mlir::fa4

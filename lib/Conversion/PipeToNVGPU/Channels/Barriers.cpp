@@ -208,11 +208,16 @@ static bool needsProxyFence(Channel channel) {
          });
 }
 
-/// Whether `op` directly follows a release that had a proxy fence.
+/// Whether `op` directly follows a release that had a proxy fence, or is the
+/// second of two such commits.
 static bool followsProxyFence(Operation *op) {
-  auto release = dyn_cast_if_present<ReleaseOp>(op->getPrevNode());
-  return release && release.getAfter() == Agent::Threads &&
-         needsProxyFence(Channel::ofSlot(release.getSlot()));
+  Operation *previous = op->getPrevNode();
+  auto release = dyn_cast_if_present<ReleaseOp>(previous);
+  auto commit =
+      isa<CommitOp>(op) ? dyn_cast_if_present<CommitOp>(previous) : nullptr;
+  return (release || commit) &&
+         (release ? release.getAfter() : commit.getAfter()) == Agent::Threads &&
+         needsProxyFence(Channel::ofSlot(previous->getOperand(0)));
 }
 
 static void finishThreadAccesses(Emitter &e, Operation *op, Channel channel) {

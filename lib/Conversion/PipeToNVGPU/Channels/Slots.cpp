@@ -106,7 +106,8 @@ static Value dropSigns(Emitter &e, Value scales) {
 /// Fills whole chunks, since `tcgen05.cp` reads them whole.
 static void writeScales(Emitter &e, WriteOp op, const Fragment &fragment) {
   Registers words = e.get(op.getValue());
-  if (isa<Float8E4M3FNType>(fragment.type.getElementType()))
+  if (isa<Float8E4M3FNType>(fragment.type.getElementType()) &&
+      !op.getValue().getDefiningOp<tile::RoundWeightsOp>())
     for (Value &word : words)
       word = dropSigns(e, word);
   for (int64_t row = 0; fragment.getRowOffset(row) < ScaleChunks::kRows;

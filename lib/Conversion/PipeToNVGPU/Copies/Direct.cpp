@@ -289,6 +289,28 @@ static LogicalResult lowerStore(Emitter &e, tile::StoreOp op) {
   return success();
 }
 
+static void lowerStoreTransposed(Emitter &e, tile::StoreTransposedOp op) {
+  Fragment fragment(op.getValue());
+  Registers words = e.get(op.getValue()), start = e.scalars(op.getIndices());
+  start.back() = e.add(start.back(), e.getFirstRow(fragment));
+  Value first = getAddress(e, op.getView(), start);
+  for (int64_t column : llvm::seq(fragment.columns)) {
+    e.buildIf(e.less(column, e.scalar(op.getValid())), [&] {
+      Value pointer =
+          offsetBy(e, first,
+                   getByteOffset(e, op.getView(), op.getAxis(), e.i32(column)));
+      int64_t bit = fragment.getBit(column);
+      for (int64_t row : llvm::seq(fragment.rows)) {
+        Value word = e.shr(fragment.getRow(words, row)[bit / 32], bit % 32);
+        LLVM::StoreOp::create(
+            e, arith::TruncIOp::create(e, e.getI16Type(), word),
+            offsetBy(e, pointer,
+                     static_cast<int32_t>(2 * fragment.getRowOffset(row))));
+      }
+    });
+  }
+}
+
 static void lowerScatter(Emitter &e, tile::ScatterOp op) {
   Fragment fragment(op.getValue());
   for (int64_t row : llvm::seq(fragment.rows))
@@ -299,6 +321,7 @@ static void lowerScatter(Emitter &e, tile::ScatterOp op) {
 void pipe::populateDirectPatterns(Patterns &patterns) {
   patterns.add(lowerLoad);
   patterns.add(lowerStore);
+  patterns.add(lowerStoreTransposed);
   patterns.add(lowerGather);
   patterns.add(lowerScatter);
 }

@@ -49,6 +49,7 @@ void populateMapPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
 void populateDequantizePatterns(Patterns &patterns);
 void populateQuantizePatterns(Patterns &patterns);
+void populateFp4WeightPatterns(Patterns &patterns);
 void populateDirectPatterns(Patterns &patterns);
 void populateSlotPatterns(Patterns &patterns);
 void populateScalarAccessPatterns(Patterns &patterns);
@@ -227,11 +228,18 @@ std::string tieResults(size_t count);
 /// `$first,...`, for `count` operands of inline assembly.
 std::string listOperands(int64_t first, int64_t count);
 
+/// The two FP8 values in the low half of `bits`, as a word of f16.
+Value widenFp8Pair(Emitter &e, Value bits, Type element);
+
 /// The block scale in the low byte of `bits`, as f32.
 Value decodeScale(Emitter &e, Value bits, Type format);
 
 /// Rounds f32 values to FP8, saturating, and packs each four in a word.
 Registers packFp8(Emitter &e, ArrayRef<Value> values, Type element);
+
+/// The same for FP4, eight to a word. If it `rectifies`, which needs `cvt`,
+/// negative values give 0.
+Registers packFp4(Emitter &e, ArrayRef<Value> values, bool rectifies);
 
 /// The bits of the scale, near the `usual` one, that leaves a block the least
 /// error. `largest` is the block's largest magnitude.

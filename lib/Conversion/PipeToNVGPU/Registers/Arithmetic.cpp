@@ -94,6 +94,10 @@ static LogicalResult lowerAbs(Emitter &e, math::AbsFOp op) {
   return lowerToIntrinsic(e, op, "llvm.fabs");
 }
 
+static LogicalResult lowerCeil(Emitter &e, math::CeilOp op) {
+  return lowerToIntrinsic(e, op, "llvm.ceil");
+}
+
 template <typename Op>
 static LogicalResult lowerApproximate(Emitter &e, Op op) {
   if (failed(verifyUnpacked(op)))
@@ -274,6 +278,7 @@ void pipe::populateArithmeticPatterns(Patterns &patterns) {
   patterns.add(lowerPacked<arith::MulFOp>);
   patterns.add(lowerPacked<math::FmaOp, LLVM::FMAOp>);
   patterns.add(lowerAbs);
+  patterns.add(lowerCeil);
   patterns.add(lowerApproximate<math::Exp2Op>);
   patterns.add(lowerApproximate<math::Log2Op>);
   patterns.add(lowerDivide);

@@ -86,7 +86,7 @@ static Registers placeHalves(Emitter &e, Value codes, bool toBf16) {
 }
 
 /// The two FP8 values in the low half of `bits`, as a word of f16.
-static Value widenFp8Pair(Emitter &e, Value bits, Type element) {
+Value pipe::widenFp8Pair(Emitter &e, Value bits, Type element) {
   // E5M2 is the upper half of an f16.
   if (isa<Float8E5M2Type>(element))
     return e.permute(bits, e.i32(0), 0x1404);

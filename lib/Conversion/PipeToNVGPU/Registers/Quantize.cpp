@@ -3,6 +3,8 @@
 
 #include "Emitter/Emitter.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
@@ -27,16 +29,18 @@ Registers pipe::packFp8(Emitter &e, ArrayRef<Value> values, Type element) {
   return words;
 }
 
-static Value packFp4ByConversion(Emitter &e, ArrayRef<Value> eight) {
+static Value packFp4ByConversion(Emitter &e, ArrayRef<Value> eight,
+                                 bool rectifies) {
   // One block, since LLVM has no registers of 8 bits.
+  std::string text =
+      llvm::formatv("{{ .reg .b8 a, b, c, d; {0} a, $2, $1; {0} b, $4, $3; {0} "
+                    "c, $6, $5; {0} d, $8, $7; "
+                    "mov.b32 $0, {{a, b, c, d}; }",
+                    rectifies ? "cvt.rn.satfinite.relu.e2m1x2.f32"
+                              : "cvt.rn.satfinite.e2m1x2.f32");
   return e
-      .inlineAsm("{ .reg .b8 a, b, c, d; "
-                 "cvt.rn.satfinite.e2m1x2.f32 a, $2, $1; "
-                 "cvt.rn.satfinite.e2m1x2.f32 b, $4, $3; "
-                 "cvt.rn.satfinite.e2m1x2.f32 c, $6, $5; "
-                 "cvt.rn.satfinite.e2m1x2.f32 d, $8, $7; "
-                 "mov.b32 $0, {a, b, c, d}; }",
-                 "=r,f,f,f,f,f,f,f,f", e.getI32Type(), eight, /*pinned=*/false)
+      .inlineAsm(text, "=r,f,f,f,f,f,f,f,f", e.getI32Type(), eight,
+                 /*pinned=*/false)
       .front();
 }
 
@@ -65,12 +69,13 @@ static Value packFp4ByArithmetic(Emitter &e, ArrayRef<Value> eight) {
   return e.sub(word, excess);
 }
 
-static Registers packFp4(Emitter &e, ArrayRef<Value> values) {
+Registers pipe::packFp4(Emitter &e, ArrayRef<Value> values, bool rectifies) {
   Registers words;
   for (; !values.empty(); values = values.drop_front(8))
-    words.push_back(e.chip.hasFp4Convert
-                        ? packFp4ByConversion(e, values.take_front(8))
-                        : packFp4ByArithmetic(e, values.take_front(8)));
+    words.push_back(
+        e.chip.hasFp4Convert
+            ? packFp4ByConversion(e, values.take_front(8), rectifies)
+            : packFp4ByArithmetic(e, values.take_front(8)));
   return words;
 }
 
@@ -200,7 +205,7 @@ static void lowerQuantize(Emitter &e, tile::QuantizeOp op) {
     Registers ratios = divideByStep(
         e, block, largest, decodeScale(e, bits, scaleType), global, format);
     llvm::append_range(codes, format.codeBits == 4
-                                  ? packFp4(e, ratios)
+                                  ? packFp4(e, ratios, /*rectifies=*/false)
                                   : packFp8(e, ratios, codeType));
   }
   e.set(op.getCodes(), codes);

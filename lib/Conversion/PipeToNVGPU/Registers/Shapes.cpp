@@ -8,9 +8,10 @@ using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
 static void lowerBroadcast(Emitter &e, tile::BroadcastOp op) {
-  Registers source = tile::isTile(op.getSource())
-                         ? e.getRowValues(op.getSource(), Fragment(op))
-                         : e.get(op.getSource());
+  bool isOfRows = tile::isTile(op.getSource()) &&
+                  tile::getTileType(op.getSource()).getRank() == 1;
+  Registers source = isOfRows ? e.getRowValues(op.getSource(), Fragment(op))
+                              : e.get(op.getSource());
   Registers results;
   for (Value value : source)
     results.append(Fragment(op).size() / source.size(), value);

@@ -54,6 +54,26 @@ static LogicalResult verifyQuantization(Op op) {
 }
 
 template <typename Op>
+static LogicalResult verifyPvFormat(Op op) {
+  if (!op.getPvFormat())
+    return success();
+  Value value = op.getValue();
+  if (value.getDefiningOp<DequantizeOp>() || op.getPageTable())
+    return op.emitOpError("expected no pv_format for a ")
+           << (op.getPageTable() ? "paged" : "quantized") << " value";
+  return verifyAlongTokens(op, "pv_format", *op.getPvFormat(), "dim_v of value",
+                           op.getValue().getType());
+}
+
+static LogicalResult verifyFastSoftmax(AttentionOp op) {
+  if (!op.getFastSoftmax() ||
+      (op.getPvFormat() && getInfo(*op.getPvFormat()).codeBits == 4))
+    return success();
+  return op.emitOpError(
+      "expected pv_format to be nvfp4 or mxfp4 with fast_softmax");
+}
+
+template <typename Op>
 static LogicalResult verifySequences(Op op) {
   if (op.getPageTable() && op.getCuSeqlensK())
     return op.emitOpError("expected page_table or cu_seqlens_k, but got both");
@@ -195,9 +215,11 @@ static LogicalResult verifyHints(AttentionOp op) {
       splits && (splits.getInt() < 1 || splits.getInt() > kMaxSplits))
     return op.emitOpError("expected num_splits from 1 to ")
            << kMaxSplits << ", but got " << splits.getInt();
-  if (op.getBatchInvariant() && op.getQkFormat())
-    return op.emitOpError("expected no qk_format with batch_invariant, since "
-                          "its scales depend on other tokens");
+  if (op.getBatchInvariant() && (op.getQkFormat() || op.getPvFormat()))
+    return op.emitOpError("expected no ")
+           << (op.getQkFormat() ? "qk" : "pv")
+           << "_format with batch_invariant, since its scales depend on other "
+              "tokens";
   return success();
 }
 
@@ -273,6 +295,7 @@ LogicalResult AttentionOp::verify() {
   if (failed(verifySequences(*this)) || failed(verifyKeyTerm(*this)) ||
       failed(verifyAxes(*this)) || failed(verifyPages(*this)) ||
       failed(verifyHints(*this)) || failed(verifyQuantization(*this)) ||
+      failed(verifyPvFormat(*this)) || failed(verifyFastSoftmax(*this)) ||
       failed(verifyVariants(*this)))
     return failure();
 
@@ -288,10 +311,10 @@ LogicalResult AttentionOp::verify() {
 }
 
 LogicalResult fa4::verifyAsForward(AttentionBackwardOp op) {
-  return success(succeeded(verifyKeyTerm(op)) && succeeded(verifyAxes(op)) &&
-                 succeeded(verifyQuantization(op)) &&
-                 succeeded(verifyVariants(op)) &&
-                 succeeded(verifyOperands(op)));
+  return success(
+      succeeded(verifyKeyTerm(op)) && succeeded(verifyAxes(op)) &&
+      succeeded(verifyQuantization(op)) && succeeded(verifyPvFormat(op)) &&
+      succeeded(verifyVariants(op)) && succeeded(verifyOperands(op)));
 }
 
 LogicalResult AttentionOp::verifyRegions() {

@@ -25,7 +25,8 @@ AttentionOp AttentionBackwardOp::buildForward() {
       getWindowRight(), getQDescale(), getKDescale(), getVDescale(),
       /*tile_map=*/nullptr, getCausalAttr(), getScaleAttr(), getSoftcapAttr(),
       getWindowAttr(), getAlignAttr(),
-      /*qk_format=*/{}, /*wide_p=*/UnitAttr(), /*max_seqlen_q=*/{},
+      /*qk_format=*/{}, /*pv_format=*/{}, /*wide_p=*/UnitAttr(),
+      /*fast_softmax=*/UnitAttr(), /*max_seqlen_q=*/{},
       /*max_seqlen_k=*/{}, /*num_splits=*/{}, /*l2_order=*/{},
       /*l2_hints=*/{}, /*batch_invariant=*/UnitAttr(),
       /*finite_mask=*/UnitAttr(), /*keywords=*/{}, getFunctions().size());
@@ -46,6 +47,10 @@ static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
                : op.getKDescale() ? "k"
                                   : "v")
            << "_descale";
+  if (op.getPvFormat() && op.getPvFormat() != QuantFormat::FP8)
+    return op.emitOpError(
+               "expected pv_format to be fp8 for gradients, but got ")
+           << getInfo(*op.getPvFormat()).name;
   if (op.getQueryTerm() && op.getCuSeqlensQ())
     return op.emitOpError("expected no query_term with cu_seqlens_q");
   for (auto [name, operand] : {std::pair("query", op.getQuery()),

@@ -1,4 +1,4 @@
-// Verifies `fa4.mean`, `fa4.project` and `fa4.shift`.
+// Verifies the ops that `qk_format` and `pv_format` expand to.
 
 #include "Verifiers.h"
 
@@ -49,4 +49,33 @@ LogicalResult ShiftOp::verify() {
       *this, {{"source", getSource(), {"batch", "tokens", "heads", "dim"}},
               NamedTensor::perHead("offset", getOffset(), "heads"),
               {"result", getResult(), {"batch", "tokens", "heads", "dim"}}});
+}
+
+LogicalResult fa4::verifyAlongTokens(Operation *op, StringRef formatName,
+                                     QuantFormat format, StringRef dimName,
+                                     RankedTensorType values) {
+  if (!llvm::is_contained(
+          {QuantFormat::NVFP4, QuantFormat::MXFP4, QuantFormat::FP8}, format))
+    return op->emitOpError("expected ")
+           << formatName << " to be nvfp4, mxfp4 or fp8, but got "
+           << getInfo(format).name;
+  if (int64_t dim = values.getShape().back(); dim % kQuantizedDimMultiple != 0)
+    return op->emitOpError("expected ")
+           << dimName << " to be a multiple of " << kQuantizedDimMultiple
+           << " with a " << formatName << ", but got " << dim;
+  return success();
+}
+
+LogicalResult FakeQuantizeOp::verify() {
+  NamedTensor source{
+      "source", getSource(), {"batch", "tokens", "heads", "dim"}};
+  if (getType() != getSource().getType())
+    return emitOpError("expected a result of type ") << getSource().getType();
+  if (failed(verifyShapes(*this,
+                          {source.packedIf(static_cast<bool>(getCuSeqlens())),
+                           {"lengths", getLengths(), {"batch"}},
+                           {"cu_seqlens", getCuSeqlens(), {"batch + 1"}}})))
+    return failure();
+  return verifyAlongTokens(*this, "format", getFormat(), "dim of source",
+                           getType());
 }

@@ -41,6 +41,12 @@ const FormatInfo *lookupFormatOf(Op op) {
                       scales ? getElementTypeOrSelf(scales) : nullptr);
 }
 
+/// Checks that `values` can be rounded to `format` in blocks along their
+/// tokens.
+LogicalResult verifyAlongTokens(Operation *op, StringRef formatName,
+                                QuantFormat format, StringRef dimName,
+                                RankedTensorType values);
+
 /// Checks what `op` shares with `fa4.attention`.
 LogicalResult verifyAsForward(AttentionBackwardOp op);
 

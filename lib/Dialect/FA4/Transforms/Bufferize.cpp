@@ -149,7 +149,7 @@ void fa4::registerBufferizationModels(DialectRegistry &registry) {
         context->loadDialect<memref::MemRefDialect, tensor::TensorDialect>();
         attach<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp,
                QuantizeOp, DequantizeOp, AppendOp, MeanOp, ProjectOp, ShiftOp,
-               AddOp, OnBuffersOp, fa4::ReturnOp>(context);
+               FakeQuantizeOp, AddOp, OnBuffersOp, fa4::ReturnOp>(context);
         OnBuffersOp::attachInterface<OwnsResults>(*context);
       });
   registry.addExtension(+[](MLIRContext *context, FA4Dialect *) {

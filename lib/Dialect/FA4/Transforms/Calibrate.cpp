@@ -1,9 +1,11 @@
-// Expands `qk_format` into statistics, quantization and exact corrections.
+// Expands `qk_format` and `pv_format` into statistics, quantization and exact
+// corrections.
 
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
 #include "Decompositions.h"
 #include "ExactBand.h"
+#include "Probes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace mlir::fa4 {
@@ -85,12 +87,25 @@ static Value buildRounded(ImplicitLocOpBuilder &b, Calibrated &x,
   return x.rounded;
 }
 
-/// Whether some query may be kept from some key of its sequence.
 template <typename Op>
-static bool mayHideKeys(Op op) {
+static bool hasBounds(Op op) {
   return op.getCausal() || op.getWindow() || op.getWindowLeft() ||
-         op.getWindowRight() || op.getMask() || op.getBias() ||
-         op->getNumRegions() > 0;
+         op.getWindowRight();
+}
+
+/// Whether any one key may be hidden from a query, whatever its neighbours are.
+template <typename Op>
+static bool mayHideAnyKey(Op op) {
+  return op.getMask() || op.getBias() || op->getNumRegions() > 0;
+}
+
+/// Whether the op's `pv_format` is still to be applied.
+template <typename Op>
+static bool needsRoundedValue(Op op) {
+  Value value = op.getValue();
+  auto rounded = value.getDefiningOp<FakeQuantizeOp>();
+  return op.getPvFormat() &&
+         !(rounded && rounded.getFormat() == op.getPvFormat());
 }
 
 /// Builds the attention of `op`, with its variants in its regions.
@@ -102,35 +117,50 @@ static AttentionOp copyForward(AttentionBackwardOp op) {
   return buildRegions(op.buildForward());
 }
 
-/// Replaces the query and the key by their quantized values, less any means.
-/// `op` may become a part of itself, before which `b` then stands.
+/// Replaces the operands by their quantized values, less any means. `op` may
+/// become a part of itself, before which `b` then stands.
 template <typename Op>
 static Calibration<Op> quantizeOperands(ImplicitLocOpBuilder &b, Op &op) {
-  const FormatInfo &format = getInfo(*op.getQkFormat());
   Calibration<Op> all{{op.getQuery(), nullptr, op.getCuSeqlensQ()},
                       {op.getKey(), op.getKvLengths(), op.getCuSeqlensK()}};
   auto &[query, key, exact] = all;
-  bool roundsKey = !key.exact.template getDefiningOp<DequantizeOp>();
-  bool isMasked = mayHideKeys(op);
+  // Every group of keys could then be partly hidden.
+  if (needsRoundedValue(op) && mayHideAnyKey(op))
+    removePvFormat(op);
+  std::optional<QuantFormat> qkFormat = op.getQkFormat();
+  bool roundsKey =
+      qkFormat && !key.exact.template getDefiningOp<DequantizeOp>();
+  bool roundsValue = needsRoundedValue(op),
+       isMasked = hasBounds(op) || mayHideAnyKey(op);
   if (roundsKey && !query.offsets && !key.offsets) {
-    MeanOp ofQueries = buildMean(b, query.exact, nullptr, isMasked);
-    MeanOp ofKeys = buildMean(b, key.exact, key.lengths, isMasked);
-    query.mean = ofQueries;
-    key.mean = ofKeys;
-    if (isMasked) {
-      OwningOpRef<AttentionOp> forward = copyForward(op);
-      keepExactQueries(ofQueries->getRegion(0));
-      keepProbedKeys(ofKeys->getRegion(0), *forward);
-      Parts<Op> parts = separateExactBand(op);
-      exact = parts.exact;
-      op = parts.rounded;
-      b.setInsertionPoint(op);
-    }
+    query.mean = buildMean(b, query.exact, nullptr, isMasked);
+    key.mean = buildMean(b, key.exact, key.lengths, isMasked);
   }
+  if (isMasked && (query.mean || roundsValue)) {
+    OwningOpRef<AttentionOp> forward = copyForward(op);
+    if (query.mean) {
+      keepExactQueries(query.mean.getDefiningOp()->getRegion(0), *forward,
+                       op.getAlign() == Align::TopLeft);
+      keepProbedKeys(key.mean.getDefiningOp()->getRegion(0), *forward);
+    }
+    Parts<Op> parts =
+        separateExactBand(op, {query.mean != nullptr, roundsValue}, *forward);
+    exact = parts.exact;
+    op = parts.rounded;
+    b.setInsertionPoint(op);
+  }
+
   op.removeQkFormatAttr();
   if (roundsKey)
-    op.getKeyMutable().assign(buildRounded(b, key, format, isMasked));
-  op.getQueryMutable().assign(buildRounded(b, query, format, isMasked));
+    op.getKeyMutable().assign(
+        buildRounded(b, key, getInfo(*qkFormat), isMasked));
+  if (qkFormat)
+    op.getQueryMutable().assign(
+        buildRounded(b, query, getInfo(*qkFormat), isMasked));
+  if (roundsValue)
+    op.getValueMutable().assign(FakeQuantizeOp::create(
+        b, op.getValue().getType(), op.getValue(), key.lengths, key.offsets,
+        op.getPvFormatAttr(), /*keywords=*/nullptr));
   return all;
 }
 
@@ -201,7 +231,7 @@ static void calibrateEach(Operation *root) {
   SmallVector<Op> ops;
   root->walk([&](Op op) { ops.push_back(op); });
   for (Op op : ops)
-    if (op.getQkFormat())
+    if (op.getQkFormat() || op.getPvFormat())
       calibrateOp(op);
 }
 

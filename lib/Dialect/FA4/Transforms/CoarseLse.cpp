@@ -37,17 +37,17 @@ Value fa4::isCoarse(ScalarBuilder &b, AttentionBackwardOp op, Value lse) {
 
 Value fa4::findExcess(ScalarBuilder &b, AttentionBackwardOp op, Value given,
                       Value recomputed) {
-  bool isRounded = roundsOperands(op);
-  if (isRounded && !op.getPartial())
-    return b.f32(0);
-  // The forward pass may have summed its dots in another order, or from
-  // unrounded values. Where that alone could ruin the weights, it gets the
-  // benefit of the doubt.
-  Value size = math::AbsFOp::create(b, given);
-  Value noise = b.select(
-      is(b, size, Predicate::OLT, b.f32(isRounded ? kCoarse : kUseless)),
-      b.f32(0x1p-21), b.f32(isRounded ? 0x1p-8 : 0x1p-18));
-  noise = arith::MulFOp::create(b, size, noise);
   Value excess = arith::SubFOp::create(b, given, recomputed);
+  // If each part took the benefit of the doubt, the row would count twice.
+  if (op.getPartial())
+    return arith::MaxNumFOp::create(b, excess, b.f32(0));
+  if (roundsOperands(op))
+    return b.f32(0);
+  // The forward pass may have summed its dots in another order. Where that
+  // alone could ruin the weights, it gets the benefit of the doubt.
+  Value size = math::AbsFOp::create(b, given);
+  Value noise = b.select(is(b, size, Predicate::OLT, b.f32(kUseless)),
+                         b.f32(0x1p-21), b.f32(0x1p-18));
+  noise = arith::MulFOp::create(b, size, noise);
   return b.select(is(b, excess, Predicate::OGT, noise), excess, b.f32(0));
 }

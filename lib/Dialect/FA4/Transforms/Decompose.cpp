@@ -92,6 +92,9 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
         [&](AddOp op) { rewriter.replaceOp(op, decomposeAdd(op)); });
     getOperation()->walk(
         [&](AppendOp op) { rewriter.replaceOp(op, decomposeAppend(op)); });
+    getOperation()->walk([&](FakeQuantizeOp op) {
+      rewriter.replaceOp(op, decomposeFakeQuantize(op));
+    });
     getOperation()->walk([&](DequantizeOp op) {
       if (op->use_empty())
         return rewriter.eraseOp(op);

@@ -8,7 +8,8 @@
 
 namespace mlir::fa4 {
 
-/// Replaces each `qk_format` within `root` by other fa4 ops.
+/// Replaces each `qk_format` within `root` by other fa4 ops, and rounds the
+/// value for each `pv_format`.
 void calibrate(Operation *root);
 
 using MaskBuilder = function_ref<Value(ScalarBuilder &, ScalarFunction)>;
@@ -47,7 +48,9 @@ Value decomposeMean(MeanOp op);
 Value decomposeProject(ProjectOp op);
 Value decomposeShift(ShiftOp op);
 Value decomposeAdd(AddOp op);
-/// The same, except that it may build an `fa4.quantize`.
+/// The same, except that these may build an `fa4.quantize` and an
+/// `fa4.dequantize`.
+Value decomposeFakeQuantize(FakeQuantizeOp op);
 SmallVector<Value> decomposeAppend(AppendOp op);
 
 } // namespace mlir::fa4

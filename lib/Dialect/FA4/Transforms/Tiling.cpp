@@ -84,6 +84,10 @@ public:
       return "a packed batch can be tiled only by heads";
     if (op.getQkFormat() && isCut(kQueries))
       return "a qk_format is calibrated over more than the tile";
+    if (op.getPvFormat() && isCut(kQueries) &&
+        (op.getCausal() || op.hasWindow()))
+      return "a pv_format needs the mask's bounds, which a tile has only as a "
+             "function";
     return "";
   }
 

@@ -109,6 +109,14 @@ static bool isColumnwise(Operation *op) {
              tile::ConvertOp, tile::IotaOp, tile::MapOp>(op);
 }
 
+static bool needsWholeRows(Operation *op) {
+  if (auto broadcast = dyn_cast<tile::BroadcastOp>(op))
+    return tile::isTile(broadcast.getSource()) &&
+           tile::getTileType(broadcast.getSource()).getRank() == 2;
+  return isa<tile::ReduceRowsOp, tile::QuantizeOp, tile::BlockMaxOp,
+             tile::RoundWeightsOp, tile::StoreTransposedOp, GatherInOp>(op);
+}
+
 /// Checks that `op` can run with `tile` in runs that a warp's MMA chose.
 static LogicalResult verifyRuns(Operation *op, Value tile, RoleOp role,
                                 LayoutAttr layout) {
@@ -198,8 +206,7 @@ layOut(RoleOp role,
     if (layout.getColumnWarps() > 1 && tile::touchesTiles(op) &&
         !isColumnwise(op))
       return refuse(op, role, layout) << "does not give a warp whole rows";
-    if (layout.getKind() != LayoutKind::Rows &&
-        isa<tile::ReduceRowsOp, tile::QuantizeOp, GatherInOp>(op))
+    if (layout.getKind() != LayoutKind::Rows && needsWholeRows(op))
       return refuse(op, role, layout) << "does not give a thread whole rows";
     if (layout.getKind() == LayoutKind::Mma && isa<WriteTransposedOp>(op))
       return refuse(op, role, layout) << "exchanges no tiles with other roles";

@@ -259,6 +259,11 @@ LogicalResult StoreOp::verify() {
   return verifyWindow(*this, getValue().getType());
 }
 
+LogicalResult StoreTransposedOp::verify() {
+  return verifyViewAccess(*this, getValue().getType(), getView().getType(),
+                          getIndices().size(), getAxis());
+}
+
 template <typename Op>
 static LogicalResult verifyRowAccess(Op op, RankedTensorType tile) {
   ViewType view = op.getView().getType();
@@ -433,7 +438,11 @@ LogicalResult ReduceOp::verify() {
       (result.getRank() == 2 && result.getDimSize(1) != kColumnGroup))
     return emitOpError("expected a row vector or ")
            << kColumnGroup << " columns of f32, got " << result;
-  if (source.getDimSize(1) == 0 || source.getDimSize(1) % kColumnGroup != 0)
+  // The maxima of a few blocks may be only half a group.
+  bool isHalf =
+      result.getRank() == 1 && source.getDimSize(1) == kColumnGroup / 2;
+  if (source.getDimSize(1) == 0 ||
+      (source.getDimSize(1) % kColumnGroup != 0 && !isHalf))
     return emitOpError("expected a multiple of ")
            << kColumnGroup << " columns, got " << source.getDimSize(1);
   return verifySameRows(*this, source, result);
@@ -459,6 +468,29 @@ LogicalResult QuantizeOp::verify() {
   return verifyCoding(*this, getSource().getType());
 }
 
+/// Checks that each column of `blocks` stands for equally many of `whole`.
+static LogicalResult verifyBlocks(Operation *op, RankedTensorType whole,
+                                  RankedTensorType blocks) {
+  if (whole.getRank() != 2 || blocks.getDimSize(1) == 0 ||
+      whole.getDimSize(1) % blocks.getDimSize(1) != 0)
+    return op->emitOpError("expected equal blocks of columns, got ")
+           << blocks << " for " << whole;
+  return verifySameRows(op, whole, blocks);
+}
+
+LogicalResult BlockMaxOp::verify() {
+  return verifyBlocks(*this, getSource().getType(), getType());
+}
+
+LogicalResult RoundWeightsOp::verify() {
+  RankedTensorType ratios = getRatios().getType();
+  if (getSteps().getType().getDimSize(1) % 4 != 0 ||
+      getSums().getType() != withExtent(ratios, 1, kColumnGroup))
+    return emitOpError("expected a multiple of 4 blocks, and ")
+           << kColumnGroup << " sums for each row";
+  return verifyCoding(*this, ratios);
+}
+
 LogicalResult DequantizeOp::verify() {
   if (getFactor() && !getScales())
     return emitOpError("expected scales for its factor");
@@ -477,7 +509,9 @@ LogicalResult BroadcastOp::verify() {
            << getElementTypeOrSelf(getSource()) << ", got " << getType();
   if (!isTile(getSource()))
     return success();
-  return verifySameRows(*this, getTileType(getSource()), getType());
+  RankedTensorType source = getTileType(getSource());
+  return source.getRank() == 2 ? verifyBlocks(*this, getType(), source)
+                               : verifySameRows(*this, source, getType());
 }
 
 LogicalResult PrefixMaskOp::verify() {

@@ -59,6 +59,14 @@ Stored PartialAttentionOp::getStoredValue() {
   return getStored(*this, getValue(), 2);
 }
 
+FakeQuantizeOp PartialAttentionOp::findValueRounding() {
+  auto rounding = getStoredValue().data.getDefiningOp<FakeQuantizeOp>();
+  bool agrees = rounding && rounding.getFormat() == getPvFormat() &&
+                !getPageTable() && rounding.getLengths() == getKvLengths() &&
+                rounding.getCuSeqlens() == getCuSeqlensK();
+  return agrees ? rounding : nullptr;
+}
+
 StringRef PartialAttentionOp::findObstacleToPacking() {
   if (getKeyTerm())
     return "each has its own key_term";

@@ -15,7 +15,11 @@ constexpr int64_t kUnsplitKeys = 512;
 /// As many as a causal window with sink tokens has.
 constexpr int64_t kPlainBounds = 3;
 
-Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv) {
+/// Wider heads leave no room for a tile of as many keys as a group has.
+constexpr int64_t kMaxGroupedDim = 128;
+
+static Factors chooseStoredFactors(PartialAttentionOp op, const Mma &qk,
+                                   const Mma &pv) {
   Stored q = op.getStoredQuery(), k = op.getStoredKey(),
          v = op.getStoredValue();
   Type element = op.getElement(), bf16 = BFloat16Type::get(op.getContext());
@@ -41,6 +45,23 @@ Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv) {
 }
 
 static bool is16Bit(Type type) { return type.getIntOrFloatBitWidth() == 16; }
+
+Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv) {
+  Factors factors = chooseStoredFactors(op, qk, pv);
+  FakeQuantizeOp rounding = op.findValueRounding();
+  Stored q = op.getStoredQuery(), k = op.getStoredKey();
+  if (rounding && pv.appliesScales && !op.getWideP() &&
+      factors.q == q.getType().getElementType() &&
+      factors.k == k.getType().getElementType() &&
+      std::max(q.getDim(), op.getStoredValue().getDim()) <= kMaxGroupedDim) {
+    Builder b(op.getContext());
+    const FormatInfo &format = getInfo(rounding.getFormat());
+    factors.p = factors.v = format.codeBits == 4
+                                ? b.getI8Type()
+                                : format.getCodeType(b.getContext());
+  }
+  return factors;
+}
 
 const Kernel &getKernel(KernelKind kind) {
   return kind == KernelKind::Decode   ? kDecode
@@ -92,7 +113,8 @@ static AttentionProblem describe(PartialAttentionOp op,
   problem.mixedPv = factors.p != factors.v;
   problem.fp8Qk = takesCodes && q.isFp8();
   problem.scaledQk = takesCodes && !q.isFp8();
-  problem.fp8Pv = !is16Bit(factors.v);
+  problem.groupedPv = !is16Bit(factors.v) && !v.format;
+  problem.fp8Pv = isa<Float8E4M3FNType>(factors.v);
   problem.keyTerm = op.adjustsColumns();
   // Most tiles of a finite mask take no more registers than those of a causal
   // one.
@@ -100,7 +122,8 @@ static AttentionProblem describe(PartialAttentionOp op,
   problem.ragged = op.hasLengths() || isListed ||
                    (needsDividing(op) && op.getKernel() != KernelKind::Decode);
   bool isSimple =
-      !problem.widens && !takesCodes && !problem.keyTerm && !isListed &&
+      !problem.widens && !takesCodes && !problem.groupedPv &&
+      !problem.keyTerm && !isListed &&
       (!op.getScoreMod() || op.masksByScore()) && !op.getQueryTerm() &&
       countBounds(op.getMaskMod()).value_or(kPlainBounds + 1) <= kPlainBounds &&
       !op.getFinish().getOutput().getType().getElementType().isF32();
@@ -145,10 +168,12 @@ LogicalResult selectSchedule(PartialAttentionOp op,
   const Kernel &kernel = getKernel(op.getKernel());
   // The tables tell problems apart by what their own kind of MMA has to widen.
   const Mma &usual = selector.getUsualMma(op.getContext(), kernel);
-  // Only the built-in tables agree among themselves on how they round.
-  FailureOr<tile::Schedule> schedule =
-      selector.select(op, kernel, describe(op, chooseFactors(op, usual, usual)),
-                      /*isTuned=*/!op.getBatchInvariant());
+  AttentionProblem problem = describe(op, chooseFactors(op, usual, usual));
+  // Only the built-in tables agree among themselves on how they round, and know
+  // that a tile of keys must be a group.
+  FailureOr<tile::Schedule> schedule = selector.select(
+      op, kernel, problem,
+      /*isTuned=*/!op.getBatchInvariant() && !problem.groupedPv);
   if (failed(schedule))
     return failure();
   if (needsDividing(op))

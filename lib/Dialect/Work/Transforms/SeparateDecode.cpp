@@ -23,7 +23,9 @@ struct Reach {
 } // namespace
 
 static Reach findReach(PartialAttentionOp op, int64_t extendRows) {
-  if (!op.findObstacleToPacking().empty() || op.adjustsColumns())
+  // Only the prefill kernel can take the codes of a `pv_format`.
+  if (!op.findObstacleToPacking().empty() || op.adjustsColumns() ||
+      op.getPvFormat())
     return {0, 0};
   int64_t group = op.getGroup();
   bool isQuantized = op.getStoredQuery().format || op.getStoredKey().format ||

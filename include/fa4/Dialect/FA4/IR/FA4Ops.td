@@ -36,13 +36,14 @@ defvar FA4_VariantAttributes = (ins
     OptionalAttr<F32Attr>:$softcap,
     OptionalAttr<DenseI64ArrayAttr>:$window,
     OptionalAttr<FA4_EnumAttr<FA4_Align>>:$align,
-    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$qk_format);
+    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$qk_format,
+    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$pv_format);
 
 def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
          (ins FA4_Keyword<"tile_map">:$tile_map)),
     !con(FA4_VariantAttributes,
-         (ins UnitAttr:$wide_p,
+         (ins UnitAttr:$wide_p, UnitAttr:$fast_softmax,
               OptionalAttr<I64Attr>:$max_seqlen_q,
               OptionalAttr<I64Attr>:$max_seqlen_k,
               OptionalAttr<I64Attr>:$num_splits,
@@ -129,6 +130,11 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     quantized; `--fa4-calibrate` defines how. Where both are quantized and
     `value` is fp8, the probabilities may be rounded to FP8, unless `wide_p`.
 
+    `pv_format`, which is nvfp4, mxfp4 or fp8, rounds a 16-bit `value` that is not
+    paged as `fa4.fake_quantize` does, for the rows that see a whole group of its keys.
+    The probabilities may then be rounded to that format too, unless `wide_p`. With an
+    FP4 format, `fast_softmax` lets a line stand in for the exponential within each block.
+
     Four keyword operands of i32 give each sequence its own tokens:
 
     | Keyword        | Shape                | Changes                          |
@@ -162,7 +168,8 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
 
     With `batch_invariant`, a row's bits on one chip depend only on its own query
     and the keys that it sees, at their positions: not on the batch, the other
-    queries, the pages, the hints or the number of SMs. It excludes `qk_format`.
+    queries, the pages, the hints or the number of SMs. It excludes `qk_format` and
+    `pv_format`.
 
     ```mlir
     !q = tensor<?x?x32x128xbf16>
@@ -242,7 +249,8 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
     their gradients are those of the quantized values. These, like the result of
     any `fa4.dequantize`, are first rounded to the query's element type. The weights
     of a row with a large `lse` are then made to sum to one again, unless `partial`
-    says that `lse` counts other keys too.
+    says that `lse` counts other keys too. The same goes for the value with a `pv_format`,
+    which must be fp8.
 
     ```mlir
     %dq, %dk, %dv = fa4.attention_backward %dout, %q, %k, %v, %o, %lse {causal}
@@ -635,6 +643,32 @@ def FA4_ShiftOp : FA4_Op<"shift", [Pure]> {
 
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
+}
+
+def FA4_FakeQuantizeOp : FA4_KeywordOp<"fake_quantize",
+    (ins RankedTensorOf<[BF16, F16]>:$source),
+    (ins FA4_Keyword<"lengths", [I32]>:$lengths, FA4_Keyword<"cu_seqlens", [I32]>:$cu_seqlens),
+    (ins FA4_EnumAttr<FA4_QuantFormat>:$format)> {
+  let summary = "Rounds to a format whose blocks run along the tokens";
+  let description = [{
+    `source` is `[batch, tokens, heads, dim]`, or `[tokens, heads, dim]` with
+    `cu_seqlens`, and `dim` is a multiple of 32. The keyword operands are those of
+    `fa4.quantize`. Tokens in no sequence count as zeros.
+
+    Each sequence is cut into groups of 128 tokens. Each group and head is quantized by
+    itself, to nvfp4, mxfp4 or fp8, and dequantized again, saturating. So a token affects
+    no other group. The global scale is the least power of 64, from 2^-30 to 2^96, that
+    is no less than the default one of `fa4.quantize`.
+
+    ```mlir
+    %rounded = fa4.fake_quantize %v {format = "nvfp4"} : (!kv) -> !kv
+    ```
+  }];
+
+  let results = (outs RankedTensorOf<[BF16, F16]>:$result);
+  let declarations = [{
+    static constexpr int64_t kGroup = 128;
+  }];
 }
 
 def FA4_AddOp : FA4_Op<"add", [Pure, AllTypesMatch<["lhs", "rhs", "result"]>]> {

@@ -145,6 +145,7 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
     | `fp8_qk` | QK multiplies FP8 without block scales |
     | `scaled_qk` | QK multiplies codes with block scales |
     | `fp8_pv` | PV multiplies FP8 |
+    | `grouped_pv` | PV multiplies the codes of a `pv_format`, a group of 128 keys at a time |
     | `key_term` | the op has that operand |
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
     | `plain` | none of those holds but a simple mask, scores are unmodified, and O has 16 bits |
@@ -158,7 +159,7 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
                         Condition:$widens_fp8, Condition:$widens_mx,
                         Condition:$mixed_qk, Condition:$mixed_pv,
                         Condition:$fp8_qk,
-                        Condition:$scaled_qk, Condition:$fp8_pv,
+                        Condition:$scaled_qk, Condition:$fp8_pv, Condition:$grouped_pv,
                         Condition:$key_term, Condition:$ragged,
                         Condition:$plain, Condition:$planned,
                         OptionalInt:$score_bytes, Flag:$alternative,

@@ -208,6 +208,20 @@ def Tile_StoreOp : Tile_AnchorOp<"store", [AttrSizedOperandSegments,
     }]>];
 }
 
+def Tile_StoreTransposedOp : Tile_AnchorOp<"store_transposed", [MemoryEffects<[MemWrite]>]> {
+  let summary = "writes a tile whose rows run along the view's last axis";
+  let description = [{
+    The tile starts at `indices`, and its columns run along `axis`. Those from `valid`
+    on are dropped. The others must be in range.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_Shaped<[BF16, F16], [2], "tile of 16-bit floats">:$value,
+                       Tile_View:$view, Variadic<I32>:$indices, I32:$valid, I64Attr:$axis);
+  let assemblyFormat = [{
+    $anchor $value `,` $view `[` $indices `]` `axis` $axis `valid` $valid attr-dict
+    `:` type($value) `->` qualified(type($view))
+  }];
+}
+
 def Tile_GatherOp : Tile_AnchorOp<"gather", [MemoryEffects<[MemRead]>]> {
   let summary = "reads each row of a tile from its own place in a view";
   let description = [{
@@ -482,6 +496,31 @@ def Tile_QuantizeOp : Tile_AnchorOp<"quantize", [Pure]> {
   }];
 }
 
+def Tile_BlockMaxOp : Tile_Op<"block_max", [Pure]> {
+  let summary = "the maximum of each block of adjacent columns, or NaN if it has one";
+  let arguments = (ins Tile_F32:$source);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_RoundWeightsOp : Tile_AnchorOp<"round_weights", [Pure,
+    AllShapesMatch<["steps", "scales"]>]> {
+  let summary = "rounds a softmax's weights to FP4, and sums what they have become";
+  let description = [{
+    The weights are `ratios` times each block's `steps`. Ratios become codes from 0 to 6,
+    and steps become scales, both to nearest even and saturating. No step is negative, and
+    for E8M0 each is NaN or a normal power of two already. `sums` has 8 partial sums of
+    each row's codes times their scales.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$ratios, Tile_F32:$steps);
+  let results = (outs Tile_Shaped<[I8], [2], "tile of FP4 pairs">:$codes,
+                      Tile_Scales:$scales, Tile_F32:$sums);
+  let assemblyFormat = [{
+    $anchor $ratios `by` $steps attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure,
                                                      AttrSizedOperandSegments]> {
   let summary = "widens codes and multiplies them by their block scales";
@@ -601,8 +640,8 @@ def Tile_Exp2PolynomialOp : Tile_Op<"exp2_polynomial", [Pure,
 // Shapes and masks
 
 def Tile_BroadcastOp : Tile_Op<"broadcast", [Pure]> {
-  let summary = "repeats a scalar, or a row vector along the columns";
-  let arguments = (ins AnyTypeOf<[F32, I32, Tile_F32Rows, Tile_I32Rows]>:$source);
+  let summary = "repeats a scalar, a row vector along the columns, or each column for a block";
+  let arguments = (ins AnyTypeOf<[F32, I32, Tile_F32Rows, Tile_I32Rows, Tile_F32]>:$source);
   let results = (outs Tile_Any:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
   let hasVerifier = 1;

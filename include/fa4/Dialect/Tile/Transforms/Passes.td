@@ -44,6 +44,28 @@ def AdaptFp8DotsPass : TilePass<"adapt-fp8-dots"> {
   }];
 }
 
+def QuantizeExponentsPass : TilePass<"quantize-exponents"> {
+  let summary = "Scale FP4 probabilities before their exponential, and sum their codes";
+  let description = [{
+    A block's largest weight is that of its largest score, which the row's maximum
+    passes through anyway. Dividing by the scale is then one more term of the exponent.
+
+    ```mlir
+    // Before
+    %w = exp2 %gaps
+    %codes, %scales = quantize "p" %w over %one
+    %sum = reduce "sum" %w
+    // After
+    %level = block_max %gaps - log2(6)
+    %codes, %scales, %sum = round_weights "p" (exp2 (%gaps - broadcast %level)) by (exp2 %level)
+    ```
+
+    The row's sum then has the same errors as its product, and most of them cancel.
+    If the exponential allows approximate functions (`afn`), a line takes its place
+    for the codes, which only have to tell 8 values apart.
+  }];
+}
+
 def SplitMixedDotsPass : TilePass<"split-mixed-dots"> {
   let summary = "Multiply f16 by bf16, losing neither precision nor range";
   let description = [{

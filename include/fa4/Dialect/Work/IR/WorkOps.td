@@ -60,7 +60,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
 
     `kernel` names the schedule table, and `usual_queries` is the most queries that a
     sequence is expected to have. `factors` has the types in which MMAs take Q, K, P
-    and V. An operand that is stored in another type is widened to that. With
+    and V. An operand that is stored in another type is widened to that, or with a
+    `pv_format` is taken as the codes behind its `fa4.fake_quantize`. With
     `reads_tiles`, the tensors that the regions index by query and key are aligned,
     and arrive a tile at a time. With `finite_mask`, `tile_map` was made from the
     `score_mod` too.
@@ -84,6 +85,7 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     Optional<Index>:$splits, Optional<I1>:$when,
     TypeAttrOf<AnyTypeOf<[BF16, F16]>>:$element, F32Attr:$scale,
     OptionalAttr<ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<3>]>>:$interleaved,
+    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$pv_format, UnitAttr:$fast_softmax,
     UnitAttr:$wide_p, OptionalAttr<I64Attr>:$max_seqlen_q,
     OptionalAttr<I64Attr>:$max_seqlen_k, Work_Count:$num_splits,
     OptionalAttr<BoolAttr>:$l2_order, OptionalAttr<BoolAttr>:$l2_hints,
@@ -121,6 +123,13 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     Stored getStoredQuery();
     Stored getStoredKey();
     Stored getStoredValue();
+
+    /// The op whose codes could stand for the value, or null.
+    FakeQuantizeOp findValueRounding();
+    /// Whether they do, by its `factors`.
+    bool takesValueCodes() {
+      return getPvFormat() && getFactor(kV) != getStoredValue().getType().getElementType();
+    }
 
     int64_t getHeads() { return getStoredQuery().getHeads(); }
     /// How many query heads share a KV head.
