@@ -73,14 +73,19 @@
 
 // A pv_format has tiles of 128 keys. The two tiles of queries take turns at one S, which leaves room for block scales.
 // Each product has its own issuer, so that no wait for a P holds up the next S.
+#copy = #fa4_tile.role<name = "copy", warps = 1, registers = 48, copy = tma, steps = [#loads, #stores]>
+#pv = #fa4_tile.role<name = "pv", warps = 1, registers = 48, mma = tcgen05, steps = ["pv0", "pv1"]>
+#qk = #fa4_tile.role<name = "qk", warps = 1, registers = 48, mma = tcgen05, steps = ["qk0", "qk1"]>
+#regroup = ["regroup0", "rescale0", "regroup1", "rescale1", #part0, #part1, #output0, #output1]
 #two_tiles_grouped = [
   #first, #second,
-  #fa4_tile.role<name = "correction", warps = 4, registers = 80, copy = direct,
-                 steps = ["v_mma_scales", "regroup0", "rescale0", "regroup1", "rescale1", #part0, #part1, #output0, #output1]>,
-  #fa4_tile.role<name = "copy", warps = 1, registers = 48, copy = tma, steps = [#loads, #stores]>,
-  #fetch,
-  #fa4_tile.role<name = "pv", warps = 1, registers = 48, mma = tcgen05, steps = ["pv0", "pv1"]>,
-  #fa4_tile.role<name = "qk", warps = 1, registers = 48, mma = tcgen05, steps = ["qk0", "qk1"]>]
+  #fa4_tile.role<name = "correction", warps = 4, registers = 80, copy = direct, steps = ["v_mma_scales", #regroup]>,
+  #copy, #fetch, #pv, #qk]
+// A narrower V has too few channels to give each thread of a warpgroup one.
+#two_tiles_grouped96 = [
+  #first, #second,
+  #fa4_tile.role<name = "correction", warps = 4, registers = 80, steps = #regroup>,
+  #copy, #fa4_tile.role<name = "fetch", warps = 1, registers = 48, copy = direct, steps = [#fetches, "v_mma_scales"]>, #pv, #qk]
 
 // With one tile, S is double-buffered and the next QK runs under the softmax.
 #only = #fa4_tile.role<name = "softmax", warps = 4, registers = 224, steps = [#softmax, "total", #lse]>
@@ -136,6 +141,8 @@
 module attributes {
   fa4_tile.common = #fa4_tile.schedule<rescale_slack = 8, l2_order = true, alternatives = []>,
   fa4_tile.entries = [
+  #fa4_tile.entry<grouped_pv = true, dim_v = 96, schedule = <name = "grouped_pv_96",
+      rows = 256, keys = 128, parts = 2, polynomial = 56, roles = #two_tiles_grouped96, rings = #grouped>>,
   #fa4_tile.entry<grouped_pv = true, schedule = <name = "grouped_pv",
       rows = 256, keys = 128, parts = 2, polynomial = 56, roles = #two_tiles_grouped, rings = #grouped>>,
 

@@ -129,6 +129,10 @@ def attention(
         qk_format: Quantize q and k to this format first. Under a mask, the first and the
             nearest keys stay in 16 bits, and later tokens do not affect earlier rows. If k is
             in this format already, q is only quantized.
+        pv_format: Round a 16-bit v and the probabilities to nvfp4, mxfp4 or fp8 for the second
+            product. Keys that a row sees only part of a group of stay in 16 bits, as do all under
+            a `mask`, a `bias` or a function. Only fp8 has gradients.
+        fast_softmax: With an FP4 `pv_format`, allow a coarser exponential.
         calibrate: If False, `qk_format` only applies `fa4.quantize` to q and k.
         wide_p: Keep the probabilities in 16 bits, even if q and k are quantized and v is fp8.
         l2_order: Whether to order work so that k and v are reused from the L2 cache.

@@ -45,9 +45,10 @@ def _as_plain_attention(q, k, v, format, options):
     k, v = (x.repeat(group, axis=2) for x in (k, values(v)))
     of_queries, of_keys = np.ones(q.shape[:3], bool), np.ones(k.shape[:3], bool)
     if is_masked:
-        of_queries[:, EXACT_TOKENS:] = False
-        probe = visible[:, ::group, min(queries, EXACT_TOKENS) - 1]
-        of_keys = probe.repeat(group, axis=1).swapaxes(1, 2)
+        sees_first_or_own = (visible & ((key == 0) | (key == own))).any(axis=-1)
+        of_queries = (sees_first_or_own & (query[:, 0] < EXACT_TOKENS)).swapaxes(1, 2)
+        probe = visible[:, :, min(queries, EXACT_TOKENS) - 1].reshape(batch, -1, group, keys)
+        of_keys = probe.all(axis=2).repeat(group, axis=1).swapaxes(1, 2)
     q_mean, _, q_rounded = _centre(q, of_queries, format, by_token=is_masked)
     k_mean, k_centred, k_rounded = _centre(k, of_keys, format, by_token=is_masked)
     wide_q, exact_k, wide_k = (

@@ -95,6 +95,25 @@ def test_keys_that_no_row_sees_count_for_nothing(device, keys, given_as):
     assert reference.relative_error(large, reference.attention(q, k, v, mask=seen)[0]) < 0.04
 
 
+def test_a_head_that_sees_ahead_shows_its_group_nothing(device):
+    q, k, v = offset_qkv(1, 3, 1, TOKENS, TOKENS, heads=2, kv_heads=1, dim=64)
+    options = {"qk_format": "nvfp4", "mask_mod": lambda b, h, i, j: (j <= i) | (h == 0)}
+    before = device.attention(q, k, v, **options)
+    after = device.attention(q, redrawn(k, np.s_[:, CUT:]), v, **options)
+    assert_same_bits(before, after, np.s_[:, :CUT, 1])
+
+
+@pytest.mark.parametrize("given_as", ["mask", "bias"])
+def test_padding_on_the_left_counts_for_nothing(device, given_as):
+    q, k, v = offset_qkv(1, 3, 1, TOKENS, TOKENS, dim=64)
+    seen, padding = LOWER & (np.arange(TOKENS) >= 8), np.s_[:, :8]
+    hiding = seen if given_as == "mask" else np.where(seen, 0, -1e9).astype(np.float32)
+    options = {"qk_format": "nvfp4", given_as: hiding}
+    before = device.attention(q, k, v, **options)
+    after = device.attention(redrawn(q, padding), redrawn(k, padding), v, **options)
+    assert before[0][:, 8:].tobytes() == after[0][:, 8:].tobytes()
+
+
 def test_keys_before_every_window_count_for_nothing(device):
     q, k, v = offset_qkv(1, 3, 1, 100, TOKENS, dim=64)
     options = {"qk_format": "nvfp4", "window": (80, 0)}

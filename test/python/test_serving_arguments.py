@@ -38,6 +38,7 @@ PAGED = {
 PACKED_K = {"k": CACHE[0], "v": CACHE[0], "page_table": None, "cu_seqlens_k": ints(4)}
 PACKED_Q = {"q": zeros(9, 4, 64), "cu_seqlens_q": ints(4)}
 DENSE_K = {"k": CACHE[:3], "v": CACHE[:3], "page_table": None}
+OFFSET_CACHE, DESCALE = fp4(5, 16, 2, offset=zeros(2, 64, dtype="f4")), zeros(3, 2, dtype="f4")
 PER_BATCH_OFFSET = fp4(5, 16, 2, offset=zeros(5, 2, 64, dtype="f4"))
 
 
@@ -100,6 +101,8 @@ PER_BATCH_OFFSET = fp4(5, 16, 2, offset=zeros(5, 2, 64, dtype="f4"))
         ({"batch_invariant": "yes"}, TypeError, "batch_invariant must be a bool"),
         (PACKED_Q | {"max_seqlen_q": -1}, ValueError, "max_seqlen_q must be at least 0, got -1"),
         ({"max_seqlen_k": 2.0}, TypeError, "max_seqlen_k must be an int, got float"),
+        ({"k": OFFSET_CACHE, "q_descale": DESCALE}, ValueError, "q_descale must be None if k has"),
+        ({"k": OFFSET_CACHE, "k_descale": DESCALE}, ValueError, "k_descale must be None if k has"),
         ({"l2_order": 1}, TypeError, "l2_order must be a bool, got int"),
     ],
 )

@@ -48,6 +48,18 @@ def test_a_bias_of_rank_zero(device, options):
     np.testing.assert_allclose(found.dbias, lse.size, rtol=gradients.BOUNDS[BF16])
 
 
+@pytest.mark.parametrize(("bias", "offset"), [(-3e3, 0), (-1e4, 0), (-1e9, 0), (0, 12)])
+def test_the_weights_of_a_row_with_a_large_lse_count_once(device, bias, offset):
+    """Its keys are in two parts. If its weights sum to one, dV sums to what dO does."""
+    q, k, v = random_qkv(1, 130, 130, dim=64)
+    q, k = ((x + offset).astype(BF16) for x in (q, k))
+    options = {"qk_format": "mxfp8", "causal": True, "bias": np.full((130, 130), bias, np.float32)}
+    dout = np.zeros_like(q)
+    dout[:, 100:] = 1
+    dv = through_fa4(device, dout, q, k, v, **options).dv
+    assert dv.astype(np.float64).sum() / dout.astype(np.float64).sum() == pytest.approx(1, abs=0.1)
+
+
 def test_large_means_do_not_spoil_the_weights(device):
     """Scores are in the hundreds, and would move by 0.25 if they came from rounded sums."""
     q, k, v = offset_qkv(0, 0, 2, 128, 256, heads=4, kv_heads=2)

@@ -37,10 +37,12 @@ public:
     Value any = e.i1(false);
     for (auto [row, own] : llvm::enumerate(previous))
       any = e.bitOr(isLarge(row, own), any);
-    for (auto [row, candidate] : llvm::enumerate(candidates))
-      any = e.bitOr(
-          e.bitOr(isTooFar(getDrop(row, candidate)), falls(row, candidate)),
-          any);
+    for (auto [row, candidate] : llvm::enumerate(candidates)) {
+      Value drop = getDrop(row, candidate);
+      any = e.bitOr(peaks.empty() ? isTooFar(drop)
+                                  : e.bitOr(isTooFar(drop), isFarBelow(drop)),
+                    any);
+    }
     auto stay = [&] {
       Registers ones(previous.size(), e.f32(1));
       return join(previous, ones, scores, previous, peaks);
@@ -70,34 +72,32 @@ private:
                                         factors[row]);
     return arith::SubFOp::create(e, peaks[row], depth);
   }
-  /// A tile that is all hidden must change nothing.
-  Value falls(size_t row, Value max) {
-    if (peaks.empty())
-      return e.i1(false);
-    auto isBelow = [&](Value x, Value y) -> Value {
-      return arith::CmpFOp::create(e, arith::CmpFPredicate::OLT, x, y);
-    };
-    Value drop = getDrop(row, max), fall = e.f32(tile::RunningMaxOp::kFall);
-    Value room = e.f32(tile::RunningMaxOp::kFall - tile::RunningMaxOp::kDepth);
-    return e.bitAnd(
-        e.bitAnd(isBelow(fall, drop), isBelow(drop, e.f32(INFINITY))),
-        isBelow(room, getDrop(row, peaks[row])));
+  Value isFarBelow(Value drop) {
+    return arith::CmpFOp::create(e, arith::CmpFPredicate::OGT, drop,
+                                 e.f32(tile::RunningMaxOp::kFall));
   }
-  Value isLarge(size_t row, Value max) {
+  /// A tile that is all hidden must change nothing.
+  Value falls(Value candidate, Value drop) {
+    return e.bitAnd(isFarBelow(drop),
+                    Value(arith::CmpFOp::create(e, arith::CmpFPredicate::OGT,
+                                                candidate, e.f32(-INFINITY))));
+  }
+  Value isLarge(size_t row, Value max, double margin = 0) {
     Value product = arith::MulFOp::create(e, max, factors[row]);
     return arith::CmpFOp::create(e, arith::CmpFPredicate::OGE,
                                  math::AbsFOp::create(e, product),
-                                 e.f32(kLargestFused));
+                                 e.f32(kLargestFused - margin));
   }
 
   Registers move() {
     // This vote need not wait for the lanes to combine their candidates. It
     // errs only towards the careful path, which tests each row itself.
     Value any = e.i1(false);
+    double margin = peaks.empty() ? 0 : 2 * tile::RunningMaxOp::kDepth;
     for (auto [row, candidate] : llvm::enumerate(candidates)) {
       Value moves = isTooFar(getDrop(row, candidate));
-      any =
-          e.bitOr(isLarge(row, e.select(moves, candidate, previous[row])), any);
+      any = e.bitOr(
+          isLarge(row, e.select(moves, candidate, previous[row]), margin), any);
     }
     Value mayBeLarge = e.inAnyLane(any);
 
@@ -108,7 +108,7 @@ private:
     for (auto [row, candidate] : llvm::enumerate(whole)) {
       Value moves = isTooFar(getDrop(row, candidate));
       if (!peaks.empty()) {
-        moves = e.bitOr(moves, falls(row, candidate));
+        moves = e.bitOr(moves, falls(candidate, getDrop(row, candidate)));
         candidate = arith::MaximumFOp::create(e, candidate, getFloor(row));
       }
       maxima.push_back(e.select(moves, candidate, previous[row]));
@@ -117,12 +117,6 @@ private:
       if (!peaks.empty())
         nextPeaks.push_back(
             arith::MaxNumFOp::create(e, peaks[row], maxima.back()));
-    }
-    // The early vote knows nothing of a fall.
-    if (!peaks.empty()) {
-      for (auto [row, max] : llvm::enumerate(maxima))
-        any = e.bitOr(isLarge(row, max), any);
-      mayBeLarge = e.inAnyLane(any);
     }
     return join(maxima, decays, reduceLargeRows(mayBeLarge, maxima), nextPeaks);
   }

@@ -13,7 +13,7 @@ namespace mlir::fa4::work {
 
 /// From so many rows of a KV head on, writing and reading a copy takes less
 /// time than widening in each work item.
-constexpr int64_t kLeastRows = 1024;
+constexpr int64_t kLeastRows = 1536;
 
 constexpr int64_t kMaxWorkspaceBytes = 512 << 20;
 
