@@ -65,6 +65,12 @@ FailureOr<Schedule> ScheduleSelector::select(Operation *op,
     problem.planned = false;
     problem.planned = !isTuned || !tuning.amends(kernel.name, *chip, problem);
   }
+  // Nor does a change to the schedule of one warp suit that of many.
+  if (problem.swappable) {
+    problem.swappable = false;
+    problem.swappable =
+        !amendment && !(isTuned && tuning.amends(kernel.name, *chip, problem));
+  }
   if (isTuned && problem.rows == 0 &&
       tuning.amends(kernel.name, *chip, problem))
     problem.usualRows = 0;

@@ -30,6 +30,7 @@ static bool matches(tile::EntryAttr entry, const AttentionProblem &problem) {
          (!entry.getRows() ||
           (problem.usualRows > 0 && problem.usualRows <= *entry.getRows())) &&
          problem.keyBytes <= entry.getKeyBytes().value_or(problem.keyBytes) &&
+         agrees(entry.getSwappable(), problem.swappable) &&
          agrees(entry.getRagged(), problem.ragged) &&
          agrees(entry.getPlain(), problem.plain) &&
          agrees(entry.getMasked(), problem.masked) &&
@@ -75,6 +76,13 @@ ScheduleTable::ScheduleTable(MLIRContext *context, StringRef kernel,
   OwningOpRef<ModuleOp> module = parse(*table, context);
   common = readCommon(*module);
   entries = readEntries(*module);
+  llvm::erase_if(entries, [&](tile::EntryAttr entry) {
+    return llvm::any_of(
+        entry.getSchedule().getRoles().getAsRange<tile::RoleAttr>(),
+        [&](tile::RoleAttr role) {
+          return role.getMma() && !chip.findMma(*role.getMma());
+        });
+  });
 }
 
 tile::EntryAttr ScheduleTable::match(const AttentionProblem &problem) const {

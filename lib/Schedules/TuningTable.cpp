@@ -24,6 +24,7 @@ constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"planned", &AttentionProblem::planned},
     {"ragged", &AttentionProblem::ragged},
     {"scaled_qk", &AttentionProblem::scaledQk},
+    {"swappable", &AttentionProblem::swappable},
     {"widens", &AttentionProblem::widens},
     {"widens_fp8", &AttentionProblem::widensFp8},
     {"widens_mx", &AttentionProblem::widensMx}};

@@ -162,6 +162,9 @@ module attributes {
       rows = 64, keys = 128, roles = #widening_one_group, rings = #with_codes>>,
   #fa4_tile.entry<widens = true, mixed_pv = false, rows = 256, dim = 128, dim_v = 128, schedule = <name = "widening_256_rows",
       rows = 128, keys = 128, roles = #widening_two_groups, rings = #with_codes>>,
+  // Longer sequences are widened once, and these waste less of a short one's last tile.
+  #fa4_tile.entry<widens = true, mixed_pv = false, ragged = true, dim = 128, dim_v = 128, schedule = <name = "widening_ragged_128",
+      rows = 128, keys = 128, roles = #widening_two_groups, rings = #with_codes>>,
   #fa4_tile.entry<widens_fp8 = true, dim = 128, dim_v = 128, schedule = <name = "widening_8_bits_128",
       rows = 192, keys = 96, roles = #widening96, rings = #with_codes>>,
   #fa4_tile.entry<widens = true, dim = 128, dim_v = 128, schedule = <name = "widening_128",
@@ -177,17 +180,17 @@ module attributes {
 
   // FP8 in both products. A loop over work items would spill registers.
   #fa4_tile.entry<fp8_pv = true, dim = 128, masked = false, key_term = true, schedule = <name = "fp8_dense_128_with_terms",
-      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k3, #v, #turned3, #terms, #globals]>>,
+      rows = 192, keys = 128, persistent = false, rescale_slack = 0, roles = #fp8_with_terms, rings = [#k3, #v, #turned3, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, dim = 128, masked = false, schedule = <name = "fp8_dense_128",
-      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k3, #v, #turned3, #terms, #globals]>>,
+      rows = 192, keys = 128, persistent = false, rescale_slack = 0, roles = #fp8, rings = [#k3, #v, #turned3, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, dim = 128, key_term = true, schedule = <name = "fp8_128_with_terms",
-      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = [#k, #v, #turned, #terms, #globals]>>,
+      rows = 192, keys = 128, persistent = false, rescale_slack = 0, roles = #fp8_with_terms, rings = [#k, #v, #turned, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, dim = 128, schedule = <name = "fp8_128",
-      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = [#k, #v, #turned, #terms, #globals]>>,
+      rows = 192, keys = 128, persistent = false, rescale_slack = 0, roles = #fp8, rings = [#k, #v, #turned, #terms, #globals]>>,
   #fa4_tile.entry<fp8_pv = true, key_term = true, schedule = <name = "fp8_with_terms",
-      rows = 192, keys = 128, persistent = false, roles = #fp8_with_terms, rings = #wide_fp8>>,
+      rows = 192, keys = 128, persistent = false, rescale_slack = 0, roles = #fp8_with_terms, rings = #wide_fp8>>,
   #fa4_tile.entry<fp8_pv = true, schedule = <name = "fp8",
-      rows = 192, keys = 128, persistent = false, roles = #fp8, rings = #wide_fp8>>,
+      rows = 192, keys = 128, persistent = false, rescale_slack = 0, roles = #fp8, rings = #wide_fp8>>,
 
   // 16 bits. A plain kernel has registers to spare, so its CTAs stay and claim work items of any length.
   #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",

@@ -72,7 +72,7 @@ def test_weights_that_the_format_holds_lose_nothing(device, format):
 def test_probabilities_are_rounded_in_blocks(device, is_fast):
     q, k, v = random_qkv(1, 140, 512, heads=1)
     out, _ = device.attention(q, k, v, pv_format="nvfp4", fast_softmax=is_fast)
-    exp2 = (lambda x: 1.45 * x + 1.35) if is_fast else np.exp2
+    exp2 = (lambda x: 1.45 * x + 1.4) if is_fast else np.exp2
     expected = grouped.with_nvfp4_weights(*(x[0, :, 0] for x in (q, k, v)), exp2)
     reference.assert_output_close(out[0, :, 0], expected, reference.FP8_P_BOUND)
     products = {name for name in device.simulator.counters() if "tcgen05.mma" in name}

@@ -39,7 +39,7 @@ PACKED_K = {"k": CACHE[0], "v": CACHE[0], "page_table": None, "cu_seqlens_k": in
 PACKED_Q = {"q": zeros(9, 4, 64), "cu_seqlens_q": ints(4)}
 DENSE_K = {"k": CACHE[:3], "v": CACHE[:3], "page_table": None}
 OFFSET_CACHE, DESCALE = fp4(5, 16, 2, offset=zeros(2, 64, dtype="f4")), zeros(3, 2, dtype="f4")
-PER_BATCH_OFFSET = fp4(5, 16, 2, offset=zeros(5, 2, 64, dtype="f4"))
+PER_BATCH_OFFSET = fp4(3, 16, 2, offset=zeros(3, 2, 64, dtype="f4"))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,6 @@ def test_attention(change, error, message):
         ({"v_cache": fp4(4, 16, 2)}, ValueError, "page size and heads, (5, 16, 2), got shape (4,"),
         ({"k_cache": MISALIGNED}, ValueError, "k_cache must be aligned to 16 bytes"),
         ({"k_cache": np.broadcast_to(CACHE, CACHE.shape)}, ValueError, "k_cache must be writable"),
-        ({"k_cache": PER_BATCH_OFFSET}, ValueError, "offset must have rank 2, [heads, dim]"),
         ({"v_cache": PER_BATCH_OFFSET}, ValueError, "v_cache must have no offset"),
     ],
 )

@@ -15,11 +15,11 @@ struct AttentionProblem {
   /// many. The built-in tables match this in place of `rows`.
   int64_t usualRows;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
-      fp8Pv, groupedPv, keyTerm, ragged, plain, planned;
+      fp8Pv, groupedPv, keyTerm, ragged, plain, planned, swappable;
   int64_t scoreBytes;
 };
 
-/// The schedules of one kernel, for one family of chips.
+/// The schedules of one kernel that a chip has the kinds of MMA for.
 class ScheduleTable {
 public:
   ScheduleTable(MLIRContext *context, StringRef kernel, const Chip &chip);

@@ -85,6 +85,15 @@ LogicalResult ChannelPlan::addAccumulator(DotOp dot) {
   return success();
 }
 
+bool ChannelPlan::suitsTensorMemory(Operation *producer) const {
+  // What is widened once stands in for a loaded tile, in shared memory. In the
+  // loop that would take too much of its bandwidth.
+  if (isWidening(producer))
+    return placement->getNest().getSegment(producer) == LoopNest::Inside;
+  // FP4 is small enough to go the way that its scales must.
+  return !isa<RoundWeightsOp>(producer) && !placement->fillsSlot(producer);
+}
+
 LogicalResult ChannelPlan::addUse(OpOperand &use) {
   Value value = use.get();
   Operation *user = use.getOwner(), *producer = value.getDefiningOp();
@@ -120,10 +129,7 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
                                "memory");
   } else if (dot && isIssued(dot) && &use == &dot.getLhsMutable() &&
              !dot.getLhsTransposed() && !dot.getLhsColumns() &&
-             !isa<RoundWeightsOp>(producer) && !isWidening(producer) &&
-             !placement->fillsSlot(producer)) {
-    // A widened operand stands in for a loaded one, in shared memory. FP4 is
-    // small enough to go that way too, as its scales must.
+             suitsTensorMemory(producer)) {
     space = Space::Tensor;
   }
   Edge &edge = getEdge(value, space, user);

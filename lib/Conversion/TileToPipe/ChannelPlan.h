@@ -52,6 +52,8 @@ public:
 private:
   bool isIssued(Operation *op) const;
   LogicalResult addAccumulator(tile::DotOp dot);
+  /// Whether an issued MMA should take this left factor from tensor memory.
+  bool suitsTensorMemory(Operation *producer) const;
   LogicalResult addUse(OpOperand &use);
   Edge &getEdge(Value source, pipe::Space space, Operation *user);
   LogicalResult buildRings(tile::KernelOp kernel);

@@ -28,6 +28,7 @@ bool RoleChannels::readsSlotItself(OpOperand &use) {
           : isHeldAcross(use))
     return false;
   return state.role.isIssuer() || needsAllRows(use) ||
+         state.placement.readsTransposed(use.getOwner()) ||
          (dot && use.get() != dot.getAcc());
 }
 

@@ -45,7 +45,8 @@ void RoleOps::build(Operation *op) {
     copyIn(op, operands);
   else if (state.role.isIssuer())
     issue(op, operands);
-  else if (auto transposition = dyn_cast<tile::TransposeOp>(op))
+  else if (auto transposition = dyn_cast<tile::TransposeOp>(op);
+           transposition && state.placement.fillsSlot(op))
     transpose(transposition, operands.lookup(op->getOperand(0)));
   else if (Accumulator *accumulator = state.plan.findAccumulator(op))
     updateInPlace(*accumulator, operands);
@@ -244,6 +245,10 @@ void RoleOps::compute(Operation *op, IRMapping &operands) {
     state.mapping.map(add.getResult(), addColumns(b, add, operands));
   } else if (auto dot = dyn_cast<DotOp>(op)) {
     state.mapping.map(dot.getResult(), multiply(dot, operands));
+  } else if (auto transposition = dyn_cast<tile::TransposeOp>(op)) {
+    state.mapping.map(transposition.getResult(),
+                      ReadTransposedOp::create(b, transposition.getType(),
+                                               get(transposition.getSource())));
   } else if (auto select = dyn_cast<arith::SelectOp>(op);
              select && !isTile(select.getCondition())) {
     state.mapping.map(select.getResult(), branchOn(select, operands));

@@ -11,8 +11,8 @@ namespace mlir::fa4 {
 /// Q, K or V as it lies in memory. Only quantized operands have scales.
 struct OperandViews {
   Value data, scales, globalScale;
-  /// The 16-bit floats that codes become. Null if the data go to the MMA as
-  /// they are.
+  /// The 16-bit floats that codes, or a narrowed Q, become. Null if the data go
+  /// to the MMA as they are.
   Type wideType = nullptr;
   bool isInterleaved = false;
   bool hasScalePerToken = false;

@@ -6,6 +6,13 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+static WeightFormat describe(Type weights, const AttentionInputs &inputs) {
+  WeightFormat format{weights};
+  format.isNarrowed = weights.isF16() &&
+                      getViewType(inputs.query.data).getElementType().isBF16();
+  return format;
+}
+
 AttentionLoop::AttentionLoop(ScalarBuilder &b, const AttentionInputs &inputs,
                              const Tiling &tiling, const WorkItem &item,
                              QueryRows &rows, Type weights)
@@ -13,7 +20,7 @@ AttentionLoop::AttentionLoop(ScalarBuilder &b, const AttentionInputs &inputs,
       scores(b, inputs, tiling, item, rows, loader),
       product(inputs.valueGroups
                   ? ValueProduct::byGroups(b, inputs, item, loader, scores)
-                  : ValueProduct::byKeys(b, loader, weights)),
+                  : ValueProduct::byKeys(b, loader, describe(weights, inputs))),
       softmax(b, tiling.rows, scores.getFactor(), product->getWeightFormat()) {}
 
 Accumulated AttentionLoop::build(RankedTensorType outputType) {

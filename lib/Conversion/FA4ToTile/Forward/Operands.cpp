@@ -1,6 +1,7 @@
 #include "Forward/Operands.h"
 
 #include "fa4/Target/Chip.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
@@ -41,7 +42,7 @@ OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
   if (operand.wideType && operand.scales &&
       isa<Float8E4M3FNType>(getViewType(operand.scales).getElementType()) &&
       (operand.wideType.isBF16() || tiling.itemsPerCta > 1))
-    return {b.f32(0x1p-7), arith::MulFOp::create(b, scale, b.f32(0x1p7))};
+    return {b.f32(0x1p-9), arith::MulFOp::create(b, scale, b.f32(0x1p9))};
   return {nullptr, scale};
 }
 
@@ -143,7 +144,41 @@ TokenRows OperandLoader::locateKeys(Value first) {
                      first, tiling.keys, item.kvHead);
 }
 
+/// Each row is first scaled to the top of the range of f16, which then holds
+/// its bf16 values exactly, down to 2^-31 of the largest.
+Factor OperandLoader::loadNarrowedQuery() {
+  constexpr int64_t kBias = 127, kMantissaBits = 23, kTopExponent = 14;
+  ViewType view = getViewType(inputs.query.data);
+  auto type = RankedTensorType::get({tiling.rows, view.getShape().back()},
+                                    b.getF32Type());
+  Value stored = rows.loadQuery("q_codes", type.clone(view.getElementType()),
+                                inputs.query.data, inputs.query);
+  Value values = ConvertOp::create(b, type, nullptr, stored);
+  Value largest =
+      ReduceOp::create(b, type.clone(tiling.rows), nullptr, ReduceKind::Max,
+                       math::AbsFOp::create(b, values));
+  auto findPower = [&](int64_t sign) {
+    return buildMap(b, tiling.rows, largest, [&](ArrayRef<Value> x, Value) {
+      Value own =
+          b.shr(Value(arith::BitcastOp::create(b, b.getI32Type(), x[0])),
+                kMantissaBits);
+      Value rise =
+          b.min(b.sub(kBias + kTopExponent, b.bitAnd(own, 0xFF)), kBias - 1);
+      return arith::BitcastOp::create(
+          b, b.getF32Type(),
+          b.shl(b.add(b.mul(rise, sign), kBias), kMantissaBits));
+    });
+  };
+  values = ScaleRowsOp::create(b, nullptr, values, findPower(1));
+  return {ConvertOp::create(b, type.clone(inputs.query.wideType),
+                            b.getStringAttr("q_wide"), values),
+          nullptr, findPower(-1)};
+}
+
 Factor OperandLoader::loadQuery() {
+  if (inputs.query.wideType &&
+      getViewType(inputs.query.data).getElementType().isBF16())
+    return loadNarrowedQuery();
   auto read = [&](StringRef anchor, RankedTensorType type, Value view) {
     return rows.loadQuery(anchor, type, view, inputs.query);
   };

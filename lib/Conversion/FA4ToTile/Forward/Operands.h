@@ -10,6 +10,8 @@ namespace mlir::fa4 {
 /// A factor of a dot. Only codes that the MMA scales itself have `scales`.
 struct Factor {
   Value tile, scales;
+  /// A factor of each row's dots, or null.
+  Value rowScales = nullptr;
 };
 
 /// MMAs work on 32 bytes of a row at a time. Loads fill the rest with zeros.
@@ -53,6 +55,7 @@ private:
       function_ref<Value(StringRef anchor, RankedTensorType type, Value view)>;
 
   bool hasRowScales() const;
+  Factor loadNarrowedQuery();
   GlobalScale loadGlobalScale(const OperandViews &operand, Value ownHead);
   GlobalScale factorize(const OperandViews &operand, Value scale);
 

@@ -29,6 +29,8 @@ Scores::Scores(ScalarBuilder &b, const AttentionInputs &inputs,
     dotScale = timesRows(dotScale, std::exchange(rowScales, nullptr));
   findTiles();
   query = loader.loadQuery();
+  if (query.rowScales)
+    rowScales = query.rowScales;
 }
 
 Rows Scores::findRows() {

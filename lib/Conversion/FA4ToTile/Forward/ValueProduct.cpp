@@ -18,14 +18,14 @@ static Value rescale(ScalarBuilder &b, Value output, Value factors) {
 namespace {
 class ByKeys : public ValueProduct {
 public:
-  ByKeys(ScalarBuilder &b, OperandLoader &loader, Type element)
-      : b(b), loader(loader), element(element) {}
+  ByKeys(ScalarBuilder &b, OperandLoader &loader, WeightFormat format)
+      : b(b), loader(loader), format(format) {}
 
-  WeightFormat getWeightFormat() const override { return {element}; }
+  WeightFormat getWeightFormat() const override { return format; }
 
   Value accumulate(Value output, Value decay, Value weights,
                    Position position) override {
-    Value rounded = round(b, weights, element);
+    Value rounded = round(b, weights, format.type);
     output = rescale(b, output, decay);
     return DotOp::create(b, output.getType(), "pv", rounded,
                          loader.loadValue(position.firstKey).tile,
@@ -37,7 +37,7 @@ public:
 private:
   ScalarBuilder &b;
   OperandLoader &loader;
-  Type element;
+  WeightFormat format;
 };
 
 /// The output is kept in units of the latest group's global scale.
@@ -146,8 +146,9 @@ private:
 };
 } // namespace
 
-std::unique_ptr<ValueProduct>
-ValueProduct::byKeys(ScalarBuilder &b, OperandLoader &loader, Type weights) {
+std::unique_ptr<ValueProduct> ValueProduct::byKeys(ScalarBuilder &b,
+                                                   OperandLoader &loader,
+                                                   WeightFormat weights) {
   return std::make_unique<ByKeys>(b, loader, weights);
 }
 

@@ -12,7 +12,7 @@ class ValueProduct {
 public:
   /// V has a row for each key, and the MMA takes P as `weights`.
   static std::unique_ptr<ValueProduct>
-  byKeys(ScalarBuilder &b, OperandLoader &loader, Type weights);
+  byKeys(ScalarBuilder &b, OperandLoader &loader, WeightFormat weights);
   /// V is in `ValueGroups`, and P is rounded to the same format.
   static std::unique_ptr<ValueProduct>
   byGroups(ScalarBuilder &b, const AttentionInputs &inputs,

@@ -17,6 +17,10 @@ using Limits = std::numeric_limits<float>;
 constexpr int kFp8Boost = 8;
 constexpr float kFp8Headroom = 0.75;
 
+/// With these f16 keeps a weight down to 2^-32 of its row's largest.
+constexpr int kF16Boost = 8;
+constexpr float kF16Headroom = 7.5;
+
 Value fa4::weighAgainst(ScalarBuilder &b, Value x, Value max) {
   auto splat = [&](double value) -> Value {
     return BroadcastOp::create(b, x.getType(), b.f32(value));
@@ -31,11 +35,15 @@ Value fa4::weighAgainst(ScalarBuilder &b, Value x, Value max) {
 OnlineSoftmax::OnlineSoftmax(ScalarBuilder &b, int64_t rows, Value factor,
                              const WeightFormat &format)
     : b(b), rowsType(RankedTensorType::get(rows, b.getF32Type())),
-      boost(isa<Float8E4M3FNType>(format.type) ? kFp8Boost : 0),
-      isFast(format.isFast) {
-  if (boost)
+      falls(isa<Float8E4M3FNType>(format.type)), isFast(format.isFast) {
+  if (falls) {
+    boost = kFp8Boost;
     headroom = b.getF32FloatAttr(
         kFp8Headroom + static_cast<float>(std::log2(format.largestCode)));
+  } else if (format.isNarrowed) {
+    boost = kF16Boost;
+    headroom = b.getF32FloatAttr(kF16Headroom);
+  }
   auto constant = [&](double value) {
     return isTile(factor) ? splat(value) : b.f32(value);
   };
@@ -62,7 +70,7 @@ OnlineSoftmax::State OnlineSoftmax::begin() {
   // A finite first maximum keeps rows without a visible key free of NaN.
   Value max = splat(Limits::lowest());
   Type sums = rowsType.clone({rowsType.getDimSize(0), kColumnGroup});
-  return {max, BroadcastOp::create(b, sums, b.f32(0)), boost ? max : Value()};
+  return {max, BroadcastOp::create(b, sums, b.f32(0)), falls ? max : Value()};
 }
 
 OnlineSoftmax::Step OnlineSoftmax::update(const State &old, Value scores) {

@@ -20,6 +20,8 @@ struct WeightFormat {
   double largestCode = 1;
   /// Whether the exponential may be as coarse as the codes.
   bool isFast = false;
+  /// Whether f16 stands in for bf16, whose range the caller expects.
+  bool isNarrowed = false;
 };
 
 class OnlineSoftmax {
@@ -73,7 +75,9 @@ private:
   ScalarBuilder &b;
   RankedTensorType rowsType;
   /// The weights are this power of two too large.
-  int boost;
+  int boost = 0;
+  /// Whether the reference follows each tile down.
+  bool falls;
   /// How far the maximum may lag, in powers of two. Null if there is no limit.
   FloatAttr headroom;
   bool isFast;

@@ -168,6 +168,25 @@ static void storeMatrices(Emitter &e, WriteOp op, const Fragment &fragment) {
                });
 }
 
+/// A word has one row's columns c and c + 8, where stmatrix wants two rows of
+/// one column.
+static void storeTransposedMatrices(Emitter &e, WriteOp op,
+                                    const Fragment &fragment) {
+  Registers words = e.get(op.getValue());
+  MatrixBlocks blocks(e, op.getSlot(), e.i32(0), e.getWarpColumn(fragment));
+  for (int64_t row = 0; row < fragment.rows; row += 4) {
+    for (int64_t word : llvm::seq(fragment.registersPerRow)) {
+      Registers quarters;
+      for (int64_t halves : {0x5410, 0x7632})
+        for (int64_t top : {row, row + 2})
+          quarters.push_back(e.permute(fragment.getRow(words, top)[word],
+                                       fragment.getRow(words, top + 1)[word],
+                                       halves));
+      blocks.store(4 * row, 16 * word, quarters, NVVM::MMALayout::col);
+    }
+  }
+}
+
 /// A thread has two adjacent words of each group of columns.
 static Registers loadPairs(Emitter &e, ReadOp op, const Fragment &fragment) {
   SwizzledRow bytes(e, op.getSlot(), e.getFirstRow(fragment),
@@ -272,6 +291,8 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
     return writeScales(e, op, fragment), success();
   if (op.getSlot().getType().getSpace() == Space::Tensor)
     return writeTensorMemory(e, op), success();
+  if (fragment.isTransposed() && fragment.type.getRank() == 2)
+    return storeTransposedMatrices(e, op, fragment), success();
   if (fragment.isSpread() && fragment.type.getRank() == 2)
     return (fragment.bits == 32 ? storePairs : storeMatrices)(e, op, fragment),
            success();
@@ -316,6 +337,7 @@ void pipe::populateSlotPatterns(Patterns &patterns) {
   patterns.add(lowerWriteTransposed);
   patterns.add(lowerSlot);
   patterns.add(lowerRead);
+  patterns.add(readTransposed);
   patterns.add(lowerReadAcross);
   patterns.add(lowerWrite);
 }

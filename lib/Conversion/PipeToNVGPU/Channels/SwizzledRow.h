@@ -60,10 +60,10 @@ public:
     });
   }
 
-  void store(int64_t row, int64_t column, ValueRange quarters) {
+  void store(int64_t row, int64_t column, ValueRange quarters,
+             NVVM::MMALayout layout = NVVM::MMALayout::row) {
     NVVM::StMatrixOp::create(e, chunks.getPointer(2 * column, row), quarters,
-                             NVVM::MMALayout::row, getShape(),
-                             NVVM::LdStMatrixEltType::B16);
+                             layout, getShape(), NVVM::LdStMatrixEltType::B16);
   }
 
 private:

@@ -44,10 +44,15 @@ static void lowerHideMissing(Emitter &e, tile::HideMissingOp op) {
     for (int64_t i : llvm::seq(fragment.size())) {
       int64_t offset = fragment.getColumnOffset(i % fragment.columns);
       Value piece = e.i32(offset / width);
-      if (width % tile::kColumnGroup != 0)
+      if (width % tile::kColumnGroup != 0 || fragment.isTransposed())
         piece = e.div(e.add(e.getFirstColumn(fragment), offset), width);
-      Value bit = e.shr(missing[offset / width / kWarpThreads],
-                        e.rem(piece, kWarpThreads));
+      Value flags = missing[offset / width / kWarpThreads];
+      for (size_t word = 1; fragment.isTransposed() && word < missing.size();
+           ++word)
+        flags = e.select(
+            e.equal(e.div(piece, kWarpThreads), static_cast<int64_t>(word)),
+            missing[word], flags);
+      Value bit = e.shr(flags, e.rem(piece, kWarpThreads));
       results.push_back(
           e.select(e.differ(e.bitAnd(bit, 1), 0), e.f32(-INFINITY), source[i]));
     }

@@ -163,7 +163,7 @@ Value Emitter::getFirstColumn(const Fragment &fragment) {
 
 Registers Emitter::getRowValues(Value vector, const Fragment &fragment) {
   Registers values = get(vector);
-  if (!fragment.isAcross())
+  if (!fragment.isAcross() || fragment.isTransposed())
     return values;
   return llvm::map_to_vector(llvm::seq(fragment.rows), [&](int64_t row) {
     Value owner = mul(add(getFirstRow(fragment), row % 2), 4);

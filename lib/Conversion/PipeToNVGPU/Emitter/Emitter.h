@@ -215,9 +215,14 @@ inline auto getLaterEffects(Operation *op) {
 Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
                int64_t width);
 
-/// Reduces each of `values` across the lanes that share a row of `fragment`.
+/// Reduces the value of each row of `fragment` across the threads that share
+/// it.
 Registers combineRowLanes(Emitter &e, tile::ReduceKind kind,
                           const Fragment &fragment, Registers values);
+
+/// Whether `condition` holds in any thread that shares rows with this one, or
+/// that shares a warp with such a thread.
+Value inAnyRow(Emitter &e, const Fragment &fragment, Value condition);
 
 /// Whether each lane keeps its own share of `reduce`'s result, since a running
 /// maximum takes it and seldom needs the whole.

@@ -34,15 +34,24 @@ struct Fragment {
 
   /// Whether several threads share each row.
   bool isSpread() const { return threadsPerRow > 1; }
-  bool isAcross() const { return layout.getKind() == LayoutKind::MmaAcross; }
+  bool isTransposed() const {
+    return layout.getKind() == LayoutKind::Transposed;
+  }
+  /// Whether the lanes that share a row are four apart, and not neighbours.
+  bool isAcross() const {
+    return layout.getKind() == LayoutKind::MmaAcross || isTransposed();
+  }
   bool isInWarp() const {
-    return isAcross() || layout.getKind() == LayoutKind::Mma;
+    return layout.getKind() == LayoutKind::MmaAcross ||
+           layout.getKind() == LayoutKind::Mma;
   }
 
   /// How many of the tile's columns one warp has a part of.
   int64_t getWarpColumns() const {
-    return type.getRank() == 1 ? 1
-                               : type.getDimSize(1) / layout.getColumnWarps();
+    if (type.getRank() == 1)
+      return 1;
+    int64_t share = type.getDimSize(1) / layout.getColumnWarps();
+    return isTransposed() ? std::max(share, tile::kColumnGroup) : share;
   }
 
   /// For 16 rows in the accumulator layout: where an instruction's register

@@ -223,11 +223,60 @@ static Registers combineLanes(Emitter &e, tile::ReduceKind kind,
                  }));
 }
 
+/// Barrier 0 belongs to the whole CTA.
+static Value getRoleBarrier(Emitter &e) {
+  return e.i32(1 + e.role.getFirstWarp() / kWarpsPerGroup);
+}
+
+static void syncRole(Emitter &e) {
+  NVVM::BarrierOp::create(
+      e, Type(), getRoleBarrier(e), e.i32(kWarpGroupThreads),
+      /*reductionOp=*/nullptr, /*reductionPredicate=*/nullptr);
+}
+
+/// There is a value for each of the fragment's rows.
+static Registers combineWarps(Emitter &e, tile::ReduceKind kind,
+                              const Fragment &fragment,
+                              const Registers &values) {
+  auto locate = [&](size_t row, ScalarBuilder::Int warp) {
+    Value own = e.add(e.getFirstRow(fragment),
+                      fragment.getRowOffset(static_cast<int64_t>(row)));
+    return e.getSharedPointer(
+        e.add(e.mul(e.add(e.mul(own, kWarpsPerGroup), warp), 4),
+              getExchangeOffset(e.role)));
+  };
+  e.buildIf(e.less(e.lane, 4), [&] {
+    for (auto [row, value] : llvm::enumerate(values))
+      LLVM::StoreOp::create(e, value, locate(row, e.columnWarp));
+  });
+  syncRole(e);
+  Registers results;
+  for (size_t row : llvm::seq(values.size())) {
+    Value all = LLVM::LoadOp::create(
+        e, VectorType::get(kWarpsPerGroup, e.getF32Type()), locate(row, 0), 16);
+    llvm::append_range(results, fold(e, kind, e.splitVector(all), 1));
+  }
+  syncRole(e);
+  return results;
+}
+
 Registers pipe::combineRowLanes(Emitter &e, tile::ReduceKind kind,
                                 const Fragment &fragment, Registers values) {
+  int64_t step = fragment.isAcross() ? 4 : 1;
   for (int64_t distance = 1; distance < fragment.threadsPerRow; distance *= 2)
-    values = combineLanes(e, kind, values, distance);
-  return values;
+    values = combineLanes(e, kind, values, step * distance);
+  return fragment.isTransposed() ? combineWarps(e, kind, fragment, values)
+                                 : values;
+}
+
+Value pipe::inAnyRow(Emitter &e, const Fragment &fragment, Value condition) {
+  if (!fragment.isTransposed())
+    return e.inAnyLane(condition);
+  return e
+      .inlineAsm("bar.red.or.pred $0, $1, $2, $3;", "=b,n,n,b", e.getI1Type(),
+                 {getRoleBarrier(e), e.i32(kWarpGroupThreads), condition},
+                 /*pinned=*/true)
+      .front();
 }
 
 static void lowerReduceRows(Emitter &e, tile::ReduceRowsOp op) {
@@ -252,12 +301,11 @@ static void lowerReduce(Emitter &e, tile::ReduceOp op) {
     Registers partial =
         fold(e, op.getKind(), source.getRow(registers, row),
              isPartial ? perGroup : std::min<int64_t>(perGroup, 4));
-    if (!isPartial)
-      partial = fold(e, op.getKind(), partial, 1);
-    if (!isPartial && !isCombinedByUser(op))
-      partial = combineRowLanes(e, op.getKind(), source, partial);
-    llvm::append_range(results, partial);
+    llvm::append_range(results,
+                       isPartial ? partial : fold(e, op.getKind(), partial, 1));
   }
+  if (!isPartial && !isCombinedByUser(op))
+    results = combineRowLanes(e, op.getKind(), source, results);
   // Sunk towards its use, a reduction would keep the whole tile in registers.
   e.set(op, isPartial ? e.pin(results) : results);
 }

@@ -10,22 +10,32 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-static Registers widenByConversion(Emitter &e, Value codes, bool toBf16) {
+/// Gives pairs of f16.
+static Registers widenByConversion(Emitter &e, Value codes) {
   // One block, as ptxas then picks the bytes out for free.
-  Registers pairs =
-      e.inlineAsm("{ .reg .b8 a, b, c, d; mov.b32 {a, b, c, d}, $4; "
-                  "cvt.rn.f16x2.e2m1x2 $0, a; cvt.rn.f16x2.e2m1x2 $1, b; "
-                  "cvt.rn.f16x2.e2m1x2 $2, c; cvt.rn.f16x2.e2m1x2 $3, d; }",
-                  "=r,=r,=r,=r,r", SmallVector<Type>(4, e.getI32Type()), codes,
-                  /*pinned=*/false);
-  if (!toBf16)
-    return pairs;
-  // There is no conversion to bf16, but the f16 fields fit its own.
-  for (Value &pair : pairs) {
-    Value magnitudes = e.bitAnd(e.shr(pair, 3), 0x0FC00FC0);
-    pair = e.bitOr(magnitudes, e.bitAnd(pair, 0x80008000));
-  }
-  return pairs;
+  return e.inlineAsm("{ .reg .b8 a, b, c, d; mov.b32 {a, b, c, d}, $4; "
+                     "cvt.rn.f16x2.e2m1x2 $0, a; cvt.rn.f16x2.e2m1x2 $1, b; "
+                     "cvt.rn.f16x2.e2m1x2 $2, c; cvt.rn.f16x2.e2m1x2 $3, d; }",
+                     "=r,=r,=r,=r,r", SmallVector<Type>(4, e.getI32Type()),
+                     codes,
+                     /*pinned=*/false);
+}
+
+/// There is no conversion to bf16, but the f16 fields fit its own. They read
+/// as 2^-112 of the value.
+static Value moveFields(Emitter &e, Value pair) {
+  Value magnitudes = e.bitAnd(e.shr(pair, 3), 0x0FC00FC0);
+  return e.bitOr(magnitudes, e.bitAnd(pair, 0x80008000));
+}
+
+/// The same in one instruction, for 2^-128 of the value. The least floats of
+/// both types are their bits times a constant.
+static Value makeSubnormal(Emitter &e, Value pair) {
+  auto type = VectorType::get(2, e.getF16Type());
+  Value factor = arith::ConstantOp::create(
+      e, DenseElementsAttr::get(type, e.getF16FloatAttr(0x1p-19f)));
+  return e.bitcast(arith::MulFOp::create(e, e.bitcast(pair, type), factor),
+                   e.getI32Type());
 }
 
 namespace {
@@ -144,9 +154,15 @@ Widener::Widener(Emitter &e, Value codes, Value scales, Value factor,
 }
 
 Widener::Unscaled Widener::widenFp4(Value word, bool toBf16) {
-  if (e.chip.hasFp4Convert)
-    return {widenByConversion(e, word, toBf16), toBf16 ? 127 - 15 : 0};
-  return {placeNeighbours(e, word, toBf16), Placement(toBf16).exponent};
+  if (!e.chip.hasFp4Convert)
+    return {placeNeighbours(e, word, toBf16), Placement(toBf16).exponent};
+  Registers pairs = widenByConversion(e, word);
+  if (!toBf16)
+    return {pairs, 0};
+  bool hasRoom = getLargestScale() < 1;
+  for (Value &pair : pairs)
+    pair = (hasRoom ? makeSubnormal : moveFields)(e, pair);
+  return {pairs, hasRoom ? 128 : 112};
 }
 
 double Widener::getLargestScale() const {
@@ -172,8 +188,12 @@ Value Widener::getScale(int64_t row, int64_t column, double correction) {
                              e.getF16Type())[bit / 8 % 2]
                 : decodeScale(e, e.shr(word, bit % 32), format);
   }
+  // The correction alone may be more than f32 holds.
   Value product = e.f32(correction);
-  if (factor)
+  if (APFloat known(1.0f);
+      factor && matchPattern(factor, m_ConstantFloat(&known)))
+    product = e.f32(correction * known.convertToDouble());
+  else if (factor)
     product = e.createOrFold<arith::MulFOp>(e.scalar(factor), product);
   return e.createOrFold<arith::MulFOp>(scale, product);
 }

@@ -47,7 +47,8 @@ public:
       Registers ones(previous.size(), e.f32(1));
       return join(previous, ones, scores, previous, peaks);
     };
-    return e.buildIfElse(e.inAnyLane(any), [&] { return move(); }, stay);
+    return e.buildIfElse(
+        inAnyRow(e, fragment, any), [&] { return move(); }, stay);
   }
 
 private:
@@ -99,7 +100,7 @@ private:
       any = e.bitOr(
           isLarge(row, e.select(moves, candidate, previous[row]), margin), any);
     }
-    Value mayBeLarge = e.inAnyLane(any);
+    Value mayBeLarge = inAnyRow(e, fragment, any);
 
     Registers whole = candidates, maxima, decays, nextPeaks;
     if (auto reduce = op.getCandidate().getDefiningOp<tile::ReduceOp>();

@@ -32,6 +32,8 @@ static Value countOwnColumns(Emitter &e, const Fragment &fragment,
   if (!fragment.isSpread())
     return length;
   Value reach = e.max(e.sub(length, e.getFirstColumn(fragment)), 0);
+  if (fragment.isAcross())
+    return e.ceilDiv(reach, tile::kColumnGroup);
   Value inWholeGroups = e.mul(e.div(reach, 8), 2);
   return e.add(inWholeGroups, e.min(e.rem(reach, 8), 2));
 }

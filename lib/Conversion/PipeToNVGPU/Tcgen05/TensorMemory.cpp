@@ -80,16 +80,21 @@ struct Transfer {
 };
 } // namespace
 
+/// The part of an address that names the first lane of a warp.
+static Value getLanes(Emitter &e, Value warp) {
+  // LLVM would add columns to this with an `or`, which no address has room for.
+  return e
+      .inlineAsm("", "=r,0", e.getI32Type(), e.mul(warp, kWarpThreads << 16),
+                 /*pinned=*/false)
+      .front();
+}
+
 /// Calls `move` with the first register, count and address of each transfer.
 template <typename Op>
 static void forEachTransfer(Emitter &e, Op op, const Fragment &fragment,
                             function_ref<void(int64_t, int64_t, Value)> move) {
   Value slot = e.getSlotOffset(op.getSlot());
-  // LLVM would add columns to this with an `or`, which no address has room for.
-  Value lanes =
-      e.inlineAsm("", "=r,0", e.getI32Type(),
-                  e.mul(e.rowWarp, kWarpThreads << 16), /*pinned=*/false)
-          .front();
+  Value lanes = getLanes(e, e.rowWarp);
   Value warpColumn = e.div(e.getWarpColumn(fragment), 32 / fragment.bits);
   Value ownLanes = e.add(e.add(slot, lanes), warpColumn);
   int64_t firstColumn =
@@ -159,6 +164,26 @@ void pipe::readTensorMemory(Emitter &e, ReadOp op) {
     e.set(max, fold(e, max.getKind(), e.pin(maxima), 1));
 }
 
+void pipe::readTransposed(Emitter &e, ReadTransposedOp op) {
+  constexpr int64_t kLanes = 16;
+  Fragment fragment(op);
+  Value first = e.add(e.getSlotOffset(op.getSlot()), getLanes(e, e.columnWarp));
+  Registers loaded, results(fragment.size());
+  for (int64_t lane : {int64_t{0}, kLanes})
+    llvm::append_range(loaded,
+                       startLoad(e, Transfer(fragment), 2 * fragment.rows,
+                                 getTensorPointer(e, first, lane << 16),
+                                 /*max=*/nullptr));
+  NVVM::Tcgen05WaitOp::create(e, NVVM::Tcgen05WaitKind::LOAD);
+  // Each four registers are two neighbouring columns of two lanes.
+  for (auto [index, value] : llvm::enumerate(e.pin(loaded))) {
+    auto [half, own] = std::div(static_cast<int64_t>(index), 2 * fragment.rows);
+    results[(own / 4 * 2 + own % 2) * fragment.columns + 2 * half +
+            own / 2 % 2] = value;
+  }
+  e.set(op, results);
+}
+
 /// Whether the role's next effect, reads aside, is another store to tensor
 /// memory.
 static bool isFollowedByStore(WriteOp op) {
@@ -177,7 +202,11 @@ void pipe::writeTensorMemory(Emitter &e, WriteOp op) {
   Registers values = e.get(op.getValue());
   Registers words =
       llvm::map_to_vector(llvm::seq(fragment.size()), [&](int64_t i) {
-        return e.bitcast(values[transfer.locate(i)], e.getI32Type());
+        Value word = e.bitcast(values[transfer.locate(i)], e.getI32Type());
+        // LLVM would join widened pairs in 64 bits, and part them again.
+        return op.getValue().getDefiningOp<tile::DequantizeOp>()
+                   ? e.pinWord(word)
+                   : word;
       });
   forEachTransfer(e, op, fragment,
                   [&](int64_t first, int64_t count, Value address) {

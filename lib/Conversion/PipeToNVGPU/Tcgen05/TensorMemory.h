@@ -18,6 +18,7 @@ void loadTensorMemoryAddress(Emitter &e, int64_t columns);
 void freeTensorMemory(Emitter &e, int64_t columns);
 void fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind);
 void readTensorMemory(Emitter &e, ReadOp op);
+void readTransposed(Emitter &e, ReadTransposedOp op);
 void writeTensorMemory(Emitter &e, WriteOp op);
 
 } // namespace mlir::fa4::pipe

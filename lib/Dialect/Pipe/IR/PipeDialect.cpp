@@ -50,9 +50,9 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 int64_t LayoutAttr::getThreadsPerRow() const {
-  return getKind() == LayoutKind::Rows        ? 1
-         : getKind() == LayoutKind::MmaAcross ? 8
-                                              : 4;
+  if (getKind() == LayoutKind::MmaAcross || getKind() == LayoutKind::Transposed)
+    return 8;
+  return getKind() == LayoutKind::Rows ? 1 : 4;
 }
 
 static int64_t getRowBits(RankedTensorType tile) {

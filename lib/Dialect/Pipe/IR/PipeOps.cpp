@@ -237,6 +237,17 @@ LogicalResult WriteTransposedOp::verify() {
                                    getSlotTile(getSlot()));
 }
 
+LogicalResult ReadTransposedOp::verify() {
+  if (failed(verifySpace(*this, "a slot", getSlot().getType(), Space::Tensor)))
+    return failure();
+  if (getType().getDimSize(1) != kTransposedColumns ||
+      getType().getDimSize(0) > kMaxTransposedRows)
+    return emitOpError("expected at most ")
+           << kMaxTransposedRows << " rows of " << kTransposedColumns
+           << " columns, got " << getType();
+  return tile::verifyTransposition(*this, getSlotTile(getSlot()), getType());
+}
+
 LogicalResult ReadOp::verify() {
   return tile::verifyColumnRange(*this, getSlot().getType().getTile(),
                                  getType(), getColumn());

@@ -58,6 +58,9 @@ static void placeScales(tile::KernelOp kernel, int64_t column) {
 static void placeRings(tile::KernelOp kernel) {
   auto rings = llvm::to_vector(kernel.getOps<RingOp>());
   int64_t shared = kSharedHeaderBytes, columns = 0;
+  for (RoleOp role : kernel.getOps<RoleOp>())
+    if (contains<ReadTransposedOp>(role))
+      shared = getExchangeOffset(role) + kExchangeBytes;
   for (RingOp ring : rings) {
     ring.setBarriers(shared);
     shared += ring.getBarrierCount() * kBarrierBytes;

@@ -32,6 +32,17 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
                "expected a tile of 1-, 8-, 16- or 32-bit elements, got ")
            << type;
   int64_t rows = type.getDimSize(0);
+  if (layout.getKind() == LayoutKind::Transposed) {
+    int64_t columns =
+        type.getRank() == 2 ? type.getDimSize(1) : kTransposedColumns;
+    bool isPartialSums =
+        columns == tile::kColumnGroup && type.getElementType().isF32();
+    if (rows % kBlockRows != 0 || rows > kMaxTransposedRows ||
+        type.getElementTypeBitWidth() == 8 ||
+        (columns != kTransposedColumns && !isPartialSums))
+      return refuse(op, role, layout) << "cannot hold " << type;
+    return success();
+  }
   if (type.getRank() == 2 && layout.getColumnWarps() > 1 &&
       (type.getElementTypeBitWidth() < 16 ||
        type.getDimSize(1) % (16 * layout.getColumnWarps()) != 0))
@@ -77,6 +88,11 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
   RankedTensorType type = slot.getTile();
   if (layout.getKind() == LayoutKind::Mma)
     return refuse(op, role, layout) << "exchanges no tiles with other roles";
+  if (layout.getKind() == LayoutKind::Transposed && type.getRank() == 2 &&
+      (!isa<WriteOp>(op) || slot.getSpace() != Space::Shared ||
+       type.getElementTypeBitWidth() != 16))
+    return refuse(op, role, layout)
+           << "only writes 16-bit tiles to shared memory";
   if (slot.getSpace() == Space::Tensor) {
     bool isByRows = layout.getKind() == LayoutKind::Rows;
     if (layout.getWarps() != kWarpsPerGroup ||
@@ -107,6 +123,13 @@ static bool isColumnwise(Operation *op) {
              WriteTransposedOp, tile::LoadOp, tile::StoreOp, tile::GatherOp,
              tile::ScatterOp, tile::ScaleRowsOp, tile::BroadcastOp,
              tile::ConvertOp, tile::IotaOp, tile::MapOp>(op);
+}
+
+/// Whether a role in the `transposed` layout can run `op`, which is not
+/// columnwise. Its warps reduce rows together.
+static bool sharesRows(Operation *op) {
+  return isa<ReadTransposedOp, tile::ReduceOp, tile::RunningMaxOp, tile::MaskOp,
+             tile::PrefixMaskOp, tile::HideMissingOp, tile::ShortcutOp>(op);
 }
 
 static bool needsWholeRows(Operation *op) {
@@ -152,7 +175,23 @@ static bool hasShortTiles(RoleOp role) {
   return isAnyShort && allSuit;
 }
 
+static FailureOr<LayoutAttr> chooseTransposedLayout(RoleOp role) {
+  if (role.getWarps() != kWarpsPerGroup ||
+      role.getColumnWarps() != kWarpsPerGroup ||
+      role.getFirstWarp() % kWarpsPerGroup != 0 ||
+      contains<RegisterMmaOp>(role) || contains<TakeTurnOp>(role))
+    return role.emitOpError()
+           << role.getNameAttr()
+           << " reads tensor memory transposed, so it must be "
+              "one whole warpgroup across the columns that neither multiplies "
+              "nor takes turns";
+  return LayoutAttr::get(role.getContext(), LayoutKind::Transposed, /*warps=*/1,
+                         /*run=*/1, /*sharing=*/1, kWarpsPerGroup);
+}
+
 static FailureOr<LayoutAttr> chooseLayout(RoleOp role) {
+  if (contains<ReadTransposedOp>(role))
+    return chooseTransposedLayout(role);
   if (contains<WarpMmaOp>(role)) {
     if (role.getWarps() != 1)
       return role.emitOpError() << role.getNameAttr()
@@ -204,12 +243,17 @@ layOut(RoleOp role,
     if (auto write = dyn_cast<WriteOp>(op))
       return verifyTransfer(op, write.getSlot().getType(), role, layout);
     if (layout.getColumnWarps() > 1 && tile::touchesTiles(op) &&
-        !isColumnwise(op))
+        !isColumnwise(op) &&
+        !(layout.getKind() == LayoutKind::Transposed && sharesRows(op)))
       return refuse(op, role, layout) << "does not give a warp whole rows";
     if (layout.getKind() != LayoutKind::Rows && needsWholeRows(op))
       return refuse(op, role, layout) << "does not give a thread whole rows";
     if (layout.getKind() == LayoutKind::Mma && isa<WriteTransposedOp>(op))
       return refuse(op, role, layout) << "exchanges no tiles with other roles";
+    if (layout.getKind() == LayoutKind::Transposed &&
+        isa<WriteTransposedOp, ReadAcrossOp>(op))
+      return refuse(op, role, layout)
+             << "only writes 16-bit tiles to shared memory";
     if (isa<tile::CountRowsOp>(op) &&
         (layout.getKind() != LayoutKind::Rows || role.getWarps() != 1))
       return refuse(op, role, layout) << "does not give one warp all the rows";

@@ -91,9 +91,17 @@ SmallVector<Operation *> Placement::getOps(RoleAttr role,
   return ops;
 }
 
+bool Placement::readsTransposed(Operation *op) const {
+  auto transpose = dyn_cast_if_present<TransposeOp>(op);
+  auto dot = transpose ? transpose.getSource().getDefiningOp<DotOp>() : nullptr;
+  return dot && lookup(dot)->role.isIssuer() &&
+         lookup(op)->role.getColumnWarps() == kWarpsPerGroup;
+}
+
 bool Placement::fillsSlot(Operation *op) const {
   const Step *step = lookup(op);
-  return step && (step->role.isIssuer() || isa<TransposeOp>(op) ||
+  return step && (step->role.isIssuer() ||
+                  (isa<TransposeOp>(op) && !readsTransposed(op)) ||
                   isCpAsync(op, step->role));
 }
 

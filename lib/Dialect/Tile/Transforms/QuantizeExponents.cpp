@@ -20,7 +20,7 @@ struct Line {
 };
 /// From scripts/fit_exp2_line.py. A power of two as the scale leaves a block's
 /// largest code anywhere from 3 to 6.
-constexpr Line kLineForE4M3{1.45, 1.35}, kLineForE8M0{1.45, 1.6};
+constexpr Line kLineForE4M3{1.45, 1.4}, kLineForE8M0{1.4, 1.75};
 
 /// The weights of an online softmax, `exp2(reduced * factors + shifts)`.
 struct Weights {

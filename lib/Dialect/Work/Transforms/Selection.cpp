@@ -81,6 +81,29 @@ static bool needsDividing(PartialAttentionOp op) {
          !op->hasAttr(getKernel(op.getKernel()).attribute);
 }
 
+/// Whether keys and the channels of V can each be the M side of a tcgen05 MMA.
+static bool isSwappable(PartialAttentionOp op, const Chip &chip) {
+  const Mma *mma = chip.findMma(tile::MmaKind::Tcgen05);
+  Stored k = op.getStoredKey(), v = op.getStoredValue();
+  if (!mma || op.getKernel() != KernelKind::Decode ||
+      op.getStoredQuery().format || v.getDim() != mma->maxRows ||
+      (op.getPageTable() && k.getType().getDimSize(1) % tile::kPieceRows != 0))
+    return false;
+  if (!k.format && !v.format)
+    return true;
+  return k.format && v.format && !k.isMx() && !v.isMx() &&
+         k.getDim() == v.getDim();
+}
+
+/// Codes widen to f16 in half the instructions that bf16 takes, or fewer. A few
+/// queries are cheap to narrow instead, if the schedule has a step for that.
+static bool narrowsQuery(PartialAttentionOp op, const tile::Schedule &schedule,
+                         const Chip &chip) {
+  return isSwappable(op, chip) && op.getStoredKey().format && schedule.swapAb &&
+         llvm::is_contained(schedule.getAnchors(),
+                            StringAttr::get(op.getContext(), "q_wide"));
+}
+
 static AttentionProblem describe(PartialAttentionOp op,
                                  const Factors &factors) {
   Stored q = op.getStoredQuery(), k = op.getStoredKey(),
@@ -168,7 +191,9 @@ LogicalResult selectSchedule(PartialAttentionOp op,
   const Kernel &kernel = getKernel(op.getKernel());
   // The tables tell problems apart by what their own kind of MMA has to widen.
   const Mma &usual = selector.getUsualMma(op.getContext(), kernel);
-  AttentionProblem problem = describe(op, chooseFactors(op, usual, usual));
+  Factors factors = chooseFactors(op, usual, usual);
+  AttentionProblem problem = describe(op, factors);
+  problem.swappable = isSwappable(op, chip);
   // Only the built-in tables agree among themselves on how they round, and know
   // that a tile of keys must be a group.
   FailureOr<tile::Schedule> schedule = selector.select(
@@ -180,9 +205,11 @@ LogicalResult selectSchedule(PartialAttentionOp op,
     divideByDefault(op, *schedule);
   applyHints(op, *schedule);
 
-  Factors factors = chooseFactors(op, tile::getMma(*schedule, "qk", chip),
-                                  tile::getMma(*schedule, "pv", chip));
+  factors = chooseFactors(op, tile::getMma(*schedule, "qk", chip),
+                          tile::getMma(*schedule, "pv", chip));
   Builder b(op.getContext());
+  if (narrowsQuery(op, *schedule, chip))
+    factors.q = factors.k = factors.p = factors.v = b.getF16Type();
   op.setFactorsAttr(
       b.getTypeArrayAttr({factors.q, factors.k, factors.p, factors.v}));
   op.setScheduleAttr(schedule->toAttr(op.getContext()));

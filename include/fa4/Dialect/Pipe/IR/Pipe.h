@@ -150,6 +150,14 @@ constexpr int64_t kSharedHeaderBytes = 16;
 constexpr int64_t kThreadScratchBytes = 8;
 constexpr int64_t kBarrierBytes = 8;
 
+/// The size of a tile that is read transposed. The warps that share its rows
+/// exchange a word for each of them after the header, in so many bytes.
+constexpr int64_t kMaxTransposedRows = 32, kTransposedColumns = 128;
+constexpr int64_t kExchangeBytes = 4 * kMaxTransposedRows * 4;
+inline int64_t getExchangeOffset(RoleOp role) {
+  return kSharedHeaderBytes + role.getFirstWarp() / 4 * kExchangeBytes;
+}
+
 } // namespace mlir::fa4::pipe
 
 #endif // FA4_DIALECT_PIPE_IR_PIPE_H

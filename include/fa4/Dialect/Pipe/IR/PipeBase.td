@@ -43,6 +43,9 @@ def Pipe_LayoutAttr : AttrDef<Pipe_Dialect, "Layout"> {
       and take turns at a `run` of columns. `mma.sync` contracts such columns.
     - `mma_across`: lanes t, t + 4, ... hold rows 2t and 2t + 1 of every 8, and
       take turns likewise. `mma.sync` contracts such rows.
+    - `transposed`: as `mma_across` with runs of one, in a row of four warps, and with row
+      vectors laid out likewise. This is how the transpose of a tile in tensor memory is read.
+      In a tile of 8 columns each warp has all of them, as its own partial sums.
 
     `sharing` lanes in turn hold the same run, as of one block's scale.
     A thread holds a row vector's element for each row that it has a part of.

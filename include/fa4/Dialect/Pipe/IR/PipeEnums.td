@@ -19,6 +19,7 @@ def Pipe_Agent : Pipe_Enum<"Agent", "what must finish before a signal", [
 
 def Pipe_LayoutKind : Pipe_Enum<"LayoutKind", "register layout", [
     I32EnumAttrCase<"Rows", 0, "rows">, I32EnumAttrCase<"Accumulator", 1, "accumulator">,
-    I32EnumAttrCase<"Mma", 2, "mma">, I32EnumAttrCase<"MmaAcross", 3, "mma_across">]>;
+    I32EnumAttrCase<"Mma", 2, "mma">, I32EnumAttrCase<"MmaAcross", 3, "mma_across">,
+    I32EnumAttrCase<"Transposed", 4, "transposed">]>;
 
 #endif // FA4_DIALECT_PIPE_ENUMS_TD

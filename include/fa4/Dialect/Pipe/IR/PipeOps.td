@@ -300,6 +300,16 @@ def Pipe_WriteTransposedOp : Pipe_RoleBodyOp<"write_transposed"> {
   let hasVerifier = 1;
 }
 
+def Pipe_ReadTransposedOp : Pipe_RoleBodyOp<"read_transposed"> {
+  let summary = "loads 128 rows of tensor memory, as the columns of a tile";
+  let arguments = (ins Pipe_Slot:$slot);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = [{
+    $slot attr-dict `:` qualified(type($slot)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
 def Pipe_ReadAcrossOp : Pipe_RoleBodyOp<"read_across"> {
   let summary = "loads the start of a slot's row vector as each row of a tile";
   let arguments = (ins Pipe_Slot:$slot);

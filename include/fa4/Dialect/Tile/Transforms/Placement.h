@@ -61,6 +61,10 @@ public:
 
   /// Whether the placed `op` writes its result to a slot, and not to registers.
   bool fillsSlot(Operation *op) const;
+  /// Whether `op` transposes a product in tensor memory, in a role whose warps
+  /// each take the columns that their own lanes of it become. That is only a
+  /// read.
+  bool readsTransposed(Operation *op) const;
 
   /// The step of `op`, or null if it is not placed.
   const Step *lookup(Operation *op) const;
