@@ -48,7 +48,19 @@ static double countDifferentCodes(const HostTensor &actual,
   return count;
 }
 
+/// The error that FP4 probabilities may add, which the reference leaves out. It
+/// is 0 if there are none.
+static double findPvBound(AttentionOp op) {
+  if (!op.getPvFormat() || op.getPvFormat() == QuantFormat::FP8 ||
+      op.getWideP())
+    return 0;
+  return (op.getPvFormat() == QuantFormat::NVFP4 ? 0.12 : 0.2) *
+         (op.getFastSoftmax() ? 2 : 1);
+}
+
 static bool mayRoundToFp8(AttentionOp op) {
+  if (op.getPvFormat())
+    return !op.getWideP();
   auto value = op.getValue().getDefiningOp<DequantizeOp>();
   return value && value.getFormat() == QuantFormat::FP8 && !op.getWideP() &&
          (op.getQkFormat() || (op.getQuery().getDefiningOp<DequantizeOp>() &&
@@ -63,6 +75,12 @@ Verdict fa4::compare(Value result, const HostTensor &actual,
     return {"differing bytes", countDifferentCodes(actual, reference), 0};
   auto merge = result.getDefiningOp<MergeOp>();
   auto attention = result.getDefiningOp<AttentionOp>();
+  if (double bound = attention ? findPvBound(attention) : 0; bound > 0)
+    return result == attention.getLse()
+               ? Verdict{"largest absolute error",
+                         getLargestDifference(actual, reference), 2 * bound}
+               : Verdict{"relative L2 error", getRelativeL2(actual, reference),
+                         bound};
   if ((attention && result == attention.getLse()) ||
       (merge && result == merge.getLse()))
     return {"largest absolute error", getLargestDifference(actual, reference),

@@ -54,9 +54,9 @@
   #correct_both, #mma_ahead, #load, #store, #fetch]
 // Widening takes the correction warpgroup, whose rare work moves to the softmax roles.
 #first_correcting = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
-                                   steps = [#softmax0, "rescale0", "total0", #part0, #output0, #lse0]>
+                                   steps = ["add_term0", "max0", "p0", "rescale0", "sum0", "total0", #part0, #output0, #lse0]>
 #second_correcting = #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
-                                    steps = [#softmax1, "rescale1", "total1", #part1, #output1, #lse1]>
+                                    steps = ["add_term1", "max1", "p1", "rescale1", "sum1", "total1", #part1, #output1, #lse1]>
 #two_tiles_widening = [
   #first_correcting, #second_correcting,
   #fa4_tile.role<name = "widen", warps = 4, registers = 88, copy = direct, steps = #widen, lagging = #widen_lag>,
@@ -64,6 +64,15 @@
   #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = #loads>,
   #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = #stores>,
   #fa4_tile.role<name = "fetch", warps = 1, registers = 40, copy = direct, steps = #fetches>]
+// Each CTA of a pair widens half of the keys of K, and half of the channels of V. That is little enough for the
+// correction warpgroup to stay.
+#two_tiles_widening_halves = [
+  #first, #second,
+  #fa4_tile.role<name = "correction", warps = 4, registers = 72, copy = direct, lagging = ["rescale0", "rescale1"],
+                 steps = ["v_scales", "rescale0", "rescale1", "v_wide", #part0, #part1, #output0, #output1]>,
+  #fa4_tile.role<name = "widen", warps = 2, registers = 56, copy = direct, steps = ["k_scales", "k_wide"], lagging = ["k_wide"]>,
+  #fa4_tile.role<name = "mma", warps = 1, registers = 56, mma = tcgen05, steps = #products, lagging = #products_lag>,
+  #fa4_tile.role<name = "copy", warps = 1, registers = 56, copy = tma, steps = [#loads, #stores]>]
 // The widening role has a thread for each key.
 #two_tiles_widening96 = [
   #first_correcting, #second_correcting,
@@ -165,6 +174,9 @@ module attributes {
   #fa4_tile.entry<widens = true, scaled_qk = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "widening_scaled_qk_128",
       rows = 256, keys = 96, parts = 2, polynomial = 24, roles = #two_tiles_widening96,
       rings = #two_with_codes>>,
+  #fa4_tile.entry<alternative = true, masked_polynomial = 16, schedule = <name = "widening_pair_128",
+      rows = 256, keys = 128, parts = 2, cluster = 2, early_columns = 96, polynomial = 24, roles = #two_tiles_widening_halves,
+      rings = [#s0, #s1, #kv4, #k_codes, #v_codes, #o_over_q0, #o_over_q1]>>,
   #fa4_tile.entry<widens = true, dim = 128, dim_v = 128, masked_polynomial = 16, schedule = <name = "widening_128",
       rows = 256, keys = 128, parts = 2, polynomial = 24, roles = #two_tiles_widening,
       rings = #two_with_codes>>,

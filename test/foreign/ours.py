@@ -69,6 +69,9 @@ def built_in():
     yield dense(BF16, 256, 128, ("mxfp4", "mxfp4", None))
     yield dense(BF16, 256, 32, ("mxfp8", "mxfp8", "fp8"))
     yield dense(BF16, 128, 64, (None, None, "fp8"), qk_format="nvfp4")
+    yield dense(BF16, 128, 128, ("nvfp4", "nvfp4", None), pv_format="nvfp4", fast_softmax=True)
+    yield dense(BF16, 64, 64, pv_format="mxfp4")
+    yield dense(BF16, 128, 128, pv_format="fp8")
     # Tiles of a bias and of a mask, with each number of axes.
     yield dense(BF16, 64, 64, bias=scores(F32), mask=scores(bool))
     yield dense(BF16, 128, 128, bias=scores(BF16)[None])
@@ -79,8 +82,12 @@ def built_in():
     yield dense(BF16, 128, 128, ("fp8", "fp8", "fp8"), schedule=CLUSTER)
     yield dense(BF16, 128, 128, ("nvfp4", "nvfp4", "fp8"), schedule=CLUSTER)
     yield dense(BF16, 128, 128, cache("nvfp4"), schedule=CLUSTER)
+    yield dense(BF16, 128, 128, cache("nvfp4"), schedule='name = "widening_pair_128"')
     # Decode alone, and mixed batches. Pages of 8 keys are too small for TMA.
+    yield dense(BF16, 64, 64, queries=1)
     yield dense(BF16, 128, 128, queries=1)
+    yield dense(BF16, 128, 128, cache("nvfp4"), queries=1)
+    yield dense(F16, 128, 128, cache("fp8"), queries=16)
     lengths = [70, 150, 150]
     yield ragged(serving.packed(lengths, "cu_seqlens_k"), dim=64)
     yield ragged(serving.paged(lengths, 16))

@@ -1,5 +1,6 @@
 #include "fa4/Dialect/Pipe/Transforms/Passes.h"
 
+#include "Halving.h"
 #include "fa4/Dialect/Tile/Transforms/Placement.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/IR/IRMapping.h"
@@ -144,22 +145,19 @@ private:
     return mma.getTransposed() ? 0 : 1;
   }
 
-  /// Whether copies fill the channel, and only MMAs use it, all as `mma` does.
-  static bool isCopiedFor(MmaOp mma, OpOperand &operand) {
+  /// How the operand's channel is filled, if all MMAs use it as `mma` does.
+  static std::optional<Source> findSource(MmaOp mma, OpOperand &operand) {
     Channel channel = Channel::ofSlot(operand.get());
     for (Operation *slot : channel.getValue().getUsers()) {
       for (OpOperand &use : slot->getUses()) {
         auto other = dyn_cast<MmaOp>(use.getOwner());
-        if (isCpAsync(use.getOwner()))
-          return false;
-        if (other ? use.getOperandNumber() != operand.getOperandNumber() ||
-                        other.getTransposed() != mma.getTransposed()
-                  : !isa<AcquireOp, CopyInOp, CommitOp, WaitOp, ReleaseOp>(
-                        use.getOwner()))
-          return false;
+        if (isa<SubviewOp>(use.getOwner()) ||
+            (other && (use.getOperandNumber() != operand.getOperandNumber() ||
+                       other.getTransposed() != mma.getTransposed())))
+          return std::nullopt;
       }
     }
-    return true;
+    return Source::of(channel);
   }
 
   bool canPair(MmaOp mma, const Chip &chip) {
@@ -169,48 +167,29 @@ private:
     if (!kind || !kind->spansCtaPair || dest.getDimSize(0) != kind->maxRows ||
         dest.getDimSize(1) > kMaxMmaColumns)
       return false;
+    std::optional<Source> rhs = findSource(mma, mma.getRhsMutable());
     if (!mma.getScales().empty() || contains<CopyInOp>(role) ||
-        contains<CopyOutOp>(role) || !isCopiedFor(mma, mma.getRhsMutable()) ||
+        contains<CopyOutOp>(role) || !rhs ||
         (mma.getLhs().getType().getSpace() == Space::Shared &&
-         !isCopiedFor(mma, mma.getLhsMutable())))
+         !findSource(mma, mma.getLhsMutable())))
       return false;
-    Channel rhs = Channel::ofSlot(mma.getRhs());
-    int64_t halfBits = rhs.getTile().getDimSize(1) / kClusterCtas *
-                       rhs.getTile().getElementTypeBitWidth();
-    if (mma.getTransposed() ? rhs.getTile().getDimSize(0) % 16 != 0
-                            : halfBits % 256 != 0)
-      return false;
-    return llvm::all_of(rhs.getOps<CopyInOp>(), [&](CopyInOp copy) {
-      return getPeer(copy).agrees(Peer::getPlace(copy)) &&
-             !(mma.getTransposed() &&
-               (copy.getValid() || !copy.getPieces().empty()));
-    });
+    return rhs->canHalve(getSharedAxis(mma)) &&
+           llvm::all_of(rhs->getReads(), [&](Operation *read) {
+             auto copy = dyn_cast<CopyInOp>(read);
+             return getPeer(read).agrees(copy ? Peer::getPlace(copy)
+                                              : read->getOperands());
+           });
   }
 
   void pair() {
-    llvm::MapVector<Value, unsigned> halved;
+    DenseSet<Value> halved;
     for (MmaOp mma : mmas) {
       mma.setPaired(true);
-      halved[Channel::ofSlot(mma.getRhs()).getValue()] = getSharedAxis(mma);
-    }
-    for (auto [channel, axis] : halved)
-      halve(channel, axis);
-  }
-
-  void halve(Value channel, unsigned axis) {
-    RankedTensorType whole = Channel(channel).getTile();
-    int64_t half = whole.getDimSize(axis) / kClusterCtas;
-    channel.setType(ChannelType::get(kernel.getContext(),
-                                     tile::withExtent(whole, axis, half),
-                                     Space::Shared));
-    for (Operation *slot : channel.getUsers())
-      slot->getResult(0).setType(getSlotType(channel.getType()));
-    for (CopyInOp copy : Channel(channel).getOps<CopyInOp>()) {
-      ScalarBuilder b(copy.getLoc(), copy);
-      OpOperand &index =
-          copy.getIndicesMutable()[axis == 0 ? copy.getAxis()
-                                             : copy.getIndices().size() - 1];
-      index.set(b.add(index.get(), b.mul(getPeer(copy).rank, half)));
+      Channel rhs = Channel::ofSlot(mma.getRhs());
+      if (std::optional<Source> source = Source::of(rhs);
+          source && halved.insert(rhs.getValue()).second)
+        source->halve(getSharedAxis(mma),
+                      [&](Operation *op) { return getPeer(op).rank; });
     }
   }
 
