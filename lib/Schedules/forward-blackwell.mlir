@@ -54,9 +54,9 @@
   #correct_both, #mma_ahead, #load, #store, #fetch]
 // Widening takes the correction warpgroup, whose rare work moves to the softmax roles.
 #first_correcting = #fa4_tile.role<name = "softmax0", warps = 4, registers = 192,
-                                   steps = ["add_term0", "max0", "p0", "rescale0", "sum0", "total0", #part0, #output0, #lse0]>
+                                   steps = [#softmax0, "rescale0", "total0", #part0, #output0, #lse0]>
 #second_correcting = #fa4_tile.role<name = "softmax1", warps = 4, registers = 192,
-                                    steps = ["add_term1", "max1", "p1", "rescale1", "sum1", "total1", #part1, #output1, #lse1]>
+                                    steps = [#softmax1, "rescale1", "total1", #part1, #output1, #lse1]>
 #two_tiles_widening = [
   #first_correcting, #second_correcting,
   #fa4_tile.role<name = "widen", warps = 4, registers = 88, copy = direct, steps = #widen, lagging = #widen_lag>,

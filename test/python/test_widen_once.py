@@ -11,8 +11,8 @@ from reference import BF16, F16, gaussian
 from serving import int32
 from test_low_precision import quantized_qkv
 
-# 8 heads of one KV head make 1024 rows.
-QUERIES, HEADS = 128, 8
+# 8 heads of one KV head make 1536 rows.
+QUERIES, HEADS = 192, 8
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_formats(device, formats, dtype):
 
 def test_scales_for_each_token(device):
     q, k, v = (x[0] for x in reference.random_qkv(1, 2 * QUERIES, 300, heads=HEADS, dim=96))
-    options = {"cu_seqlens_q": int32([0, 56, 256]), "cu_seqlens_k": int32([0, 100, 300])}
+    options = {"cu_seqlens_q": int32([0, 56, 2 * QUERIES]), "cu_seqlens_k": int32([0, 100, 300])}
     actual = device.attention(q, k, v, qk_format="nvfp4", causal=True, **options)
     rounded = (calibrated.rounded_by_token(x, "nvfp4") for x in (q, k))
     reference.assert_close(actual, reference.attention(*rounded, v, causal=True, **options))
@@ -42,7 +42,7 @@ def test_scales_for_each_token(device):
 
 @pytest.mark.parametrize(("page_size", "interleaved"), [(16, True), (1, False)])
 def test_a_mixed_batch_over_pages(device, page_size, interleaved):
-    queries, rows = [1, 3 * QUERIES, 0], serving.paged([70, 400, 5], page_size)
+    queries, rows = [1, 3 * QUERIES, 0], serving.paged([70, 600, 5], page_size)
     k, v = (rows.fill(1, 64, "nvfp4", seed=seed) for seed in (1, 2))
     rows.keywords["page_table"][1, 32 // page_size] = -1
     q = gaussian((sum(queries), HEADS, 64), seed=3)

@@ -26,7 +26,8 @@ func.func @calibrated(%q: !q, %k: !kv, %v: !kv) -> !q {
 // CHECK-LABEL: func @masked(
 // CHECK:       %[[QM:.*]] = fa4.mean %arg0 : {{.*}} mask_mod
 // CHECK:       %[[KM:.*]] = fa4.mean %arg1 : {{.*}} mask_mod
-// CHECK:         arith.constant 31 : i32
+// CHECK:         arith.constant 32 : i32
+// CHECK-NEXT:    arith.minsi
 // CHECK:       %[[EXACT:.*]], %[[EXACT_LSE:.*]] = fa4.attention %arg0, %arg1, %arg2 sinks(%arg3) {causal} : {{.*}} mask_mod
 // CHECK:       fa4.quantize %arg1 offset(%[[KM]]) {{.*}} tensor<?x2x?xf32>)
 // CHECK:       fa4.quantize %arg0 offset(%[[QM]]) {{.*}} tensor<?x4x?xf32>)
@@ -102,4 +103,12 @@ func.func @masked_gradients(%q: !q, %k: !kv, %v: !kv, %o: !q, %lse: !lse) -> !q 
   %g:3 = fa4.attention_backward %o, %q, %k, %v, %o, %lse {causal, qk_format = "nvfp4"}
       : (!q, !q, !kv, !kv, !q, !lse) -> (!q, !kv, !kv)
   return %g#0 : !q
+}
+
+// CHECK-LABEL: func @rounded_values(
+// CHECK-NEXT:  %[[V:.*]] = fa4.fake_quantize %arg2 {format = "nvfp4"}
+// CHECK-NEXT:  fa4.attention %arg0, %arg1, %[[V]] {pv_format = "nvfp4"}
+func.func @rounded_values(%q: !q, %k: !kv, %v: !kv) -> !q {
+  %o = fa4.attention %q, %k, %v {pv_format = "nvfp4"} : (!q, !kv, !kv) -> !q
+  return %o : !q
 }

@@ -22,7 +22,7 @@ func.func @by_the_host(%q: !q, %c: !codes, %s: !scales, %g: !one, %n: index) -> 
   return %out : !q
 }
 
-!long = tensor<1x256x8x64xbf16>
+!long = tensor<1x384x8x64xbf16>
 !few = tensor<1x512x2x64xf8E4M3FN>
 !many = tensor<1x1048577x2x64xf8E4M3FN>
 

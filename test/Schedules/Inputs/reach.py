@@ -50,6 +50,7 @@ PLAIN_VARIANTS = [
     ({"bias": "tensor<?x?xbf16>"}, ""),
     ({"bias": "tensor<?x?xf32>", "mask": "tensor<?x?xi1>"}, ""),
 ]
+PV_VARIANTS = [({}, '{pv_format = "nvfp4"}'), ({}, '{pv_format = "mxfp4", fast_softmax}')]
 
 
 def write_function(arguments: dict[str, str], body: list[str], results: list[str]) -> str:
@@ -102,6 +103,10 @@ def write_modules() -> Iterator[str]:
         yield write_forward(*case)
     for case in itertools.product(["1", "4"], DIMS, OPERANDS, VARIANTS[:1]):
         yield write_forward(*case)
+    for case in itertools.product(["8"], [(128, 128)], OPERANDS[:4], VARIANTS[:1]):
+        yield write_forward(*case)
+    for case in itertools.product(["?"], DIMS[:3], OPERANDS[:1], PV_VARIANTS):
+        yield write_forward(*case)
     for case in itertools.product(["16", "64"], DIMS[:3], OPERANDS, VARIANTS[3:4]):
         yield write_forward(*case)
     variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
@@ -114,7 +119,10 @@ def main(tables: str, chip: str, family: str) -> None:
     for path in Path(tables).glob("*.mlir"):
         kernel, _, own_family = path.stem.partition("-")
         if own_family in ("", family):
-            names = re.findall(r'schedule = <name = "(\w+)"', path.read_text())
+            entries = re.findall(r'entry<([^<]*)schedule = <name = "(\w+)"', path.read_text())
+            # An alternative is picked by name, and only tcgen05 swaps.
+            skipped = "alternative" + ("|swappable" if family == "hopper" else "")
+            names = [name for when, name in entries if not re.search(skipped, when)]
             wanted |= {("attention" if kernel == "forward" else kernel, name) for name in names}
 
     modules = list(write_modules())

@@ -109,3 +109,21 @@ func.func @sums(%k: !kv, %v: !kv, %odd: tensor<3x5xf16>, %scalar: !one) -> (!kv,
   %c = fa4.add %scalar, %scalar : !one
   return %a, %b, %c : !kv, tensor<3x5xf16>, !one
 }
+
+// REDEFINE: %{name} = along_tokens
+// RUN: %{check}
+// along_tokens-COUNT-3: relative L2 error 0.00e+00
+func.func @along_tokens(%v: !kv) -> (!kv, !kv, !kv) {
+  %a = fa4.fake_quantize %v {format = "nvfp4"} : (!kv) -> !kv
+  %b = fa4.fake_quantize %v {format = "mxfp4"} : (!kv) -> !kv
+  %c = fa4.fake_quantize %v {format = "fp8"} : (!kv) -> !kv
+  return %a, %b, %c : !kv, !kv, !kv
+}
+
+// REDEFINE: %{name} = rounded_pv
+// RUN: %{check}
+// rounded_pv: relative L2 error {{.*}}: ok
+func.func @rounded_pv(%q: !q, %k: !kv, %v: !kv) -> !q {
+  %o = fa4.attention %q, %k, %v {pv_format = "nvfp4"} : (!q, !kv, !kv) -> !q
+  return %o : !q
+}

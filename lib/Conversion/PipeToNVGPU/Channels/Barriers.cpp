@@ -294,8 +294,9 @@ public:
 private:
   int64_t countCtas() const { return reach == Reach::Both ? kClusterCtas : 1; }
 
-  /// Nothing that threads wrote to shared memory crosses CTAs, so this does
-  /// without the cluster's scope and its fence.
+  /// No thread reads what those of another CTA wrote, so this does without the
+  /// cluster's scope and its fence. An MMA of the pair may, after the writers'
+  /// proxy fence, as in CUTLASS's emulated FP32 kernels.
   void arriveAt(Value rank) {
     NVVM::MBarrierArriveOp::create(
         e, Type(), e.mapToCta(getBarrierPointer(e, barrier), rank),

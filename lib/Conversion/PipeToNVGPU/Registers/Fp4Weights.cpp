@@ -21,7 +21,8 @@ static void lowerBlockMax(Emitter &e, tile::BlockMaxOp op) {
 static Registers packScales(Emitter &e, ArrayRef<Value> steps, Type element) {
   if (isa<Float8E4M3FNType>(element))
     return packFp8(e, steps, element);
-  // A scale is the exponent's byte, which is 255 in a NaN as well.
+  // A scale is the exponent's byte, which is 255 in a NaN as well. The steps
+  // are whole powers of two, since ex2 is exact at integers.
   Registers words;
   for (; !steps.empty(); steps = steps.drop_front(4)) {
     auto top = [&](size_t i) {

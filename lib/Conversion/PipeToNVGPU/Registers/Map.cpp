@@ -180,9 +180,11 @@ private:
         continue;
       if (isa<tile::ViewType>(input.getType()))
         get(argument, row) = input;
+      else if (level == kOnce)
+        get(argument, row) = e.get(input).front();
       else
-        get(argument, row) = level == kElement ? getElement(input, row, column)
-                                               : e.get(input)[row];
+        get(argument, row) =
+            getElement(input, row, level == kElement ? column : 0);
     }
     for (Operation &inner : body.without_terminator()) {
       if (levels[inner.getResult(0)] != level)
@@ -333,10 +335,8 @@ static Registers packFlags(Emitter &e, const Fragment &fragment,
 
 static LogicalResult lowerMap(Emitter &e, tile::MapOp op) {
   for (Value input : llvm::make_filter_range(op.getInputs(), tile::isTile))
-    if (Fragment own(input);
-        own.isPacked && (own.type.getRank() == 1 || own.bits == 1))
-      return op.emitOpError("cannot take a tile of i1, or a row vector of 8 or "
-                            "16 bits, got ")
+    if (Fragment own(input); own.isPacked && own.bits == 1)
+      return op.emitOpError("cannot take a tile of i1, got ")
              << input.getType();
   Unroller unroller(e, op);
   if (unroller.isLargeMask())
