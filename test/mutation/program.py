@@ -50,7 +50,8 @@ class Instruction:
 
 
 def _lines_of_kernel(pipe_ir, kind):
-    (kernel,) = re.finditer(rf"^( *)fa4_tile.kernel @fa4_{kind}_(?s:.*?)^\1}}", pipe_ir, re.M)
+    """The first of its kind. A second reads operands that were widened once."""
+    kernel = re.search(rf"^( *)fa4_tile.kernel @fa4_{kind}_(?s:.*?)^\1}}", pipe_ir, re.M)
     first = pipe_ir.count("\n", 0, kernel.start())
     return enumerate(map(str.strip, kernel[0].splitlines()), first)
 
@@ -106,7 +107,7 @@ def read_instructions(ptx, ops, kind):
     instructions, op, is_inside = [], None, False
     for line, text in enumerate(map(str.strip, ptx.splitlines())):
         if ".entry " in text:
-            is_inside = f".entry fa4_{kind}_" in text
+            is_inside = f".entry fa4_{kind}_" in text and not instructions
         elif text.startswith(".loc"):
             op = by_line.get(int(text.split()[2]) - 1)
         elif is_inside and text.endswith((";", "; }")) and not text.startswith("."):

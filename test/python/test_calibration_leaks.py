@@ -61,6 +61,8 @@ def test_a_longer_call_gives_earlier_rows_the_same_bits(device):
 def test_later_queries_over_a_stored_key(device, queries):
     q, k, v = offset_qkv(1, 0, 1, queries, TOKENS, heads=4, kv_heads=2, dim=64)
     k, options = reference.quantize(k, "fp8"), {"causal": True, "kv_lengths": int32([290])}
+    # Hopper's FP8 MMA sums in few bits, which shows in the LSE of larger scores.
+    options["scale"] = 1 / 16
     before = device.attention(q, k, v, qk_format="fp8", **options)
     after = device.attention(redrawn(q, np.s_[:, -1:]), k, v, qk_format="fp8", **options)
     assert_same_bits(before, after, np.s_[:, :-1])

@@ -42,7 +42,8 @@ def test_attention(device, formats, queries):
         quantize_per_head(uneven(x, seed, 0.5), format) if format else x
         for seed, (x, format) in enumerate(zip(qkv, formats, strict=True))
     ]
-    device.check(*operands, causal=True, kv_lengths=int32([200, 170]))
+    # Hopper's FP8 MMA sums in few bits, which shows in the LSE of larger scores.
+    device.check(*operands, causal=True, kv_lengths=int32([200, 170]), scale=1 / 16)
 
 
 @pytest.mark.parametrize("queries", [[1, 1, 2], [3, 150, 40]], ids=str)

@@ -1,7 +1,9 @@
 // RUN: sed 's/OPTIONS/pv_format = "nvfp4"/' %s | fa4-opt --fa4-calibrate --fa4-tile=chip=sm_100a -o %t.exact
-// RUN: fa4-opt %t.exact --fa4-tile-quantize-exponents | FileCheck %s --check-prefixes=CHECK,EXACT
+// RUN: fa4-opt %t.exact --pass-pipeline='builtin.module(gpu.module(fa4_tile.kernel(fa4-tile-quantize-exponents)))' \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,EXACT
 // RUN: sed 's/OPTIONS/pv_format = "mxfp4", fast_softmax/' %s | fa4-opt --fa4-calibrate --fa4-tile=chip=sm_100a -o %t.fast
-// RUN: fa4-opt %t.fast --fa4-tile-quantize-exponents | FileCheck %s --check-prefixes=CHECK,FAST
+// RUN: fa4-opt %t.fast --pass-pipeline='builtin.module(gpu.module(fa4_tile.kernel(fa4-tile-quantize-exponents)))' \
+// RUN:   | FileCheck %s --check-prefixes=CHECK,FAST
 
 // A block's scale comes from its largest score, so it divides the weights inside their exponent.
 // CHECK:      fa4_tile.block_max

@@ -126,7 +126,8 @@ def main(tables: str, chip: str, family: str) -> None:
             wanted |= {("attention" if kernel == "forward" else kernel, name) for name in names}
 
     modules = list(write_modules())
-    flags = ["--split-input-file", f"--fa4-tile=chip={chip}", "--mlir-print-local-scope"]
+    passes = ["--fa4-calibrate", f"--fa4-tile=chip={chip}"]
+    flags = ["--split-input-file", *passes, "--mlir-print-local-scope"]
     tiled = subprocess.check_output(
         ["fa4-opt", *flags], input="\n// -----\n".join(modules), text=True
     )

@@ -1,5 +1,6 @@
 // The kernels of `fa4.quantize` and of an `fa4.dequantize` that stands alone.
 
+#include "Kernel/Functions.h"
 #include "Sequences/Offsets.h"
 #include "Streaming/Streaming.h"
 #include "Streaming/ValidTokens.h"
@@ -135,10 +136,10 @@ static Value scaleEachToken(ScalarBuilder &b, Runs &runs, Value values,
   Value largest = tile::ReduceRowsOp::create(b, tile::ReduceKind::Max,
                                              findLargestInRows(b, runs, values),
                                              b.i32(sharing));
-  Value scale = arith::DivFOp::create(b, largest, runs.splat(b.f32(range)));
-  Value isZero = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, scale,
-                                       runs.splat(b.f32(0)));
-  return arith::SelectOp::create(b, isZero, runs.splat(b.f32(1)), scale);
+  // A map divides as IEEE does, and a division of tiles is approximate.
+  return buildMap(
+      b, tile::getTileType(largest).getShape(), largest,
+      [&](ArrayRef<Value> x, Value) { return scaleForRange(b, x[0], range); });
 }
 
 static LogicalResult verifyLastAxis(Operation *op, Type values) {
