@@ -19,6 +19,9 @@ from .tracing import MaskMod, ScoreMod
 
 ENDLESS_SIDE = 2**31 - 1
 DESCALES = "q_descale", "k_descale", "v_descale"
+# The tensors whose first axis is the batch, and those in which that axis may be 1 instead.
+BATCHED = "q", "k", "v", "kv_lengths", "dout", "out", "lse", "dlse", *DESCALES
+BROADCAST = "bias", "mask"
 Window = tuple[int | None, int | None]
 _Function = TypeVar("_Function", bound=Callable[..., object])
 

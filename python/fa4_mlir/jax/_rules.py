@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import CustomVJPPrimal, SymbolicZero
 
 from .._api import attention, backward
-from .._api.options import DESCALES
+from .._api.options import BATCHED, BROADCAST
 from .._api.quantized import QuantizedTensor
 from .._api.request import Request
 from .._native import simulator
@@ -18,9 +18,6 @@ from ._staging import Value, replicated, vary_alike
 
 # By name, JAX's arrays, lists of captured ones, and the parts of each quantized operand.
 Arrays = dict[str, Any]
-
-_BATCHED = "q", "k", "v", "kv_lengths", "dout", "out", "lse", "dlse", *DESCALES
-_BROADCAST = "bias", "mask"
 
 
 class _Static(NamedTuple):
@@ -81,7 +78,7 @@ def _mapped(function: Callable[[Arrays], Any], *, can_fold: bool) -> Callable[[A
     @mapped.def_vmap
     def fold(size: int, is_mapped: Any, arrays: Arrays) -> Any:
         (has_axis,) = is_mapped
-        if any(has_axis[name] for name in arrays if name not in (*_BATCHED, *_BROADCAST)):
+        if any(has_axis[name] for name in arrays if name not in (*BATCHED, *BROADCAST)):
             axes = {name: 0 if has_axis[name] else None for name in arrays}
             results = jax.vmap(function, [axes])(arrays)
         else:
@@ -94,8 +91,8 @@ def _mapped(function: Callable[[Arrays], Any], *, can_fold: bool) -> Callable[[A
 
 
 def _fold(name: str, x: jax.Array, has_axis: bool, size: int, batch: int) -> jax.Array:
-    is_shared = name in _BROADCAST and not has_axis and x.shape[0] == 1
-    if is_shared or name not in (*_BATCHED, *_BROADCAST):
+    is_shared = name in BROADCAST and not has_axis and x.shape[0] == 1
+    if is_shared or name not in (*BATCHED, *BROADCAST):
         return x
     inner = x.shape[1 + has_axis :]
     return jnp.broadcast_to(x, (size, batch, *inner)).reshape(size * batch, *inner)

@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.options import DESCALES
+from .._api.options import BATCHED, BROADCAST
 
-_BATCHED = "dout", "out", "lse", "dlse", "q", "k", "v", "kv_lengths", *DESCALES
-_BROADCAST = "bias", "mask"
 _PER_CALL = "sinks", "scale_tensor"
 
 # By name, a tensor or None, and the axis that is mapped or None.
@@ -33,7 +31,7 @@ def map_call(
 
 
 def _can_fold(name: str, x: Any, axis: int | None) -> bool:
-    return x is None or name in (*_BATCHED, *_BROADCAST) or (name in _PER_CALL and axis is None)
+    return x is None or name in (*BATCHED, *BROADCAST) or (name in _PER_CALL and axis is None)
 
 
 def _at_front(x: Tensor, axis: int | None, size: int) -> Tensor:
@@ -43,7 +41,7 @@ def _at_front(x: Tensor, axis: int | None, size: int) -> Tensor:
 def _fold(name: str, x: Any, axis: int | None, size: int, batch: int) -> Any:
     if x is None or name in _PER_CALL:
         return x
-    if name not in _BROADCAST:
+    if name not in BROADCAST:
         return _at_front(x, axis, size).flatten(0, 1)
     if axis is None and (x.ndim < 4 or x.shape[0] == 1):
         return x
