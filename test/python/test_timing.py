@@ -32,6 +32,18 @@ def test_blackwell_reads_no_faster_than_its_memory():
     assert report["estimated_clocks"] > expected
 
 
+def test_an_idle_last_cta_hides_no_traffic():
+    q, cache = np.zeros((148, 32, 1, 128), BF16), np.zeros((148, 4096, 1, 128), BF16)
+    lengths = np.int32([4096] * 147 + [0])
+    with fa4.simulator("sm_100a", sms=148):
+        reports = timing.time_launches(
+            lambda: fa4.attention(q, cache, cache.copy(), kv_lengths=lengths, num_splits=1)
+        )
+    expected = 2 * cache[:147].nbytes / 7100 * 1.85
+    actual = max(report["estimated_memory_clocks"] for report in reports)
+    assert actual == pytest.approx(expected, rel=0.05)
+
+
 def test_six_schedules_rank_and_take_as_on_the_gpu():
     assert timing.compare_hopper([(DENSE, name) for name in SIX])
 

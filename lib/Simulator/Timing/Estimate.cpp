@@ -86,6 +86,9 @@ Estimate sample(Launch &launch, Samples &samples, bool runsWholeGrid) {
     if (cluster == 0) {
       estimate.recording = std::move(recorder.recording);
       estimate.timeline = std::move(timeline);
+      // The longest cluster says too little of a launch that memory may limit.
+      if (countMemoryClocks(traffic, double(clusters), chip) > clocks)
+        samples.merge(chooseSamples(clusters, maxSamples));
     }
   }
   estimate.timedClusters = samples.size();
