@@ -15,7 +15,9 @@ from problems import (
     PAIR_SHAPES,
     Problem,
     backward,
+    decode,
     forward,
+    fp4_products,
     paged,
 )
 
@@ -98,8 +100,10 @@ KERNELS = [
     Kernel("sm_100a", "bf16 dense", forward(DENSE_SHAPES)),
     Kernel("sm_100a", "nvfp4 causal", forward(CAUSAL_SHAPES, FP4_CACHE, causal=True)),
     Kernel("sm_100a", "native nvfp4 dense", forward(DENSE_SHAPES, FP4_QK)),
+    Kernel("sm_100a", "fp4 products", fp4_products(DENSE_SHAPES)),
     Kernel("sm_100a", "pair", forward(PAIR_SHAPES, schedule="cluster = 2"), sms=2),
     Kernel("sm_100a", "extend", paged(queries=20), kind="extend", sms=2),
+    Kernel("sm_100a", "decode", decode("nvfp4"), kind="decode"),
     Kernel("sm_100a", "backward", backward(), kind="dkv"),
     Kernel("sm_90a", "bf16 causal", forward(CAUSAL_SHAPES, causal=True)),
     Kernel("sm_90a", "bf16 dense", forward(DENSE_SHAPES)),

@@ -35,7 +35,15 @@ ALTERATIONS = [
     ("signal another CTA", r"tcgen05\.commit.*multicast", "xor.b16", [1, 2]),
 ]
 
-_READERS = ("read", "read_across", "read_item", "mma", "register_mma", "copy_out")
+_READERS = (
+    "read",
+    "read_across",
+    "read_transposed",
+    "read_item",
+    "mma",
+    "register_mma",
+    "copy_out",
+)
 _HAS_EFFECT = r"mbarrier|tcgen05|wgmma|cp\.async|(ld|st)\.shared|stmatrix"
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import calls
 import fa4_mlir as fa4
 import gradients
+import grouped
 import reference
 import serving
 from reference import BF16
@@ -25,6 +26,8 @@ MULTICAST_SHAPES = [(3 * 128, 5 * 80 - 20), (3 * 128, 2 * 80), (3 * 128, 50)]
 BACKWARD_SHAPES = [(7 * 64 - 20, 7 * 64 - 20), (50, 50)]
 # Of each sequence in a paged cache. The first has two masked tiles, and the last is split.
 PAGED_LENGTHS = [[6 * KEY_TILE + 10, 2 * KEY_TILE, 90], [30 * KEY_TILE]]
+# Decode's rings are deeper, so they take more tiles to go round.
+DECODE_LENGTHS = [10 * KEY_TILE - 20, 2 * KEY_TILE, 90]
 
 
 class Problem(NamedTuple):
@@ -60,6 +63,34 @@ def forward(shapes, formats=(None,) * 3, *, dim=128, heads=1, causal=False, sche
         expected, _ = reference.attention(*qkv, causal=causal)
         qkv = [fa4.QuantizedTensor(*x[:4]) if isinstance(x, tuple) else x for x in qkv]
         yield Problem(calls.forward(*qkv, causal=causal, schedule=schedule), [expected], 4 * bound)
+
+
+def fp4_products(shapes):
+    """The weights are powers of two that NVFP4 holds, so the bound is that of bf16."""
+    rng, options = np.random.default_rng(0), {"scale": np.log(2)}
+    for queries, keys in shapes:
+        tiles = np.arange(keys)[:, None, None] // KEY_TILE
+        # Each row's scores are one channel of K. In the even ones, each tile raises the maximum.
+        q = np.eye(128)[rng.integers(128, size=(1, queries, 1))].astype(BF16)
+        k = rng.integers(3, size=(1, keys, 1, 128))
+        k[..., ::2] -= 12 * tiles
+        # Neighbouring groups of V get different global scales.
+        v = reference.gaussian(k.shape, np.float32, seed=1) * np.where(tiles % 2, 0.1, 1)
+        k, v = k.astype(BF16), v.astype(BF16)
+        expected, _ = grouped.attention(q[0], k[0], v[0], "nvfp4", **options)
+        call = calls.forward(q, k, v, pv_format="nvfp4", **options)
+        yield Problem(call, [expected[None]], 4 * reference.BOUNDS[BF16])
+
+
+def decode(format):
+    """Of two queries, over a cache in `format`."""
+    for keys in DECODE_LENGTHS:
+        q, k, v = reference.random_qkv(2, 2, keys, heads=4, kv_heads=1, dim=128)
+        _force_rescales(q, k, np.arange(keys))
+        k, v = (reference.quantize(x, format) for x in (k, v))
+        expected, _ = reference.attention(q, k, v)
+        k, v = (fa4.QuantizedTensor(*x[:4]) for x in (k, v))
+        yield Problem(calls.forward(q, k, v, num_splits=1), [expected], 4 * reference.BOUNDS[BF16])
 
 
 def paged(queries, *, page_size=16):

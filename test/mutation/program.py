@@ -8,7 +8,8 @@ _RING = re.compile(r"(.*) = fa4_pipe\.ring .* depth (\d+)")
 _ROLE = re.compile(r'fa4_pipe\.role "(\w+)"')
 _STEP = re.compile(
     r"fa4_pipe\.(acquire|commit|wait|release|take_turn|pass_turn|await"
-    r"|commit_early|wait_early|claim|read_item|copy_in|copy_out|read_across|read|write|mma|register_mma)\b"
+    r"|commit_early|wait_early|claim|read_item|copy_in|copy_out|read_across|read_transposed|read"
+    r"|write|mma|register_mma)\b"
 )
 
 
@@ -84,6 +85,9 @@ def read_ops(pipe_ir, kind):
             used = [slots[value] for value in operands if value in slots]
             ops.append(Op(line, step[1], role.role, used, tuple(inside)))
             outline.append(ops[-1])
+        elif reduction := re.search(r"fa4_tile\.(reduce|running_max)\b", text):
+            # Warps that share a row meet at named barriers. No other op's place names these.
+            ops.append(Op(line, reduction[1], role.role, context=f"<{reduction[1]}>"))
         elif region := re.search(r"scf\.(for|if|while)\b", text):
             inside.append(line)
             outline.append(f"{region[1]} {{")

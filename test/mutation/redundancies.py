@@ -31,7 +31,7 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "In a persistent kernel, every use of tensor memory is followed by a fenced signal.",
-        "sm_100a (.* dense|pair)",
+        "sm_100a (.* dense|pair|fp4)",
         "delete tcgen05 fence",
         "<kernel>",
     ),
@@ -127,9 +127,9 @@ REDUNDANCIES = [
     ),
     Redundancy(
         "Nothing uses tensor memory after the wait that lets the CTA exit.",
-        "native|backward",
+        "native|backward|decode",
         "delete tcgen05 fence",
-        r"<acquire p\d>$|<acquire ds>; acquire ds_0$",
+        r"<acquire (p\d|k_wide)>$|<acquire ds>; acquire ds_0$",
     ),
     Redundancy(
         "The last P came after its scores were read, and the wait for it had a fence.",
@@ -166,6 +166,42 @@ REDUNDANCIES = [
         "backward",
         "release early",
         r"<release \w+>[^}]*commit dk; commit dv$",
+    ),
+    Redundancy(
+        "The next PV needs the next Q, which follows this O, and the softmax fences in between.",
+        "fp4 products",
+        "delete tcgen05 fence|release early",
+        r"<release pv\d>; commit o",
+    ),
+    Redundancy(
+        "The same warp refills this slot, after it has awaited the store of the second O.",
+        "fp4 products",
+        "delete bulk commit or wait|release early",
+        "<(copy_out|release) o0>",
+    ),
+    Redundancy(
+        "Q is in shared memory, and the QK has a later wait with a fence.",
+        "fp4 products|decode",
+        "delete tcgen05 fence",
+        r"<wait q(1|_wide)>",
+    ),
+    Redundancy(
+        "The warps meet again before the next exchange of a row's parts, if there is one.",
+        "decode",
+        "delete named barrier",
+        "<(reduce|running_max)>",
+    ),
+    Redundancy(
+        "The PV that refills this slot awaits a later P from the same role, after a fence.",
+        "decode",
+        "delete tcgen05 fence|release early",
+        "<release pv>",
+    ),
+    Redundancy(
+        "It waits for a later release by the softmax, which implies the right one.",
+        "decode",
+        "next slot",
+        "<acquire (qk|pv)>",
     ),
     Redundancy(
         "Two lanes release the slot, one in each CTA, and they only change places.",
