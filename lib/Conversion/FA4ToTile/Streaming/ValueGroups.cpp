@@ -17,7 +17,7 @@ using namespace mlir::fa4::tile;
 
 constexpr int64_t kGroup = FakeQuantizeOp::kGroup;
 /// A thread's FP4 codes of so many tokens fill a sector of memory.
-constexpr int64_t kStepTokens = 64;
+constexpr int64_t kStepTokens = 64, kSteps = kGroup / kStepTokens;
 
 Value fa4::numberGroup(ScalarBuilder &b, const Span &keys, Value capacity,
                        Value batch, Value first) {
@@ -49,7 +49,6 @@ public:
                               "the groups", Size{groups, "their count"});
     };
     RankedTensorType codes = getCodesType(), scales = getScalesType();
-    constexpr int64_t kSteps = kGroup / kStepTokens;
     ValueGroups views{
         addOutput(codes.getElementType(), {dim, kSteps * codes.getDimSize(1)}),
         scales ? addOutput(scales.getElementType(),
@@ -106,20 +105,17 @@ private:
   Value countGroups() {
     HostBuilder &host = launch.host;
     Size outer = host.size(op.getSource(), 0, "the source's batch");
-    Value count;
     if (Value offsets = op.getCuSeqlens()) {
       Value entries = host.size(offsets, 0, "").value;
-      count =
-          host.add(host.add(host.div(outer.value, host.index(kGroup)), entries),
-                   host.index(kSpareTiles - 1));
-    } else {
-      count = host.mul(
-          outer.value,
-          host.ceilDiv(host.size(op.getSource(), 1, "").value, kGroup));
-      if (op.getLengths())
-        host.require(op.getLengths(), "lengths", outer);
+      return host.add(
+          host.add(host.div(outer.value, host.index(kGroup)), entries),
+          host.index(kSpareTiles - 1));
     }
-    return count;
+    if (op.getLengths())
+      host.require(op.getLengths(), "lengths", outer);
+    return host.mul(
+        outer.value,
+        host.ceilDiv(host.size(op.getSource(), 1, "").value, kGroup));
   }
 
   RankedTensorType getCodesType() {
@@ -196,7 +192,6 @@ private:
   /// Calls `use` with the codes of 32 channels and of one step's tokens.
   void forEachStep(
       function_ref<void(tile::QuantizeOp, Value channel, Value step)> use) {
-    constexpr int64_t kSteps = kGroup / kStepTokens;
     Value zero = b.i32(0),
           trips = TripCountOp::create(b, b.i32(kSteps * dim / kWarpThreads));
     auto loop = scf::ForOp::create(b, zero, trips, b.i32(1));
