@@ -8,7 +8,6 @@ import argparse
 import csv
 import ctypes
 import json
-import math
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -49,10 +48,6 @@ FORMATS: list[tuple[tuple[str, str, str], dict[str, Any]]] = [
     ),
     (("bf16", "bf16", "bf16"), {"qk_format": "nvfp4", "pv_format": "mxfp4", "fast_softmax": True}),
 ]
-
-# Sequences and their keys, and the bits that each format stores for a value.
-DECODE_SUITE = [(64, 1 << 13), (16, 1 << 15), (1, 1 << 17), (1, 1 << 20)]
-DECODE_BITS = {"nvfp4": 4.5, "fp8": 8, "bf16": 16}
 
 
 def to_host(array: NDArray[Any]) -> NDArray[Any]:
@@ -168,49 +163,16 @@ def compare_formats() -> None:
         )
 
 
-def random_cache(shape: tuple[int, ...], format: str, random: np.random.Generator) -> Any:
-    """Every sequence and head holds the same Gaussian keys, as only a sample of them is run."""
-    batch, keys, heads, dim = shape
-    cache = store(to_host(random.standard_normal((1, keys, 1, dim), np.float32)), format)
-    repeat = partial(np.tile, reps=(batch, 1, heads, 1))
-    if format == "bf16":
-        return repeat(cache)
-    scales = None if cache.scales is None else repeat(cache.scales)
-    return fa4.QuantizedTensor(repeat(cache.codes), scales, cache.global_scale, format)
-
-
-def compare_decode() -> None:
-    """The suite of decode.py on a B200: a whole call, and in brackets its attention kernel."""
-    gpu, sms, gigahertz = B200
-    random = np.random.default_rng(0)
-    cases = " | ".join(f"{batch} x {keys >> 10}K" for batch, keys in DECODE_SUITE)
-    print(f"| estimated TB/s, {gpu} | {cases} |\n|---|{'---|' * len(DECODE_SUITE)}")
-    for format, bits in DECODE_BITS.items():
-        rates = []
-        for batch, keys in DECODE_SUITE:
-            shape = batch, keys, 8, 128
-            q = to_host(random.standard_normal((batch, 1, 32, 128), np.float32))
-            with fa4.simulator("sm_100a", sms=sms):
-                k, v = (random_cache(shape, format, random) for _ in "kv")
-                reports = time_launches(partial(fa4.attention, q, k, v))
-            clocks = [report["estimated_clocks"] for report in reports]
-            in_a_clock = 2 * math.prod(shape) * bits / 8 * gigahertz / 1e3
-            rates.append(f"{in_a_clock / sum(clocks):.1f} ({in_a_clock / max(clocks):.1f})")
-        print(f"| {format} | {' | '.join(rates)} |", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "cases", nargs="?", choices=["six", "all", "blackwell", "formats", "decode"], default="six"
+        "cases", nargs="?", choices=["six", "all", "blackwell", "formats"], default="six"
     )
     cases = parser.parse_args().cases
     if cases == "all":
         compare_hopper(CASES)
     elif cases == "formats":
         compare_formats()
-    elif cases == "decode":
-        compare_decode()
     elif not (compare_hopper([(DENSE, n) for n in SIX]) if cases == "six" else compare_blackwell()):
         sys.exit(f"an estimate is out of order, or off by more than {TOLERANCE:.0%}")
 
