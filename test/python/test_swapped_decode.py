@@ -26,3 +26,11 @@ def test_queries_outside_the_range_of_f16(device, format, exponent):
     k, v = (reference.quantize(x, format) for x in (k, v))
     q = np.ldexp(q.astype(np.float32), exponent).astype(BF16)
     device.check(q, k, v, scale=0.1 * 2.0**-exponent)
+
+
+@pytest.mark.parametrize("format", [None, "fp8", "nvfp4"])
+@pytest.mark.parametrize("operand", "qkv")
+def test_a_descale_joins_the_scales_of_narrowing(device, format, operand):
+    q, *kv = reference.random_qkv(2, 1, 300, heads=8, kv_heads=2, dim=128)
+    kv = [reference.quantize(x, format) if format else x for x in kv]
+    device.check(q, *kv, **{f"{operand}_descale": np.float32([[0.3, 1.7], [2.5, 0.6]])})

@@ -29,6 +29,7 @@ Scores::Scores(ScalarBuilder &b, const AttentionInputs &inputs,
     dotScale = timesRows(dotScale, std::exchange(rowScales, nullptr));
   findTiles();
   query = loader.loadQuery();
+  // Only a quantized Q has stored row scales, and that is never narrowed.
   if (query.rowScales)
     rowScales = query.rowScales;
 }
