@@ -67,7 +67,7 @@ def WidenOncePass : WorkPass<"widen-once"> {
   let summary = "Widen quantized operands ahead of a prefill that reads them many times";
   let description = [{
     Otherwise each work item widens its keys again. The host takes this way if a KV
-    head has 1024 rows for each sequence, and the copies need at most 512 MiB. Under a
+    head has 1536 rows for each sequence, and the copies need at most 512 MiB. Under a
     window, or any mask with several bounds, the queries must also be at least a
     quarter of the keys.
 
