@@ -1,4 +1,4 @@
-"""Gathers the asynchronous forms that passing foreign kernels use on sm_100a."""
+"""Gathers the asynchronous forms that passing foreign kernels use on Blackwell."""
 
 import re
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 CHIP = "sm_100a"
+BLACKWELL = (CHIP, "sm_103a")
 
 _FAMILIES = re.compile(r"tcgen05|mbarrier|cp\.(reduce\.)?async\.bulk|tensormap")
 
@@ -59,7 +60,7 @@ class Witnessed:
         if item.path.parent != Path(__file__).parent:
             return
         self._unseen_files.discard(item.path)
-        if hasattr(item, "callspec") and item.callspec.params.get("device") == CHIP:
+        if hasattr(item, "callspec") and item.callspec.params.get("device") in BLACKWELL:
             self._pending.add(item)
 
     @pytest.hookimpl(trylast=True)

@@ -21,7 +21,7 @@ def survey(calls, chip=CHIP):
 
 @pytest.fixture(scope="module")
 def surveyed():
-    return survey([*ours.built_in(), *ours.custom()])
+    return survey([*ours.built_in(), *ours.custom(), *ours.hinted()])
 
 
 def test_the_calls_reach_a_kernel_of_every_table(surveyed):
@@ -31,12 +31,6 @@ def test_the_calls_reach_a_kernel_of_every_table(surveyed):
 
 
 def test_every_form_has_a_witness(surveyed, witnessed):
-    _, forms = surveyed
+    forms = surveyed[1] | survey(ours.reducing(), "sm_103a")[1]
     assert forms <= witnessed, "\n".join(["these have no witness:", *sorted(forms - witnessed)])
     assert f"all {len(forms)} forms" in PAGE.read_text()
-
-
-def test_the_docs_list_the_exceptions(witnessed):
-    forms = survey(ours.hinted())[1] | survey(ours.reducing(), "sm_103a")[1]
-    listing = "".join(f"{form}\n" for form in sorted(forms - witnessed))
-    assert f"```\n{listing}```" in PAGE.read_text(), f"{PAGE.name} should list:\n{listing}"
