@@ -15,11 +15,13 @@ FLASH_MODULES = {"FlashAttention-3": "flash_attn_interface", "FlashAttention-4":
 NAMES = ["cuDNN", "FlexAttention", *FLASH_MODULES]
 
 
-def cudnn(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool) -> torch.Tensor:
+def cudnn(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *, causal: bool, dropout_p: float = 0.0
+) -> torch.Tensor:
     with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
         heads_first = (x.transpose(1, 2) for x in (q, k, v))
         out = torch.nn.functional.scaled_dot_product_attention(
-            *heads_first, is_causal=causal, enable_gqa=q.shape[2] != k.shape[2]
+            *heads_first, dropout_p=dropout_p, is_causal=causal, enable_gqa=q.shape[2] != k.shape[2]
         )
     return out.transpose(1, 2)
 

@@ -4,7 +4,7 @@
 // computed under dP, and dQ leaves for its copy under dK.
 
 #compute = ["qk", "dp", "add_center", "add_lse", "add_delta", "p", "ds", "dv", "dq", "dk", "dq_scaled",
-            "dv_out", "dk_scaled", "dk_out"]
+            "store_dv_part", "dv_out", "dk_scaled", "store_dk_part", "dk_out"]
 #store = ["add_dq", "store_dv", "store_dk"]
 #loader = #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = ["k", "v", "q", "do"]>
 #storer = #fa4_tile.role<name = "store", warps = 1, registers = 24, copy = tma, steps = #store>
@@ -31,16 +31,37 @@
   #fa4_tile.ring<members = ["lse"], depth = 2>,
   #fa4_tile.ring<members = ["delta"], depth = 2>]
 
+// Above dim 128 a warpgroup has the registers for only one of the sums. The first makes P and dV, and
+// passes P to the second, which makes dS and dK. Adding dQ for so few keys would take longer than its own kernel does.
+#wide = [
+  #fa4_tile.role<name = "value", warps = 4, registers = 232, mma = wgmma,
+                 steps = ["qk", "add_center", "add_lse", "p", "dv", "store_dv_part", "dv_out"]>,
+  #fa4_tile.role<name = "key", warps = 4, registers = 232, mma = wgmma,
+                 steps = ["dp", "add_delta", "ds", "dk", "dk_scaled", "store_dk_part", "dk_out"]>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["k", "v", "q", "do"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = ["store_dv", "store_dk"]>,
+  #fa4_tile.role<name = "fetch_lse", warps = 1, registers = 40, copy = direct, steps = ["lse", "center"]>,
+  #fa4_tile.role<name = "fetch_delta", warps = 1, registers = 40, copy = direct, steps = ["delta"]>]
+#wide_rings = [
+  #fa4_tile.ring<members = ["k", "dk_out"], depth = 1, in_place = true>,
+  #fa4_tile.ring<members = ["v", "dv_out"], depth = 1, in_place = true>,
+  #fa4_tile.ring<members = ["q"], depth = 2>,
+  #fa4_tile.ring<members = ["do"], depth = 2>,
+  #fa4_tile.ring<members = ["lse"], depth = 2>,
+  #fa4_tile.ring<members = ["delta"], depth = 2>]
+
 module attributes {
   fa4_tile.entries = [
   #fa4_tile.entry<ragged = true, dim = 64, dim_v = 64, schedule = <name = "ragged_64",
       rows = 128, keys = 128, persistent = false, roles = #ragged, rings = #rings>>,
   #fa4_tile.entry<dim = 64, dim_v = 64, schedule = <name = "general_64",
       rows = 128, keys = 128, persistent = false, roles = #roles, rings = #rings>>,
-  #fa4_tile.entry<ragged = true, schedule = <name = "ragged",
+  #fa4_tile.entry<ragged = true, dim = 128, dim_v = 128, schedule = <name = "ragged",
       rows = 128, keys = 64, persistent = false, roles = #ragged, rings = #rings>>,
-  #fa4_tile.entry<plain = true, schedule = <name = "plain",
+  #fa4_tile.entry<plain = true, dim = 128, dim_v = 128, schedule = <name = "plain",
       rows = 128, keys = 64, persistent = true, dynamic = true, roles = #holding, rings = #rings>>,
-  #fa4_tile.entry<schedule = <name = "general",
-      rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>
+  #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general",
+      rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>,
+  #fa4_tile.entry<schedule = <name = "wide",
+      rows = 64, keys = 64, persistent = false, roles = #wide, rings = #wide_rings>>
 ]} {}

@@ -76,6 +76,7 @@ SequenceOperands SequenceOperands::transposed() const {
   SequenceOperands other = *this;
   std::swap(other.query, other.key);
   std::swap(other.index.queryOffsets, other.index.keyOffsets);
+  std::swap(other.index.kvLengths, other.index.queryLengths);
   std::swap(other.queries, other.capacity);
   return other;
 }

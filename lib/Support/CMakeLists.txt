@@ -1,1 +1,1 @@
-fa4_add_library(FA4Support LINK_LIBS MLIRBytecodeReader MLIRFunctionInterfaces)
+fa4_add_library(FA4Support LINK_LIBS MLIRArithDialect MLIRBytecodeReader MLIRFunctionInterfaces)

@@ -93,8 +93,8 @@ def attention(
 
     A score goes through `scale`, `softcap`, `bias` and `score_mod` in that order. A key is
     seen if `causal`, `window`, `mask` and `mask_mod` all keep it. PyTorch's autograd reaches
-    q, k, v, `bias` and `sinks`, within the limits of `attention_backward`. The call also works
-    under `torch.compile` and `torch.autocast`.
+    q, k, v, `bias`, `sinks`, a tensor `scale` and the tensors that `score_mod` reads, within the
+    limits of `attention_backward`. The call also works under `torch.compile` and `torch.autocast`.
 
     Args:
         q: `[batch, queries, heads, dim]`, bfloat16, float16 or a QuantizedTensor.
@@ -126,6 +126,11 @@ def attention(
         q_descale: Positive float32 `[batch, kv_heads]`, by which each sequence's q is multiplied.
         k_descale: The same for k, even if that is packed or paged.
         v_descale: The same for v.
+        dropout_p: The share of the weights that become zero, in `[0, 1)`. The others grow to
+            make up for them.
+        seed: An int, or an int32 or int64 array of one element that each call reads. Which
+            weights are dropped depends only on it and on their sequence, head, query and key.
+            For torch tensors it defaults to a draw from PyTorch's generator.
         qk_format: Quantize q and k to this format first. Under a mask, the first and the
             nearest keys stay in 16 bits, and later tokens do not affect earlier rows. If k is
             in this format already, q is only quantized.
@@ -168,8 +173,8 @@ def attention_backward(
 ) -> Gradients[ArrayT]:
     """The gradients of q, k, v, and any `bias` and `sinks`.
 
-    The arguments not listed here are those of the call to `attention`. Dims above 128,
-    quantized inputs, `kv_lengths` and `page_table` are refused. With `qk_format`, q and k are
+    The arguments not listed here are those of the call to `attention`, with its `seed`.
+    Quantized inputs and `page_table` are refused. With `qk_format`, q and k are
     quantized as they were then, and their gradients pass straight through the rounding.
 
     Args:

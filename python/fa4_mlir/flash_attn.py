@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._api.arguments import refuse_dropout
 from ._api.tracing import query_offset
 from .torch import _blocks
 from .torch._functions import attention
@@ -38,7 +37,7 @@ def flash_attn_func(
     """Attention over `[batch, tokens, heads, dim]`. Masks align the last query and the last key.
 
     Args:
-        dropout_p: Must be 0.
+        dropout_p: The share of the weights to drop. The seed comes from PyTorch's generator.
         window_size: How many keys a query sees on its left and right; -1 is no bound.
         softcap: 0 is none.
         alibi_slopes: float32 `[heads]` or `[batch, heads]`: what a score loses for each
@@ -46,9 +45,9 @@ def flash_attn_func(
         return_attn_probs: Return the output, its log-sum-exp, and an empty tensor in place
             of the dropout pattern.
     """
-    refuse_dropout(dropout_p)
     _check_ranks(4, q=q, k=k, v=v)
     options = _options(q, q.shape[0], causal, window_size, softcap, alibi_slopes)
+    options["dropout_p"] = dropout_p
     return _attend(q, k, v, softmax_scale, deterministic, return_attn_probs, options)
 
 
@@ -78,14 +77,13 @@ def flash_attn_varlen_func(
         block_table: int32 `[batch, max_blocks]`. Then k and v are
             `[blocks, block_size, kv_heads, dim]`, and there are no gradients.
     """
-    refuse_dropout(dropout_p)
     _check_ranks(3, q=q)
     _check_ranks(3 if block_table is None else 4, k=k, v=v)
     _check_ranks(1, cu_seqlens_q=cu_seqlens_q, cu_seqlens_k=cu_seqlens_k)
     batch = cu_seqlens_q.shape[0] - 1
     _check_indices(cu_seqlens_k, "cu_seqlens_k", 1, batch + 1, q)
     options = _options(q, batch, causal, window_size, softcap, alibi_slopes)
-    options["cu_seqlens_q"] = cu_seqlens_q
+    options.update(dropout_p=dropout_p, cu_seqlens_q=cu_seqlens_q)
     for name, bound in ("max_seqlen_q", max_seqlen_q), ("max_seqlen_k", max_seqlen_k):
         # fa4 needs neither bound, so one in a tensor is not worth waiting for.
         options[name] = None if isinstance(bound, Tensor) else bound
@@ -93,7 +91,7 @@ def flash_attn_varlen_func(
         options["cu_seqlens_k"] = cu_seqlens_k
         return _attend(q, k, v, softmax_scale, deterministic, return_attn_probs, options)
 
-    _refuse_gradients("with a block_table", q=q, k=k, v=v)
+    _refuse_gradients("with a block_table", q=q, k=k, v=v, alibi_slopes=alibi_slopes)
     _check_indices(block_table, "block_table", 2, batch, k)
     lengths = cu_seqlens_k[1:] - cu_seqlens_k[:-1]
     options.update(page_table=block_table, kv_lengths=lengths)
@@ -152,7 +150,9 @@ def flash_attn_with_kvcache(
                 "rotate q and k first"
             )
     _check_ranks(4, q=q, k_cache=k_cache, v_cache=v_cache)
-    _refuse_gradients("with a cache", q=q, k_cache=k_cache, v_cache=v_cache, k=k, v=v)
+    _refuse_gradients(
+        "with a cache", q=q, k_cache=k_cache, v_cache=v_cache, k=k, v=v, alibi_slopes=alibi_slopes
+    )
     batch = q.shape[0]
     options = _options(q, batch, causal, window_size, softcap, alibi_slopes)
     if v_cache.shape[:2] != k_cache.shape[:2]:
@@ -301,7 +301,6 @@ def _alibi(slopes: Tensor, batch: int, heads: int) -> Any:
             f"alibi_slopes must have shape ({heads},) or ({batch}, {heads}), "
             f"got {tuple(slopes.shape)}"
         )
-    _refuse_gradients("from fa4", alibi_slopes=slopes)
     table = slopes.expand(batch, heads)
     return lambda score, b, h, i, j: score - table[b, h] * abs(i + query_offset(b) - j)
 

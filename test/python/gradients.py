@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import dropout
 from reference import BF16, F16, HUGE_LSE, Grid, _softmax, _span, relative_error, values
 
 # On the relative L2 error, for unit Gaussian data.
@@ -20,7 +21,9 @@ class Gradients(NamedTuple):
     dsinks: np.ndarray | None
 
 
-def backward(dout, q, k, v, *, dlse=None, cu_seqlens_q=None, cu_seqlens_k=None, **options):
+def backward(
+    dout, q, k, v, *, dlse=None, kv_lengths=None, cu_seqlens_q=None, cu_seqlens_k=None, **options
+):
     """With `rounding`, a dtype, it models a kernel that rounds O, P and dS to that."""
     dout, q, k, v = map(values, (dout, q, k, v))
     dlse = np.zeros(q.shape[:-1]) if dlse is None else values(dlse).swapaxes(-1, -2)
@@ -29,8 +32,10 @@ def backward(dout, q, k, v, *, dlse=None, cu_seqlens_q=None, cu_seqlens_k=None, 
     for b in range(len(q) if cu_seqlens_q is None else len(cu_seqlens_q) - 1):
         queries = b if cu_seqlens_q is None else _span(cu_seqlens_q, b, len(q))
         keys = b if cu_seqlens_k is None else _span(cu_seqlens_k, b, len(k))
-        part = _sequence(b, dout[queries], dlse[queries], q[queries], k[keys], v[keys], **options)
-        total.dq[queries], total.dk[keys], total.dv[keys] = part[:3]
+        owned = slice(None if kv_lengths is None else max(kv_lengths[b], 0))
+        operands = q[queries], k[keys][owned], v[keys][owned]
+        part = _sequence(b, dout[queries], dlse[queries], *operands, **options)
+        total.dq[queries], total.dk[keys][owned], total.dv[keys][owned] = part[:3]
         if total.dbias is not None:
             _add_broadcast(total.dbias, b, part.dbias)
         if total.dsinks is not None:
@@ -52,6 +57,8 @@ def _sequence(
     score_mod=None,
     sinks=None,
     rounding=np.float64,
+    dropout_p=0,
+    seed=None,
     **masks,
 ):
     """Of `[tokens, heads, dim]`. Its dbias is `[heads, queries, keys]`."""
@@ -81,15 +88,16 @@ def _sequence(
             mod_slope = np.where(np.isneginf(scores), 0, (above - below) / (2 * _STEP))
     scores = np.where(grid.visible(**masks), scores, -np.inf)
     p, _ = _softmax(scores, -np.inf if sinks is None else values(sinks)[:, None, None])
+    kept = dropout.factors(b, grid.shape, dropout_p, seed)
 
     # What every logit of a row, its sink included, loses through the softmax's sum.
-    shared = (dout * rounded(p @ v)).sum(axis=-1, keepdims=True) - dlse
-    dbias = p * (dout @ v.mT - shared) * mod_slope
+    shared = (dout * rounded(p * kept @ v)).sum(axis=-1, keepdims=True) - dlse
+    dbias = p * (dout @ v.mT * kept - shared) * mod_slope
     ds = rounded(dbias * cap_slope)
     return Gradients(
         dq=(ds @ k * scale).swapaxes(0, 1),
         dk=ungrouped(ds.mT @ q * scale),
-        dv=ungrouped(rounded(p).mT @ dout),
+        dv=ungrouped((rounded(p) * kept).mT @ dout),
         dbias=dbias,
         dsinks=-((1 - p.sum(axis=-1)) * shared[..., 0]).sum(axis=-1),
     )

@@ -23,9 +23,23 @@ CASES = {
     "dense": (1, 6 * 20, range(RANKS), {}),
     "pair": (1, 4 * 20, PAIR, {"causal": True, **SCORES}),
     "alone": (1, 2 * 20, [1], {"causal": True}),
+    "window and sinks": (
+        2,
+        6 * 35,
+        range(RANKS),
+        {"causal": True, "window": (20, None), "sinks": gaussian(2, "f4", seed=6)},
+    ),
+    "documents": (1, 6 * 35, range(RANKS), {"causal": True, "cu_seqlens": [2, 50, 50, 190, 205]}),
+    "documents both ways": (
+        1,
+        6 * 20,
+        range(RANKS),
+        {"window": (70, 25), "cu_seqlens": [0, 9, 120]},
+    ),
 }
 # A chunk is whole tiles, so that the counters show no padding.
 BALANCE_TOKENS = 2 * RANKS * 128
+DROPOUT_TOKENS = 60
 
 
 def inputs(batch, tokens):
@@ -44,11 +58,31 @@ def run_case(batch, tokens, members, options):
     if dist.get_rank() not in members:
         return None
     dout, q, k, v = shards(batch, tokens, group)
+    options, shared = dict(options), []
+    if "cu_seqlens" in options:
+        options["cu_seqlens"] = torch.tensor(options["cu_seqlens"], dtype=torch.int32)
+    if "sinks" in options:
+        options["sinks"] = torch.tensor(options["sinks"], requires_grad=True)
+        shared.append(options["sinks"])
     with fa4.simulator("sm_90a") as simulator:
         out = parallel.attention(q, k, v, group=group, **options)
     out.backward(dout)
     assert simulator.warnings() == []
-    return [parallel.unshard(x, group=group) for x in (out.detach(), q.grad, k.grad, v.grad)]
+    for x in shared:
+        dist.all_reduce(x.grad, group=group)
+    whole = [parallel.unshard(x, group=group) for x in (out.detach(), q.grad, k.grad, v.grad)]
+    return whole + [x.grad for x in shared]
+
+
+def drop_weights():
+    """The output and the gradients, with a V that shows which weights stayed."""
+    torch.manual_seed(0)
+    dout, q, k, _ = shards(1, DROPOUT_TOKENS)
+    v = parallel.shard(torch.eye(DROPOUT_TOKENS, 64).bfloat16()[None, :, None]).requires_grad_()
+    with fa4.simulator("sm_90a"):
+        out = parallel.attention(q, k, v, dropout_p=0.5)
+    out.backward(dout)
+    return [parallel.unshard(x) for x in (out.detach(), q.grad, k.grad, v.grad)]
 
 
 def count_flops(causal):
@@ -88,7 +122,7 @@ def refusals():
         "odd": lambda: parallel.attention(x[:, :3], x[:, :3], x[:, :3], causal=True),
         "packed": lambda: parallel.attention(x[0], x, x),
         "float32": lambda: parallel.attention(x.float(), x.float(), x.float()),
-        "wide": lambda: parallel.attention(trained, x, x.repeat(1, 1, 1, 4)),
+        "offsets": lambda: parallel.attention(x, x, x, cu_seqlens=torch.tensor([0, 13]).int()),
         "length": lambda: parallel.shard(x),
         "dim": lambda: parallel.shard(x, 4),
         "grad": lambda: parallel.unshard(trained),
@@ -112,6 +146,9 @@ def disagreements():
         "dtypes": lambda: parallel.attention(*[x.half() if odd else x] * 3),
         "causal": lambda: parallel.attention(x, x, x, causal=odd),
         "scale": lambda: parallel.attention(x, x, x, scale=0.5 if odd else None),
+        "documents": lambda: parallel.attention(
+            x, x, x, cu_seqlens=torch.tensor([0, 5 + odd]).int()
+        ),
         "one bad rank": lambda: parallel.attention(x, x, x[0] if odd else x),
         "gradients": lambda: parallel.attention(x.clone().requires_grad_(odd), x, x),
         "backward": differentiate_another,
@@ -147,6 +184,7 @@ def main(rank, folder):
     results["positions"] = parallel.shard(torch.arange(12), 0).tolist()
     results["flops"] = {causal: count_flops(causal) for causal in (True, False)}
     results["launches"] = record_launches()
+    results["dropout"] = drop_weights()
     guide = run_guide("context-parallel.md")
     results["guide"] = guide["whole"], guide["whole_out"]
     torch.save(results, folder / f"{rank}.pt")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+import dropout
 from closures import rebind
 
 BF16, F16 = ml_dtypes.bfloat16, np.float16
@@ -231,7 +232,20 @@ class Grid:
 
 
 def _attend(
-    b, q, k, v, present, *, scale=None, softcap=None, bias=None, score_mod=None, sinks=None, **masks
+    b,
+    q,
+    k,
+    v,
+    present,
+    *,
+    scale=None,
+    softcap=None,
+    bias=None,
+    score_mod=None,
+    sinks=None,
+    dropout_p=0,
+    seed=None,
+    **masks,
 ):
     """One sequence, as `[tokens, heads, dim]`. The log-sum-exp is `[queries, heads]`."""
     (queries, heads, dim), (keys, kv_heads, _) = q.shape, k.shape
@@ -249,6 +263,7 @@ def _attend(
     scores = np.where(present & grid.visible(**masks), scores, -np.inf)
 
     weights, lse = _softmax(scores, -np.inf if sinks is None else values(sinks)[:, None, None])
+    weights = weights * dropout.factors(b, grid.shape, dropout_p, seed)
     return (weights @ v).swapaxes(0, 1), lse.T
 
 

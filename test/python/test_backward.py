@@ -95,9 +95,84 @@ def test_dims_and_options(device, dim, dim_v, dtype, options):
     check(device, *qkv, **options)
 
 
-@pytest.mark.parametrize("dim", [16, 24, 32, 48, 56, 80, 88, 96, 104, 112, 120])
+@pytest.mark.parametrize("dim", [24, 48, 88, 96, 120])
 def test_the_other_dims(device, dim):
     check(device, *random_qkv(1, 140, 150, dim=dim))
+
+
+@pytest.mark.parametrize(
+    ("dim", "dim_v", "options"),
+    [
+        (256, 256, {"causal": True}),
+        (192, 128, {"causal": True, "softcap": 3.0, "dropout_p": 0.2, "seed": 5}),
+        (136, 200, {"window": (100, 20), "bias": gaussian((2, 1, 270), F32, seed=5)}),
+    ],
+)
+def test_wide_dims(device, dim, dim_v, options):
+    check(device, *random_qkv(1, 200, 270, dim=dim, dim_v=dim_v), **options)
+
+
+def count_launches(device, sms, run):
+    """What `run()` gives on so many SMs, and how many kernels it launches."""
+    if not isinstance(device, Simulated):
+        return run(), None
+    with fa4.simulator(device.chip, sms=sms) as simulator:
+        results = run()
+        assert simulator.warnings() == []
+        return results, simulator.counters()["launches"]
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "heads", "dim", "options"),
+    [
+        (400, 300, 8, 64, {"causal": True}),
+        (2000, 77, 1, 128, {}),
+        (450, 70, 3, 256, {"deterministic": True}),
+    ],
+)
+def test_few_tiles_of_keys_are_split(device, queries, keys, heads, dim, options):
+    """On one SM nothing is, so the sum of the parts is one more launch."""
+    qkv = random_qkv(2, queries, keys, heads=heads, dim=dim)
+    launches = [
+        count_launches(device, n, lambda: check(device, *qkv, **options))[1] for n in (1, 48)
+    ]
+    assert launches[0] is None or launches[1] > launches[0]
+
+
+def test_packed_keys_are_split_by_the_plan(device):
+    queries = packed([900, 0, 40, 300], "cu_seqlens_q", before=3, after=5)
+    keys = packed([140, 30, 0, 70], "cu_seqlens_k", before=2, after=9)
+    count_launches(device, 48, lambda: check_rows(device, queries, keys, causal=True))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"causal": True},
+        {
+            "deterministic": True,
+            "mask_mod": lambda b, h, i, j: (i + fa4.query_offset(b)) % 7 != j % 5,
+        },
+    ],
+)
+def test_kv_lengths(device, options):
+    """The keys past a length hold NaN, and must get zeros."""
+    q, k, v = random_qkv(4, 70, 300, dim=64)
+    lengths = int32([130, -1, 400, 256])
+    hidden = np.arange(300) >= lengths[:, None]
+    k[hidden] = v[hidden] = np.nan
+    actual = check(device, q, k, v, kv_lengths=lengths, **options)
+    assert not actual.dk[hidden].any() and not actual.dv[hidden].any()
+
+
+def test_kv_lengths_of_packed_keys(device):
+    qkv, offsets = random_qkv(1, 200, 400, dim=64), int32([0, 150, 400])
+    indices = {
+        "cu_seqlens_q": offsets // 2,
+        "cu_seqlens_k": offsets,
+        "kv_lengths": int32([20, 135]),
+    }
+    check(device, *(x[0] for x in qkv), **indices, causal=True)
 
 
 @pytest.mark.parametrize("device", ["sm_103a"], indirect=True)
@@ -193,6 +268,14 @@ def test_bias(device, shape, dtype, options):
     assert not actual.dbias[..., 3].any()
 
 
+@pytest.mark.parametrize("shape", [(4, 100, 300), (4, 1, 90)])
+def test_bias_of_packed_sequences(device, shape):
+    """It may be longer or shorter than they are."""
+    queries = packed([130, 0, 70], "cu_seqlens_q", before=3, after=5)
+    keys = packed([130, 20, 150], "cu_seqlens_k", after=9)
+    check_rows(device, queries, keys, bias=gaussian(shape, F32, seed=5))
+
+
 @pytest.mark.parametrize(("queries", "keys"), [(150, 200), (200, 60), (20, 0), (0, 20)])
 def test_sinks_and_dlse(device, queries, keys):
     qkv = random_qkv(2, queries, keys, heads=4, kv_heads=2, dim=64)
@@ -261,9 +344,8 @@ def call_with(dim=64, dim_v=64, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"dim": 136}, "q's dim must be at most 128"),
-        ({"dim_v": 256}, "v's dim must be at most 128"),
-        ({"kv_lengths": int32([9])}, "kv_lengths must be None"),
+        ({"dim": 264}, "q's dim must be .*256"),
+        ({"dropout_p": 0.5}, "seed must be given with a dropout_p"),
         ({"kv_lengths": int32([9]), "page_table": int32([[0]])}, "page_table must be None"),
         ({"qk_format": "int4"}, "qk_format must be one of"),
         ({"dout": np.zeros((1, 21, 2, 64), BF16)}, r"dout must be bfloat16\[1, 20, 2, 64\]"),

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fa4_mlir as fa4
@@ -15,6 +16,7 @@ from reference import BF16
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
 import ranks  # noqa: E402
+from tensors import assert_close_to_exact  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +44,32 @@ def results(tmp_path_factory):
 def test_output_and_gradients_are_those_of_the_whole_sequence(results, case):
     batch, tokens, members, options = ranks.CASES[case]
     dout, *qkv = ranks.inputs(batch, tokens)
+    options = dict(options)
+    if offsets := options.pop("cu_seqlens", None):
+        documents = np.searchsorted(offsets, np.arange(tokens), side="right")
+        options["mask"] = (documents[:, None] == documents) & (documents % len(offsets) != 0)
     expected_out, _ = reference.attention(*qkv, **options)
     expected = gradients.backward(dout, *qkv, **options)
     for rank in members:
-        assert {x.dtype for x in results[rank][case]} == {torch.bfloat16}
-        out, *grads = (x.double().numpy() for x in results[rank][case])
+        assert {x.dtype for x in results[rank][case][:4]} == {torch.bfloat16}
+        out, dq, dk, dv, dsinks, *_ = *(x.double().numpy() for x in results[rank][case]), None
         reference.assert_output_close(out, expected_out, reference.BOUNDS[BF16])
-        gradients.assert_close([*grads, None, None], expected, gradients.BOUNDS[BF16])
+        gradients.assert_close([dq, dk, dv, None, dsinks], expected, gradients.BOUNDS[BF16])
+
+
+def test_dropout_differs_between_blocks_and_agrees_between_directions(results):
+    out, *actual = results[0]["dropout"]
+    tokens = ranks.DROPOUT_TOKENS
+    kept = out[..., :tokens].transpose(1, 2) != 0
+    blocks = kept[0, 0].view(6, 10, 6, 10).transpose(1, 2).reshape(36, 100)
+    assert len(blocks.unique(dim=0)) == 36 and abs(kept.double().mean() - 0.5) < 0.03
+
+    dout, q, k, _ = (torch.from_numpy(x.astype("f8")) for x in ranks.inputs(1, tokens))
+    v = torch.eye(tokens, 64).double()[None, :, None]
+    leaves = [x.requires_grad_() for x in (q, k, v)]
+    weights = (torch.einsum("bihd,bjkd->bhij", q, k) / 8).softmax(-1) * kept * 2
+    expected = torch.einsum("bhij,bjkd->bihd", weights, v)
+    assert_close_to_exact([out, *actual], [expected, *torch.autograd.grad(expected, leaves, dout)])
 
 
 def test_a_rank_holds_a_chunk_from_each_end(results):
@@ -82,7 +103,7 @@ def test_the_guide(results):
         "odd": "ValueError: q and k must have the same even number of tokens",
         "packed": "ValueError: q must be [batch, tokens, heads, dim]",
         "float32": "TypeError: q must be bfloat16",
-        "wide": "ValueError: v's dim must be at most 128",
+        "offsets": "ValueError: cu_seqlens must be offsets that rise within",
         "length": "ValueError: x must have a multiple of 6 tokens",
         "dim": "ValueError: dim must be an axis",
         "grad": "ValueError: x must not require grad",
@@ -100,6 +121,7 @@ def test_refusals(results, name, message):
         "dtypes": "q",
         "causal": "causal",
         "scale": "scale",
+        "documents": "cu_seqlens's values",
         "one bad rank": "v",
         "gradients": "requires_grad",
         "backward": "the call",

@@ -203,16 +203,48 @@ def test_bad_arguments_are_refused_while_tracing(place, change, error, message):
 
 
 @one_chip
-def test_no_gradient_is_lost_in_silence(place):
-    def by_slope(slope):
-        return ours(*QKV, score_mod=lambda s, b, h, i, j: s * slope).sum()
+def test_gradients_of_a_scale_and_of_a_captured_array(place):
+    def transform(attend):
+        def loss(scale, slopes, q, k, v):
+            if attend is ours:
+                out = ours(
+                    q, k, v, scale=scale, score_mod=lambda s, b, h, i, j: s - slopes[h] * abs(i - j)
+                )
+            else:
+                distances = abs(np.arange(70)[:, None] - np.arange(90))
+                out = attend(q * scale, k, v, -slopes[None, :, None, None] * distances, scale=1)
+            return jnp.square(out.astype("f4")).sum()
 
-    with pytest.raises(ValueError, match="a captured array must not be differentiated"):
-        jax.grad(by_slope)(1.0)
-    with pytest.raises(ValueError, match="scale must not be differentiated"):
-        jax.grad(lambda scale: ours(*QKV, scale=scale).sum())(1.0)
-    with pytest.raises(ValueError, match="kv_lengths must be None for gradients"):
-        jax.grad(lambda q: ours(q, *QKV[1:], kv_lengths=int32([9, 9])).sum())(QKV[0])
+        return jax.grad(loss, (0, 1))
+
+    check(transform, np.float32(0.2), np.array([0.1, 0.2, 0.05, 0.3], np.float32), *QKV)
+
+
+@one_chip
+def test_no_gradient_is_lost_in_silence(place):
+    def by_limit(limit):
+        return ours(*QKV, mask_mod=lambda b, h, i, j: j < limit).sum()
+
+    with pytest.raises(ValueError, match="an array of a mask_mod must not be differentiated"):
+        jax.grad(by_limit)(9.0)
+
+
+@one_chip
+def test_dropout(place):
+    dout = gaussian(QKV[0].shape, seed=3)
+    out, pull_back = jax.vjp(functools.partial(ours, dropout_p=0.2, seed=-7), *QKV)
+    expected, _ = reference.attention(*QKV, dropout_p=0.2, seed=-7)
+    reference.assert_output_close(np.asarray(out), expected, BOUNDS[BF16])
+    expected = gradients.backward(dout, *QKV, dropout_p=0.2, seed=-7)
+    actual = *map(np.asarray, pull_back(dout)), None, None
+    gradients.assert_close(actual, expected, gradients.BOUNDS[BF16])
+
+    keys = jnp.stack([jax.random.key(n) for n in (0, 1, 0)])
+    a, b, c = jax.jit(jax.vmap(lambda key: ours(*QKV, dropout_p=0.2, seed=key)))(keys)
+    assert (a == c).all() and (a != b).any()
+    for seed, message in (None, "seed must be given"), (2**40, "seed must fit in int32"):
+        with pytest.raises(ValueError, match=message):
+            ours(*QKV, dropout_p=0.2, seed=seed)
 
 
 def test_gradients_across_devices():

@@ -180,7 +180,7 @@ def test_refusals():
     dense, cached = flash_attn_func, flash_attn_with_kvcache
     new = {"k": q[:, :, :1], "v": q[:, :, :1], "cache_seqlens": 0}
     for function, options, error, message in (
-        (dense, {"dropout_p": 0.1}, ValueError, "dropout_p must be 0"),
+        (dense, {"dropout_p": -0.1}, ValueError, "dropout_p must be in"),
         (dense, {"window_size": (None, 0)}, TypeError, "window_size must be a pair of ints"),
         (dense, {"softcap": -1.0}, ValueError, "softcap must be positive"),
         (dense, {"deterministic": 1}, TypeError, "deterministic must be a bool"),
@@ -207,5 +207,5 @@ def test_refusals():
         with fa4.simulator("sm_90a"), pytest.raises(error, match=message):
             function(q, k, v, **options)
     assert torch.equal(k, before)
-    with pytest.raises(ValueError, match="dropout_p must be 0"):
-        flash_attn_varlen_func(q[0], k[0], v[0], index, index, 2, 24, 0.5)
+    with pytest.raises(ValueError, match="dropout_p must be in"):
+        flash_attn_varlen_func(q[0], k[0], v[0], index, index, 2, 24, 1.5)

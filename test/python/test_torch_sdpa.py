@@ -132,7 +132,7 @@ def test_inputs_are_read_in_place(shapes, passed_addresses):
 def test_refusals():
     q, k, v = map(tensor, random((2, 4, 20, 64), (2, 2, 30, 64), (2, 2, 30, 64)))
     for changes, error, message in (
-        ({"dropout_p": 0.1}, ValueError, "dropout_p must be 0"),
+        ({"dropout_p": 1.0}, ValueError, r"dropout_p must be in \[0, 1\)"),
         ({"enable_gqa": False}, ValueError, "must broadcast .* enable_gqa=True"),
         ({"attn_mask": causal_upper_left(20, 20)}, ValueError, "attn_mask must be for lengths"),
         ({"is_causal": 1}, TypeError, "is_causal must be a bool, got int"),

@@ -236,7 +236,7 @@ def test_float32_weights_run_under_autocast():
 
 
 def test_what_fa4_lacks_is_refused():
-    ids, llama = random_ids(1, 4), tiny_model(attention_dropout=0.1)
+    ids, llama = random_ids(1, 4), tiny_model()
     with pytest.raises(ValueError, match="output_attentions must be False"):
         llama(ids, output_attentions=True)
     with pytest.raises(ValueError, match="output_attentions must be False"):
@@ -249,8 +249,6 @@ def test_what_fa4_lacks_is_refused():
         llama(ids, padding_mask(4, (0, 1)), cu_seq_lens_q=ids[0], cu_seq_lens_k=ids[0])
     with pytest.raises(TypeError, match=r"query must be bfloat16 or float16.*float32"):
         twin(llama, "fa4", torch.float32)(ids)
-    with pytest.raises(ValueError, match=r"dropout must be 0 for fa4, got 0\.1"):
-        llama.train()(ids)
 
 
 def test_a_model_with_attention_of_its_own_is_refused():

@@ -3,7 +3,7 @@
 import copy
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 import fa4_mlir.transformers  # noqa: F401
 
@@ -53,7 +53,10 @@ def padding_mask(tokens, *padded_spans, place="cpu"):
 def twin(model, implementation, dtype=None):
     """The same weights with another attention."""
     other = copy.deepcopy(model)
-    other.set_attn_implementation(implementation)
+    # T5's stacks have configurations of their own.
+    for part in other.modules():
+        if isinstance(part, PreTrainedModel):
+            part.set_attn_implementation(implementation)
     return other if dtype is None else other.to(dtype)
 
 

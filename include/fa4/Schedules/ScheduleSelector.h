@@ -21,6 +21,8 @@ constexpr Kernel kExtend{"extend", "fa4_tile.extend_schedule"};
 constexpr Kernel kDecode{"decode", tile::kDecodeScheduleAttrName};
 constexpr Kernel kKeyGradients{"dkv", tile::kScheduleAttrName};
 constexpr Kernel kQueryGradients{"dq", tile::kDqScheduleAttrName};
+constexpr Kernel kValueGradients{"dv", ""};
+constexpr Kernel kLearnedGradients{"learned", ""};
 constexpr Kernel kStatistics{"statistics", ""};
 
 class ScheduleSelector {

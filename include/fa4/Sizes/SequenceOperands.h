@@ -11,6 +11,8 @@ namespace mlir::fa4 {
 /// Tensors on the host, or a kernel's views of them. Each may be null.
 struct IndexOperands {
   Value kvLengths, pageTable, queryOffsets, keyOffsets;
+  /// The `kvLengths` of keys that stand as queries.
+  Value queryLengths = nullptr;
 };
 
 /// Varlen tokens are cut into tiles of `rows` that stay within a sequence. The
@@ -37,12 +39,13 @@ struct SequenceOperands {
   /// The same for a result of `fa4.classify`.
   void requireTileMap(HostBuilder &host, Value map) const;
 
-  /// With the keys as its queries. There are no lengths or pages.
+  /// With the keys as its queries. There are no pages.
   SequenceOperands transposed() const;
 
   /// Whether sequences have lengths of their own.
   bool isRagged() const {
-    return index.queryOffsets || index.kvLengths || index.keyOffsets;
+    return index.queryOffsets || index.kvLengths || index.keyOffsets ||
+           index.queryLengths;
   }
 
   /// How many tiles of `rows` queries a sequence has or, for varlen queries,

@@ -64,6 +64,8 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
   give(partial.getCuSeqlensQMutable(), op.getCuSeqlensQ());
   give(partial.getCuSeqlensKMutable(), op.getCuSeqlensK());
   give(partial.getTileMapMutable(), tileMap);
+  give(partial.getSeedMutable(), op.getSeed());
+  partial.setDropoutPAttr(op.getDropoutPAttr());
   partial.setWideP(op.getWideP());
   partial.setPvFormatAttr(op.getPvFormatAttr());
   partial.setFastSoftmax(op.getFastSoftmax());

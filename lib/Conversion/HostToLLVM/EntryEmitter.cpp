@@ -199,12 +199,12 @@ void Emitter::copy(Value target, Value origin, bool inPlace, Value stream) {
 }
 
 void Emitter::initializeResults(host::LaunchOp op, Value stream) {
-  for (Value result : op.getResults()) {
+  for (OpResult result : op.getResults()) {
     OpOperand *copied = getCopiedOperand(result);
     auto restores = [&](Value returned) {
       return Returned(returned).restores(*copied);
     };
-    if (op.getCleared()) {
+    if (op.isCleared(result.getResultNumber())) {
       Descriptor target = descriptors.get(result);
       b.require("fa4rt_clear",
                 {target.pointer, b.string(target.label), stream});

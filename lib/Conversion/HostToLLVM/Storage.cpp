@@ -12,8 +12,11 @@ using namespace mlir::fa4;
 /// Whether `use` is a launch's output that gives only a shape.
 static bool isCleared(OpOperand &use) {
   auto launch = dyn_cast<host::LaunchOp>(use.getOwner());
-  return launch && launch.getCleared() &&
-         use.getOperandNumber() >= launch.getOutputs().getBeginOperandIndex();
+  if (!launch)
+    return false;
+  unsigned first = launch.getOutputs().getBeginOperandIndex();
+  return use.getOperandNumber() >= first &&
+         launch.isCleared(use.getOperandNumber() - first);
 }
 
 static bool hasLaterRead(Value tensor, OpOperand &use) {
@@ -34,7 +37,7 @@ bool fa4::isLastRead(OpOperand &use) {
 /// The launch operand whose elements `tensor` starts with, or null.
 static OpOperand *getStart(Value tensor) {
   auto launch = tensor.getDefiningOp<host::LaunchOp>();
-  if (!launch || launch.getCleared())
+  if (!launch || launch.isCleared(cast<OpResult>(tensor).getResultNumber()))
     return nullptr;
   OpOperand &start =
       launch.getOutputsMutable()[cast<OpResult>(tensor).getResultNumber()];

@@ -24,10 +24,12 @@ static Patterns getPatterns(RoleOp role) {
   populateRunningMaxPatterns(patterns);
   populateMapPatterns(patterns);
   populateShapePatterns(patterns);
+  populateDropoutPatterns(patterns);
   populateDequantizePatterns(patterns);
   populateQuantizePatterns(patterns);
   populateFp4WeightPatterns(patterns);
   populateDirectPatterns(patterns);
+  populateScatterAddPatterns(patterns);
   populateSlotPatterns(patterns);
   populateScalarAccessPatterns(patterns);
   populateTransposePatterns(patterns);

@@ -75,6 +75,8 @@ def lookup_format(format: object, name: str) -> Format:
     return FORMATS[format]
 
 
-def refuse_dropout(dropout_p: float) -> None:
-    if dropout_p != 0:
-        raise ValueError(f"dropout_p must be 0, since fa4 has no dropout, got {dropout_p}")
+def probability(value: object, name: str) -> float:
+    checked = number(value, name)
+    if not 0 <= checked < 1:
+        raise ValueError(f"{name} must be in [0, 1), got {value}")
+    return checked

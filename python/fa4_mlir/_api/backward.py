@@ -29,8 +29,17 @@ class Gradients(NamedTuple, Generic[ArrayT]):
     dsinks: ArrayT | None = None
 
 
+def name_inputs(qkv: Sequence[Any], request: Request) -> dict[str, Any]:
+    """All that can have a gradient, by the names that `wanted` has. Some may be None."""
+    return {
+        **dict(zip("qkv", qkv, strict=True)),
+        **{name: request.get(name) for name in (*PRIMALS[3:], "scale_tensor")},
+        **{f"captured{n}": x for n, x in enumerate(request.get("captures", ()))},
+    }
+
+
 def primals_of(request: Request) -> tuple[str, ...]:
-    """The inputs that have gradients."""
+    """The inputs whose gradients the op always has a result for."""
     return ("q", "k", "v", *(name for name in PRIMALS[3:] if name in request))
 
 
@@ -111,14 +120,18 @@ def _write(
     if "dlse" in function.inputs:
         call.keywords["dlse"] = "dlse"
 
+    values = [name.removesuffix("_tensor") for name in wanted]
+    learned = [name for name in values if name not in PRIMALS]
+    function.always_dynamic.update(f"d{name}" for name in learned)
     function.op(
         "attention_backward",
         {"dout": "dout", **call.positional, "output": "out", "lse": "lse"},
-        {f"d{name}": function.types[name] for name in primals_of(request)},
+        {f"d{name}": function.types[name] for name in (*primals_of(request), *learned)},
         call.keywords,
         operands.attributes(request, Use.BACKWARD_ATTRIBUTE),
         operands.regions(request),
+        learned,
     )
     # A gradient that is not returned is not computed.
-    function.results = [f"d{name}" for name in wanted]
+    function.results = [f"d{name}" for name in values]
     return function

@@ -20,6 +20,7 @@ _DESCRIBED = {
     "16-bit float": "float16",
     "32-bit float": "float32",
     "32-bit signless integer": "int32",
+    "64-bit signless integer": "int64",
 }
 _CONSTRAINT = re.compile(
     r"operand #(\d+) must be (?:(\w+), a |variadic of )?ranked tensor of (.*) values"

@@ -84,6 +84,8 @@ class Op(NamedTuple):
     results: Sequence[str]
     attributes: Mapping[str, object]
     regions: Sequence[str]
+    # The values of the one keyword that may be given several times.
+    learned: Sequence[str] = ()
 
 
 class Function:
@@ -114,10 +116,11 @@ class Function:
         keywords: Mapping[str, str] = {},
         attributes: Mapping[str, object] = {},
         regions: Iterable[str | None] = (),
+        learned: Sequence[str] = (),
     ) -> list[str]:
         self.types |= results
         self.ops.append(
-            Op(name, operands, keywords, [*results], attributes, [*filter(None, regions)])
+            Op(name, operands, keywords, [*results], attributes, [*filter(None, regions)], learned)
         )
         return list(results)
 
@@ -137,11 +140,12 @@ class Function:
         arguments = ", ".join([f"%{name}: {spelt[name]}" for name in self.inputs])
         lines = [f"func.func @{self.name}({arguments}) -> ({types(self.results)}) {{"]
         for op in self.ops:
-            keywords = "".join([f"{keyword}(%{x}) " for keyword, x in op.keywords.items()])
+            named = [*op.keywords.items(), *(("learned", x) for x in op.learned)]
+            keywords = "".join([f"{keyword}(%{x}) " for keyword, x in named])
             attributes = ", ".join([_attribute(*item) for item in op.attributes.items()])
             lines += (
                 f"{values(op.results)} = fa4.{op.name} {values(op.operands.values())} {keywords}"
-                f"{{{attributes}}} : ({types((*op.operands.values(), *op.keywords.values()))}) "
+                f"{{{attributes}}} : ({types((*op.operands.values(), *(x for _, x in named)))}) "
                 f"-> ({types(op.results)})",
                 *op.regions,
             )

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple, TypedDict, TypeVar
 
 from .._native.arrays import is_array
 from .._native.kind import Array
-from .arguments import count, flag, float_dtype, int64, integer, lookup_format, number
+from .arguments import count, flag, float_dtype, int64, integer, lookup_format, number, probability
 from .tiles import TileMap
 from .tracing import MaskMod, ScoreMod
 
@@ -46,6 +46,16 @@ class Option(NamedTuple):
 
 def _scale(value: object, name: str) -> object:
     return value if type(value) is not float and is_array(value) else number(value, name)
+
+
+def _seed(value: object, name: str) -> object:
+    """A seed is 64 bits, whether they are given signed or not."""
+    if is_array(value):
+        return value
+    checked = integer(value, name)
+    return int64(
+        checked - 2**64 if type(checked) is int and 2**63 <= checked < 2**64 else checked, name
+    )
 
 
 def _window(window: object, name: str) -> Window:
@@ -97,6 +107,8 @@ class Options(TypedDict, total=False):
     q_descale: Annotated[Array | None, Option(Use.OPERAND)]
     k_descale: Annotated[Array | None, Option(Use.OPERAND)]
     v_descale: Annotated[Array | None, Option(Use.OPERAND)]
+    dropout_p: Annotated[float, Option(Use.ATTRIBUTE, probability, 0.0)]
+    seed: Annotated[int | Array | None, Option(Use.OPERAND, _seed)]
     qk_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
     pv_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
     fast_softmax: Annotated[bool, Option(Use.FORWARD_ATTRIBUTE, flag, False)]

@@ -68,6 +68,7 @@ def precompile(  # type: ignore[misc]
             are 1. A TileMap also readies the `fa4.tile_map` that made it.
     """
     options: dict[str, Any] = dict(keywords)
+    options.setdefault("seed", 0)
     if device is None and not simulator.current():
         device = 0
     device = _optional_integer(device, "device", 0)

@@ -4,6 +4,7 @@ A request has the options that differ from their defaults, by name, but for thes
 
 - `window` is `window_left` and `window_right`.
 - A number that the kernel reads at run time is an array of rank 0, such as `scale_tensor`.
+- `seed` is such an array too, and is there only with a `dropout_p`.
 - `score_mod` and `mask_mod` are the MLIR `score_region` and `mask_region`, which read `captures`.
 - A TileMap is its `mask`, its region, its `tile_classes`, and the `tile_extents` and
   `tile_indices` of the calls that it fits.
@@ -13,7 +14,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .._native.arrays import describe, view_of
+from .._native.arrays import describe, is_array
 from .options import check
 from .quantized import storage_of
 from .tiles import TileMap
@@ -29,17 +30,29 @@ def prepare(q: Any, options: Mapping[str, Any]) -> Request:
         sides = zip(("window_left", "window_right"), request.pop("window"), strict=True)
         request |= {name: side for name, side in sides if side is not None}
     if type(request.get("scale", 0.0)) is not float:
-        request["scale_tensor"] = _as_scalar(request.pop("scale"))
+        request["scale_tensor"] = _as_scalar(request.pop("scale"), "scale")
+    seed = request.pop("seed", None)
+    if "dropout_p" in request:
+        request["seed"] = _as_seed(seed, q)
     if "score_mod" in request or "mask_mod" in request or type(request.get("mask")) is TileMap:
         _trace(q, request)
     return request
 
 
-def _as_scalar(scale: Any) -> Any:
-    shape = view_of(scale, "scale").shape
+def _as_scalar(x: Any, name: str) -> Any:
+    shape = describe(x, name).shape
     if math.prod(shape) != 1:
-        raise ValueError(f"scale must have one element, got shape {shape}")
-    return scale.reshape(()) if shape else scale
+        raise ValueError(f"{name} must have one element, got shape {shape}")
+    return x.reshape(()) if shape else x
+
+
+def _as_seed(seed: Any, q: Any) -> Any:
+    if seed is None:
+        raise ValueError("seed must be given with a dropout_p, got None")
+    if is_array(seed):
+        return _as_scalar(seed, "seed")
+    like = describe(storage_of(q), "q")
+    return like.kind.scalar(seed, "int64", like.array)
 
 
 def _trace(q: Any, request: Request) -> None:

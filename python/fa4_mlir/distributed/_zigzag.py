@@ -1,7 +1,5 @@
 """Which tokens a rank holds: of `2 * ranks` equal chunks, one from each end."""
 
-from typing import NamedTuple
-
 import torch
 import torch.distributed as dist
 
@@ -10,22 +8,9 @@ from ._agreement import check_same_call
 from ._ring import Ring
 
 
-class Block(NamedTuple):
-    """The part of one rank's queries by another's keys that the mask leaves."""
-
-    queries: slice
-    keys: slice
-    causal: bool
-
-
-def visible_block(ring: Ring, step: int, tokens: int, causal: bool) -> Block:
-    """For the keys that have been passed on `step` times."""
-    whole, early, late = slice(None), slice(tokens // 2), slice(tokens // 2, None)
-    if not causal or step == 0:
-        return Block(whole, whole, causal)
-    # A lower rank's two chunks lie on either side of ours, and a higher rank's between them.
-    owner = (ring.rank - step) % ring.size
-    return Block(whole, early, False) if owner < ring.rank else Block(late, whole, False)
+def chunk_starts(rank: int, ranks: int, tokens: int) -> tuple[int, int]:
+    """Where in the whole sequence the two halves of a rank's `tokens` start."""
+    return rank * (tokens // 2), (2 * ranks - 1 - rank) * (tokens // 2)
 
 
 def shard(x: torch.Tensor, dim: int = 1, *, group: dist.ProcessGroup | None = None) -> torch.Tensor:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from .._api.arguments import flag
+from .._api.arguments import flag, integer
 from .._api.options import Options, Use, names_used_as
 from .._api.quantized import QuantizedTensor
 from .._api.request import prepare
@@ -59,7 +59,7 @@ def dot_product_attention(  # type: ignore[misc]
         return_residual: Also return the log-sum-exp as JAX does: `[batch, queries, heads]`, in
             the output's dtype and with no gradient.
         return_lse: Also return it as `fa4.attention` does.
-        **options: The other keywords of `fa4.attention`.
+        **options: The other keywords of `fa4.attention`. `seed` may also be a PRNG key.
     """
     if implementation not in (None, "xla", "cudnn"):
         raise ValueError(f"implementation must be None, xla or cudnn, got {implementation!r}")
@@ -69,6 +69,8 @@ def dot_product_attention(  # type: ignore[misc]
     _add_positions(given, flag(is_causal, "is_causal"), local_window_size)
     if not flag(given.get("calibrate", True), "calibrate"):
         raise ValueError("calibrate must be True in JAX, got False; pass quantized operands")
+    if given.get("seed") is not None:
+        given["seed"] = _as_seed(given["seed"])
     for name, x in ("bias", bias), ("mask", mask):
         given[name] = None if x is None else _with_rank_4(_as_array(x, name))
     if key_value_seq_lengths is not None:
@@ -104,6 +106,17 @@ def _as_array(x: Any, name: str) -> jax.Array:
     return jnp.asarray(x)
 
 
+def _as_seed(seed: Any) -> jax.Array:
+    """JAX has integers of 64 bits only on request, so a key gives 32."""
+    if not KIND.can_adopt(seed):
+        limits = jnp.iinfo(jax.dtypes.canonicalize_dtype(jnp.int64))
+        if not limits.min <= integer(seed, "seed") <= limits.max:
+            raise ValueError(f"seed must fit in {limits.dtype} in JAX, got {seed}; pass a PRNG key")
+    elif jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key) or seed.shape == (2,):
+        return jax.lax.bitcast_convert_type(jax.random.bits(seed, (), jnp.uint32), jnp.int32)
+    return jnp.asarray(seed)
+
+
 def _with_rank_4(x: jax.Array) -> jax.Array:
     return x.reshape((1,) * (4 - x.ndim) + x.shape)
 
@@ -137,7 +150,7 @@ def _add_positions(options: dict[str, Any], is_causal: bool, window: Any) -> Non
 
 
 def _hide_later_keys(lengths: jax.Array, also: MaskMod | None) -> MaskMod:
-    """Unlike `kv_lengths`, a mask has gradients, and it too skips the hidden tiles."""
+    """Unlike `kv_lengths`, a mask moves no query, and it too skips the hidden tiles."""
 
     def mask_mod(b: Any, h: Any, query: Any, key: Any) -> Any:
         keep = key < lengths[b]

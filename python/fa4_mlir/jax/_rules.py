@@ -99,8 +99,16 @@ def _fold(name: str, x: jax.Array, has_axis: bool, size: int, batch: int) -> jax
 
 
 def _can_fold(static: _Static, arrays: Arrays) -> bool:
-    """A region may read the batch index, and calibration looks at the whole batch."""
-    unfit = "score_region", "mask_region", "qk_format", "page_table", "cu_seqlens_q", "cu_seqlens_k"
+    """A region or dropout may read the batch index, and calibration looks at the whole batch."""
+    unfit = (
+        "score_region",
+        "mask_region",
+        "qk_format",
+        "page_table",
+        "cu_seqlens_q",
+        "cu_seqlens_k",
+        "seed",
+    )
     return not static.forms and (static.constants | arrays).keys().isdisjoint(unfit)
 
 
@@ -113,10 +121,11 @@ def _attend(static: _Static, arrays: Arrays) -> Any:
     perturbed: list[str] = []
 
     def forward(primals: dict[str, Any]) -> Any:
-        for name, x in primals.items():
+        captures = {f"captured{n}": x for n, x in enumerate(primals.get("captures", ()))}
+        for name, x in (primals | captures).items():
             leaves = jax.tree.leaves(x, is_leaf=lambda y: isinstance(y, CustomVJPPrimal))
-            if any(leaf.perturbed for leaf in leaves) and name not in perturbed:
-                _check_has_gradient(name)
+            if any(leaf.perturbed for leaf in leaves) and name not in ("captures", *perturbed):
+                _check_has_gradient(name, static)
                 perturbed.append(name)
         arrays = jax.custom_derivatives.custom_vjp_primal_tree_values(primals)  # type: ignore[no-untyped-call]
         request = _restore(static, arrays)
@@ -132,20 +141,24 @@ def _attend(static: _Static, arrays: Arrays) -> Any:
         given = arrays | {"dout": dout.astype(arrays["q"].dtype), "out": out, "lse": lse}
         if dlse is not None and not isinstance(dlse, SymbolicZero):
             given["dlse"] = dlse
-        wanted = ["q", "k", "v", *(name for name in backward.PRIMALS[3:] if name in perturbed)]
+        wanted = ["q", "k", "v", *(name for name in perturbed if name not in ("q", "k", "v"))]
         # The gradient of a tensor that the batch shares is a sum over it.
         can_fold = len(wanted) == 3 and _can_fold(static, arrays)
         results = _mapped(functools.partial(_backward, static, wanted), can_fold=can_fold)(given)
-        return (dict.fromkeys(arrays) | dict(zip(wanted, results, strict=True)),)
+        found: Arrays = dict(zip(wanted, results, strict=True))
+        if captures := arrays.get("captures"):
+            found["captures"] = [found.get(f"captured{n}") for n in range(len(captures))]
+        return ({name: found.get(name) for name in arrays},)
 
     function = jax.custom_vjp(functools.partial(_run_forward, static))
     function.defvjp(forward, differentiate, symbolic_zeros=True)
     return function(arrays)
 
 
-def _check_has_gradient(name: str) -> None:
-    if name not in backward.PRIMALS:
-        label = "a captured array" if name == "captures" else name.removesuffix("_tensor")
+def _check_has_gradient(name: str, static: _Static) -> None:
+    is_read = f"%{name}[" in static.constants.get("score_region", "")
+    if not is_read and name not in (*backward.PRIMALS, "scale_tensor"):
+        label = "an array of a mask_mod" if name.startswith("captured") else name
         raise ValueError(
             f"{label} must not be differentiated, since it would get no gradient; "
             "pass it through jax.lax.stop_gradient"

@@ -56,7 +56,7 @@ def _backward(*arguments: Any, **keywords: Any) -> Any:
 
 
 def _backward_shapes(*arguments: Any, **keywords: Any) -> Any:
-    primals = dict(zip(backward.PRIMALS, arguments[5:], strict=False))
+    primals = backward.name_inputs(*unflatten(arguments[5:], keywords))
     return [primals[name].new_empty(primals[name].shape) for name in arguments[4].split()]
 
 

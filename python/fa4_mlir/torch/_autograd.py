@@ -1,6 +1,6 @@
 """The gradients of attention in autograd: for plain calls, for the op, and under `torch.func`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -11,9 +11,16 @@ from .._api.request import Request
 from .._native import plans, simulator
 from . import _attention_ops, _modes
 from ._recorded import Call, RecordedGradients
-from ._schema import TENSORS, unflatten, with_tensors
+from ._schema import FIRST_LIST, TENSORS, unflatten, with_tensors
 
 _ARRAYS = frozenset((*TENSORS, "captures"))
+
+# The names of the op's arguments before its lists.
+_POSITIONAL = "q", "k", "v", *TENSORS
+
+
+def _name_captures(count: int) -> list[str]:
+    return [f"captured{n}" for n in range(count)]
 
 
 def _save(ctx: Any, results: Sequence[Tensor], qkv: Sequence[Tensor], request: Request) -> None:
@@ -30,8 +37,10 @@ def _save(ctx: Any, results: Sequence[Tensor], qkv: Sequence[Tensor], request: R
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: Any, dout: Any, dlse: Any, *, heads_first: bool = False) -> list[Any]:
-    """The gradients of `backward.PRIMALS`, with None for those that are not needed."""
+def _differentiate(
+    ctx: Any, dout: Any, dlse: Any, needs: Iterable[tuple[str, bool]], *, heads_first: bool = False
+) -> dict[str, Tensor]:
+    """By name, the gradients of q, k, v, and of the other inputs that are needed."""
     out, lse, q, k, v, *tensors = ctx.saved_tensors
     request = ctx.constants | dict(zip(ctx.names, tensors, strict=False))
     if captures := tensors[len(ctx.names) :]:
@@ -39,9 +48,11 @@ def _differentiate(ctx: Any, dout: Any, dlse: Any, *, heads_first: bool = False)
     dout = torch.zeros_like(out, dtype=q.dtype) if dout is None else dout.to(q.dtype)
     if heads_first:
         dout, out, q, k, v = (x.transpose(1, 2) for x in (dout, out, q, k, v))
-    # One kernel serves whichever of q, k and v are frozen, but dbias is costly.
-    needs = zip(backward.PRIMALS[3:], ctx.needs_input_grad[3:], strict=False)
-    wanted = ("q", "k", "v", *(name for name, is_needed in needs if is_needed))
+    # One kernel serves whichever of q, k and v are frozen, but the others are costly.
+    wanted = (
+        *"qkv",
+        *[name for name, is_needed in needs if is_needed and name not in ("q", "k", "v")],
+    )
 
     outputs = dout, out, lse, dlse
     with simulator.resumed(ctx.simulator):
@@ -55,15 +66,16 @@ def _differentiate(ctx: Any, dout: Any, dlse: Any, *, heads_first: bool = False)
     by_name = dict(zip(wanted, results, strict=True))
     if heads_first:
         by_name |= {name: by_name[name].transpose(1, 2) for name in "qkv"}
-    return [by_name.get(name) for name in backward.PRIMALS]
+    return by_name
 
 
 def attend(qkv: Sequence[Any], request: Request, heads_first: bool) -> Any:
     """For plain tensors, which need no dispatch."""
+    names: Sequence[str] = "qkv"
     if not request.keys().isdisjoint(_ARRAYS):
         request = with_tensors(request)
-        qkv = *qkv, request.get("bias"), request.get("sinks")
-    return _Plain.apply(*qkv, (request, heads_first))  # type: ignore[no-untyped-call]
+        names, qkv = zip(*backward.name_inputs(qkv, request).items(), strict=True)
+    return _Plain.apply(*qkv, (names, request, heads_first))  # type: ignore[no-untyped-call]
 
 
 def _attend_with_lse(q: Any, k: Any, v: Any, request: Request, heads_first: bool) -> Any:
@@ -80,15 +92,17 @@ class _Plain(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, q: Any, k: Any, v: Any, *others: Any) -> Any:
-        """The request holds any `bias` and `sinks` too, but autograd sees only arguments."""
-        request, ctx.heads_first = call = others[-1]
-        results = plans.repeat(_attend_with_lse, (q, k, v, *call))
+        """The request holds any other tensors too, but autograd sees only arguments."""
+        ctx.inputs, request, ctx.heads_first = others[-1]
+        results = plans.repeat(_attend_with_lse, (q, k, v, request, ctx.heads_first))
         _save(ctx, results, (q, k, v), request)
         return results if "return_lse" in request else results[0]
 
     @staticmethod
     def backward(ctx: Any, dout: Any, dlse: Any = None) -> Any:
-        return *_differentiate(ctx, dout, dlse, heads_first=ctx.heads_first), None
+        needs = zip(ctx.inputs, ctx.needs_input_grad, strict=False)
+        gradients = _differentiate(ctx, dout, dlse, needs, heads_first=ctx.heads_first)
+        return *map(gradients.get, ctx.inputs), None
 
 
 def attend_transformed(qkv: Sequence[Any], request: Request) -> Any:
@@ -111,8 +125,9 @@ class _Transformed(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dout: Any, dlse: Any) -> Any:
-        gradients = _differentiate(ctx, dout, dlse)
-        return *gradients, *[None] * (len(ctx.needs_input_grad) - len(gradients))
+        names = *_POSITIONAL, *_name_captures(len(ctx.needs_input_grad) - FIRST_LIST)
+        gradients = _differentiate(ctx, dout, dlse, zip(names, ctx.needs_input_grad, strict=True))
+        return tuple(map(gradients.get, names))
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *inputs: Any) -> Any:
@@ -128,11 +143,17 @@ def _set_up_op(ctx: Any, inputs: Any, keyword_only_inputs: Any, output: Any) -> 
 
 
 def _differentiate_op(ctx: Any, dout: Any, dlse: Any) -> Any:
-    gradients = iter(_differentiate(ctx, dout, dlse))
-    return tuple(
-        [None] * len(need) if isinstance(need, list) else next(gradients, None)
-        for need in ctx.needs_input_grad
+    # The dispatcher leaves out the last arguments if they have their defaults.
+    needs = dict(
+        zip((*_POSITIONAL, "captures", "quantization"), ctx.needs_input_grad, strict=False)
     )
+    of_captures = needs.get("captures") or []
+    captures = dict(zip(_name_captures(len(of_captures)), of_captures, strict=True))
+    single = {name: need for name, need in needs.items() if name in _POSITIONAL}
+    gradients: dict[str, Any] = _differentiate(ctx, dout, dlse, (single | captures).items())
+    if captures:
+        gradients["captures"] = list(map(gradients.get, captures))
+    return tuple(map(gradients.get, needs))
 
 
 torch.library.register_autograd("fa4::attention", _differentiate_op, setup_context=_set_up_op)

@@ -14,7 +14,7 @@ def is_dtensor(x: object) -> bool:
 
 
 def attend(local: Callable[..., Tensor], tensors: Sequence[Any], options: Sequence[Any]) -> Tensor:
-    """`local(*tensors, *options)` on each rank's shards.
+    """`local(*tensors, *options, shard)` on each rank's shards, which `shard` numbers.
 
     Sequences and heads are independent, so they stay sharded as the query's are. Whatever else
     is sharded is gathered first.
@@ -46,7 +46,11 @@ def attend(local: Callable[..., Tensor], tensors: Sequence[Any], options: Sequen
         sums = [Partial() if a and _is_shared(x, a) else p for a, p in zip(axes, own, strict=True)]
         return x.redistribute(mesh, own).to_local(grad_placements=sums)
 
-    out = local(*[to_local(x) for x in tensors], *options)
+    shard = 0
+    for number, axis in enumerate(axes):
+        if axis is not None:
+            shard = shard * mesh.size(number) + mesh.get_local_rank(number)
+    out = local(*[to_local(x) for x in tensors], *options, shard)
     placements = [Replicate() if axis is None else Shard(out.ndim + axis) for axis in axes]
     return DTensor.from_local(out, mesh, placements, run_check=False)
 

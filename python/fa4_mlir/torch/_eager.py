@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 
 from .._api import attention, backward
 from .._api.arguments import flag
+from .._api.quantized import storage_of
 from .._api.request import Request, prepare
 from . import _autocast, _autograd, _modes
 from ._arrays import as_tensor, needs_gradient
@@ -27,12 +28,16 @@ def attend(
     """With `heads_first`, q, k, v and the output are `[batch, heads, tokens, dim]`."""
     if _modes.is_autocasting():
         q, k, v = _autocast.cast(q, k, v, paged=options.get("page_table") is not None)
+    if options.get("dropout_p") and options.get("seed") is None:
+        options = _with_seed(options, storage_of(q))
     request = prepare(q, options)
     if return_lse is not False and flag(return_lse, "return_lse"):
         request["return_lse"] = True
     if _modes.has_tangents():
         _refuse_tangents({"q": q, "k": k, "v": v, **request})
-    differentiable = needs_gradient(q, k, v, request.get("bias"), request.get("sinks"))
+    differentiable = needs_gradient(
+        q, k, v, *map(request.get, ("bias", "sinks", "scale_tensor")), *request.get("captures", ())
+    )
     watched = _modes.is_watched((q, k, v, out, *request.values(), *request.get("captures", ())))
     if differentiable and not (out is None and type(q) is type(k) is type(v) is Tensor):
         q, k, v = _check_differentiable(q, k, v, out)
@@ -46,6 +51,15 @@ def attend(
     else:
         results = attention.forward(q, k, v, out, request)
     return results.transpose(1, 2) if heads_first else results
+
+
+def draw_seed(like: Tensor) -> Tensor:
+    """From PyTorch's generator and on the device, so that a graph's replay draws anew."""
+    return torch.randint(2**62, (), device=like.device)
+
+
+def _with_seed(options: Mapping[str, Any], like: Any) -> Mapping[str, Any]:
+    return {**options, "seed": draw_seed(like)} if isinstance(like, Tensor) else options
 
 
 def _refuse_tangents(arguments: Mapping[str, Any]) -> None:

@@ -26,6 +26,9 @@ def attention(q: Any, k: Any, v: Any, out: Any, return_lse: object, options: dic
     bound = options.get("max_seqlen_k")
     if type(bound) is int and bound >= 0 and not settings.current.check_indices:
         del options["max_seqlen_k"]
+    # No such call repeats another, as each has a seed of its own.
+    if options.get("dropout_p"):
+        return _eager.attend(q, k, v, out, return_lse, options)
     return _modes.repeat(_eager.attend, (q, k, v, out, return_lse, options))
 
 

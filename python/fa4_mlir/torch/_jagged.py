@@ -17,6 +17,7 @@ def attend(
     is_causal: bool,
     scale: float | None,
     enable_gqa: bool,
+    dropout_p: float,
 ) -> Tensor:
     """Each is `[batch, heads, tokens, dim]` or `[batch, tokens, dim]`, with ragged tokens."""
     if attn_mask is not None:
@@ -33,6 +34,7 @@ def attend(
         "causal": is_causal,
         "align": "top_left",
         "scale": scale,
+        "dropout_p": dropout_p,
         "cu_seqlens_q": query.offsets().int(),
         "cu_seqlens_k": key.offsets().int(),
         # These are given if there are gaps between the sequences.

@@ -11,7 +11,7 @@ from .._native.kind import dtype_name
 from ._arrays import as_tensor
 from ._quantized import join, split
 
-# The request's single tensors, which follow q, k and v. The differentiable ones come first.
+# The request's single tensors, which follow q, k and v.
 TENSORS = *names_used_as(Use.OPERAND), "scale_tensor", "tile_classes"
 # The lists `captures` and `quantization` start here among the positional arguments.
 FIRST_LIST = 3 + len(TENSORS)
@@ -20,6 +20,7 @@ _SCHEMA_TYPES: dict[object, str] = {
     bool: "bool",
     bool | None: "bool?",
     int | None: "SymInt?",
+    float: "float",
     float | None: "float?",
     str: "str",
     str | None: "str?",

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._api.arguments import refuse_dropout
 from . import _dtensor, _eager, _jagged, _modes
 from ._padding import needs_padding, padded_attention
 
@@ -32,15 +31,15 @@ def scaled_dot_product_attention(
         value: `[..., kv_heads, keys, dim_v]`.
         attn_mask: Broadcasts to `[..., heads, queries, keys]`: booleans, where True keeps a
             key, or floats that are added to the scores. Or a CausalBias.
-        dropout_p: Must be 0.
+        dropout_p: The share of the weights to drop. The seed comes from PyTorch's generator.
         is_causal: Query i sees the keys up to i, and of those what `attn_mask` keeps.
         scale: By default `1 / sqrt(dim)`.
         enable_gqa: Let `kv_heads` be any divisor of `heads`.
 
     The tensors may be jagged nested tensors or DTensors, and under `torch.vmap` or `torch.func`.
     """
-    refuse_dropout(dropout_p)
-    return _modes.repeat(_attend, (query, key, value, attn_mask, is_causal, scale, enable_gqa))
+    arguments = query, key, value, attn_mask, is_causal, scale, enable_gqa
+    return _modes.repeat(_attend, arguments) if dropout_p == 0 else _attend(*arguments, dropout_p)
 
 
 def _attend(
@@ -51,6 +50,8 @@ def _attend(
     is_causal: bool,
     scale: float | None,
     enable_gqa: bool,
+    dropout_p: float = 0.0,
+    shard: int = 0,
 ) -> Tensor:
     if type(is_causal) is not bool or type(enable_gqa) is not bool:
         name, given = (
@@ -61,10 +62,10 @@ def _attend(
         kinds = ", ".join(type(x).__name__ for x in (query, key, value))
         raise TypeError(f"query, key and value must be torch tensors, got {kinds}")
     if query.is_nested or key.is_nested or value.is_nested:
-        return _jagged.attend(query, key, value, attn_mask, is_causal, scale, enable_gqa)
+        return _jagged.attend(query, key, value, attn_mask, is_causal, scale, enable_gqa, dropout_p)
     if type(query) is not Tensor and _dtensor.is_dtensor(query):
         tensors = query, key, value, attn_mask
-        return _dtensor.attend(_attend, tensors, (is_causal, scale, enable_gqa))
+        return _dtensor.attend(_attend, tensors, (is_causal, scale, enable_gqa, dropout_p))
 
     q_shape, k_shape, v_shape = query.shape, key.shape, value.shape
     leading = None
@@ -77,6 +78,10 @@ def _attend(
         query, key, value, leading, has_heads = _to_rank_4(query, key, value, enable_gqa)
 
     options: dict[str, Any] = {} if scale is None else {"scale": scale}
+    if dropout_p != 0:
+        options["dropout_p"] = dropout_p
+        # Ranks draw the same seed, and each shard counts its sequences and heads from zero.
+        options["seed"] = _eager.draw_seed(query) + shard if shard else None
     # In a square the two agree, and the default takes less time to check.
     top_left = is_causal and q_shape[-2] != k_shape[-2]
     if attn_mask is not None and type(attn_mask).__name__ == "CausalBias":

@@ -43,7 +43,7 @@ def attention_forward(
 
     As in transformers' eager attention, a mask already holds `is_causal` and `sliding_window`.
     """
-    _refuse_unsupported(dropout, others)
+    _refuse_unsupported(others)
     q = _operand(query, "query")
     sinks = None if s_aux is None else s_aux.float().flatten()
     scores: dict[str, Any] = {
@@ -51,6 +51,7 @@ def attention_forward(
         "softcap": softcap,
         "sinks": sinks,
         "bias": position_bias,
+        "dropout_p": dropout,
     }
 
     mask = attention_mask
@@ -82,6 +83,10 @@ def attention_forward(
         if key.prompt is None:
             if has_offsets:
                 raise ValueError(_CANNOT_PACK)
+            if dropout:
+                raise ValueError(
+                    f"dropout must be 0 over an Nvfp4Cache, got {dropout}; call model.eval()"
+                )
             return attend_cached(q, contents, key.sliding_window, mask, scores), None
 
     k, v = _operand(key, "key"), _operand(value, "value")
@@ -106,12 +111,7 @@ def attention_forward(
     return fa4.attention(q, k, v, **scores), None
 
 
-def _refuse_unsupported(dropout: float, others: dict[str, Any]) -> None:
-    if dropout:
-        raise ValueError(
-            f"dropout must be 0 for fa4, got {dropout}; "
-            "set the config's attention dropout to 0, or call model.eval()"
-        )
+def _refuse_unsupported(others: dict[str, Any]) -> None:
     if others.get("output_attentions") or _is_recording_attentions():
         raise ValueError(
             "output_attentions must be False for fa4, which never stores the probabilities, "

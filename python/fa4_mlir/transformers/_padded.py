@@ -21,7 +21,8 @@ def attend_padded(
 ) -> Any:
     """`real` is `[batch, keys]`, and `scores` holds the other keywords of `fa4.attention`."""
     trains = needs_gradient(q, k, v, scores["bias"], scores["sinks"])
-    # Packing copies no cache, but it has no gradients, and a bias would count from each start.
+    # Packing copies no cache, but it would let a padded query into the gradients, and a bias would
+    # count from each start.
     if mask.starts is not None and not trains and scores["bias"] is None:
         lengths = scores.pop("kv_lengths", k.shape[1]) - mask.starts
         k, v, offsets = as_packed(k, v, mask.starts)

@@ -44,26 +44,18 @@ static void requireShapes(HostBuilder &host, AttentionBackwardOp op,
     host.require(op.getDlse(), "dlse", sizes.rows);
 }
 
-static SmallVector<Size> getSizes(HostBuilder &host, Value tensor) {
+SmallVector<Size> fa4::getSizes(HostBuilder &host, Value tensor) {
   return llvm::map_to_vector(
       llvm::seq(getTileType(tensor).getRank()),
       [&](int64_t axis) { return host.size(tensor, axis, ""); });
 }
 
-/// The scores that `bias` reaches, as `[batch, heads, queries, keys]`.
-static SmallVector<Size> getScoreSizes(HostBuilder &host, Value bias,
-                                       const SequenceOperands &sequences) {
-  SmallVector<Size> sizes = {sequences.batch,
-                             {host.index(sequences.heads), ""},
-                             sequences.queries,
-                             sequences.capacity};
-  ArrayRef<int64_t> shape = getTileType(bias).getShape();
-  for (auto [size, own, extent] :
-       llvm::zip(MutableArrayRef(sizes).take_back(shape.size()),
-                 getSizes(host, bias), shape))
-    if (extent != 1)
-      size = own;
-  return sizes;
+bool fa4::hasStep(const Schedule &schedule, StringRef anchor) {
+  return llvm::any_of(
+      schedule.roles.getAsRange<RoleAttr>(), [&](RoleAttr role) {
+        return llvm::is_contained(role.getSteps().getAsValueRange<StringAttr>(),
+                                  anchor);
+      });
 }
 
 static AttentionProblem describe(const Backward &backward) {
@@ -74,85 +66,111 @@ static AttentionProblem describe(const Backward &backward) {
   problem.masked = static_cast<bool>(forward.getMaskMod());
   problem.ragged = backward.sizes.sequences.isRagged();
   problem.plain = !problem.ragged && !forward.getScoreMod() &&
+                  !forward.getSeed() &&
                   countBounds(forward.getMaskMod()).value_or(2) <= 1;
   return problem;
 }
 
-static FailureOr<Schedule> selectSchedule(Operation *op,
-                                          const ScheduleSelector &selector,
-                                          const Kernel &kernel,
-                                          const AttentionProblem &problem) {
-  FailureOr<Schedule> schedule = selector.select(op, kernel, problem);
-  if (failed(schedule))
-    return failure();
-  if (schedule->rows != kPaddedRows || kPaddedRows % *schedule->keys != 0)
-    return op->emitOpError("expected a schedule with rows = ")
-           << kPaddedRows << " and keys that divide that";
-  if (schedule->packHeads || schedule->splitKeys)
-    return op->emitOpError(
-        "expected a schedule without pack_heads and split_keys");
-  // Each kernel's builder applies it.
-  schedule->rows.reset();
-  return schedule;
-}
+namespace {
+class BackwardLauncher {
+public:
+  BackwardLauncher(Backward &backward, const ScheduleSelector &selector)
+      : backward(backward), op(backward.op), selector(selector),
+        problem(describe(backward)) {}
 
-static LogicalResult launchAll(Backward &backward,
-                               const ScheduleSelector &selector) {
-  AttentionBackwardOp op = backward.op;
-  HostBuilder host(op);
-  requireShapes(host, op, backward.sizes);
-  AttentionProblem problem = describe(backward);
-  FailureOr<Schedule> byKeys =
-      selectSchedule(op, selector, kKeyGradients, problem);
-  FailureOr<Schedule> byQueries =
-      selectSchedule(op, selector, kQueryGradients, problem);
-  FailureOr<Schedule> statistics =
-      selectSchedule(op, selector, kStatistics, problem);
-  if (failed(byKeys) || failed(byQueries) || failed(statistics))
-    return failure();
+  LogicalResult launchAll() {
+    HostBuilder host(op);
+    requireShapes(host, op, backward.sizes);
+    FailureOr<Schedule> byKeys = select(kKeyGradients);
+    FailureOr<Schedule> byQueries = select(kQueryGradients);
+    FailureOr<Schedule> statistics = select(kStatistics);
+    if (failed(byKeys) || failed(byQueries) || failed(statistics) ||
+        failed(chooseDqSums(*byKeys)))
+      return failure();
 
-  // A kernel whose rows are queries sums in a fixed order, and its scores lie
-  // as the bias does.
-  Value dq = op.getResult(0), dbias = op.getDbias();
-  bool needsDbias = dbias && !dbias.use_empty();
-  bool sumsDq = !dq.use_empty() && !op.getDeterministic() && !needsDbias;
-  if (sumsDq)
-    backward.dqSums =
-        byKeys->keys == kPaddedRows ? DqSums::ByQuery : DqSums::ByChannel;
-  launchPrePass(backward);
-  launchStatistics(backward, *statistics);
+    launchPrePass(backward);
+    launchStatistics(backward, *statistics);
+    if (failed(launchByKeys(*byKeys)))
+      return failure();
+    if (Value dq = op.getResult(0); !dq.use_empty())
+      dq.replaceAllUsesWith(backward.dqSums
+                                ? launchPostPass(backward, *backward.dqSums)
+                                : launchQueryGradients(backward, *byQueries));
+    if (backward.sinkTerms)
+      op.getDsinks().replaceAllUsesWith(launchSum(
+          op, backward.sinkTerms, op.getSinks(), {1}, backward.kernels));
+    return launchLearned();
+  }
 
-  if (sumsDq || !op.getResult(1).use_empty() || !op.getResult(2).use_empty()) {
-    host::LaunchOp main = launchKeyGradients(backward, *byKeys);
-    op.getResult(1).replaceAllUsesWith(main.getResult(0));
-    op.getResult(2).replaceAllUsesWith(main.getResult(1));
-    if (sumsDq) {
-      backward.sums = main.getResult(2);
-      dq.replaceAllUsesWith(launchPostPass(backward));
+private:
+  FailureOr<Schedule> select(const Kernel &kernel) {
+    FailureOr<Schedule> schedule = selector.select(op, kernel, problem);
+    if (failed(schedule))
+      return failure();
+    if (kPaddedRows % *schedule->rows != 0 || *schedule->keys > kPaddedRows)
+      return op.emitOpError("expected a schedule with rows that divide ")
+             << kPaddedRows << ", and no more keys than that";
+    if (schedule->packHeads || schedule->splitKeys)
+      return op.emitOpError(
+          "expected a schedule without pack_heads and split_keys");
+    return schedule;
+  }
+
+  /// A kernel whose rows are queries sums in a fixed order.
+  LogicalResult chooseDqSums(const Schedule &byKeys) {
+    if (op.getResult(0).use_empty() || op.getDeterministic() ||
+        !hasStep(byKeys, "dq"))
+      return success();
+    // The product has as many rows as the others, which are queries or
+    // channels.
+    backward.dqSums = DqSums{*byKeys.keys, byKeys.keys != byKeys.rows};
+    if (byKeys.keys == byKeys.rows || problem.dim <= *byKeys.rows)
+      return success();
+    return op.emitOpError("expected a schedule with the step \"dq\" to have as "
+                          "many rows as keys, or at least as many as dim");
+  }
+
+  LogicalResult launchByKeys(const Schedule &schedule) {
+    ValueRange wanted = op.getResults().slice(1, 2);
+    auto launch = [&](const Schedule &own) {
+      for (auto [result, gradient] :
+           llvm::zip(wanted, launchKeyGradients(backward, own)))
+        if (gradient)
+          result.replaceAllUsesWith(gradient);
+    };
+    if (!hasStep(schedule, "dk"))
+      return op.emitOpError("expected a schedule with the step \"dk\"");
+    if (backward.dqSums || !wanted[0].use_empty() ||
+        (hasStep(schedule, "dv") && !wanted[1].use_empty()))
+      launch(schedule);
+    if (wanted[1].use_empty())
+      return success();
+    FailureOr<Schedule> ofValue = select(kValueGradients);
+    if (succeeded(ofValue))
+      launch(*ofValue);
+    return ofValue;
+  }
+
+  LogicalResult launchLearned() {
+    for (const Learned &learned : backward.function.learned) {
+      FailureOr<Schedule> schedule = select(kLearnedGradients);
+      if (failed(schedule))
+        return failure();
+      FailureOr<Value> gradient =
+          launchLearnedGradient(backward, learned, *schedule);
+      if (failed(gradient))
+        return failure();
+      Value(learned.gradient).replaceAllUsesWith(*gradient);
     }
+    return success();
   }
-  if (needsDbias) {
-    Value bias = op.getBias();
-    host::LaunchOp second = launchQueryGradients(
-        backward, *byQueries,
-        getScoreSizes(host, bias, backward.sizes.sequences));
-    dq.replaceAllUsesWith(second.getResult(0));
-    RankedTensorType type = getTileType(bias);
-    auto axes = llvm::to_vector(llvm::seq<int64_t>(4 - type.getRank(), 4));
-    dbias.replaceAllUsesWith(launchSum(op, second.getResult(1), type, axes,
-                                       getSizes(host, bias), backward.kernels));
-  } else if (!dq.use_empty()) {
-    dq.replaceAllUsesWith(
-        launchQueryGradients(backward, *byQueries).getResult(0));
-  }
-  if (backward.sinkTerms) {
-    Value dsinks = op.getDsinks();
-    dsinks.replaceAllUsesWith(
-        launchSum(op, backward.sinkTerms, getTileType(dsinks), /*axes=*/{1},
-                  getSizes(host, op.getSinks()), backward.kernels));
-  }
-  return success();
-}
+
+  Backward &backward;
+  AttentionBackwardOp op;
+  const ScheduleSelector &selector;
+  AttentionProblem problem;
+};
+} // namespace
 
 static void orderOffsets(AttentionBackwardOp op, SymbolTable &kernels) {
   Value queries = op.getCuSeqlensQ(), keys = op.getCuSeqlensK();
@@ -180,7 +198,7 @@ LogicalResult fa4::tileBackward(AttentionBackwardOp op,
   if (failed(function) || !sizes)
     return failure();
   Backward backward{op, *function, *sizes, kernels};
-  if (failed(launchAll(backward, selector)))
+  if (failed(BackwardLauncher(backward, selector).launchAll()))
     return failure();
   function->forward.erase();
   op.erase();

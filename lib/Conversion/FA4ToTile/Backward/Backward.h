@@ -19,14 +19,13 @@ LogicalResult tileBackward(AttentionBackwardOp op,
 /// then reaches into another sequence.
 constexpr int64_t kPaddedRows = 128;
 
-/// How dQ is summed across work items.
-enum class DqSums : uint8_t {
-  /// It is not: a kernel of its own computes it.
-  None,
-  /// In f32 `[batch or 1, heads, padded queries, dim]`, or with the last two
-  /// exchanged.
-  ByQuery,
-  ByChannel
+/// How the kernel of dK sums dQ across work items: in f32 `[batch or 1, heads,
+/// tiles, queries, dim]`, with tiles as `numberRowTile` numbers them.
+struct DqSums {
+  /// The queries of a tile.
+  int64_t queries;
+  /// Whether the last two axes are exchanged.
+  bool isByChannel;
 };
 
 /// The tensors on the host.
@@ -35,9 +34,11 @@ struct Backward {
   Differentiated function;
   const AttentionSizes &sizes;
   SymbolTable &kernels;
-  DqSums dqSums = DqSums::None;
+  /// None if a kernel of its own computes dQ.
+  std::optional<DqSums> dqSums = std::nullopt;
   /// From `launchPrePass`. The first two are negated, and `lses` are in powers
   /// of two. `sinkTerms` sum to the sinks' gradient. The last two may be null.
+  /// The first two hold nothing past the end of a sequence.
   Value lses = nullptr, deltas = nullptr, sinkTerms = nullptr, sums = nullptr;
   /// Also from there: f32 `[batch or 1, heads, 1 + tiles]`, whose element
   /// `1 + t` is nonzero if an LSE of tile `t` is coarse. The very first is
@@ -55,6 +56,9 @@ Value isAnyCoarse(ScalarBuilder &b, Value coarse);
 /// The softmax scale, given the view of `Differentiated::scale`.
 Value loadScale(ScalarBuilder &b, const Backward &backward, Value view);
 
+/// The sizes of all of a tensor's axes.
+SmallVector<Size> getSizes(HostBuilder &host, Value tensor);
+
 /// The indices, in a padded tensor, of a query of the sequence `batch`.
 SmallVector<Value> locatePadded(ScalarBuilder &b, const Span &queries,
                                 Value batch, Value head, Value query);
@@ -70,25 +74,31 @@ void launchPrePass(Backward &backward);
 void launchStatistics(Backward &backward, tile::Schedule schedule);
 
 /// Scales the sums, and rounds them to dQ.
-Value launchPostPass(const Backward &backward);
+Value launchPostPass(const Backward &backward, DqSums layout);
 
-/// Each work item keeps a tile of keys, and visits the queries. The results are
-/// dK and dV, and then the updated `sums` of dQ if there are any.
-host::LaunchOp launchKeyGradients(const Backward &backward,
-                                  tile::Schedule schedule);
+/// Whether the schedule has a role for the step.
+bool hasStep(const tile::Schedule &schedule, StringRef anchor);
 
-/// Each work item keeps a tile of queries, and visits the keys. The results are
-/// dQ and, if `scoreSizes` is not empty, each score's gradient by the bias.
-host::LaunchOp launchQueryGradients(const Backward &backward,
-                                    tile::Schedule schedule,
-                                    ArrayRef<Size> scoreSizes = {});
+/// Each work item keeps a tile of keys, and visits the queries. It gives dK, dV
+/// or both, as the schedule has their products, and null for one that it lacks.
+/// With the product of dQ, it also updates any `sums`.
+std::array<Value, 2> launchKeyGradients(Backward &backward,
+                                        const tile::Schedule &schedule);
 
-/// Sums f32 `source`, of rank 4 or less, to `type`. `axes` has the axis of
-/// `source` for each of that type's, and `sizes` their sizes. Those of static
-/// size 1 are summed over, like all that are left out.
-Value launchSum(Operation *op, Value source, RankedTensorType type,
-                ArrayRef<int64_t> axes, ArrayRef<Size> sizes,
-                SymbolTable &kernels);
+/// Each work item keeps a tile of queries, and visits the keys. It gives dQ.
+Value launchQueryGradients(const Backward &backward,
+                           const tile::Schedule &schedule);
+
+/// Goes over the scores once more, and gives the gradient of one tensor.
+FailureOr<Value> launchLearnedGradient(const Backward &backward,
+                                       const Learned &learned,
+                                       const tile::Schedule &schedule);
+
+/// Sums f32 `source` to the type and the sizes of `like`. `axes` has, for each
+/// of its axes, that of `source`, which may be longer, or none if the size
+/// is 1. All other axes are summed over.
+Value launchSum(Operation *op, Value source, Value like,
+                ArrayRef<std::optional<int64_t>> axes, SymbolTable &kernels);
 
 } // namespace mlir::fa4
 

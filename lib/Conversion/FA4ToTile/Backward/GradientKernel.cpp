@@ -11,13 +11,37 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+/// Makes the op's `mask_mod` take the key before the query.
+static OwningOpRef<AttentionOp> transposeMask(OwningOpRef<AttentionOp> op) {
+  ScalarFunction function = op->getMaskMod();
+  if (!function)
+    return op;
+  SmallVector<OpOperand *> ofKey(
+      llvm::make_pointer_range(function.getKey().getUses()));
+  function.getQuery().replaceAllUsesWith(function.getKey());
+  for (OpOperand *use : ofKey)
+    use->set(function.getQuery());
+  for (QueryOffsetOp offset : function.getBody().getOps<QueryOffsetOp>()) {
+    ScalarBuilder b(offset.getLoc(), offset->getNextNode());
+    auto negated = arith::SubIOp::create(b, b.i32(0), offset);
+    offset.getResult().replaceAllUsesExcept(negated, negated);
+  }
+  return op;
+}
+
 GradientKernel::GradientKernel(const Backward &backward, StringRef job,
-                               AttentionOp masked,
-                               const SequenceOperands &sequences, int64_t group,
-                               int64_t columns)
+                               RowsAre rowsAre, const Schedule &given)
     : backward(backward), op(backward.op), forward(backward.function.forward),
-      sequences(sequences), group(group), columns(columns),
-      mask(masked.getMaskMod()), lists(mask.isSolved() ? nullptr : listTiles()),
+      schedule(given), rowsAreKeys(rowsAre == RowsAre::Keys),
+      sequences(rowsAreKeys ? backward.sizes.sequences.transposed()
+                            : backward.sizes.sequences),
+      rows(std::exchange(schedule.rows, std::nullopt).value_or(0)),
+      columns(std::exchange(schedule.keys, std::nullopt).value_or(0)),
+      group(rowsAreKeys ? forward.getHeads() / forward.getKvHeads() : 1),
+      masked(rowsAreKeys ? transposeMask(copyForward(backward))
+                         : copyForward(backward)),
+      mask(masked->getMaskMod()),
+      lists(mask.isSolved() ? nullptr : listTiles()),
       launch(op, job, backward.kernels), b(launch.b),
       element(op.getQuery().getType().getElementType()),
       widths{padColumns(forward.getDim(), element),
@@ -27,7 +51,7 @@ GradientKernel::GradientKernel(const Backward &backward, StringRef job,
 
 Value GradientKernel::listTiles() {
   Value map = launchClassifier(op, sequences, mask, backward.kernels);
-  return launchLister(op, sequences, mask, map, {kRows, group}, columns,
+  return launchLister(op, sequences, mask, map, {rows, group}, columns,
                       backward.kernels);
 }
 
@@ -35,16 +59,19 @@ void GradientKernel::addInputs() {
   queries = {{"q", "do"},
              {launch.addInput(op.getQuery()), launch.addInput(op.getDout())},
              launch.addInput(forward.getCuSeqlensQ()),
+             nullptr,
              {}};
   keys = {{"k", "v"},
           {launch.addInput(op.getKey()), launch.addInput(op.getValue())},
           launch.addInput(forward.getCuSeqlensK()),
+          launch.addInput(forward.getKvLengths()),
           {}};
   statisticViews[kLse] = launch.addInput(backward.lses);
   statisticViews[kDelta] = launch.addInput(backward.deltas);
   statisticViews[kCenter] = launch.addInput(backward.centers);
   coarse = launch.addInput(backward.coarse);
   scale = launch.addInput(backward.function.scale);
+  seed = launch.addInput(forward.getSeed());
   lists = launch.addInput(lists);
   addCaptures(launch, forward.getScoreMod(), captures);
   addCaptures(launch, mask.function, captures);
@@ -57,57 +84,86 @@ Value GradientKernel::addGradient(Value primal) {
 
 // The loop
 
-Rows GradientKernel::findRows(Side &own, Side &other, Longest longest) {
-  bool isTriangle = mask.function && mask.countBounds().value_or(2) <= 1;
-  tile = findOwnTile(b, own.views[0], own.offsets, kRows,
-                     forward.getHeads() / group,
-                     isTriangle ? longest : Longest::None);
-  own.span = tile.span;
-  other.span = findKeys(b, {nullptr, nullptr, nullptr, other.offsets},
+Longest GradientKernel::findLongest() const {
+  if (!mask.function || mask.countBounds().value_or(2) > 1)
+    return Longest::None;
+  return rowsAreKeys ? Longest::First : Longest::Last;
+}
+
+void GradientKernel::begin(const OwnTile &own) {
+  tile = own;
+  Side &side = getOwnSide(), &other = rowsAreKeys ? queries : keys;
+  side.span = cutShort(b, tile.span, side.lengths, tile.batch);
+  other.span = findKeys(b, {other.lengths, nullptr, nullptr, other.offsets},
                         other.views[0], tile.batch);
-  if (own.offsets)
-    other.span.count = b.select(b.less(tile.batch, 0), 0, other.span.count);
-  Value last = b.sub(b.min(b.add(tile.first, kRows), tile.span.count), 1);
-  Value firstHead = b.mul(tile.head, group);
+  Value hasWork =
+      b.bitAnd(b.less(-1, tile.batch), b.less(tile.first, side.span.count));
+  if (sequences.isRagged() || !rowsAreKeys)
+    other.span.count = b.select(hasWork, other.span.count, 0);
+  Value last = b.sub(b.min(b.add(tile.first, rows), side.span.count), 1);
+  findTiles({tile.batch, b.mul(tile.head, group), group, tile.first, last,
+             side.span.count, other.span.count});
+
   hasCenters = isAnyCoarse(b, coarse);
-  return {tile.batch, firstHead,       group,           tile.first,
-          last,       tile.span.count, other.span.count};
+  dropout = Dropout(b, seed, forward.getDropoutPAttr());
+  load(side, tile.first, tile.head, rows, held);
+  if (!rowsAreKeys)
+    loadStatistics(tile.head, tile.first, rows);
 }
 
-KeyTiles GradientKernel::findTiles(RowsMask &rowsMask, const Rows &rows) {
-  return lists ? readKeyTiles(b, lists, rows, tile.span, {kRows, group})
-               : solveKeyTiles(b, rowsMask, columns);
+void GradientKernel::findTiles(const Rows &visible) {
+  rowsMask.emplace(b, mask, captures, visible);
+  tiles = lists ? readKeyTiles(b, lists, visible, tile.span, {rows, group})
+                : solveKeyTiles(b, *rowsMask, columns);
+  if (hidesRows) {
+    Value isRagged = b.less(visible.queries, b.add(tile.first, rows));
+    tiles.masked = b.select(isRagged, tiles.count, tiles.masked);
+  }
+  if (tile.splits) {
+    Value isIdle = b.atMost(b.mul(tiles.count, group), tile.split);
+    tiles.count = b.select(isIdle, 0, tiles.count);
+  }
+  tiles = addSpareTile(b, tiles, visible.keys, columns);
 }
 
-ValueRange GradientKernel::buildLoop(
-    const Rows &rows, KeyTiles tiles, ValueRange sums,
-    function_ref<SmallVector<Value>(ValueRange, Value)> visit) {
-  tiles = addSpareTile(b, tiles, rows.keys, columns);
-  // The heads of a group take turns, so that masked tiles still come first.
-  Value trips = TripCountOp::create(b, b.mul(tiles.count, group));
-  Value zero = b.i32(0), one = b.i32(1);
-  auto loop = scf::ForOp::create(b, zero, trips, one, sums);
+ValueRange GradientKernel::buildLoop(ValueRange sums, Visit visit) {
+  // The heads of a group take turns, so that masked tiles still come first. The
+  // splits take turns at those steps.
+  Value first = b.i32(0), stride = b.i32(1);
+  if (tile.splits) {
+    first = b.select(b.equal(tiles.count, 0), 0, tile.split);
+    stride = tile.splits;
+  }
+  auto countSteps = [&](Value ofTiles) {
+    Value room = b.sub(b.sub(stride, 1), first);
+    return b.div(b.add(b.mul(ofTiles, group), room), stride);
+  };
+  Value trips = TripCountOp::create(b, countSteps(tiles.count));
+  Value maskedSteps = countSteps(tiles.masked), zero = b.i32(0), one = b.i32(1);
+  auto loop =
+      scf::ForOp::create(b, zero, trips, one, sums,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
+
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBody());
   Value iteration = loop.getInductionVar();
-  head = b.add(rows.firstHead, b.rem(iteration, group));
-  firstColumn = b.mul(tiles.at(b, b.div(iteration, group)), columns);
-  Value pending = b.sub(b.mul(tiles.masked, group), iteration);
-  scf::YieldOp::create(b, visit(loop.getRegionIterArgs(), pending));
+  Value step = b.add(b.mul(iteration, stride), first);
+  head = b.add(b.mul(tile.head, group), b.rem(step, group));
+  firstColumn = b.mul(tiles.at(b, b.div(step, group)), columns);
+  scf::YieldOp::create(b, visit(loop.getRegionIterArgs(),
+                                computeScores(b.sub(maskedSteps, iteration))));
   return loop.getResults();
 }
 
-host::LaunchOp GradientKernel::finish(const Schedule &schedule) {
-  return launch.finish(
-      countOwnTiles(launch.host, sequences, kRows, forward.getHeads() / group),
-      schedule);
+host::LaunchOp GradientKernel::finish(Value items) {
+  return launch.finish(items, schedule);
 }
 
 // Tiles
 
 Value GradientKernel::zeros(int64_t width) {
   return BroadcastOp::create(
-      b, RankedTensorType::get({kRows, width}, b.getF32Type()), b.f32(0));
+      b, RankedTensorType::get({rows, width}, b.getF32Type()), b.f32(0));
 }
 
 Value GradientKernel::narrow(const Twine &anchor, Value value) {
@@ -121,82 +177,108 @@ Value GradientKernel::accumulate(StringRef anchor, Value lhs, Value rhs,
                        sum, ValueRange());
 }
 
-Value GradientKernel::applyScale(const Twine &anchor, Value sum, Value factor) {
-  Type type =
-      RankedTensorType::get(getTileType(sum).getDimSize(0), b.getF32Type());
-  return ScaleRowsOp::create(b, b.getStringAttr(anchor), sum,
-                             BroadcastOp::create(b, type, factor));
+Value GradientKernel::applyScale(StringRef anchor, Value sum, Value factor) {
+  Type type = RankedTensorType::get(rows, b.getF32Type());
+  return ScaleRowsOp::create(b,
+                             anchor.empty() ? nullptr : b.getStringAttr(anchor),
+                             sum, BroadcastOp::create(b, type, factor));
 }
 
 Value GradientKernel::countRows() {
-  return IotaOp::create(b, RankedTensorType::get(kRows, b.getI32Type()),
+  return IotaOp::create(b, RankedTensorType::get(rows, b.getI32Type()),
                         tile.first);
 }
 
-Value GradientKernel::countValid(const Side &side, Value first) {
-  return side.offsets ? b.sub(side.span.count, first) : nullptr;
-}
-
-Value GradientKernel::load(const Side &side, int64_t which, Value first,
-                           Value ownHead, int64_t tokens) {
+void GradientKernel::load(const Side &side, Value first, Value ownHead,
+                          int64_t tokens, MutableArrayRef<Value> loaded) {
   TokenRows where = locateTokens(b, side.span, tile.batch, first, ownHead);
-  Value valid = countValid(side, first);
-  if (valid)
-    valid = b.select(b.less(tile.batch, 0), 0, valid);
-  return LoadOp::create(b,
-                        RankedTensorType::get({tokens, widths[which]}, element),
-                        side.names[which], side.views[which], where.indices,
-                        where.axis, valid, /*aligned=*/true);
-}
-
-SmallVector<Value> GradientKernel::locatePadded(Value queryHead, Value query) {
-  return fa4::locatePadded(b, queries.span, tile.batch, queryHead, query);
+  // A weight of zero would not hide a NaN past the sequence's end.
+  Value valid;
+  if (side.offsets || side.lengths)
+    valid = b.select(b.less(tile.batch, 0), 0, b.sub(side.span.count, first));
+  for (int64_t which : {0, 1})
+    loaded[which] = LoadOp::create(
+        b, RankedTensorType::get({tokens, widths[which]}, element),
+        side.names[which], side.views[which], where.indices, where.axis, valid,
+        /*aligned=*/true);
 }
 
 void GradientKernel::loadStatistics(Value queryHead, Value first,
                                     int64_t count) {
   auto load = [&](Statistic which, Value valid) {
-    statistics[which] =
-        LoadOp::create(b, RankedTensorType::get(count, b.getF32Type()),
-                       kStatisticNames[which], statisticViews[which],
-                       locatePadded(queryHead, first), /*axis=*/2, valid);
+    statistics[which] = LoadOp::create(
+        b, RankedTensorType::get(count, b.getF32Type()), kStatisticNames[which],
+        statisticViews[which],
+        locatePadded(b, queries.span, tile.batch, queryHead, first), /*axis=*/2,
+        valid);
   };
+  Value valid =
+      b.select(b.less(tile.batch, 0), 0, b.sub(queries.span.count, first));
   if (forward.getScoreMod())
-    load(kCenter, b.select(hasCenters, b.sub(queries.span.count, first), 0));
+    load(kCenter, b.select(hasCenters, valid, 0));
   for (Statistic which : {kLse, kDelta})
-    load(which, countValid(queries, first));
+    load(which, valid);
 }
 
-void GradientKernel::store(const Side &side, int64_t which, Value sum,
-                           Value view) {
-  std::string name = ("d" + side.names[which]).str();
-  // Only dQ and dK have the softmax scale.
-  if (which == 0)
-    sum = applyScale(name + "_scaled", sum, loadScale(b, backward, scale));
-  TokenRows where =
-      locateTokens(b, tile.span, tile.batch, tile.first, tile.head);
-  StoreOp::create(b, "store_" + name, narrow(name + "_out", sum), view,
-                  where.indices, where.axis, countValid(side, tile.first));
+Value GradientKernel::scaleSum(int64_t which, Value sum) {
+  if (which == 1)
+    return applyScale("", sum, b.f32(dropout.getScale()));
+  return applyScale(("d" + getOwnSide().names[0] + "_scaled").str(), sum,
+                    loadScale(b, backward, scale));
+}
+
+void GradientKernel::store(int64_t which, Value gradient, Value view,
+                           Value skips) {
+  std::string name = ("d" + getOwnSide().names[which]).str();
+  // Rows past the end of the span are dropped.
+  Value first =
+      skips ? b.select(skips, tile.span.count, tile.first) : tile.first;
+  TokenRows where = locateTokens(b, tile.span, tile.batch, first, tile.head);
+  StoreOp::create(b, "store_" + name, narrow(name + "_out", gradient), view,
+                  where.indices, where.axis,
+                  tile.span.start ? b.sub(tile.span.count, first) : nullptr);
 }
 
 // Scores
 
-/// Maps `inputs`, of which the first holds the dots. `body` gets their elements
-/// and `wanted`, a value of the `score_mod`.
+std::pair<Value, Value> GradientKernel::orient(Value row, Value column) const {
+  return rowsAreKeys ? std::pair(column, row) : std::pair(row, column);
+}
+
+Value GradientKernel::addStatistic(Statistic which, Value values,
+                                   double factor) {
+  if (rowsAreKeys)
+    return AddColumnsOp::create(b, ("add_" + kStatisticNames[which]).str(),
+                                values, /*scales=*/nullptr, b.f32(factor),
+                                statistics[which]);
+  Value terms = BroadcastOp::create(b, values.getType(), statistics[which]);
+  Value factors = BroadcastOp::create(b, values.getType(), b.f32(factor));
+  return math::FmaOp::create(b, values, factors, terms);
+}
+
 Value GradientKernel::mapScores(
-    SmallVector<Value> inputs, Value wanted,
-    function_ref<Value(ArrayRef<Value>, Value)> body) {
+    SmallVector<Value> inputs,
+    function_ref<Value(ArrayRef<Value>, const Point &)> body) {
   Value offset = b.sub(keys.span.count, queries.span.count);
   inputs.push_back(countRows());
   auto apply = [&](ArrayRef<Value> x, Value column) {
     auto [query, key] = orient(x.back(), b.add(firstColumn, column));
     Value score =
         b.createOrFold<arith::MulFOp>(x[0], b.f32(forward.getSoftmaxScale()));
-    return body(x, evaluate(b, forward.getScoreMod(), wanted,
-                            {tile.batch, head, query, key, offset, score},
-                            captures));
+    return body(x, {tile.batch, head, query, key, offset, score});
   };
-  return buildMap(b, {kRows, columns}, inputs, apply);
+  return buildMap(b, {rows, columns}, inputs, apply);
+}
+
+Value GradientKernel::buildMask() {
+  Value keep = rowsMask->buildTile(head, countRows(), firstColumn, columns);
+  if (!hidesRows)
+    return keep;
+  Value lengths = buildMap(b, rows, countRows(), [&](ArrayRef<Value> x, Value) {
+    return b.select(b.less(x[0], getOwnSide().span.count), columns, 0);
+  });
+  return b.bitAnd(keep,
+                  Value(PrefixMaskOp::create(b, keep.getType(), lengths)));
 }
 
 /// Where an LSE is coarse, the scores are so large that they must lose their
@@ -205,23 +287,25 @@ Value GradientKernel::center(Value scores) {
   // A branch would keep a function's work from overlapping the exponentials.
   if (forward.getScoreMod())
     return addStatistic(kCenter, scores, 1);
-  SmallVector<Value> at = locatePadded(head, b.i32(0));
+  SmallVector<Value> at =
+      locatePadded(b, queries.span, tile.batch, head, b.i32(0));
   auto load = [&](ArrayRef<Value> x, Value column) -> Value {
     Value query = b.add(at[2], orient(x[0], b.add(firstColumn, column)).first);
     return LoadScalarOp::create(b, statisticViews[kCenter],
                                 ValueRange{at[0], at[1], query}, b.f32(0));
   };
   Value centered = arith::AddFOp::create(
-      b, scores, buildMap(b, {kRows, columns}, countRows(), load));
+      b, scores, buildMap(b, {rows, columns}, countRows(), load));
   return arith::SelectOp::create(b, hasCenters, centered, scores);
 }
 
-Value GradientKernel::weigh(Value dots, Value keep, Value pending) {
+Value GradientKernel::weigh(Value dots, Value pending) {
   double factor = llvm::numbers::log2e;
-  Value scores = dots;
+  Value keep = buildMask(), scores = dots;
   if (ScalarFunction function = forward.getScoreMod())
-    scores = mapScores({dots}, function.getResult(),
-                       [](ArrayRef<Value>, Value score) { return score; });
+    scores = mapScores({dots}, [&](ArrayRef<Value>, const Point &point) {
+      return evaluate(b, function, function.getResult(), point, captures);
+    });
   else
     factor = std::clamp<double>(factor * forward.getSoftmaxScale(), -FLT_MAX,
                                 FLT_MAX);
@@ -236,29 +320,41 @@ Value GradientKernel::weigh(Value dots, Value keep, Value pending) {
   return math::Exp2Op::create(b, gaps);
 }
 
-GradientKernel::ScoreTiles
-GradientKernel::differentiate(ArrayRef<Value> held, ArrayRef<Value> visited,
-                              Value keep, Value pending) {
-  auto multiply = [&](StringRef anchor, size_t which) -> Value {
-    return DotOp::create(
-        b, RankedTensorType::get({kRows, columns}, b.getF32Type()), anchor,
-        held[which], visited[which], /*transposed=*/true, /*acc=*/Value(),
-        ValueRange());
-  };
-  Value dots = multiply("qk", 0);
-  Value weights = weigh(dots, keep, pending);
-  Value byWeight = addStatistic(kDelta, multiply("dp", 1), 1);
-  return {dots, weights, arith::MulFOp::create(b, weights, byWeight)};
+Value GradientKernel::drop(Value values) {
+  return dropout.apply(
+      b, values, {tile.batch, head, countRows(), firstColumn, rowsAreKeys});
 }
 
-Value GradientKernel::applySlope(const ScoreTiles &scores, Value slope) {
-  if (!slope)
-    return scores.gradients;
+GradientKernel::ScoreTiles GradientKernel::computeScores(Value pending) {
+  if (rowsAreKeys) {
+    load(queries, firstColumn, head, columns, visited);
+    loadStatistics(head, firstColumn, columns);
+  } else {
+    load(keys, firstColumn,
+         b.div(head, forward.getHeads() / forward.getKvHeads()), columns,
+         visited);
+  }
+  auto multiply = [&](StringRef anchor, size_t which) -> Value {
+    return DotOp::create(b,
+                         RankedTensorType::get({rows, columns}, b.getF32Type()),
+                         anchor, held[which], visited[which],
+                         /*transposed=*/true, /*acc=*/Value(), ValueRange());
+  };
+  Value dots = multiply("qk", 0);
+  Value weights = weigh(dots, pending);
+  return {dots, weights,
+          addStatistic(kDelta, drop(multiply("dp", 1)), dropout.getScale())};
+}
+
+Value GradientKernel::differentiate(const ScoreTiles &scores, Value slope) {
   // The slope need not be finite where a score is hidden.
-  auto multiply = [&](ArrayRef<Value> x, Value own) {
+  auto multiply = [&](ArrayRef<Value> x, const Point &point) {
+    Value own = evaluate(b, forward.getScoreMod(), slope, point, captures);
     Value isZero =
         arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x[1], b.f32(0));
     return b.select(isZero, x[1], Value(arith::MulFOp::create(b, x[1], own)));
   };
-  return mapScores({scores.dots, scores.gradients}, slope, multiply);
+  Value weights = slope ? mapScores({scores.dots, scores.weights}, multiply)
+                        : scores.weights;
+  return arith::MulFOp::create(b, weights, scores.byWeight);
 }

@@ -1,4 +1,4 @@
-// What the two kernels of the gradients share. A work item keeps a tile of one
+// What the kernels of the gradients share. A work item keeps a tile of one
 // side, queries or keys, as its rows. It visits tiles of the other as columns.
 
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_GRADIENTKERNEL_H
@@ -7,83 +7,74 @@
 #include "Backward/Backward.h"
 #include "Backward/OwnTile.h"
 #include "Masks/KeyTiles.h"
+#include "Softmax/Dropout.h"
 
 namespace mlir::fa4 {
 
 class GradientKernel {
-public:
-  virtual ~GradientKernel() = default;
-
 protected:
-  static constexpr int64_t kRows = kPaddedRows;
+  enum class RowsAre : uint8_t { Queries, Keys };
 
-  /// `sequences` and the mask of `masked` have the rows as their queries. A
-  /// tile of rows meets the columns of `group` query heads.
-  GradientKernel(const Backward &backward, StringRef job, AttentionOp masked,
-                 const SequenceOperands &sequences, int64_t group,
-                 int64_t columns);
+  GradientKernel(const Backward &backward, StringRef job, RowsAre rowsAre,
+                 const tile::Schedule &schedule);
 
   /// Q with dO, or K with V.
   struct Side {
     StringRef names[2];
-    Value views[2], offsets;
+    Value views[2], offsets, lengths;
+    /// The tokens that take part.
     Span span;
   };
+  Side &getOwnSide() { return rowsAreKeys ? keys : queries; }
 
-  /// What `Backward` has for each query.
-  enum Statistic : uint8_t { kLse, kDelta, kCenter };
-  static constexpr StringLiteral kStatisticNames[] = {"lse", "delta", "center"};
-
-  /// `values * factor`, plus each query's statistic.
-  virtual Value addStatistic(Statistic which, Value values, double factor) = 0;
-  /// The query and the key that meet at a row and a column.
-  virtual std::pair<Value, Value> orient(Value row, Value column) = 0;
-
+  /// Which tiles have the most work, if the mask is like a causal one.
+  Longest findLongest() const;
   Value addGradient(Value primal);
 
-  /// Finds the item's rows of `own`, and the tokens of `other` that they meet.
-  /// Under a causal mask, `longest` are the tiles with the most work.
-  Rows findRows(Side &own, Side &other, Longest longest);
-  KeyTiles findTiles(RowsMask &rowsMask, const Rows &rows);
-
-  /// Builds the loop over `tiles`, in which `visit` adds one to the sums. It is
-  /// given what `fa4_tile.mask` has `pending`.
-  ValueRange buildLoop(
-      const Rows &rows, KeyTiles tiles, ValueRange sums,
-      function_ref<SmallVector<Value>(ValueRange sums, Value pending)> visit);
-  host::LaunchOp finish(const tile::Schedule &schedule);
-
-  /// Loads one of the side's two tiles.
-  Value load(const Side &side, int64_t which, Value first, Value ownHead,
-             int64_t tokens);
-  void loadStatistics(Value queryHead, Value first, int64_t count);
-  /// Rounds a sum, and stores it as the gradient of the side's tile.
-  void store(const Side &side, int64_t which, Value sum, Value view);
+  /// Starts the work item: finds what its rows meet, and loads them.
+  void begin(const OwnTile &own);
 
   /// The tiles of one iteration, in f32.
   struct ScoreTiles {
-    /// Q times K, the weights P, and the gradient of each final score.
-    Value dots, weights, gradients;
+    /// Q times K, the weights P, and what the loss gains by each of those.
+    Value dots, weights, byWeight;
   };
-  ScoreTiles differentiate(ArrayRef<Value> held, ArrayRef<Value> visited,
-                           Value keep, Value pending);
-  /// The gradients times `slope`, a value of the `score_mod` or null.
-  Value applySlope(const ScoreTiles &scores, Value slope);
+  using Visit =
+      function_ref<SmallVector<Value>(ValueRange, const ScoreTiles &)>;
+  /// Builds the loop, in which `visit` adds one tile of scores to the sums.
+  ValueRange buildLoop(ValueRange sums, Visit visit);
+  host::LaunchOp finish(Value items);
+
+  /// The gradient of each score, times `slope`: a value of the `score_mod`, or
+  /// null.
+  Value differentiate(const ScoreTiles &scores, Value slope);
+  /// Zeros where dropout takes the weights of this iteration.
+  Value drop(Value values);
+  /// Maps `inputs`, of which the first holds the dots. `body` gets their
+  /// elements, and the arguments of the `score_mod`.
+  Value mapScores(SmallVector<Value> inputs,
+                  function_ref<Value(ArrayRef<Value>, const Point &)> body);
+
+  /// Gives the gradient of one of the two tiles of the rows, from its sum.
+  Value scaleSum(int64_t which, Value sum);
+  /// Rounds and stores that, unless `skips`, which may be null, holds.
+  void store(int64_t which, Value gradient, Value view, Value skips = nullptr);
 
   Value zeros(int64_t width);
   Value narrow(const Twine &anchor, Value value);
   Value accumulate(StringRef anchor, Value lhs, Value rhs, Value sum);
-  Value applyScale(const Twine &anchor, Value sum, Value factor);
-  Value countRows();
-  /// A weight of zero would not hide a NaN past a varlen sequence's end.
-  Value countValid(const Side &side, Value first);
-  SmallVector<Value> locatePadded(Value queryHead, Value query);
+  Value applyScale(StringRef anchor, Value sum, Value factor);
 
   const Backward &backward;
   AttentionBackwardOp op;
   AttentionOp forward;
+  tile::Schedule schedule;
+  bool rowsAreKeys;
+  /// These and `mask` have the rows as their queries.
   SequenceOperands sequences;
-  int64_t group, columns;
+  /// A tile of rows meets the columns of `group` query heads.
+  int64_t rows, columns, group;
+  OwningOpRef<AttentionOp> masked;
   Mask mask;
   Value lists;
   Launch launch;
@@ -91,23 +82,42 @@ protected:
   Type element;
   /// The columns of a side's two tiles.
   int64_t widths[2];
+  /// Whether rows past the end of the sequence must have no weight.
+  bool hidesRows = false;
 
   Side queries, keys;
   Captures captures;
   OwnTile tile;
-  Value statistics[3];
-  /// Of the iteration being built. `head` is a query head.
+  /// The two tiles of the rows, and those of the iteration being built.
+  Value held[2], visited[2];
+  /// Of that iteration. `head` is a query head.
   Value head, firstColumn;
 
 private:
+  /// What `Backward` has for each query.
+  enum Statistic : uint8_t { kLse, kDelta, kCenter };
+  static constexpr StringLiteral kStatisticNames[] = {"lse", "delta", "center"};
+
   Value listTiles();
   void addInputs();
-  Value mapScores(SmallVector<Value> inputs, Value wanted,
-                  function_ref<Value(ArrayRef<Value>, Value)> body);
+  void findTiles(const Rows &visible);
+  void load(const Side &side, Value first, Value ownHead, int64_t tokens,
+            MutableArrayRef<Value> loaded);
+  void loadStatistics(Value queryHead, Value first, int64_t count);
+  /// `values * factor`, plus each query's statistic.
+  Value addStatistic(Statistic which, Value values, double factor);
+  Value countRows();
+  /// The query and the key that meet at a row and a column.
+  std::pair<Value, Value> orient(Value row, Value column) const;
+  Value buildMask();
   Value center(Value scores);
-  Value weigh(Value dots, Value keep, Value pending);
+  Value weigh(Value dots, Value pending);
+  ScoreTiles computeScores(Value pending);
 
-  Value statisticViews[3], coarse, scale, hasCenters;
+  std::optional<RowsMask> rowsMask;
+  KeyTiles tiles;
+  Dropout dropout;
+  Value statistics[3], statisticViews[3], coarse, scale, seed, hasCenters;
 };
 
 } // namespace mlir::fa4

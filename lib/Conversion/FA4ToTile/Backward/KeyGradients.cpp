@@ -4,134 +4,129 @@
 
 #include "Backward/GradientKernel.h"
 
+#include "Backward/KeyWork.h"
+
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// Makes a `mask_mod` take the key before the query.
-static void transpose(ScalarFunction function) {
-  SmallVector<OpOperand *> ofKey(
-      llvm::make_pointer_range(function.getKey().getUses()));
-  function.getQuery().replaceAllUsesWith(function.getKey());
-  for (OpOperand *use : ofKey)
-    use->set(function.getQuery());
-  for (QueryOffsetOp offset : function.getBody().getOps<QueryOffsetOp>()) {
-    ScalarBuilder b(offset.getLoc(), offset->getNextNode());
-    auto negated = arith::SubIOp::create(b, b.i32(0), offset);
-    offset.getResult().replaceAllUsesExcept(negated, negated);
-  }
-}
-
 namespace {
 class KeyGradients : GradientKernel {
 public:
-  KeyGradients(const Backward &backward, AttentionOp masked, int64_t columns)
-      : GradientKernel(backward, "dkv", masked,
-                       backward.sizes.sequences.transposed(),
-                       masked.getHeads() / masked.getKvHeads(), columns) {
+  KeyGradients(const Backward &backward, const Schedule &given)
+      : GradientKernel(backward, hasStep(given, "dk") ? "dkv" : "dv",
+                       RowsAre::Keys, given),
+        work(op, sequences, mask, findLongest(),
+             {rows, columns, /*rowsPerQuery=*/1, /*resident=*/1,
+              schedule.persistent && schedule.persistent.getValue(),
+              /*isBalanced=*/true, /*splits=*/nullptr, /*passes=*/group},
+             backward.kernels),
+        dqSums(hasStep(given, "dq") ? backward.dqSums : std::nullopt) {
+    for (int64_t which : {0, 1})
+      if (hasStep(given, which == 0 ? "dk" : "dv"))
+        wanted.push_back(which);
     // As the rows of the transposed dQ, channels fill a whole tile.
-    if (backward.dqSums == DqSums::ByChannel)
-      widths[0] = kRows;
+    if (dqSums && dqSums->isByChannel)
+      widths[0] = rows;
+    // dQ sums over rows, and the weight of a key that is not there may
+    // overflow. Keys past a length have their gradients stored.
+    hidesRows = dqSums || keys.lengths;
   }
 
-  host::LaunchOp build(const Schedule &schedule) {
-    Value dk = addGradient(op.getKey()), dv = addGradient(op.getValue());
-    if (backward.sums)
-      dqSums = launch.addUpdated(backward.sums);
-    Rows rows = findRows(keys, queries, Longest::First);
-    RowsMask rowsMask(b, mask, captures, rows);
-    KeyTiles tiles = findTiles(rowsMask, rows);
-    if (dqSums) {
-      Value isRagged = b.less(rows.queries, b.add(tile.first, kRows));
-      tiles.masked = b.select(isRagged, tiles.count, tiles.masked);
-    }
-    for (int64_t i : {0, 1})
-      held[i] = load(keys, i, tile.first, tile.head, kRows);
-
+  /// Gives dK, dV and the sums of dQ. Each may be null.
+  std::array<Value, 3> build() {
+    addViews();
+    begin(work.findItem(launch, keys.views[0], keys.offsets));
     ValueRange sums =
-        buildLoop(rows, tiles, {zeros(widths[0]), zeros(widths[1])},
-                  [&](ValueRange sums, Value pending) {
-                    return visit(sums, buildMask(rowsMask), pending);
+        buildLoop(llvm::map_to_vector(
+                      wanted, [&](int64_t i) { return zeros(widths[i]); }),
+                  [&](ValueRange sums, const ScoreTiles &scores) {
+                    return visit(sums, scores);
                   });
-    store(keys, 0, sums[0], dk);
-    store(keys, 1, sums[1], dv);
-    return finish(schedule);
+    for (auto [which, sum] : llvm::zip(wanted, sums))
+      storeWholeOrPart(which, scaleSum(which, sum));
+
+    ValueRange results = finish(work.countItems()).getResults();
+    size_t count = wanted.size();
+    std::array<Value, 3> all = {nullptr, nullptr,
+                                dqSums ? results[2 * count] : nullptr};
+    for (auto [which, gradient] :
+         llvm::zip(wanted, work.sumParts(results.take_front(count),
+                                         results.slice(count, count))))
+      all[which] = gradient;
+    return all;
   }
 
 private:
-  Value addStatistic(Statistic which, Value values, double factor) override {
-    return AddColumnsOp::create(b, ("add_" + kStatisticNames[which]).str(),
-                                values, /*scales=*/nullptr, b.f32(factor),
-                                statistics[which]);
-  }
-
-  std::pair<Value, Value> orient(Value row, Value column) override {
-    return {column, row};
-  }
-
-  Value buildMask(RowsMask &rowsMask) {
-    Value keep = rowsMask.buildTile(head, countRows(), firstColumn, columns);
-    if (!dqSums)
-      return keep;
-    // dQ sums over rows, and the weight of a key that is not there may
-    // overflow.
-    Value lengths =
-        buildMap(b, kRows, countRows(), [&](ArrayRef<Value> x, Value) {
-          return b.select(b.less(x[0], tile.span.count), columns, 0);
-        });
-    return b.bitAnd(keep,
-                    Value(PrefixMaskOp::create(b, keep.getType(), lengths)));
-  }
-
-  SmallVector<Value> visit(ValueRange sums, Value keep, Value pending) {
-    Value visited[] = {load(queries, 0, firstColumn, head, columns),
-                       load(queries, 1, firstColumn, head, columns)};
-    loadStatistics(head, firstColumn, columns);
-    ScoreTiles scores = differentiate(held, visited, keep, pending);
-    Value byDot = narrow("ds", applySlope(scores, backward.function.byScore));
-    SmallVector<Value> next = {
-        accumulate("dk", byDot, visited[0], sums[0]),
-        accumulate("dv", narrow("p", scores.weights), visited[1], sums[1])};
+  void addViews() {
+    work.addInputs(launch);
+    Value primals[] = {op.getKey(), op.getValue()};
+    for (int64_t which : wanted)
+      gradients[which] = addGradient(primals[which]);
+    for (int64_t which : wanted)
+      parts[which] = work.addParts(launch, primals[which]);
     if (dqSums)
-      addToDq(byDot);
+      dqView = launch.addUpdated(backward.sums);
+  }
+
+  SmallVector<Value> visit(ValueRange sums, const ScoreTiles &scores) {
+    Value factors[] = {
+        narrow("ds", differentiate(scores, backward.function.byScore)),
+        narrow("p", drop(scores.weights))};
+    SmallVector<Value> next;
+    for (auto [which, sum] : llvm::zip(wanted, sums))
+      next.push_back(accumulate(which == 0 ? "dk" : "dv", factors[which],
+                                visited[which], sum));
+    if (dqSums)
+      addToDq(factors[0], *dqSums);
     return next;
   }
 
-  void addToDq(Value byDot) {
-    SmallVector<Value> indices = locatePadded(head, firstColumn);
+  void addToDq(Value byDot, DqSums layout) {
     // Keys in no sequence add zeros, and TMA faults on a store below index 0.
-    if (keys.offsets)
-      indices[0] = b.max(indices[0], 0);
+    Value zero = b.i32(0);
+    Value indices[] = {
+        queries.offsets ? zero : b.max(tile.batch, 0), head,
+        numberRowTile(b, queries.span, tile.batch, firstColumn, columns), zero,
+        zero};
     Value factors[] = {byDot, held[0]};
-    indices.push_back(b.i32(0));
-    if (backward.dqSums == DqSums::ByChannel) {
+    if (layout.isByChannel)
       std::swap(factors[0], factors[1]);
-      std::swap(indices[2], indices[3]);
-    }
     Value part = DotOp::create(
         b,
-        RankedTensorType::get({kRows, getTileType(factors[1]).getDimSize(1)},
+        RankedTensorType::get({rows, getTileType(factors[1]).getDimSize(1)},
                               b.getF32Type()),
         "dq", factors[0], factors[1], /*transposed=*/false, /*acc=*/Value(),
         ValueRange(), /*lhs_transposed=*/true);
     // This step only brings the tile to registers. The sums are scaled once.
     StoreOp::create(
-        b, "add_dq", applyScale("dq_scaled", part, b.f32(1)), dqSums, indices,
-        /*axis=*/2, /*valid=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
+        b, "add_dq", applyScale("dq_scaled", part, b.f32(1)), dqView, indices,
+        /*axis=*/3, /*valid=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
   }
 
-  /// K and V.
-  Value held[2];
-  /// Null unless this kernel sums dQ.
-  Value dqSums;
+  void storeWholeOrPart(int64_t which, Value gradient) {
+    Value isPart = b.less(1, tile.splits);
+    Value indices[] = {work.locatePart(b, tile), tile.head, b.i32(0)};
+    StoreOp::create(b, ("store_d" + keys.names[which] + "_part").str(),
+                    gradient, parts[which], indices, /*axis=*/0,
+                    b.select(isPart, b.sub(tile.span.count, tile.first), 0),
+                    /*aligned=*/true);
+    store(which, gradient, gradients[which], /*skips=*/isPart);
+  }
+
+  KeyWork work;
+  /// None unless this kernel sums dQ.
+  std::optional<DqSums> dqSums;
+  /// 0 for dK, and 1 for dV.
+  SmallVector<int64_t> wanted;
+  Value gradients[2], parts[2], dqView;
 };
 } // namespace
 
-host::LaunchOp fa4::launchKeyGradients(const Backward &backward,
-                                       Schedule schedule) {
-  OwningOpRef<AttentionOp> masked = copyForward(backward);
-  if (masked->getMaskMod())
-    transpose(masked->getMaskMod());
-  int64_t columns = *std::exchange(schedule.keys, std::nullopt);
-  return KeyGradients(backward, *masked, columns).build(schedule);
+std::array<Value, 2> fa4::launchKeyGradients(Backward &backward,
+                                             const Schedule &schedule) {
+  auto [dk, dv, sums] = KeyGradients(backward, schedule).build();
+  if (sums)
+    backward.sums = sums;
+  return {dk, dv};
 }

@@ -10,8 +10,13 @@ using namespace mlir::fa4::tile;
 /// that all SMs finish together.
 constexpr int64_t kLevellingItems = 256;
 
+Value fa4::countLevelled(ScalarBuilder &b, Value tiles, Value heads) {
+  return b.min(b.add(b.div(kLevellingItems, tiles), 1), heads);
+}
+
 OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
-                         int64_t rows, int64_t heads, Longest longest) {
+                         int64_t rows, ScalarBuilder::Int heads,
+                         Longest longest) {
   Value total = ExtentOp::create(b, tokens, offsets ? 0 : 1);
   Value tiles = b.ceilDiv(total, rows);
   if (offsets) {
@@ -22,8 +27,8 @@ OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
   Value number = b.rem(item, tiles), rest = b.div(item, tiles);
   if (longest != Longest::None && !offsets) {
     Value all = b.mul(Value(ExtentOp::create(b, tokens, 0)), heads);
-    Value last = b.min(b.add(b.div(kLevellingItems, tiles), 1), all);
-    std::tie(rest, number) = orderByHeadThenLength(b, item, tiles, all, last);
+    std::tie(rest, number) = orderByHeadThenLength(
+        b, item, tiles, all, countLevelled(b, tiles, all));
   }
   if (longest == Longest::Last)
     number = b.sub(b.sub(tiles, 1), number);
@@ -35,9 +40,16 @@ OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
             {nullptr, total},
             number};
 
-  PackedTile found = findPackedTile(b, offsets, total, number, rows);
+  OwnTile own = findOwnPackedTile(b, tokens, offsets, rows, number, head);
+  SkipUnlessOp::create(b, b.less(own.first, own.span.count));
+  return own;
+}
+
+OwnTile fa4::findOwnPackedTile(ScalarBuilder &b, Value tokens, Value offsets,
+                               int64_t rows, Value number, Value head) {
+  PackedTile found =
+      findPackedTile(b, offsets, ExtentOp::create(b, tokens, 0), number, rows);
   Value first = b.mul(found.index, rows);
-  SkipUnlessOp::create(b, b.less(first, found.span.count));
   Value batch = b.select(isSequence(b, offsets, found.batch), found.batch, -1);
   return {batch, head, first, found.span, number};
 }

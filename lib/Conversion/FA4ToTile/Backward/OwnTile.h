@@ -14,14 +14,23 @@ struct OwnTile {
   Span span;
   /// Which tile of its sequence it is or, if they are packed, of all.
   Value number;
+  /// Which of how many shares of the tile's work the item has, if that is
+  /// split.
+  Value split = nullptr, splits = nullptr;
 };
 
 /// Which of a head's tiles are likely to take longest.
 enum class Longest : uint8_t { None, First, Last };
 
+/// How many of the last `heads` go side by side, if each has so many `tiles`.
+Value countLevelled(ScalarBuilder &b, Value tiles, Value heads);
+
 /// Work items go by tile, then by head, and then by sequence.
 OwnTile findOwnTile(ScalarBuilder &b, Value tokens, Value offsets, int64_t rows,
-                    int64_t heads, Longest longest = Longest::None);
+                    ScalarBuilder::Int heads, Longest longest = Longest::None);
+/// The tile of this number among packed tokens.
+OwnTile findOwnPackedTile(ScalarBuilder &b, Value tokens, Value offsets,
+                          int64_t rows, Value number, Value head);
 Value countOwnTiles(HostBuilder &host, const SequenceOperands &side,
                     int64_t rows, int64_t heads);
 

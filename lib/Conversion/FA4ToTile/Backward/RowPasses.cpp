@@ -1,247 +1,366 @@
-// The passes before and after the gradients' kernel. Each thread has one query.
+// The passes before and after the gradients' kernel. A work item has a tile of
+// queries of one head. Each thread takes runs of channels, and neighbouring
+// threads take neighbouring memory.
 
 #include "Backward/Backward.h"
 
 #include "Backward/OwnTile.h"
 #include "Kernel/Functions.h"
 #include "fa4/Dialect/FA4/Transforms/CoarseLse.h"
+#include "fa4/Target/Chip.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// A thread holds so many of its row's channels at a time.
-constexpr int64_t kChunk = 32;
+constexpr int64_t kThreads = 256, kRun = 8;
+/// The queries of a work item, where no sums of dQ settle that.
+constexpr int64_t kUsualQueries = 32;
 
 namespace {
+/// Some of a work item's runs, as the rows of a tile.
+struct Slab {
+  /// A row vector of what `build` makes of each run's number in the item.
+  Value map(function_ref<Value(Value number)> build) const {
+    return buildMap(b, rows, numbers,
+                    [&](ArrayRef<Value> x, Value) { return build(x[0]); });
+  }
+  Value splat(Value scalar) const {
+    return BroadcastOp::create(b, numbers.getType(), scalar);
+  }
+  RankedTensorType getType(int64_t columns, Type element) const {
+    return RankedTensorType::get({rows, columns}, element);
+  }
+
+  ScalarBuilder &b;
+  int64_t rows;
+  Value numbers;
+  /// It tells the anchors of different slabs apart.
+  std::string suffix;
+};
+
 class RowKernel {
-public:
+protected:
   RowKernel(const Backward &backward, StringRef job)
-      : launch(backward.op, job, backward.kernels), b(launch.b),
-        sequences(backward.sizes.sequences),
+      : backward(backward), op(backward.op), launch(op, job, backward.kernels),
+        b(launch.b), sequences(backward.sizes.sequences),
+        queries(backward.dqSums ? backward.dqSums->queries : kUsualQueries),
         offsets(launch.addInput(sequences.index.queryOffsets)) {}
 
   void findRows(Value tokens) {
-    own = findOwnTile(b, tokens, offsets, kPaddedRows, sequences.heads);
+    own = findOwnTile(b, tokens, offsets, queries, sequences.heads);
     valid = b.sub(own.span.count, own.first);
-    padded = {offsets ? b.i32(0) : own.batch, own.head,
-              b.mul(own.number, kPaddedRows)};
   }
+
+  /// Covers at least so many runs.
+  std::vector<Slab> cut(int64_t runs) {
+    std::vector<Slab> slabs;
+    for (int64_t first = 0; first < runs; first += kMaxTileExtent) {
+      auto rows = static_cast<int64_t>(
+          llvm::alignTo(std::min(kMaxTileExtent, runs - first), kThreads));
+      Value numbers = IotaOp::create(
+          b, RankedTensorType::get(rows, b.getI32Type()), b.i32(first));
+      slabs.push_back({b, rows, numbers, std::to_string(first)});
+    }
+    return slabs;
+  }
+
+  /// `first` plus a query of the tile, or -1 if there is no such query.
+  Value indexQuery(Value first, Value query) {
+    return b.select(b.less(query, b.min(valid, queries)), b.add(first, query),
+                    -1);
+  }
+
+  using Digit = function_ref<Value(Value number)>;
 
   /// For a tensor like the queries.
-  TokenRows locate(int64_t channel) {
-    TokenRows where = locateTokens(b, own.span, own.batch, own.first, own.head);
-    where.indices.back() = b.i32(channel);
-    return where;
+  SmallVector<Value> locateTokens(const Slab &slab, Digit query, Digit run) {
+    TokenRows where =
+        fa4::locateTokens(b, own.span, own.batch, own.first, own.head);
+    SmallVector<Value> at = {slab.map([&](Value number) {
+                               return indexQuery(where.indices[where.axis],
+                                                 query(number));
+                             }),
+                             slab.splat(own.head), slab.map(run)};
+    if (!offsets)
+      at.insert(at.begin(), slab.splat(own.batch));
+    return at;
   }
 
-  host::LaunchOp finish() {
+  /// The item's tile in the sums of dQ.
+  SmallVector<Value> locateSums() {
+    return {offsets ? b.i32(0) : own.batch, own.head, own.number};
+  }
+
+  host::LaunchOp finish(int64_t registers) {
     Schedule schedule;
-    schedule.roles =
-        launch.makeSoleRole("rows", kPaddedRows, /*registers=*/168);
+    schedule.roles = launch.makeSoleRole("rows", kThreads, registers);
     return launch.finish(
-        countOwnTiles(launch.host, sequences, kPaddedRows, sequences.heads),
+        countOwnTiles(launch.host, sequences, queries, sequences.heads),
         schedule);
   }
 
+  const Backward &backward;
+  AttentionBackwardOp op;
   Launch launch;
   ScalarBuilder &b;
   const SequenceOperands &sequences;
+  int64_t queries;
   Value offsets, valid;
   OwnTile own;
-  /// The first row's indices in a padded tensor.
+};
+
+class PrePass : RowKernel {
+public:
+  explicit PrePass(const Backward &backward)
+      : RowKernel(backward, "prepare"),
+        runs(static_cast<int64_t>(llvm::PowerOf2Ceil(
+            op.getDout().getType().getShape().back() / kRun))) {}
+
+  void build(Backward &results) {
+    addViews();
+    findRows(dout);
+    // Rows in no sequence may hold anything, and nothing reads their results.
+    valid = b.select(b.less(own.batch, 0), 0, valid);
+    padded = locatePadded(b, own.span, own.batch, own.head, own.first);
+    for (const Slab &slab : cut(queries * runs))
+      prepare(slab);
+    if (backward.dqSums)
+      clearSums();
+
+    host::LaunchOp launched = finish(/*registers=*/80);
+    launched.setCleared(true);
+    launched.setClears(sinks ? 2 : 1);
+    auto next = launched.result_begin();
+    results.coarse = *next++;
+    if (sinks)
+      results.sinkTerms = *next++;
+    results.lses = *next++;
+    results.deltas = *next++;
+    if (backward.dqSums)
+      results.sums = *next;
+  }
+
+private:
+  /// Adds an f32 output of `[batch or 1, heads, size]`, and then of `inner`.
+  Value addOutput(Value size, ArrayRef<int64_t> inner = {}) {
+    HostBuilder &host = launch.host;
+    SmallVector<int64_t> shape(3, ShapedType::kDynamic);
+    llvm::append_range(shape, inner);
+    return launch.addOutput(
+        RankedTensorType::get(shape, b.getF32Type()), "",
+        {{offsets ? host.index(1) : sequences.batch.value, ""},
+         {host.index(sequences.heads), ""},
+         {size, ""}});
+  }
+
+  void addViews() {
+    HostBuilder &host = launch.host;
+    dout = launch.addInput(op.getDout());
+    output = launch.addInput(op.getOutput());
+    givenLses = launch.addInput(op.getLse());
+    dlses = launch.addInput(op.getDlse());
+    if (Value dsinks = op.getDsinks(); dsinks && !dsinks.use_empty())
+      sinks = launch.addInput(op.getSinks());
+
+    Value tiles = sequences.countRowTiles(host, kPaddedRows);
+    Value rows = host.mul(tiles, kPaddedRows);
+    coarse = addOutput(host.add(tiles, host.index(1)));
+    if (sinks)
+      sinkTerms = addOutput(rows);
+    lses = addOutput(rows);
+    deltas = addOutput(rows);
+    if (!backward.dqSums)
+      return;
+    int64_t inner[] = {queries, op.getQuery().getType().getShape().back()};
+    if (backward.dqSums->isByChannel)
+      std::swap(inner[0], inner[1]);
+    sums = addOutput(sequences.countRowTiles(host, queries), inner);
+  }
+
+  Value findDeltas(const Slab &slab) {
+    SmallVector<Value> at = locateTokens(
+        slab, [&](Value number) { return b.div(number, runs); },
+        [&](Value number) { return b.rem(number, runs); });
+    auto load = [&](StringRef name, Value view) -> Value {
+      Type element = getViewType(view).getElementType();
+      Value values = GatherOp::create(b, slab.getType(kRun, element),
+                                      name.str() + slab.suffix, view, at,
+                                      /*aligned=*/true);
+      if (element.isF32())
+        return values;
+      return ConvertOp::create(b, slab.getType(kRun, b.getF32Type()), nullptr,
+                               values);
+    };
+    Value lhs = load("dout", dout);
+    Value ofRuns = ReduceOp::create(
+        b, RankedTensorType::get(slab.rows, b.getF32Type()), nullptr,
+        ReduceKind::Add, arith::MulFOp::create(b, lhs, load("out", output)));
+    return ReduceRowsOp::create(b, ReduceKind::Add, ofRuns, b.i32(runs));
+  }
+
+  /// The first thread of each query has that query's index from `first`.
+  Value indexLeaders(const Slab &slab, Value first) {
+    return slab.map([&](Value number) {
+      return b.select(b.equal(b.rem(number, runs), 0),
+                      indexQuery(first, b.div(number, runs)), -1);
+    });
+  }
+
+  Value loadPerQuery(const Slab &slab, StringRef name, Value view) {
+    SmallVector<Value> at = {
+        slab.splat(own.head),
+        indexLeaders(slab,
+                     offsets ? b.add(own.span.start, own.first) : own.first)};
+    if (!offsets)
+      at.insert(at.begin(), slab.splat(own.batch));
+    return GatherOp::create(b, RankedTensorType::get(slab.rows, b.getF32Type()),
+                            name.str() + slab.suffix, view, at,
+                            /*aligned=*/false);
+  }
+
+  void prepare(const Slab &slab) {
+    Value lse = loadPerQuery(slab, "lse", givenLses), delta = findDeltas(slab);
+    if (dlses)
+      delta =
+          arith::SubFOp::create(b, delta, loadPerQuery(slab, "dlse", dlses));
+
+    Value at[] = {slab.splat(padded[0]), slab.splat(padded[1]),
+                  indexLeaders(slab, padded[2])};
+    auto store = [&](StringRef name, Value view, double ofEmptyRow,
+                     function_ref<Value(Value lse, Value delta)> ofLiveRow) {
+      auto body = [&](ArrayRef<Value> x, Value) {
+        Value isEmpty = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ,
+                                              x[0], b.f32(-INFINITY));
+        Value value = arith::NegFOp::create(b, ofLiveRow(x[0], x[1]));
+        return b.select(isEmpty, b.f32(ofEmptyRow), value);
+      };
+      ScatterOp::create(b, name.str() + slab.suffix,
+                        buildMap(b, slab.rows, {lse, delta}, body), view, at);
+    };
+    store("store_lse", lses, -INFINITY, [&](Value given, Value) {
+      return b.createOrFold<arith::MulFOp>(given, b.f32(llvm::numbers::log2e));
+    });
+    store("store_delta", deltas, 0, [](Value, Value given) { return given; });
+    if (sinks)
+      store("store_sink", sinkTerms, 0,
+            [&](Value given, Value factor) -> Value {
+              Value sink = LoadScalarOp::create(b, sinks, own.head);
+              Value gap = arith::SubFOp::create(b, sink, given);
+              return arith::MulFOp::create(b, math::ExpOp::create(b, gap),
+                                           factor);
+            });
+    flagCoarse(slab, lse);
+  }
+
+  void flagCoarse(const Slab &slab, Value lse) {
+    Value flags = buildMap(b, slab.rows, lse, [&](ArrayRef<Value> x, Value) {
+      return b.select(isCoarse(b, op, x[0]), b.f32(1), b.f32(0));
+    });
+    Value zero = b.i32(0);
+    StoreMaxOp::create(b, "flag_any" + slab.suffix, flags, coarse,
+                       ValueRange{zero, zero, zero});
+    auto flagTile = [&](StringRef name, Value row) {
+      Value tile = b.add(b.div(b.add(padded[2], row), kPaddedRows), 1);
+      StoreMaxOp::create(b, name.str() + slab.suffix, flags, coarse,
+                         ValueRange{padded[0], padded[1], tile});
+    };
+    flagTile("flag_first", zero);
+    if (kPaddedRows % queries != 0)
+      flagTile("flag_last", b.sub(b.min(valid, queries), 1));
+  }
+
+  void clearSums() {
+    constexpr int64_t kFloats = 4;
+    ArrayRef<int64_t> shape = getViewType(sums).getShape().take_back(2);
+    int64_t perRow = shape[1] / kFloats;
+    for (const Slab &slab : cut(shape[0] * perRow)) {
+      auto at = llvm::map_to_vector(locateSums(),
+                                    [&](Value x) { return slab.splat(x); });
+      at.push_back(
+          slab.map([&](Value number) { return b.div(number, perRow); }));
+      at.push_back(
+          slab.map([&](Value number) { return b.rem(number, perRow); }));
+      Value zeros = BroadcastOp::create(
+          b, slab.getType(kFloats, b.getF32Type()), b.f32(0));
+      ScatterOp::create(b, "clear" + slab.suffix, zeros, sums, at,
+                        /*aligned=*/true);
+    }
+  }
+
+  /// Of a query, rounded up to a power of two.
+  int64_t runs;
+  Value dout, output, givenLses, dlses, sinks;
+  Value coarse, sinkTerms, lses, deltas, sums;
+  /// The first query's indices in a padded tensor.
   SmallVector<Value> padded;
+};
+
+class PostPass : RowKernel {
+public:
+  explicit PostPass(const Backward &backward) : RowKernel(backward, "round") {}
+
+  Value build(DqSums layout) {
+    sums = launch.addInput(backward.sums);
+    Value scale =
+        loadScale(b, backward, launch.addInput(backward.function.scale));
+    RankedTensorType type = op.getQuery().getType();
+    Value dq = launch.addOutput(type, "dq", backward.sizes.tokens);
+    findRows(dq);
+
+    // A warp takes four runs of eight queries. Its loads and stores then fill
+    // whole sectors, whichever way the sums lie.
+    constexpr int64_t kWarpRuns = 4, kWarpQueries = kWarpThreads / kWarpRuns;
+    int64_t across =
+        llvm::divideCeilSigned(type.getShape().back(), kWarpRuns * kRun);
+    auto query = [&](Value number) {
+      return b.add(b.mul(b.div(number, kWarpThreads * across), kWarpQueries),
+                   b.rem(b.div(number, kWarpRuns), kWarpQueries));
+    };
+    auto run = [&](Value number) {
+      return b.add(b.mul(b.rem(b.div(number, kWarpThreads), across), kWarpRuns),
+                   b.rem(number, kWarpRuns));
+    };
+    for (const Slab &slab : cut(queries * across * kWarpRuns)) {
+      Value values = load(slab, layout, slab.map(query), slab.map(run));
+      values = arith::MulFOp::create(
+          b, values, BroadcastOp::create(b, values.getType(), scale));
+      values = ConvertOp::create(b, slab.getType(kRun, type.getElementType()),
+                                 nullptr, values);
+      ScatterOp::create(b, "store" + slab.suffix, values, dq,
+                        locateTokens(slab, query, run), /*aligned=*/true);
+    }
+    return finish(/*registers=*/80).getResult(0);
+  }
+
+private:
+  Value load(const Slab &slab, DqSums layout, Value query, Value run) {
+    SmallVector<Value> tile = locateSums();
+    std::string anchor = "load" + slab.suffix;
+    if (!layout.isByChannel) {
+      auto at =
+          llvm::map_to_vector(tile, [&](Value x) { return slab.splat(x); });
+      at.append({query, run});
+      return GatherOp::create(b, slab.getType(kRun, b.getF32Type()), anchor,
+                              sums, at, /*aligned=*/true);
+    }
+    auto readAcross = [&](ArrayRef<Value> x, Value column) -> Value {
+      Value indices[] = {tile[0], tile[1], tile[2],
+                         b.add(b.mul(x[1], kRun), column), x[0]};
+      return LoadScalarOp::create(b, sums, indices, b.f32(0));
+    };
+    return buildMap(b, {slab.rows, kRun}, {query, run}, readAcross, anchor);
+  }
+
+  Value sums;
 };
 } // namespace
 
-static Value loadChunk(RowKernel &kernel, StringRef name, Value view,
-                       int64_t channel) {
-  ScalarBuilder &b = kernel.b;
-  ViewType stored = getViewType(view);
-  int64_t width = std::min(kChunk, stored.getShape().back() - channel);
-  auto type =
-      RankedTensorType::get({kPaddedRows, width}, stored.getElementType());
-  TokenRows where = kernel.locate(channel);
-  Value chunk =
-      LoadOp::create(b, type, (name + Twine(channel)).str(), view,
-                     where.indices, where.axis, kernel.valid, /*aligned=*/true);
-  if (stored.getElementType().isF32())
-    return chunk;
-  return ConvertOp::create(b, type.clone(b.getF32Type()), nullptr, chunk);
-}
-
-static Value multiplyRows(RowKernel &kernel, Value dout, Value output) {
-  ScalarBuilder &b = kernel.b;
-  auto type = RankedTensorType::get(kPaddedRows, b.getF32Type());
-  Value sum;
-  for (int64_t channel = 0; channel < getViewType(dout).getShape().back();
-       channel += kChunk) {
-    Value lhs = loadChunk(kernel, "dout", dout, channel);
-    Value products = arith::MulFOp::create(
-        b, lhs, loadChunk(kernel, "out", output, channel));
-    Value own = ReduceOp::create(b, type, nullptr, ReduceKind::Add, products);
-    sum = sum ? arith::AddFOp::create(b, sum, own) : own;
-  }
-  return sum;
-}
-
-static Value addPadded(RowKernel &kernel, int64_t dim = 0,
-                       DqSums layout = DqSums::None) {
-  HostBuilder &host = kernel.launch.host;
-  const SequenceOperands &sequences = kernel.sequences;
-  Value rows = host.createOrFold<arith::MulIOp>(
-      sequences.countRowTiles(host, kPaddedRows), host.index(kPaddedRows));
-  SmallVector<Size> sizes = {
-      {kernel.offsets ? host.index(1) : sequences.batch.value, ""},
-      {host.index(sequences.heads), ""},
-      {rows, ""}};
-  if (layout != DqSums::None)
-    sizes.insert(sizes.end() - (layout == DqSums::ByChannel ? 1 : 0),
-                 {host.index(dim), ""});
-  auto type = RankedTensorType::get(
-      SmallVector<int64_t>(sizes.size(), ShapedType::kDynamic),
-      host.getF32Type());
-  return kernel.launch.addOutput(type, "", sizes);
-}
-
-static Value addCoarseFlags(RowKernel &kernel) {
-  HostBuilder &host = kernel.launch.host;
-  const SequenceOperands &sequences = kernel.sequences;
-  Value one = host.index(1);
-  Size sizes[] = {{kernel.offsets ? one : sequences.batch.value, ""},
-                  {host.index(sequences.heads), ""},
-                  {host.createOrFold<arith::AddIOp>(
-                       sequences.countRowTiles(host, kPaddedRows), one),
-                   ""}};
-  auto type = RankedTensorType::get(
-      SmallVector<int64_t>(3, ShapedType::kDynamic), host.getF32Type());
-  return kernel.launch.addOutput(type, "", sizes);
-}
-
-static void flagCoarse(RowKernel &kernel, AttentionBackwardOp op, Value lses,
-                       Value view) {
-  ScalarBuilder &b = kernel.b;
-  Value flags = buildMap(b, kPaddedRows, lses, [&](ArrayRef<Value> x, Value) {
-    return b.select(isCoarse(b, op, x[0]), b.f32(1), b.f32(0));
-  });
-  Value zero = b.i32(0), own = b.add(kernel.own.number, 1);
-  StoreMaxOp::create(b, "flag_any", flags, view, ValueRange{zero, zero, zero});
-  StoreMaxOp::create(b, "flag_tile", flags, view,
-                     ValueRange{kernel.padded[0], kernel.padded[1], own});
-}
-
 void fa4::launchPrePass(Backward &backward) {
-  AttentionBackwardOp op = backward.op;
-  RowKernel kernel(backward, "prepare");
-  Launch &launch = kernel.launch;
-  ScalarBuilder &b = kernel.b;
-  Value dsinks = op.getDsinks();
-  bool needsSinks = dsinks && !dsinks.use_empty();
-  Value dout = launch.addInput(op.getDout());
-  Value output = launch.addInput(op.getOutput());
-  Value lses = launch.addInput(op.getLse()),
-        dlses = launch.addInput(op.getDlse());
-  Value sinks = launch.addInput(needsSinks ? op.getSinks() : nullptr);
-  SmallVector<Value> results = {addPadded(kernel), addPadded(kernel)};
-  Value coarse = addCoarseFlags(kernel);
-  if (sinks)
-    results.push_back(addPadded(kernel));
-  if (backward.dqSums != DqSums::None)
-    addPadded(kernel, backward.function.forward.getDim(), backward.dqSums);
-
-  kernel.findRows(dout);
-  const OwnTile &own = kernel.own;
-  // Rows in no sequence may hold anything, and their results stay zero.
-  kernel.valid = b.select(b.less(own.batch, 0), 0, kernel.valid);
-  auto loadRows = [&](StringRef name, Value view) -> Value {
-    SmallVector<Value> indices = {own.batch, own.head, own.first};
-    if (own.span.start)
-      indices = {own.head, b.add(own.span.start, own.first)};
-    return LoadOp::create(b, RankedTensorType::get(kPaddedRows, b.getF32Type()),
-                          name, view, indices, getViewType(view).getRank() - 1,
-                          kernel.valid);
-  };
-  Value lse = loadRows("lse", lses);
-  Value delta = multiplyRows(kernel, dout, output);
-  if (dlses)
-    delta = arith::SubFOp::create(b, delta, loadRows("dlse", dlses));
-
-  auto store = [&](size_t index,
-                   function_ref<Value(Value lse, Value delta)> ofLiveRow,
-                   double ofEmptyRow) {
-    auto body = [&](ArrayRef<Value> x, Value) {
-      Value isEmpty = arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x[0],
-                                            b.f32(-INFINITY));
-      Value value = arith::NegFOp::create(b, ofLiveRow(x[0], x[1]));
-      return b.select(isEmpty, b.f32(ofEmptyRow), value);
-    };
-    StoreOp::create(b, "store" + std::to_string(index),
-                    buildMap(b, kPaddedRows, {lse, delta}, body),
-                    results[index], kernel.padded, /*axis=*/2, kernel.valid);
-  };
-  auto rebase = [&](Value lse, Value) {
-    return b.createOrFold<arith::MulFOp>(lse, b.f32(llvm::numbers::log2e));
-  };
-  store(0, rebase, -INFINITY);
-  store(1, [](Value, Value delta) { return delta; }, 0);
-  auto weighBySink = [&](Value lse, Value delta) -> Value {
-    Value sink = LoadScalarOp::create(b, sinks, own.head);
-    Value weight = math::ExpOp::create(b, arith::SubFOp::create(b, sink, lse));
-    return arith::MulFOp::create(b, weight, delta);
-  };
-  if (sinks)
-    store(2, weighBySink, 0);
-  flagCoarse(kernel, op, lse, coarse);
-
-  host::LaunchOp prepared = kernel.finish();
-  prepared.setCleared(true);
-  backward.lses = prepared.getResult(0);
-  backward.deltas = prepared.getResult(1);
-  backward.coarse = prepared.getResult(2);
-  if (sinks)
-    backward.sinkTerms = prepared.getResult(3);
-  if (backward.dqSums != DqSums::None)
-    backward.sums = prepared.getResults().back();
+  PrePass(backward).build(backward);
 }
 
-Value fa4::launchPostPass(const Backward &backward) {
-  AttentionBackwardOp op = backward.op;
-  RowKernel kernel(backward, "round");
-  ScalarBuilder &b = kernel.b;
-  Value sums = kernel.launch.addInput(backward.sums);
-  Value scale =
-      loadScale(b, backward, kernel.launch.addInput(backward.function.scale));
-  RankedTensorType type = op.getQuery().getType();
-  Value dq = kernel.launch.addOutput(type, "dq", backward.sizes.tokens);
-  kernel.findRows(dq);
-
-  ArrayRef<Value> at = kernel.padded;
-  Value rows = IotaOp::create(
-      b, RankedTensorType::get(kPaddedRows, b.getI32Type()), at[2]);
-  for (int64_t first = 0; first < type.getShape().back(); first += kChunk) {
-    int64_t shape[] = {kPaddedRows,
-                       std::min(kChunk, type.getShape().back() - first)};
-    std::string suffix = std::to_string(first);
-    auto readAcross = [&](ArrayRef<Value> x, Value column) -> Value {
-      Value indices[] = {at[0], at[1], b.add(column, first), x[0]};
-      return LoadScalarOp::create(b, sums, indices, b.f32(0));
-    };
-    Value chunk;
-    if (backward.dqSums == DqSums::ByChannel)
-      chunk = buildMap(b, shape, rows, readAcross, "load" + suffix);
-    else
-      chunk =
-          LoadOp::create(b, type.clone(shape, b.getF32Type()), "load" + suffix,
-                         sums, ValueRange{at[0], at[1], at[2], b.i32(first)},
-                         /*axis=*/2, /*valid=*/nullptr, /*aligned=*/true);
-    chunk = arith::MulFOp::create(
-        b, chunk, BroadcastOp::create(b, chunk.getType(), scale));
-    chunk = ConvertOp::create(b, type.clone(shape), nullptr, chunk);
-    TokenRows where = kernel.locate(first);
-    StoreOp::create(b, "store" + suffix, chunk, dq, where.indices, where.axis,
-                    kernel.valid,
-                    /*aligned=*/true);
-  }
-  return kernel.finish().getResult(0);
+Value fa4::launchPostPass(const Backward &backward, DqSums layout) {
+  return PostPass(backward).build(layout);
 }

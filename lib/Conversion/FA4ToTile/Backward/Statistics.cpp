@@ -65,11 +65,10 @@ private:
     coarse = launch.addInput(backward.coarse);
     deltas = launch.addInput(backward.sinkTerms ? backward.deltas : nullptr);
 
-    auto like = backward.lses.getDefiningOp<host::LaunchOp>().getOutputs()[0];
-    auto sizes = llvm::map_to_vector(llvm::seq(3), [&](int64_t axis) {
-      return launch.host.size(like, axis, "");
-    });
-    centers = launch.addOutput(like.getType(), "", sizes);
+    auto lse = cast<OpResult>(backward.lses);
+    Value like = cast<host::LaunchOp>(lse.getOwner())
+                     .getOutputs()[lse.getResultNumber()];
+    centers = launch.addOutput(like.getType(), "", getSizes(launch.host, like));
     lses = launch.addUpdated(backward.lses);
     if (backward.sinkTerms)
       sinkTerms = launch.addUpdated(backward.sinkTerms);
@@ -197,6 +196,7 @@ private:
 
 void fa4::launchStatistics(Backward &backward, Schedule schedule) {
   OwningOpRef<AttentionOp> forward = copyForward(backward);
+  schedule.rows.reset();
   int64_t keys = std::exchange(schedule.keys, std::nullopt).value_or(0);
   StatisticsBuilder(backward, *forward, keys).build(schedule);
 }

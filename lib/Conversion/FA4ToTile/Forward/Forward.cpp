@@ -116,8 +116,12 @@ private:
         first.op.getBatchInvariant() && first.op.getBalanced(),
         first.op.getWhen()};
     PlanLimits limits(finish, planning);
+    auto mergeItems = [&](ScalarBuilder &b, Value tokens, Value parts) {
+      return b.mul(tokens, b.mul(countSharingRows(b, parts),
+                                 countMergeItems(results.types[0])));
+    };
     WorkPlan plan = launchPlanner(finish, planning, limits, first.mask,
-                                  countMergeItems(results.types[0]), kernels);
+                                  mergeItems, kernels);
     Value room = host.index(0);
     for (Value own : limits.parts)
       room = host.add(room, own);

@@ -94,6 +94,8 @@ AttentionInputs ForwardKernel::addInputs(Launch &launch) {
   addCaptures(launch, mask.function, added.captures);
   added.tileLists = launch.addInput(tileLists);
   added.queryTerm = launch.addInput(op.getQueryTerm());
+  added.seed = launch.addInput(op.getSeed());
+  added.dropoutP = op.getDropoutPAttr();
   added.masksByScore = op.masksByScore();
   added.isInvariant = op.getBatchInvariant();
   if (op.getReadsTiles())

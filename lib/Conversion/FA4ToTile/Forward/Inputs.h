@@ -35,6 +35,8 @@ struct AttentionInputs {
   IndexOperands index = {};
   /// Each may be null.
   Value queryTerm = {}, keyTerm = {};
+  Value seed = {};
+  FloatAttr dropoutP = {};
   Captures captures = Captures();
   /// The result of `launchLister`, or null. Without it, a mask that is not
   /// solved has every tile visited.

@@ -16,12 +16,13 @@ static WeightFormat describe(Type weights, const AttentionInputs &inputs) {
 AttentionLoop::AttentionLoop(ScalarBuilder &b, const AttentionInputs &inputs,
                              const Tiling &tiling, const WorkItem &item,
                              QueryRows &rows, Type weights)
-    : b(b), loader(b, inputs, tiling, item, rows),
+    : b(b), item(item), rows(rows), loader(b, inputs, tiling, item, rows),
       scores(b, inputs, tiling, item, rows, loader),
       product(inputs.valueGroups
                   ? ValueProduct::byGroups(b, inputs, item, loader, scores)
                   : ValueProduct::byKeys(b, loader, describe(weights, inputs))),
-      softmax(b, tiling.rows, scores.getFactor(), product->getWeightFormat()) {}
+      softmax(b, tiling.rows, scores.getFactor(), product->getWeightFormat()),
+      dropout(b, inputs.seed, inputs.dropoutP) {}
 
 Accumulated AttentionLoop::build(RankedTensorType outputType) {
   OnlineSoftmax::State state = softmax.begin();
@@ -40,7 +41,9 @@ Accumulated AttentionLoop::build(RankedTensorType outputType) {
   b.setInsertionPointAfter(loop);
   ValueRange results = loop.getResults();
   return {softmax.finish(OnlineSoftmax::State::of(results.drop_back())),
-          results.back(), product->getScale(tiles)};
+          results.back(),
+          b.createOrFold<arith::MulFOp>(product->getScale(tiles),
+                                        b.f32(dropout.getScale()))};
 }
 
 /// Adds one tile of keys to the state and to the unnormalized output.
@@ -49,8 +52,11 @@ SmallVector<Value> AttentionLoop::visit(const OnlineSoftmax::State &old,
   Value firstKey = scores.findFirstKey(iteration);
   OnlineSoftmax::Step step =
       softmax.update(old, scores.compute(iteration, firstKey));
-  output = product->accumulate(output, step.decay, step.weights,
-                               {iteration, firstKey});
+  Value weights = dropout.apply(
+      b, step.weights,
+      {item.batch, item.head, rows.countQueries(b.i32(0)), firstKey});
+  output =
+      product->accumulate(output, step.decay, weights, {iteration, firstKey});
   SmallVector<Value> next = step.next.getValues();
   next.push_back(output);
   return next;

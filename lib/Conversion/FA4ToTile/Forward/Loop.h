@@ -4,6 +4,7 @@
 #define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_LOOP_H
 
 #include "Forward/ValueProduct.h"
+#include "Softmax/Dropout.h"
 
 namespace mlir::fa4 {
 
@@ -32,10 +33,13 @@ private:
                            Value iteration);
 
   ScalarBuilder &b;
+  const WorkItem &item;
+  QueryRows &rows;
   OperandLoader loader;
   Scores scores;
   std::unique_ptr<ValueProduct> product;
   OnlineSoftmax softmax;
+  Dropout dropout;
 };
 
 } // namespace mlir::fa4

@@ -21,8 +21,7 @@ void fa4::addCaptures(Launch &launch, ScalarFunction function,
         captures[tensor] = launch.addInput(tensor);
 }
 
-/// Views take i32 indices. A greater one becomes -1, which is in no view.
-static Value narrowIndex(ScalarBuilder &b, Value index) {
+Value fa4::narrowIndex(ScalarBuilder &b, Value index) {
   Value narrow = b.createOrFold<arith::IndexCastOp>(b.getI32Type(), index);
   if (auto cast = index.getDefiningOp<arith::IndexCastOp>();
       cast && cast.getIn().getType().getIntOrFloatBitWidth() <= 32)

@@ -14,6 +14,9 @@ using Captures = DenseMap<Value, Value>;
 /// Adds as inputs the tensors that `function`, which may be null, captures.
 void addCaptures(Launch &launch, ScalarFunction function, Captures &captures);
 
+/// Views take i32 indices. A greater one becomes -1, which is in no view.
+Value narrowIndex(ScalarBuilder &b, Value index);
+
 /// A `tensor.extract` of a function, with the tile of what it reads or with one
 /// element of that. Both are null if there is none.
 struct TiledRead {

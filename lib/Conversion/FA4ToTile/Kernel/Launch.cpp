@@ -66,6 +66,13 @@ SmallVector<Value> Launch::addSizes(ArrayRef<Value> sizes) {
   });
 }
 
+void Launch::passSizes(ArrayRef<Value *> sizes) {
+  SmallVector<Value> own =
+      addSizes(llvm::map_to_vector(sizes, [](Value *size) { return *size; }));
+  for (auto [size, inKernel] : llvm::zip(sizes, own))
+    *size = inKernel;
+}
+
 ArrayAttr Launch::makeSoleRole(StringRef name, int64_t threads,
                                int64_t registers) {
   SmallVector<Attribute> names;

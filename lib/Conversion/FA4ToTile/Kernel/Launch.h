@@ -27,6 +27,8 @@ public:
   /// Gives the kernel these sizes of the host's, as i32. They count as an
   /// output.
   SmallVector<Value> addSizes(ArrayRef<Value> sizes);
+  /// The same, with each replaced by the kernel's value.
+  void passSizes(ArrayRef<Value *> sizes);
 
   /// From then on the kernel runs only if `condition`, which may be null,
   /// holds.

@@ -52,6 +52,7 @@ void RowTileKernel::findRows(Value number) {
     span = found.span;
     tile = found.index;
   }
+  span = cutShort(b, span, index.queryLengths, rows.batch);
   rows.firstHead = b.mul(place[1], tiling.heads);
   rows.heads = tiling.heads;
   rows.firstQuery = b.mul(tile, tiling.queries);

@@ -59,9 +59,6 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
                                shortQueries, tokens);
   }
 
-  Value useful =
-      host.min(host.ceilDiv(sequences.capacity.value, work::kMinSplitKeys),
-               work::kMaxSplits);
   for (auto [number, kernel] : llvm::enumerate(planning.kernels)) {
     Value whole = countWholeItems(host, planning, *this, tokens, number);
     Value most = whole, room = host.index(0);
@@ -76,6 +73,9 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
       room = host.mul(host.min(tokens, host.mul(batch, splitQueries)),
                       kernel.splits);
     } else if (kernel.isBalanced) {
+      Value keys = host.mul(sequences.capacity.value, kernel.passes);
+      Value useful =
+          host.min(host.ceilDiv(keys, work::kMinSplitKeys), work::kMaxSplits);
       // Unless a kernel is persistent, each item that it lacks costs a launch.
       Value wave = host.mul(sms, kernel.resident);
       Value more = kernel.isPersistent

@@ -20,6 +20,8 @@ struct PlannedKernel {
   bool isBalanced;
   /// Otherwise the number of splits, on the host. It is null for one.
   Value splits;
+  /// How many times an item visits each of its tiles of keys.
+  int64_t passes = 1;
 };
 
 struct Planning {

@@ -35,7 +35,7 @@ public:
     addViews(host);
   }
 
-  host::LaunchOp build(Value needed, int64_t mergeItems) {
+  host::LaunchOp build(Value needed, MergeItems mergeItems) {
     SmallVector<Workload> loads = surveyAll();
     SyncOp::create(b);
     SmallVector<Value> ctas = shareSms(loads);
@@ -80,10 +80,7 @@ private:
       if (own.splits)
         passed.push_back(&own.splits);
     }
-    SmallVector<Value> sizes = launch.addSizes(
-        llvm::map_to_vector(passed, [](Value *size) { return *size; }));
-    for (auto [size, inKernel] : llvm::zip(passed, sizes))
-      *size = inKernel;
+    launch.passSizes(passed);
   }
 
   /// All threads have the value, and those but the first write out of range.
@@ -127,7 +124,8 @@ private:
       end = countGranules(batch, end, queries.count, keys.count);
     auto toTiles = [&](Value granules) {
       return byKernel(queries.count, [&](size_t kernel) {
-        return b.ceilDiv(granules, kernels[kernel].keys / kKeyGranule);
+        const PlannedKernel &own = kernels[kernel];
+        return b.mul(b.ceilDiv(granules, own.keys / kKeyGranule), own.passes);
       });
     };
     Value items = byKernel(queries.count, [&](size_t kernel) {
@@ -262,7 +260,7 @@ private:
                                 : field != kFirstKey || index.keyOffsets;
   }
 
-  void writeRecords(int64_t mergeItems) {
+  void writeRecords(MergeItems mergeItems) {
     SmallVector<int64_t> counted = llvm::to_vector(
         llvm::seq<int64_t>(kFirstItem, static_cast<int64_t>(kernels.size())));
     counted.append({kFirstMergeItem, kFirstPart});
@@ -274,9 +272,7 @@ private:
       for (size_t kernel : llvm::seq(kernels.size()))
         counts.push_back(b.mul(readDemand(source, kernel).items, splits));
       Value merged = b.select(b.less(1, splits), queries, 0);
-      counts.append(
-          {b.mul(merged, b.mul(countSharingRows(b, splits), mergeItems)),
-           b.mul(merged, splits)});
+      counts.append({mergeItems(b, merged, splits), b.mul(merged, splits)});
 
       SmallVector<std::pair<int64_t, Value>> fields = {{kSplits, splits}};
       for (PlanField field : kSurveyed)
@@ -317,7 +313,7 @@ private:
 
 WorkPlan fa4::launchPlanner(Operation *op, const Planning &planning,
                             const PlanLimits &limits, const Mask &mask,
-                            int64_t mergeItems, SymbolTable &kernels) {
+                            MergeItems mergeItems, SymbolTable &kernels) {
   Launch launch(op, "plan", kernels);
   launch.guard(planning.when);
   Value items = launch.host.add(limits.items.front(), limits.items.back());

@@ -9,11 +9,14 @@
 
 namespace mlir::fa4 {
 
-/// Each of a token's parts takes so many `mergeItems`, times the rows that
-/// share them. The launch lets the next one start early.
+/// How many items the merge has for so many tokens, each in so many parts.
+using MergeItems =
+    function_ref<Value(ScalarBuilder &, Value tokens, Value parts)>;
+
+/// The launch lets the next one start early.
 WorkPlan launchPlanner(Operation *op, const Planning &planning,
                        const PlanLimits &limits, const Mask &mask,
-                       int64_t mergeItems, SymbolTable &kernels);
+                       MergeItems mergeItems, SymbolTable &kernels);
 
 } // namespace mlir::fa4
 

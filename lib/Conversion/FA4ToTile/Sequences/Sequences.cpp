@@ -24,7 +24,8 @@ IndexOperands fa4::addIndexInputs(Launch &launch,
   return {launch.addInput(tensors.kvLengths),
           launch.addInput(tensors.pageTable),
           launch.addInput(tensors.queryOffsets),
-          launch.addInput(tensors.keyOffsets)};
+          launch.addInput(tensors.keyOffsets),
+          launch.addInput(tensors.queryLengths)};
 }
 
 Span fa4::findPacked(ScalarBuilder &b, Value offsets, Value total,
@@ -73,9 +74,12 @@ Span fa4::findKeys(ScalarBuilder &b, const IndexOperands &views, Value keys,
   Span span{nullptr, getCapacity(b, views, keys)};
   if (views.keyOffsets)
     span = findPacked(b, views.keyOffsets, span.count, batch);
-  if (views.kvLengths)
-    span.count =
-        b.min(b.max(loadIndex(b, views.kvLengths, batch, 0), 0), span.count);
+  return cutShort(b, span, views.kvLengths, batch);
+}
+
+Span fa4::cutShort(ScalarBuilder &b, Span span, Value lengths, Value batch) {
+  if (lengths)
+    span.count = b.min(b.max(loadIndex(b, lengths, batch, 0), 0), span.count);
   return span;
 }
 

@@ -49,6 +49,9 @@ Value getCapacity(ScalarBuilder &b, const IndexOperands &views, Value keys);
 Span findKeys(ScalarBuilder &b, const IndexOperands &views, Value keys,
               Value batch);
 
+/// What `lengths`, which may be null, leave of the span of sequence `batch`.
+Span cutShort(ScalarBuilder &b, Span span, Value lengths, Value batch);
+
 /// Where adjacent tokens of one head lie, as `fa4_tile.load` takes it.
 struct TokenRows {
   SmallVector<Value> indices, pieces;

@@ -47,10 +47,12 @@ void populateArithmeticPatterns(Patterns &patterns);
 void populateRunningMaxPatterns(Patterns &patterns);
 void populateMapPatterns(Patterns &patterns);
 void populateShapePatterns(Patterns &patterns);
+void populateDropoutPatterns(Patterns &patterns);
 void populateDequantizePatterns(Patterns &patterns);
 void populateQuantizePatterns(Patterns &patterns);
 void populateFp4WeightPatterns(Patterns &patterns);
 void populateDirectPatterns(Patterns &patterns);
+void populateScatterAddPatterns(Patterns &patterns);
 void populateSlotPatterns(Patterns &patterns);
 void populateScalarAccessPatterns(Patterns &patterns);
 void populateTransposePatterns(Patterns &patterns);
@@ -210,6 +212,10 @@ inline auto getLaterEffects(Operation *op) {
       llvm::make_range(std::next(op->getIterator()), op->getBlock()->end()),
       [](Operation &later) { return !isMemoryEffectFree(&later); });
 }
+
+/// Chooses each element by the tile of i1 `flags`.
+Registers selectByBits(Emitter &e, Value flags, const Registers &onTrue,
+                       const Registers &onFalse);
 
 /// Reduces `values` to `width` of them, in as many independent chains.
 Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,

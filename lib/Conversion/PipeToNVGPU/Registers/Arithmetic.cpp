@@ -70,6 +70,16 @@ static LogicalResult lowerElementwise(Emitter &e, Op op) {
   return success();
 }
 
+static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
+  Value flags = op.getCondition();
+  if (!tile::isTile(flags) || !Fragment(flags).isPacked ||
+      Fragment(op).isPacked)
+    return lowerElementwise(e, op);
+  e.set(op, selectByBits(e, flags, e.get(op.getTrueValue()),
+                         e.get(op.getFalseValue())));
+  return success();
+}
+
 /// For an op that has an f32x2 form.
 template <typename Op, typename Lowered = Op>
 static LogicalResult lowerPacked(Emitter &e, Op op) {
@@ -319,8 +329,9 @@ void pipe::populateArithmeticPatterns(Patterns &patterns) {
   addElementwise<arith::NegFOp, arith::MaxNumFOp, arith::MinNumFOp,
                  arith::MaximumFOp, arith::MinimumFOp, arith::CmpFOp,
                  arith::CmpIOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                 arith::MinSIOp, arith::MaxSIOp, arith::SelectOp,
-                 arith::DivUIOp, arith::RemUIOp, arith::SIToFPOp>(patterns);
+                 arith::MinSIOp, arith::MaxSIOp, arith::DivUIOp, arith::RemUIOp,
+                 arith::SIToFPOp>(patterns);
+  patterns.add(lowerSelect);
   patterns.add(lowerPacked<arith::AddFOp>);
   patterns.add(lowerPacked<arith::SubFOp>);
   patterns.add(lowerPacked<arith::MulFOp>);

@@ -56,18 +56,25 @@ static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
 }
 
 /// Testing each bit at its use keeps few predicates live.
-static void lowerMask(Emitter &e, tile::MaskOp op) {
-  Fragment mask(op.getKeep());
-  Registers words = e.get(op.getKeep()), results = e.get(op.getSource());
-  Value hidden = e.f32(-INFINITY);
-  for (int64_t i : llvm::seq<int64_t>(results.size())) {
+Registers pipe::selectByBits(Emitter &e, Value flags, const Registers &onTrue,
+                             const Registers &onFalse) {
+  Fragment mask(flags);
+  Registers words = e.get(flags), results;
+  for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
     int64_t column = i % mask.columns;
     Value word = mask.getRow(words, i / mask.columns)[column / 32];
     Value isSet = e.differ(e.bitAnd(word, int64_t{1} << column % 32), 0);
-    results[i] = arith::SelectOp::create(e, isSet, results[i], hidden);
+    results.push_back(arith::SelectOp::create(e, isSet, onTrue[i], onFalse[i]));
   }
+  return results;
+}
+
+static void lowerMask(Emitter &e, tile::MaskOp op) {
+  Registers source = e.get(op.getSource());
+  Registers results = selectByBits(e, op.getKeep(), source,
+                                   Registers(source.size(), e.f32(-INFINITY)));
   // Otherwise a branch around so few instructions would become predicates.
-  if (mask.isInWarp())
+  if (Fragment(op).isInWarp())
     e.fenceScheduler();
   e.set(op, results);
 }

@@ -166,6 +166,7 @@ static LogicalResult verifyAxes(Op op) {
        {"sinks", op.getSinks(), {"heads"}},
        {"scale", op.getRuntimeScale(), {}},
        {"softcap", op.getRuntimeSoftcap(), {}},
+       {"seed", op.getSeed(), {}},
        {"window_left", op.getWindowLeft(), {}},
        {"window_right", op.getWindowRight(), {}}});
 }
@@ -242,6 +243,22 @@ static LogicalResult verifyTileMap(Operation *op, Value map) {
 }
 
 template <typename Op>
+static LogicalResult verifyDropout(Op op) {
+  FloatAttr given = op.getDropoutPAttr();
+  if (!given)
+    return op.getSeed() ? op.emitOpError("expected dropout_p with a seed")
+                        : success();
+  if (double p = given.getValueAsDouble(); std::isnan(p) || p < 0 || p >= 1)
+    return op.emitOpError("expected dropout_p to be in [0, 1), but got ") << p;
+  if (!op.getSeed())
+    return op.emitOpError("expected a seed with dropout_p");
+  if (op.getQkFormat() || op.getPvFormat())
+    return op.emitOpError("expected no ")
+           << (op.getQkFormat() ? "qk" : "pv") << "_format with dropout_p";
+  return success();
+}
+
+template <typename Op>
 static LogicalResult verifyVariants(Op op) {
   bool hasTwoScales = op.getRuntimeScale() && op.getScale();
   if (hasTwoScales || (op.getRuntimeSoftcap() && op.getSoftcap()))
@@ -263,7 +280,8 @@ static LogicalResult verifyVariants(Op op) {
     return op.emitOpError("expected bias to hold 'f32', 'bf16' or 'f16', but "
                           "got ")
            << getElementTypeOrSelf(bias);
-  return verifyMask(op, op.getMask());
+  return success(succeeded(verifyMask(op, op.getMask())) &&
+                 succeeded(verifyDropout(op)));
 }
 
 template <typename Op>

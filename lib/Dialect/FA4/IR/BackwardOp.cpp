@@ -12,6 +12,7 @@ SmallVector<Value> AttentionBackwardOp::getPrimals() {
   for (Value operand : {getBias(), getSinks()})
     if (operand)
       primals.push_back(operand);
+  llvm::append_range(primals, getLearned());
   return primals;
 }
 
@@ -22,10 +23,11 @@ AttentionOp AttentionBackwardOp::buildForward() {
       getKey(), getValue(), getQueryTerm(), getKeyTerm(), getKvLengths(),
       getPageTable(), getCuSeqlensQ(), getCuSeqlensK(), getRuntimeScale(),
       getBias(), getMask(), getSinks(), getRuntimeSoftcap(), getWindowLeft(),
-      getWindowRight(), getQDescale(), getKDescale(), getVDescale(),
+      getWindowRight(), getQDescale(), getKDescale(), getVDescale(), getSeed(),
       /*tile_map=*/nullptr, getCausalAttr(), getScaleAttr(), getSoftcapAttr(),
       getWindowAttr(), getAlignAttr(),
-      /*qk_format=*/{}, /*pv_format=*/{}, /*wide_p=*/UnitAttr(),
+      /*qk_format=*/{}, /*pv_format=*/{}, getDropoutPAttr(),
+      /*wide_p=*/UnitAttr(),
       /*fast_softmax=*/UnitAttr(), /*max_seqlen_q=*/{},
       /*max_seqlen_k=*/{}, /*num_splits=*/{}, /*l2_order=*/{},
       /*l2_hints=*/{}, /*batch_invariant=*/UnitAttr(),
@@ -37,10 +39,9 @@ AttentionOp AttentionBackwardOp::buildForward() {
 }
 
 static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
-  if (op.getPageTable() || op.getKvLengths())
-    return op.emitOpError("has no gradient through ")
-           << (op.getPageTable() ? "page_table" : "kv_lengths")
-           << "; pack the keys and give cu_seqlens_k";
+  if (op.getPageTable())
+    return op.emitOpError("has no gradient through page_table; pack the keys "
+                          "and give cu_seqlens_k");
   if (op.getQDescale() || op.getKDescale() || op.getVDescale())
     return op.emitOpError("has no gradient through ")
            << (op.getQDescale()   ? "q"
@@ -53,15 +54,11 @@ static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
            << getInfo(*op.getPvFormat()).name;
   if (op.getQueryTerm() && op.getCuSeqlensQ())
     return op.emitOpError("expected no query_term with cu_seqlens_q");
-  for (auto [name, operand] : {std::pair("query", op.getQuery()),
-                               {"key", op.getKey()},
-                               {"value", op.getValue()}}) {
-    ArrayRef<int64_t> shape = operand.getType().getShape();
-    if (!shape.empty() && shape.back() > AttentionBackwardOp::kMaxDim)
-      return op.emitOpError("expected the dim of ")
-             << name << " to be at most " << AttentionBackwardOp::kMaxDim
-             << ", but got " << shape.back();
-  }
+  for (Value learned : op.getLearned())
+    if (int64_t rank = cast<ShapedType>(learned.getType()).getRank();
+        rank > ScalarFunction::kIndices)
+      return op.emitOpError("expected a learned tensor of rank at most ")
+             << ScalarFunction::kIndices << ", but got " << rank;
   return success();
 }
 
@@ -80,8 +77,8 @@ LogicalResult AttentionBackwardOp::verify() {
   SmallVector<Value> primals = getPrimals();
   if (getNumResults() != primals.size())
     return emitOpError("expected ")
-           << primals.size() << " results, for query, key, value and any bias "
-           << "and sinks, but got " << getNumResults();
+           << primals.size() << " results, for query, key, value and any bias, "
+           << "sinks and learned operands, but got " << getNumResults();
   for (auto [index, primal] : llvm::enumerate(primals))
     if (failed(verifyType(*this, "result " + Twine(index), getResult(index),
                           primal.getType())))

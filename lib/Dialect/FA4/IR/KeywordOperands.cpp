@@ -30,7 +30,7 @@ sortOperands(SmallVectorImpl<Value> &operands, ArrayRef<StringRef> keywords,
     return emitError() << "expected " << names.positional
                        << " operands and one for each of " << keywords.size()
                        << " keywords, but got " << operands.size();
-  SmallVector<Value> optional(names.keywords.size());
+  SmallVector<SmallVector<Value, 1>> optional(names.keywords.size());
   for (auto [keyword, operand] :
        llvm::zip(keywords, llvm::drop_begin(operands, names.positional))) {
     const auto *found = llvm::find(names.keywords, keyword);
@@ -40,16 +40,17 @@ sortOperands(SmallVectorImpl<Value> &operands, ArrayRef<StringRef> keywords,
                          << (names.keywords.size() > 1 ? " or " : "")
                          << names.keywords.back() << ", but got \"" << keyword
                          << "\"";
-    if (std::exchange(optional[found - names.keywords.begin()], operand))
+    SmallVector<Value, 1> &segment = optional[found - names.keywords.begin()];
+    segment.push_back(operand);
+    if (segment.size() > 1 && keyword != names.repeated)
       return emitError() << "expected the keyword \"" << keyword
                          << "\" only once";
   }
   SmallVector<int32_t> sizes(names.positional, 1);
   operands.truncate(names.positional);
-  for (Value operand : optional) {
-    sizes.push_back(operand ? 1 : 0);
-    if (operand)
-      operands.push_back(operand);
+  for (ArrayRef<Value> segment : optional) {
+    sizes.push_back(static_cast<int32_t>(segment.size()));
+    llvm::append_range(operands, segment);
   }
   return sizes;
 }
@@ -91,8 +92,7 @@ ArrayAttr fa4::getKeywordsInUse(Operation *op, const OperandNames &names) {
   SmallVector<int32_t> sizes = getSegmentSizes(op, names);
   for (auto [keyword, size] :
        llvm::zip(names.keywords, llvm::drop_begin(sizes, names.positional)))
-    if (size > 0)
-      used.push_back(keyword);
+    used.append(std::max(size, 0), keyword);
   return used.empty() ? nullptr
                       : Builder(op->getContext()).getStrArrayAttr(used);
 }

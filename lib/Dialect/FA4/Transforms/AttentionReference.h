@@ -23,6 +23,8 @@ public:
   Value getShifts(Value scores);
   Value getWeights(Value scores, Value shifts);
   Value getTotals(Value weights, Value shifts);
+  /// For a tensor like the scores: what dropout, if any, makes of it.
+  Value drop(Value weights);
   Value getOutput(Value weights, Value totals, Value value);
   Value getLse(Value shifts, Value totals);
 

@@ -191,7 +191,7 @@ static Value restoreMean(ImplicitLocOpBuilder &b, Calibrated x) {
 /// Whether the loss would notice if all of a query's scores rose alike.
 static bool dependsOnLevel(AttentionBackwardOp op) {
   return op.getSoftcap() || op.getRuntimeSoftcap() || op.getScoreMod() ||
-         op.getSinks() || op.getDlse();
+         op.getSinks() || op.getDlse() || !op.getLearned().empty();
 }
 
 /// Lets `op` go on with a key that lacks its mean, which would add nothing to

@@ -4,6 +4,7 @@
 
 #include "AttentionReference.h"
 #include "InlineFunction.h"
+#include "fa4/Support/Dropout.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -141,7 +142,29 @@ Value AttentionReference::getTotals(Value weights, Value shifts) {
                    });
 }
 
+Value AttentionReference::drop(Value weights) {
+  if (!op.getSeed())
+    return weights;
+  DropoutRate rate(op.getDropoutPAttr());
+  Value seed = b.read(op.getSeed(), {});
+  auto body = [&](ValueRange x) {
+    ScalarBuilder scalars(b.getLoc(), b);
+    auto at = llvm::map_to_vector(
+        llvm::seq(ScalarFunction::kIndices), [&](unsigned axis) -> Value {
+          Value index = linalg::IndexOp::create(b, axis);
+          return arith::IndexCastOp::create(b, b.getI32Type(), index);
+        });
+    Value keeps = DropoutStream::of(scalars, seed, at[0], at[1])
+                      .keeps(scalars, at[2], at[3], rate.threshold);
+    Value scaled = arith::MulFOp::create(b, x[0], scalars.f32(rate.scale));
+    return scalars.select(keeps, scaled, b.f32(0));
+  };
+  return b.generic({b.empty(scoreShape, b.getF32Type()), {n, h, i, j}},
+                   {{weights, {n, h, i, j}}}, body);
+}
+
 Value AttentionReference::getOutput(Value weights, Value totals, Value value) {
+  weights = drop(weights);
   value = keys.pad(value, AttentionOp::kTokenAxis);
   Value sums = b.generic({b.filled(outputShape, 0), {n, i, h, k}},
                          {{weights, {n, h, i, j}}, {value, {n, j, kvHead, k}}},

@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -34,8 +35,8 @@ public:
     Value weights = weigh(scores, {n, h, i, j}, scoreShape);
     Value deltas = getDeltas();
     Value value = keys.pad(backward.getValue(), kTokenAxis);
-    Value byWeight = sum(scoreShape, {n, h, i, j}, {dout, {n, i, h, k}},
-                         {value, {n, j, kvHead, k}});
+    Value byWeight = drop(sum(scoreShape, {n, h, i, j}, {dout, {n, i, h, k}},
+                              {value, {n, j, kvHead, k}}));
     auto getGradient = [&](Value slope, Value factor) {
       return getScoreGradient(weights, byWeight, deltas, slope, factor);
     };
@@ -49,10 +50,21 @@ public:
     SmallVector<Value> results = {
         finish(queries.pack(dq, kTokenAxis, 0), backward.getQuery()),
         finish(sumOverQueries(byDot, query), backward.getKey()),
-        finish(sumOverQueries(weights, dout), backward.getValue())};
-    if (Value bias = backward.getBias())
-      results.push_back(finish(
-          unbroadcast(getGradient(function.byBias, b.f32(1)), bias), bias));
+        finish(sumOverQueries(drop(weights), dout), backward.getValue())};
+    results.resize(backward.getNumResults());
+    auto getResult = [&](Value gradient) -> Value & {
+      return results[cast<OpResult>(gradient).getResultNumber()];
+    };
+    for (const Learned &learned : function.learned) {
+      auto byRead = llvm::map_to_vector(learned.reads, [&](Learned::Read read) {
+        return getGradient(read.slope, b.f32(1));
+      });
+      bool isBias = learned.gradient == backward.getDbias() && !byRead.empty();
+      getResult(learned.gradient) =
+          finish(isBias ? unbroadcast(byRead[0], learned.tensor)
+                        : scatter(byRead, learned),
+                 learned.tensor);
+    }
     if (Value sinks = op.getSinks()) {
       Value total =
           sum(b.getSizes(sinks), {h}, {weigh(sinks, {h}, rowShape), {n, h, i}},
@@ -60,7 +72,7 @@ public:
       total = b.generic({total, {n}}, {}, [&](ValueRange x) {
         return arith::NegFOp::create(b, x[0]);
       });
-      results.push_back(finish(total, sinks));
+      getResult(backward.getDsinks()) = finish(total, sinks);
     }
     return results;
   }
@@ -178,6 +190,62 @@ private:
     return b.generic(
         {b.filled(sizes, 0), at}, {{fitted, all}},
         [&](ValueRange x) { return arith::AddFOp::create(b, x[0], x[1]); });
+  }
+
+  /// Counts a tensor's elements row by row. All that are out of range count as
+  /// `outside`.
+  Value flatten(ValueRange indices, ArrayRef<OpFoldResult> sizes,
+                Value outside) {
+    ScalarBuilder scalars(b.getLoc(), b);
+    Value position = b.index(0), isInside = scalars.i1(true);
+    for (auto [index, size] : llvm::zip(indices, sizes)) {
+      position = scalars.add(scalars.mul(position, b.index(size)), index);
+      isInside = scalars.bitAnd(b.isBelow(index, b.index(size)), isInside);
+    }
+    return scalars.select(isInside, position, outside);
+  }
+
+  /// Adds each score's gradient by a read to the element that it has read.
+  Value scatter(ArrayRef<Value> byRead, const Learned &learned) {
+    SmallVector<OpFoldResult> sizes = b.getSizes(learned.tensor);
+    Value zero = b.index(0), one = b.index(1), count = one;
+    for (OpFoldResult size : sizes)
+      count = b.createOrFold<arith::MulIOp>(count, b.index(size));
+    // One element may collect all the scores, so the sums are wide.
+    Type wide = b.getF64Type();
+    Value sums =
+        b.generate(getAsOpFoldResult(b.createOrFold<arith::AddIOp>(count, one)),
+                   wide, [&](ArrayRef<Value>) {
+                     return arith::ConstantOp::create(b, b.getZeroAttr(wide));
+                   });
+    auto ends = llvm::map_to_vector(
+        scoreShape, [&](OpFoldResult size) { return b.index(size); });
+    for (size_t number : llvm::seq(byRead.size())) {
+      auto locate = [&](ValueRange x) {
+        auto indices = llvm::map_to_vector(
+            learned.reads[number].op->getOperands().drop_front(),
+            [&](Value index) { return call(op.getScoreMod(), index, x[0]); });
+        return flatten(indices, sizes, count);
+      };
+      Value positions =
+          b.generic({b.empty(scoreShape, b.getIndexType()), {n, h, i, j}},
+                    {{plain, {n, h, i, j}}}, locate);
+      auto add = [&](OpBuilder &, Location, ValueRange at,
+                     ValueRange old) -> scf::ValueVector {
+        Value position = b.read(positions, at);
+        Value term = arith::ExtFOp::create(b, wide, b.read(byRead[number], at));
+        Value sum = arith::AddFOp::create(b, b.read(old[0], position), term);
+        return {tensor::InsertOp::create(b, sum, old[0], position)};
+      };
+      sums = scf::buildLoopNest(b, b.getLoc(),
+                                SmallVector<Value>(ends.size(), zero), ends,
+                                SmallVector<Value>(ends.size(), one), sums, add)
+                 .results[0];
+    }
+    return b.generate(sizes, b.getF32Type(), [&](ArrayRef<Value> at) {
+      return arith::TruncFOp::create(b, b.getF32Type(),
+                                     b.read(sums, flatten(at, sizes, count)));
+    });
   }
 
   /// `gradient` in the type of `primal`.

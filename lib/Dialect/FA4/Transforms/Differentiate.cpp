@@ -1,10 +1,12 @@
-// Differentiates a `score_mod` by its score, in forward mode.
+// Differentiates a `score_mod` by its score and by what it reads, in forward
+// mode.
 
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
 #include "Decompositions.h"
 #include "fa4/Support/ScalarBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -26,7 +28,7 @@ public:
 
   /// The derivative of `wanted` by `variable`, or null after a diagnostic.
   Value run(Value variable) {
-    tangents[variable] = b.f32(1);
+    tangents[variable] = constant(variable, 1);
     for (Operation *op : findContributors()) {
       if (llvm::none_of(op->getOperands(),
                         [&](Value x) { return tangents.contains(x); }))
@@ -34,8 +36,10 @@ public:
       b.setLoc(op->getLoc());
       Value tangent = derive(op);
       if (!tangent) {
-        op->emitOpError("has no derivative, so the score cannot go through it "
-                        "in the backward pass");
+        op->emitOpError("has no derivative, so ")
+            << (variable.getDefiningOp<tensor::ExtractOp>() ? "a learned tensor"
+                                                            : "the score")
+            << " cannot go through it in the backward pass";
         return nullptr;
       }
       tangents[op->getResult(0)] = tangent;
@@ -108,11 +112,10 @@ private:
       Value onTrue = getTangent(x[1]);
       return b.select(x[0], onTrue, getTangent(x[2]));
     }
-    if (isa<arith::ExtFOp, arith::TruncFOp>(op)) {
-      Operation *copy = b.clone(*op);
-      copy->setOperand(0, getTangent(x[0]));
-      return copy->getResult(0);
-    }
+    if (isa<arith::ExtFOp>(op))
+      return b.createOrFold<arith::ExtFOp>(y.getType(), getTangent(x[0]));
+    if (isa<arith::TruncFOp>(op))
+      return b.createOrFold<arith::TruncFOp>(y.getType(), getTangent(x[0]));
     if (Value slope = deriveUnary(op))
       return times(slope, getTangent(x[0]));
     auto rule = [&](auto partial) {
@@ -172,7 +175,7 @@ private:
   ScalarFunction function;
   Value wanted;
   ScalarBuilder b;
-  /// Of the values that depend on the score.
+  /// Of the values that depend on the variable.
   DenseMap<Value, Value> tangents;
 };
 } // namespace
@@ -196,6 +199,79 @@ static Value nullIfOne(Value x) {
   return !x || matchPattern(x, m_OneFloat()) ? Value() : x;
 }
 
+namespace {
+/// A `score_mod` that starts with the built-in variants, and goes on with the
+/// user's function.
+struct Composition {
+  /// The derivative of the result, or null after a diagnostic.
+  Value derive(Value variable) {
+    if (ownOps.contains(variable.getDefiningOp()))
+      return Differentiator(function, function.getResult()).run(variable);
+    Value slope = Differentiator(function, ownScore).run(variable);
+    if (!ownSlope)
+      return slope;
+    return ScalarBuilder(slope.getLoc(), getYield(function))
+        .createOrFold<arith::MulFOp>(ownSlope, slope);
+  }
+
+  SmallVector<Operation *> findReads(Value tensor) {
+    SmallVector<Operation *> reads;
+    if (function)
+      for (auto read : function.getBody().getOps<tensor::ExtractOp>())
+        if (read.getTensor() == tensor)
+          reads.push_back(read);
+    return reads;
+  }
+
+  FailureOr<Learned> learn(Value tensor, Value gradient,
+                           ArrayRef<Operation *> reads) {
+    Learned learned{tensor, gradient, {}};
+    for (Operation *read : reads) {
+      Value slope = derive(read->getResult(0));
+      if (!slope)
+        return failure();
+      if (!matchPattern(slope, m_AnyZeroFloat()))
+        learned.reads.push_back({read, nullIfOne(slope)});
+    }
+    return learned;
+  }
+
+  ScalarFunction function;
+  /// What the user's function takes, and its derivative by that or null.
+  Value ownScore, ownSlope;
+  DenseSet<Operation *> ownOps;
+};
+} // namespace
+
+static LogicalResult addLearned(AttentionBackwardOp op, Composition &whole,
+                                SmallVectorImpl<Learned> &all) {
+  auto add = [&](Value tensor, Value gradient, ArrayRef<Operation *> reads) {
+    if (gradient.use_empty())
+      return success();
+    FailureOr<Learned> learned = whole.learn(tensor, gradient, reads);
+    if (succeeded(learned))
+      all.push_back(*learned);
+    return LogicalResult(learned);
+  };
+  if (Value bias = op.getBias()) {
+    // It is the last thing to be read ahead of the user's function.
+    SmallVector<Operation *> reads = whole.findReads(bias);
+    llvm::erase_if(reads,
+                   [&](Operation *x) { return whole.ownOps.contains(x); });
+    if (failed(add(bias, op.getDbias(), reads.back())))
+      return failure();
+  }
+  for (auto [tensor, gradient] : llvm::zip(op.getLearned(), op.getDlearned())) {
+    SmallVector<Operation *> reads = whole.findReads(tensor);
+    if (reads.empty())
+      return op.emitOpError("expected each learned operand to be scale, "
+                            "softcap or a tensor that score_mod reads");
+    if (failed(add(tensor, gradient, reads)))
+      return failure();
+  }
+  return success();
+}
+
 FailureOr<Differentiated>
 fa4::differentiate(AttentionBackwardOp op,
                    function_ref<void(AttentionOp)> check) {
@@ -205,34 +281,35 @@ fa4::differentiate(AttentionBackwardOp op,
   if (check)
     check(forward);
   // For now the user's function yields its argument first. That becomes what
-  // the built-in variants make of the score, which is left to differentiate.
+  // the built-in variants make of the score.
+  Composition whole;
   ScalarFunction own = forward.getScoreMod();
-  if (own)
+  if (own) {
     getYield(own)->insertOperands(0, own.getScore());
+    whole.ownOps.insert_range(llvm::make_pointer_range(own.getBody()));
+  }
   Value scale = forward.getRuntimeScale();
   forward = buildRegions(forward);
   // A run-time scale is the first thing to be applied.
   Value scaled =
       scale ? forward.getScoreMod().getScore().user_begin()->getResult(0)
             : Value();
-  forward = buildTerms(forward);
-  ScalarFunction function = forward.getScoreMod();
-  if (!function)
-    return Differentiated{forward, {}, {}, {}};
-
-  YieldOp yield = getYield(function);
-  Value byScore = Differentiator(function, function.getResult())
-                      .run(scale ? scaled : function.getScore());
-  Value slope;
-  if (own) {
-    Value result = yield->getOperand(1);
-    slope = yield->getOperand(2);
-    yield->setOperands(result);
-    byScore = ScalarBuilder(yield.getLoc(), yield)
-                  .createOrFold<arith::MulFOp>(slope, byScore);
+  Differentiated result{buildTerms(forward), nullptr, scale, {}};
+  whole.function = result.forward.getScoreMod();
+  if (whole.function) {
+    YieldOp yield = getYield(whole.function);
+    whole.ownScore = yield->getOperand(0);
+    if (own) {
+      whole.ownSlope = yield->getOperand(2);
+      yield->setOperands(yield->getOperand(1));
+    }
+    result.byScore =
+        nullIfOne(whole.derive(scale ? scaled : whole.function.getScore()));
   }
-  // The bias is the last thing to be added ahead of the user's function.
-  return Differentiated{forward, nullIfOne(byScore), nullIfOne(slope), scale};
+  if (succeeded(addLearned(op, whole, result.learned)))
+    return result;
+  result.forward.erase();
+  return failure();
 }
 
 namespace {

@@ -108,18 +108,20 @@ Parts<AttentionOp> fa4::separateExactBand(AttentionOp op, Band band,
 Parts<AttentionBackwardOp>
 fa4::separateExactBand(AttentionBackwardOp op, Band band, AttentionOp forward) {
   op.setPartial(true);
-  TypeRange types = op.getResultTypes();
   AttentionBackwardOp exact =
-      copyPart(op, types, band, forward, /*isExact=*/true);
-  AttentionBackwardOp rounded =
-      copyPart(op, types.drop_back(op.getSinks() ? 1 : 0), band, forward,
-               /*isExact=*/false);
+      copyPart(op, op.getResultTypes(), band, forward, /*isExact=*/true);
+  // The sinks belong to the exact part alone.
+  SmallVector<Value> shared(op.getResults());
+  llvm::erase(shared, op.getDsinks());
+  AttentionBackwardOp rounded = copyPart(op, ValueRange(shared).getTypes(),
+                                         band, forward, /*isExact=*/false);
   ImplicitLocOpBuilder b(op.getLoc(), op);
   SmallVector<Value> sums(exact.getResults());
-  for (auto [sum, rest, whole] :
-       llvm::zip(sums, rounded.getResults(), op.getResults()))
+  for (auto [whole, rest] : llvm::zip(shared, rounded.getResults())) {
+    Value &sum = sums[cast<OpResult>(whole).getResultNumber()];
     if (!whole.use_empty())
       sum = AddOp::create(b, sum.getType(), sum, rest);
+  }
   op->replaceAllUsesWith(sums);
   op.erase();
   return {exact, rounded};

@@ -82,6 +82,8 @@ public:
     if ((op.getCuSeqlensQ() || op.getCuSeqlensK()) &&
         (isCut(kBatch) || isCut(kQueries)))
       return "a packed batch can be tiled only by heads";
+    if (op.getSeed() && (isCut(kBatch) || isCut(kHeads) || isCut(kQueries)))
+      return "dropout counts from the start of the whole op";
     if (op.getQkFormat() && isCut(kQueries))
       return "a qk_format is calibrated over more than the tile";
     if (op.getPvFormat() && isCut(kQueries) &&

@@ -14,7 +14,8 @@ void LaunchOp::build(OpBuilder &builder, OperationState &state,
                      SymbolRefAttr kernel, Value items, ValueRange inputs,
                      ValueRange outputs) {
   build(builder, state, outputs.getTypes(), kernel, items, inputs, outputs,
-        /*persistent=*/false, /*cleared=*/false, /*abi=*/nullptr);
+        /*persistent=*/false, /*cleared=*/false, /*abi=*/nullptr,
+        /*dependent=*/false, /*ctas_per_sm=*/1, /*clears=*/nullptr);
 }
 
 static LogicalResult verifyParam(LaunchOp op, size_t index, ParamAttr param) {

@@ -316,6 +316,12 @@ LogicalResult StoreMaxOp::verify() {
   return verifyElementAccess(*this, getValues().getType().getElementType());
 }
 
+LogicalResult ScatterAddOp::verify() {
+  ViewType view = getView().getType();
+  return verifyView(*this, view, view.getRank(),
+                    getValues().getType().getElementType());
+}
+
 LogicalResult CountBelowOp::verify() {
   return verifyView(*this, getView().getType(), getColumn() ? 2 : 1, getType());
 }
@@ -516,6 +522,13 @@ LogicalResult BroadcastOp::verify() {
 
 LogicalResult PrefixMaskOp::verify() {
   return verifySameRows(*this, getLengths().getType(), getType());
+}
+
+LogicalResult DropoutMaskOp::verify() {
+  if (getType().getDimSize(0) % 16 != 0 || getType().getDimSize(1) % 16 != 0)
+    return emitOpError("expected multiples of 16 rows and columns, got ")
+           << getType();
+  return verifySameRows(*this, getRows().getType(), getType());
 }
 
 LogicalResult HidePiecesOp::verify() {

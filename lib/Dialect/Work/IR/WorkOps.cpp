@@ -70,6 +70,8 @@ FakeQuantizeOp PartialAttentionOp::findValueRounding() {
 StringRef PartialAttentionOp::findObstacleToPacking() {
   if (getKeyTerm())
     return "each has its own key_term";
+  if (getSeed())
+    return "dropout draws for several queries of one head at once";
   // Such a scale could take Q out of the range of f16.
   if (getStoredQuery().hasScalePerHead() && !getStoredKey().globalScale)
     return "each has its own global scale, beside a 16-bit key";
@@ -191,6 +193,8 @@ LogicalResult PartialAttentionOp::verify() {
   if (StringRef obstacle = findObstacleToPacking();
       getPackedHeads() && !obstacle.empty())
     return emitOpError("cannot have packed heads, since ") << obstacle;
+  if (!getSeed() != !getDropoutP())
+    return emitOpError("expected seed and dropout_p together");
   if (getBalanced() && getSplits())
     return emitOpError("expected splits or balanced, but got both");
   if (getBatchInvariant() && (getSplits() || getTileMap()))

@@ -40,8 +40,9 @@ INDICES = (
 
 
 class Region:
-    def __init__(self, q: View, captures: list[View]) -> None:
+    def __init__(self, q: View, captures: list[View], *, has_gradients: bool = False) -> None:
         """`captures` is shared by all the regions of an op."""
+        self.has_gradients = has_gradients
         self.q = q
         self.captures = captures
         # The name of each op's result, by the op's text, so that repeats are written once.
@@ -61,7 +62,9 @@ class Region:
     def capture(self, view: View) -> str:
         """The function argument that stands for this memory."""
         for index, known in enumerate(self.captures):
-            is_same = known.address == view.address if view.address else known.array is view.array
+            # Two tensors may share their memory, but not their gradient.
+            by_address = view.address and not (_is_learned(view) or _is_learned(known))
+            is_same = known.address == view.address if by_address else known.array is view.array
             if is_same and _layout(known) == _layout(view):
                 return f"%captured{index}"
         self.captures.append(view)
@@ -89,6 +92,10 @@ def conversion(name: str, value: Value, type: str) -> Value:
     region = active.get()
     text = f"{name} {region.name(value)} : {value.type} to {type}"
     return Value(region.emit(text), type)
+
+
+def _is_learned(view: View) -> bool:
+    return view.kind.needs_gradient(view.array)
 
 
 def _layout(view: View) -> tuple[object, ...]:

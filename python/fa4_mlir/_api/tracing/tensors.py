@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._native.arrays import view_of
+from ..._native.arrays import describe, view_of
 from ..._native.kind import StagedKind, View
 from ..mlir import ELEMENTS, Type
 from . import integers
@@ -18,7 +18,7 @@ def view_captured(array: Any) -> View:
     if isinstance(q.kind, StagedKind) and q.kind.can_adopt(array):
         array = q.kind.adopt(array)
     try:
-        view = view_of(array, _NAME)
+        view = (describe if active.get().has_gradients else view_of)(array, _NAME)
         view.check_beside(_NAME, q, "q")
     except (TypeError, ValueError) as error:
         raise type(error)(f"{here()}: {error}") from None

@@ -59,7 +59,7 @@ class Tracer:
         self.mask = TracedMask(text, tuple(self.captures), region.ops, keep)
 
     def trace_score(self, function: Any) -> None:
-        region = Region(self._q, self.captures)
+        region = Region(self._q, self.captures, has_gradients=True)
         token = active.set(region)
         try:
             parameters = "score, b, h, q_index, k_index"

@@ -30,12 +30,18 @@ class FA4_Op<string mnemonic, list<Trait> traits = []>
 
 // An optional tensor that is written `keyword(%operand)`. Without `elements`,
 // the op's verifier checks the element type.
-class FA4_Keyword<string name, list<Type> elements = [AnyType]>
-    : Optional<Type<RankedTensorOf<elements>.predicate,
-                    name # ", a " # RankedTensorOf<elements>.summary,
-                    "::mlir::RankedTensorType">> {
+class FA4_Named<string name> {
   string keyword = name;
 }
+class FA4_NamedTensor<string name, list<Type> elements>
+    : Type<RankedTensorOf<elements>.predicate,
+           name # ", a " # RankedTensorOf<elements>.summary, "::mlir::RankedTensorType">;
+class FA4_Keyword<string name, list<Type> elements = [AnyType]>
+    : Optional<FA4_NamedTensor<name, elements>>, FA4_Named<name>;
+
+// One that may be written several times. Its op names it as `repeated`.
+class FA4_RepeatedKeyword<string name, list<Type> elements>
+    : Variadic<FA4_NamedTensor<name, elements>>, FA4_Named<name>;
 
 // It must be verified first, since it sets the sizes of the operand segments.
 def FA4_KeywordOperands : NativeOpTrait<"KeywordOperands">, StructuralOpTrait {
@@ -59,12 +65,13 @@ class FA4_KeywordOp<string mnemonic, dag positional, dag optional, dag attribute
   let hasVerifier = 1;
 
   code declarations = "";
+  string repeated = "";
   let extraClassDeclaration =
       "static constexpr StringLiteral kKeywords[] = {" #
       !interleave(!foreach(i, !range(!size(optional)),
-                           "\"" # !getdagarg<FA4_Keyword>(optional, i).keyword # "\""), ", ") #
+                           "\"" # !getdagarg<FA4_Named>(optional, i).keyword # "\""), ", ") #
       "};\nstatic constexpr OperandNames kOperandNames{" # !size(positional) #
-      ", kKeywords};\n" # declarations;
+      ", kKeywords, \"" # repeated # "\"};\n" # declarations;
   let extraClassDefinition = [{
     ParseResult $cppClass::parse(OpAsmParser &parser, OperationState &state) {
       return parseKeywordOp(parser, state, kOperandNames);

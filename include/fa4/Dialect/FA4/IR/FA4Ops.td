@@ -29,7 +29,8 @@ defvar FA4_VariantOperands = (ins
     FA4_Keyword<"window_right", [I32]>:$window_right,
     FA4_Keyword<"q_descale", [F32]>:$q_descale,
     FA4_Keyword<"k_descale", [F32]>:$k_descale,
-    FA4_Keyword<"v_descale", [F32]>:$v_descale);
+    FA4_Keyword<"v_descale", [F32]>:$v_descale,
+    FA4_Keyword<"seed", [I32, I64]>:$seed);
 defvar FA4_VariantAttributes = (ins
     UnitAttr:$causal,
     OptionalAttr<F32Attr>:$scale,
@@ -37,7 +38,8 @@ defvar FA4_VariantAttributes = (ins
     OptionalAttr<DenseI64ArrayAttr>:$window,
     OptionalAttr<FA4_EnumAttr<FA4_Align>>:$align,
     OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$qk_format,
-    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$pv_format);
+    OptionalAttr<FA4_EnumAttr<FA4_QuantFormat>>:$pv_format,
+    OptionalAttr<F32Attr>:$dropout_p);
 
 def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
@@ -116,6 +118,20 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     float saturates as it becomes an integer, with zero for NaN. A mask gives the
     same bits however it is evaluated. With a region or a `window`, a call with
     more than 10^9 queries or keys is refused.
+
+    `dropout_p`, in `[0, 1)`, is the share of the weights that become zero after the
+    row's sum. It excludes `qk_format` and `pv_format`, and needs the operand `seed`: a
+    `tensor<i64>`, or a `tensor<i32>` that is sign-extended. With `philox(x, y, key)` as
+    Philox 2x32 of 7 rounds, and `t` as `65536 * dropout_p` rounded to at most 65535:
+
+    ```
+    a, b      = philox(low half of seed, high half of seed, batch entry)
+    key, salt = philox(a, b, head)
+    words     = philox(i & ~8, (j & ~8) ^ salt, key)
+    ```
+
+    Bit 3 of `i` picks a word, and bit 3 of `j` its low or high half. The weight stays if
+    that is at least `t`, and is then multiplied by `65536 / (65536 - t)`.
 
     The keyword operands `query_term`, `[batch, heads, queries]`, and
     `key_term`, `[batch, heads, keys]`, are finite f32 values that are added to
@@ -219,7 +235,8 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
     !con((ins RankedTensorOf<[BF16, F16]>:$dout), FA4_QueryKeyValue,
          (ins RankedTensorOf<[BF16, F16, F32]>:$output, RankedTensorOf<[F32]>:$lse)),
     !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
-         (ins FA4_Keyword<"dlse", [F32]>:$dlse)),
+         (ins FA4_Keyword<"dlse", [F32]>:$dlse,
+              FA4_RepeatedKeyword<"learned", [BF16, F16, F32]>:$learned)),
     !con(FA4_VariantAttributes, (ins UnitAttr:$deterministic, UnitAttr:$partial)),
     [FA4_ScalarFunctions]> {
   let summary = "The gradients of attention";
@@ -238,12 +255,16 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
     maximum and sum are recomputed.
 
     The results have the types of `query`, `key` and `value`, then of `bias` and
-    of `sinks` if the op has those. One that is not used is not computed. Rows in
-    no sequence get zeros. With `deterministic`, every run gives the same bits.
+    of `sinks` if the op has those, and then of each `learned` operand. One that is not
+    used is not computed. Rows in no sequence, and keys past `kv_lengths`, get zeros.
+    With `deterministic`, every run gives the same bits.
 
-    `dim` and `dim_v` are at most 128, and no operand is paged or cut short by
-    `kv_lengths`. Each op that the score goes through in `score_mod` needs a
-    derivative. Captured tensors and terms get no gradient.
+    `learned` may be given several times. It names the operand `scale` or `softcap`, or
+    a tensor of rank 4 or less that `score_mod` reads. With `deterministic`, that must be
+    read once, at indices that are distinct arguments of the region.
+
+    No operand is paged. Each op that the score or a learned tensor goes through in
+    `score_mod` needs a derivative. Terms get no gradient.
 
     With `qk_format`, the query and key are quantized as in the forward op, and
     their gradients are those of the quantized values. These, like the result of
@@ -262,14 +283,14 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
   let regions = (region VariadicRegion<SizedRegion<1>>:$functions);
   let hasRegionVerifier = 1;
 
+  let repeated = "learned";
   let declarations = [{
-    static constexpr int64_t kMaxDim = 128;
-
     /// The operands that get a gradient, in the order of the results.
     SmallVector<Value> getPrimals();
     /// Each is null if the op lacks that operand.
     Value getDbias() { return getBias() ? getGradients()[3] : Value(); }
-    Value getDsinks() { return getSinks() ? getGradients().back() : Value(); }
+    Value getDsinks() { return getSinks() ? getGradients()[getBias() ? 4 : 3] : Value(); }
+    ValueRange getDlearned() { return ValueRange(getGradients()).take_back(getLearned().size()); }
     /// Builds, before this, the attention that it differentiates.
     AttentionOp buildForward();
   }];

@@ -11,6 +11,8 @@ namespace mlir::fa4 {
 struct OperandNames {
   size_t positional;
   ArrayRef<StringLiteral> keywords;
+  /// The keyword that may be given several times, if there is one.
+  StringRef repeated;
 };
 
 /// If `op` names its optional operands in the attribute `keywords`, as stored

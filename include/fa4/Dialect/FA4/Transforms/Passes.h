@@ -26,15 +26,31 @@ ClassifyOp buildClassify(OpBuilder &b, AttentionOp op, ScalarFunction scoreMod);
 /// The `score_mod` of `op` if a `tile_map` can speak for it, or else null.
 ScalarFunction getSharedScoreMod(AttentionOp op);
 
+/// A tensor that gets its gradient through the scores.
+struct Learned {
+  /// A `tensor.extract` of it in the `score_mod`, and the derivative of the
+  /// result by that, which is an f32. Null stands for 1.
+  struct Read {
+    Operation *op;
+    Value slope;
+  };
+
+  /// The tensor, and the backward op's result for it.
+  Value tensor, gradient;
+  SmallVector<Read> reads;
+};
+
 /// The attention that a backward op differentiates, with all in its regions.
 struct Differentiated {
   AttentionOp forward;
-  /// Values of its `score_mod`: the derivative of the result by the score that
-  /// it takes, and by the bias. Null stands for 1.
-  Value byScore, byBias;
+  /// A value of its `score_mod`: the derivative of the result by the score that
+  /// it takes. Null stands for 1.
+  Value byScore;
   /// The tensor of a run-time scale, or null. `byScore` leaves it out, since it
   /// could take a score's gradient out of the range of f16.
   Value scale;
+  /// The bias and the `learned` operands whose gradients are used.
+  SmallVector<Learned> learned;
 };
 
 /// Builds that before `op`. The caller erases it. `check` sees it before its

@@ -19,7 +19,7 @@ def Host_LaunchOp : Host_Op<"launch", [
   let summary = "Runs a kernel over a number of work items";
   let description = [{
     The kernel reads `inputs` and updates the results, which start as `outputs`
-    or, with `cleared`, as zeros. The grid has one CTA for each item or, when
+    or, with `cleared`, as zeros: all of them, or the first `clears`. The grid has one CTA for each item or, when
     `persistent`, at most `ctas_per_sm` for each SM, in whole clusters. No items, no
     launch. With -1 items, the tensors are not even checked against the kernel.
     A `dependent` launch may start before the one ahead of it has finished.
@@ -47,7 +47,8 @@ def Host_LaunchOp : Host_Op<"launch", [
     UnitAttr:$cleared,
     OptionalAttr<Host_AbiAttr>:$abi,
     UnitAttr:$dependent,
-    DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$ctas_per_sm);
+    DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">:$ctas_per_sm,
+    OptionalAttr<ConfinedAttr<I64Attr, [IntPositive]>>:$clears);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let builders = [
     OpBuilder<(ins "SymbolRefAttr":$kernel, "Value":$items,
@@ -61,6 +62,9 @@ def Host_LaunchOp : Host_Op<"launch", [
   let extraClassDeclaration = [{
     /// The inputs and then the outputs, as a `ParamAttr` numbers them.
     OperandRange getTensors() { return getOperands().drop_front(); }
+    bool isCleared(uint64_t output) {
+      return getCleared() && output < getClears().value_or(UINT64_MAX);
+    }
   }];
   let hasVerifier = 1;
 }

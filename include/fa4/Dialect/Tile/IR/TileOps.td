@@ -254,6 +254,21 @@ def Tile_ScatterOp : Tile_AnchorOp<"scatter", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def Tile_ScatterAddOp : Tile_AnchorOp<"scatter_add", [MemoryEffects<[MemWrite]>,
+    AllShapesMatch<["values", "positions"]>]> {
+  let summary = "adds each element to its own place in a view, atomically";
+  let description = [{
+    The view is contiguous, and `positions` count its elements row by row. They are in
+    range, or negative for an element that is dropped. The sums have no fixed order.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$values, Tile_View:$view,
+                       Tile_Shaped<[I32], [2], "tile of i32">:$positions);
+  let assemblyFormat = [{
+    $anchor $values `,` $view `[` $positions `]` attr-dict
+    `:` type($values) `->` qualified(type($view)) `[` type($positions) `]`
+  }];
+}
+
 def Tile_LoadScalarOp : Tile_Op<"load_scalar", [Pure, AttrSizedOperandSegments,
     TypesMatchWith<"the result is an element of the view", "view", "result",
                    "::llvm::cast<ViewType>($_self).getElementType()">,
@@ -665,6 +680,24 @@ def Tile_PrefixMaskOp : Tile_Op<"prefix_mask", [Pure]> {
   let assemblyFormat = [{
     $lengths (`inverted` $inverted^)? attr-dict
     `:` type($lengths) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_DropoutMaskOp : Tile_Op<"dropout_mask", [Pure]> {
+  let summary = "true where dropout keeps a weight";
+  let description = [{
+    `key`, `salt` and `threshold` are as in `fa4.attention`. `rows` counts up from a
+    multiple of 16, and so do the columns from `first`. The rows are queries or, if it is
+    `transposed`, keys. Only the condition of an `arith.select` may take the result.
+  }];
+  let arguments = (ins Tile_I32Rows:$rows, I32:$first, I32:$key, I32:$salt,
+                       ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<65535>]>:$threshold,
+                       UnitAttr:$transposed);
+  let results = (outs Tile_Flags:$result);
+  let assemblyFormat = [{
+    $rows `,` $first `key` $key `salt` $salt `from` $threshold (`transposed` $transposed^)?
+    attr-dict `:` type($rows) `->` type($result)
   }];
   let hasVerifier = 1;
 }

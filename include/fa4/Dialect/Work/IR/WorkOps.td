@@ -82,6 +82,7 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2]>]>>:$page_table,
     Optional<Work_Indices>:$cu_seqlens_q, Optional<Work_Indices>:$cu_seqlens_k,
     Optional<RankedTensorOf<[I8], [HasAnyRankOfPred<[4]>]>>:$tile_map,
+    Optional<RankedTensorOf<[I32, I64], [HasAnyRankOfPred<[0]>]>>:$seed,
     Optional<Index>:$splits, Optional<I1>:$when,
     TypeAttrOf<AnyTypeOf<[BF16, F16]>>:$element, F32Attr:$scale,
     OptionalAttr<ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<3>]>>:$interleaved,
@@ -89,7 +90,7 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     UnitAttr:$wide_p, OptionalAttr<I64Attr>:$max_seqlen_q,
     OptionalAttr<I64Attr>:$max_seqlen_k, Work_Count:$num_splits,
     OptionalAttr<BoolAttr>:$l2_order, OptionalAttr<BoolAttr>:$l2_hints,
-    UnitAttr:$batch_invariant, UnitAttr:$finite_mask,
+    UnitAttr:$batch_invariant, UnitAttr:$finite_mask, OptionalAttr<F32Attr>:$dropout_p,
     DefaultValuedAttr<Work_KernelKind, "KernelKind::Forward">:$kernel,
     Work_Count:$packed_heads, UnitAttr:$balanced, UnitAttr:$reads_tiles,
     Work_Count:$min_queries, Work_Count:$max_queries, Work_Count:$usual_queries,
@@ -104,7 +105,7 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     (`v_descale` `(` $v_descale^ `)`)?
     (`kv_lengths` `(` $kv_lengths^ `)`)? (`page_table` `(` $page_table^ `)`)?
     (`cu_seqlens_q` `(` $cu_seqlens_q^ `)`)? (`cu_seqlens_k` `(` $cu_seqlens_k^ `)`)?
-    (`tile_map` `(` $tile_map^ `)`)? (`splits` `(` $splits^ `)`)?
+    (`tile_map` `(` $tile_map^ `)`)? (`seed` `(` $seed^ `)`)? (`splits` `(` $splits^ `)`)?
     (`when` `(` $when^ `)`)? (`kernel` $kernel^)?
     attr-dict `:` functional-type(operands, results) `` custom<Functions>($functions)
   }];

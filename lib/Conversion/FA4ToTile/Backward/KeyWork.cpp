@@ -1,0 +1,242 @@
+#include "Backward/KeyWork.h"
+
+#include "Forward/WorkOrder.h"
+#include "Kernel/Functions.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::fa4;
+using namespace mlir::fa4::tile;
+
+/// In steps of the loop: what an item costs beyond those, whole and as a part,
+/// and the launch of the sum.
+constexpr int64_t kItemCost = 2, kSplitItemCost = 6, kSumCost = 3;
+/// So many waves of items may leave parts.
+constexpr int64_t kSplitWaves = 4;
+
+/// Each of so many threads of the sum takes a run of so many channels.
+constexpr int64_t kSumThreads = 256, kRun = 8;
+
+KeyWork::KeyWork(AttentionBackwardOp op, const SequenceOperands &transposed,
+                 const Mask &mask, Longest longest, const PlannedKernel &kernel,
+                 SymbolTable &kernels)
+    : op(op), sequences(transposed), longest(longest), kernel(kernel),
+      kernels(kernels) {
+  sequences.heads /= kernel.passes;
+  if (sequences.index.queryOffsets) {
+    makePlan(mask);
+    return;
+  }
+  HostBuilder host(op);
+  Value whole = countOwnTiles(host, sequences, kernel.rows, sequences.heads);
+  splits = chooseSplits(host, whole);
+  items = host.mul(whole, splits);
+  Value tokens = host.mul(sequences.batch.value, sequences.queries.value);
+  room = host.select(host.less(host.index(1), splits), host.mul(tokens, splits),
+                     host.index(0));
+}
+
+int64_t KeyWork::countRunsPerToken() const {
+  AttentionBackwardOp backward = op;
+  int64_t dim = std::max(backward.getKey().getType().getShape().back(),
+                         backward.getValue().getType().getShape().back());
+  return sequences.heads * dim / kRun;
+}
+
+void KeyWork::makePlan(const Mask &mask) {
+  Planning planning{sequences,
+                    {kernel},
+                    /*shortQueries=*/0,
+                    /*isChunked=*/false,
+                    /*when=*/nullptr};
+  PlanLimits limits(op, planning);
+  auto countSumItems = [&](ScalarBuilder &b, Value tokens, Value) {
+    return b.ceilDiv(b.mul(tokens, countRunsPerToken()), kSumThreads);
+  };
+  plan = launchPlanner(op, planning, limits, mask, countSumItems, kernels);
+  items = limits.items.front();
+  room = limits.parts.front();
+}
+
+Value KeyWork::chooseSplits(HostBuilder &host, Value wholeItems) const {
+  Value sms = host::SmCountOp::create(host), queries = sequences.capacity.value;
+  if (sequences.index.keyOffsets)
+    queries = host.ceilDiv(queries, host.atLeastOne(sequences.batch.value));
+  Value steps = host.mul(host.ceilDiv(queries, kernel.keys), kernel.passes);
+  // Under a causal mask, an item has half as many on average.
+  Value seen = host.min(queries, sequences.queries.value);
+  Value mean = host.createOrFold<arith::SubIOp>(
+      steps,
+      host.mul(host.div(seen, host.index(2 * kernel.keys)), kernel.passes));
+  auto estimate = [&](int64_t count) {
+    Value cost = host.index(count > 1 ? kSplitItemCost : kItemCost);
+    Value all = host.mul(wholeItems, count);
+    Value most = host.add(host.ceilDiv(steps, count), cost);
+    if (longest == Longest::None)
+      return host.mul(host.ceilDiv(all, sms), most);
+    // Short items fill the gaps.
+    Value work = host.add(host.mul(wholeItems, mean), host.mul(all, cost));
+    return host.max(host.div(work, sms), most);
+  };
+
+  Value best = host.index(1), least = estimate(1);
+  Value limit = host.add(host.mul(sms, kSplitWaves), host.index(1));
+  for (int64_t count : {2, 3, 4, 6, 8, 16, 32, 64}) {
+    Value time = host.add(estimate(count), host.index(kSumCost));
+    time =
+        host.select(host.less(host.mul(wholeItems, count), limit), time, least);
+    best = host.select(host.less(time, least), host.index(count), best);
+    least = host.min(least, time);
+  }
+  return best;
+}
+
+void KeyWork::addInputs(Launch &launch) { planViews = plan.addInputs(launch); }
+
+Value KeyWork::addParts(Launch &launch, Value primal) const {
+  auto type = RankedTensorType::get({ShapedType::kDynamic, sequences.heads,
+                                     getTileType(primal).getShape().back()},
+                                    launch.b.getF32Type());
+  return launch.addOutput(type, "", Size{room, ""});
+}
+
+OwnTile KeyWork::findPlannedItem(ScalarBuilder &b) {
+  PlannedItem planned(b, planViews, kFirstItem, WorkItemOp::create(b),
+                      /*hasQueryOffsets=*/true, /*hasKeyOffsets=*/false);
+  Value tiles = b.ceilDiv(planned.queries.count, kernel.rows);
+  Value streams = b.mul(planned.splits, sequences.heads);
+  auto [stream, number] = orderByHeadThenLength(
+      b, planned.index, tiles, streams, countLevelled(b, tiles, streams));
+  firstPart = planned.firstPart;
+  return {planned.batch,
+          b.div(stream, planned.splits),
+          b.mul(number, kernel.rows),
+          planned.queries,
+          number,
+          b.rem(stream, planned.splits),
+          planned.splits};
+}
+
+OwnTile KeyWork::findItem(Launch &launch, Value keys, Value offsets) {
+  ScalarBuilder &b = launch.b;
+  if (offsets)
+    return findPlannedItem(b);
+  Value count = launch.addSizes(splits).front();
+  OwnTile tile = findOwnTile(b, keys, /*offsets=*/nullptr, kernel.rows,
+                             b.mul(count, sequences.heads), longest);
+  tile.splits = count;
+  tile.split = b.rem(tile.head, count);
+  tile.head = b.div(tile.head, count);
+  firstPart = b.mul(b.mul(tile.batch, count), tile.span.count);
+  return tile;
+}
+
+Value KeyWork::locatePart(ScalarBuilder &b, const OwnTile &tile) const {
+  return b.add(b.add(firstPart, b.mul(tile.split, tile.span.count)),
+               tile.first);
+}
+
+namespace {
+/// The runs that a work item of the sum takes.
+struct SumItem {
+  /// Its number among the items of its sequence.
+  Value index, batch;
+  Span keys;
+  Value splits, firstPart;
+};
+} // namespace
+
+static void buildSum(ScalarBuilder &b, const SumItem &item,
+                     int64_t runsPerToken, ArrayRef<Value> gradients,
+                     ArrayRef<Value> parts) {
+  int64_t heads = getViewType(parts[0]).getShape()[1],
+          runs = runsPerToken / heads;
+  Value numbers =
+      IotaOp::create(b, RankedTensorType::get(kSumThreads, b.getI32Type()),
+                     b.mul(item.index, kSumThreads));
+  auto perRun = [&](function_ref<Value(Value)> build) {
+    return buildMap(b, kSumThreads, numbers,
+                    [&](ArrayRef<Value> x, Value) { return build(x[0]); });
+  };
+  auto locate = [&](Value first) -> SmallVector<Value> {
+    return {
+        perRun([&](Value number) {
+          Value token = b.div(number, runsPerToken);
+          return b.select(b.less(token, item.keys.count), b.add(first, token),
+                          -1);
+        }),
+        perRun([&](Value number) { return b.rem(b.div(number, runs), heads); }),
+        perRun([&](Value number) { return b.rem(number, runs); })};
+  };
+
+  auto type = RankedTensorType::get({kSumThreads, kRun}, b.getF32Type());
+  Value none = BroadcastOp::create(b, type, b.f32(0));
+  Value trips = TripCountOp::create(b, item.splits), zero = b.i32(0),
+        one = b.i32(1);
+  auto loop = scf::ForOp::create(b, zero, trips, one,
+                                 SmallVector<Value>(parts.size(), none));
+  b.setInsertionPointToStart(loop.getBody());
+  SmallVector<Value> at = locate(
+      b.add(item.firstPart, b.mul(loop.getInductionVar(), item.keys.count)));
+  SmallVector<Value> sums;
+  for (auto [number, view] : llvm::enumerate(parts))
+    sums.push_back(GatherOp::create(b, type, "part" + std::to_string(number),
+                                    view, at, /*aligned=*/true));
+  for (auto [sum, earlier] : llvm::zip(sums, loop.getRegionIterArgs()))
+    sum = arith::AddFOp::create(b, earlier, sum);
+  scf::YieldOp::create(b, sums);
+
+  b.setInsertionPointAfter(loop);
+  at = locate(item.keys.start ? item.keys.start : zero);
+  if (!item.keys.start)
+    at.insert(at.begin(),
+              BroadcastOp::create(b, numbers.getType(), item.batch));
+  for (auto [number, view] : llvm::enumerate(gradients)) {
+    std::string name = std::to_string(number);
+    Value rounded = ConvertOp::create(
+        b, type.clone(getViewType(view).getElementType()),
+        b.getStringAttr("round" + name), loop.getResult(number));
+    ScatterOp::create(b, "store" + name, rounded, view, at, /*aligned=*/true);
+  }
+}
+
+ValueRange KeyWork::sumParts(ValueRange gradients, ValueRange parts) {
+  Launch launch(op, "sum_parts", kernels);
+  ScalarBuilder &b = launch.b;
+  HostBuilder &host = launch.host;
+  WorkPlan views = plan.addInputs(launch);
+  auto sources =
+      llvm::map_to_vector(parts, [&](Value x) { return launch.addInput(x); });
+  auto targets = llvm::map_to_vector(
+      gradients, [&](Value x) { return launch.addUpdated(x); });
+
+  int64_t runs = countRunsPerToken();
+  Value number = WorkItemOp::create(b), count, batch = sequences.batch.value;
+  SumItem item;
+  if (plan.records) {
+    PlannedItem planned(b, views, kFirstMergeItem, number,
+                        /*hasQueryOffsets=*/true, /*hasKeyOffsets=*/false);
+    item = {planned.index, planned.batch, planned.queries, planned.splits,
+            planned.firstPart};
+    // A token has at least two parts, and each sequence may end within an item.
+    count = host.add(host.ceilDiv(host.mul(room, runs), 2 * kSumThreads),
+                     host.min(batch, room));
+  } else {
+    Value keys = ExtentOp::create(b, targets[0], 1);
+    Value perSequence = b.ceilDiv(b.mul(keys, runs), kSumThreads);
+    item = {b.rem(number, perSequence),
+            b.div(number, perSequence),
+            {nullptr, keys},
+            launch.addSizes(splits).front(),
+            nullptr};
+    item.firstPart = b.mul(b.mul(item.batch, item.splits), keys);
+    count = host.ceilDiv(host.mul(sequences.queries.value, runs), kSumThreads);
+    count = host.mul(host.mul(count, batch), host.min(room, 1));
+  }
+  buildSum(b, item, runs, targets, sources);
+  Schedule schedule;
+  schedule.roles = launch.makeSoleRole("sum", kSumThreads, /*registers=*/64);
+  return launch.finish(count, schedule)
+      .getResults()
+      .take_front(gradients.size());
+}

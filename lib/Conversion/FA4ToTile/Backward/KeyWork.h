@@ -1,0 +1,57 @@
+// Divides the work of dK and dV. Where tiles of keys are too few to fill the
+// chip, several work items share the queries of each. They leave parts in f32,
+// which another kernel sums in a fixed order.
+
+#ifndef FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_KEYWORK_H
+#define FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_KEYWORK_H
+
+#include "Backward/OwnTile.h"
+#include "Plan/Planner.h"
+
+namespace mlir::fa4 {
+
+class KeyWork {
+public:
+  /// `transposed`, `mask` and `kernel` have the keys as their queries. Packed
+  /// keys get a work plan. For others the host chooses one number of splits.
+  KeyWork(AttentionBackwardOp op, const SequenceOperands &transposed,
+          const Mask &mask, Longest longest, const PlannedKernel &kernel,
+          SymbolTable &kernels);
+
+  Value countItems() const { return items; }
+
+  void addInputs(Launch &launch);
+  /// Adds an output for the parts of the gradient of `primal`.
+  Value addParts(Launch &launch, Value primal) const;
+  /// It adds the last output.
+  OwnTile findItem(Launch &launch, Value keys, Value offsets);
+  /// The token of the parts at which that item's tile starts.
+  Value locatePart(ScalarBuilder &b, const OwnTile &tile) const;
+
+  /// Launches the sum, and gives the finished gradients.
+  ValueRange sumParts(ValueRange gradients, ValueRange parts);
+
+private:
+  void makePlan(const Mask &mask);
+  Value chooseSplits(HostBuilder &host, Value wholeItems) const;
+  OwnTile findPlannedItem(ScalarBuilder &b);
+  int64_t countRunsPerToken() const;
+
+  AttentionBackwardOp op;
+  /// Its heads are the KV heads.
+  SequenceOperands sequences;
+  Longest longest;
+  PlannedKernel kernel;
+  SymbolTable &kernels;
+
+  /// On the host: the plan or the splits, and the most items and part tokens.
+  WorkPlan plan;
+  Value splits, items, room;
+  /// In the kernel.
+  WorkPlan planViews;
+  Value firstPart;
+};
+
+} // namespace mlir::fa4
+
+#endif // FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_KEYWORK_H
