@@ -221,16 +221,11 @@ private:
 
   /// A step starts with its masks, while the scores are still on their way.
   void computeMasks(ArrayRef<Operation *> ops, const Step &step) {
-    for (Operation *op : ops) {
-      if (placement.lookup(op)->name != step.name)
-        continue;
-      auto mask = dyn_cast<MaskOp>(op);
-      for (Value x : op->getOperands())
-        if (((mask && x == mask.getKeep()) ||
-             x.getDefiningOp<DropoutMaskOp>()) &&
-            !placement.lookupProducer(x))
-          mapping.map(x, translator.getInRegisters(x));
-    }
+    for (Operation *op : ops)
+      if (auto mask = dyn_cast<MaskOp>(op);
+          mask && placement.lookup(op)->name == step.name &&
+          !placement.lookupProducer(mask.getKeep()))
+        mapping.map(mask.getKeep(), translator.getInRegisters(mask.getKeep()));
   }
 
   /// Loads from shared memory are slow while the role's own products run.

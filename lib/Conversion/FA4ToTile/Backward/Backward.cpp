@@ -58,6 +58,16 @@ bool fa4::hasStep(const Schedule &schedule, StringRef anchor) {
       });
 }
 
+bool fa4::runsBefore(const Schedule &schedule, StringRef first,
+                     StringRef second) {
+  return llvm::any_of(
+      schedule.roles.getAsRange<RoleAttr>(), [&](RoleAttr role) {
+        auto steps = role.getSteps().getAsValueRange<StringAttr>();
+        return std::find(llvm::find(steps, first), steps.end(), second) !=
+               steps.end();
+      });
+}
+
 static AttentionProblem describe(const Backward &backward) {
   AttentionOp forward = backward.function.forward;
   AttentionProblem problem{};

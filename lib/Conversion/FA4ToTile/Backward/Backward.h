@@ -20,7 +20,8 @@ LogicalResult tileBackward(AttentionBackwardOp op,
 constexpr int64_t kPaddedRows = 128;
 
 /// How the kernel of dK sums dQ across work items: in f32 `[batch or 1, heads,
-/// tiles, queries, dim]`, with tiles as `numberRowTile` numbers them.
+/// tiles, queries, dim]`, with tiles as `numberRowTile` numbers them. The last
+/// axis is in the order of `fa4_tile.unzip`.
 struct DqSums {
   /// The queries of a tile.
   int64_t queries;
@@ -78,6 +79,9 @@ Value launchPostPass(const Backward &backward, DqSums layout);
 
 /// Whether the schedule has a role for the step.
 bool hasStep(const tile::Schedule &schedule, StringRef anchor);
+/// Whether one role has both steps, in this order.
+bool runsBefore(const tile::Schedule &schedule, StringRef first,
+                StringRef second);
 
 /// Each work item keeps a tile of keys, and visits the queries. It gives dK, dV
 /// or both, as the schedule has their products, and null for one that it lacks.

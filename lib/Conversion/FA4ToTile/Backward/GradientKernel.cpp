@@ -101,10 +101,10 @@ void GradientKernel::begin(const OwnTile &own) {
   if (sequences.isRagged() || !rowsAreKeys)
     other.span.count = b.select(hasWork, other.span.count, 0);
   Value last = b.sub(b.min(b.add(tile.first, rows), side.span.count), 1);
+  hasCenters = isAnyCoarse(b, coarse);
   findTiles({tile.batch, b.mul(tile.head, group), group, tile.first, last,
              side.span.count, other.span.count});
 
-  hasCenters = isAnyCoarse(b, coarse);
   dropout = Dropout(b, seed, forward.getDropoutPAttr());
   load(side, tile.first, tile.head, rows, held);
   if (!rowsAreKeys)
@@ -115,10 +115,19 @@ void GradientKernel::findTiles(const Rows &visible) {
   rowsMask.emplace(b, mask, captures, visible);
   tiles = lists ? readKeyTiles(b, lists, visible, tile.span, {rows, group})
                 : solveKeyTiles(b, *rowsMask, columns);
-  if (hidesRows) {
-    Value isRagged = b.less(visible.queries, b.add(tile.first, rows));
-    tiles.masked = b.select(isRagged, tiles.count, tiles.masked);
-  }
+  if (tile.ascends)
+    tiles.at = [ascends = tile.ascends, old = tiles](ScalarBuilder &b,
+                                                     Value position) {
+      Value mirrored = b.sub(b.add(old.masked, old.count), b.add(position, 1));
+      Value isMirrored = b.bitAnd(ascends, b.atMost(old.masked, position));
+      return old.at(b, b.select(isMirrored, mirrored, position));
+    };
+  // Only the loop with the mask hides rows, and has the branch to the centers.
+  Value masksAll = forward.getScoreMod() ? b.i1(false) : hasCenters;
+  if (hidesRows)
+    masksAll =
+        b.bitOr(b.less(visible.queries, b.add(tile.first, rows)), masksAll);
+  tiles.masked = b.select(masksAll, tiles.count, tiles.masked);
   if (tile.splits) {
     Value isIdle = b.atMost(b.mul(tiles.count, group), tile.split);
     tiles.count = b.select(isIdle, 0, tiles.count);
@@ -283,7 +292,7 @@ Value GradientKernel::buildMask() {
 
 /// Where an LSE is coarse, the scores are so large that they must lose their
 /// maximum before any factor rounds them.
-Value GradientKernel::center(Value scores) {
+Value GradientKernel::center(Value scores, Value pending) {
   // A branch would keep a function's work from overlapping the exponentials.
   if (forward.getScoreMod())
     return addStatistic(kCenter, scores, 1);
@@ -296,7 +305,7 @@ Value GradientKernel::center(Value scores) {
   };
   Value centered = arith::AddFOp::create(
       b, scores, buildMap(b, {rows, columns}, countRows(), load));
-  return arith::SelectOp::create(b, hasCenters, centered, scores);
+  return ShortcutOp::create(b, centered, scores, hasCenters, pending);
 }
 
 Value GradientKernel::weigh(Value dots, Value pending) {
@@ -309,7 +318,7 @@ Value GradientKernel::weigh(Value dots, Value pending) {
   else
     factor = std::clamp<double>(factor * forward.getSoftmaxScale(), -FLT_MAX,
                                 FLT_MAX);
-  scores = center(scores);
+  scores = center(scores, pending);
   // Masking first takes fewer registers, if the factor keeps minus infinity.
   bool masksFirst = static_cast<float>(factor) > 0;
   if (masksFirst)
@@ -318,11 +327,6 @@ Value GradientKernel::weigh(Value dots, Value pending) {
   if (!masksFirst)
     gaps = MaskOp::create(b, gaps, keep, pending);
   return math::Exp2Op::create(b, gaps);
-}
-
-Value GradientKernel::drop(Value values) {
-  return dropout.apply(
-      b, values, {tile.batch, head, countRows(), firstColumn, rowsAreKeys});
 }
 
 GradientKernel::ScoreTiles GradientKernel::computeScores(Value pending) {
@@ -334,27 +338,67 @@ GradientKernel::ScoreTiles GradientKernel::computeScores(Value pending) {
          b.div(head, forward.getHeads() / forward.getKvHeads()), columns,
          visited);
   }
-  auto multiply = [&](StringRef anchor, size_t which) -> Value {
-    return DotOp::create(b,
-                         RankedTensorType::get({rows, columns}, b.getF32Type()),
-                         anchor, held[which], visited[which],
-                         /*transposed=*/true, /*acc=*/Value(), ValueRange());
+  auto multiply = [&](StringRef anchor, size_t which,
+                      Value sum = nullptr) -> Value {
+    return DotOp::create(
+        b, RankedTensorType::get({rows, columns}, b.getF32Type()), anchor,
+        held[which], visited[which], /*transposed=*/true, sum, ValueRange());
   };
   Value dots = multiply("qk", 0);
-  Value weights = weigh(dots, pending);
-  return {dots, weights,
-          addStatistic(kDelta, drop(multiply("dp", 1)), dropout.getScale())};
+  Value weights =
+      dropout.apply(b, weigh(dots, pending),
+                    {tile.batch, head, countRows(), firstColumn, rowsAreKeys},
+                    /*negates=*/true);
+  // A schedule may have the product start from the deltas, which spares their
+  // addition.
+  if (rowsAreKeys && !dropout && runsBefore(schedule, "add_delta", "dp")) {
+    Value nothing = BroadcastOp::create(b, dots.getType(), b.f32(-0.0));
+    return {dots, weights, nullptr,
+            multiply("dp", 1, addStatistic(kDelta, nothing, 1))};
+  }
+  Value products = multiply("dp", 1);
+  return {dots, weights, products,
+          addStatistic(kDelta, products, dropout ? dropout.getScale() / 2 : 1)};
+}
+
+Value GradientKernel::getKeptWeights(const ScoreTiles &scores) {
+  if (!dropout)
+    return scores.weights;
+  return arith::MaximumFOp::create(b, scores.weights, zeros(columns));
+}
+
+/// The slope need not be finite where a score is hidden.
+Value GradientKernel::applySlope(Value value, Value slope, const Point &point) {
+  if (!slope)
+    return value;
+  Value own = evaluate(b, forward.getScoreMod(), slope, point, captures);
+  Value isZero =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, value, b.f32(0));
+  return b.select(isZero, value, Value(arith::MulFOp::create(b, value, own)));
+}
+
+/// `byWeight` has half of each product. The other half takes the weight's sign,
+/// so the two add up or cancel.
+Value GradientKernel::differentiateDropped(const ScoreTiles &scores,
+                                           Value slope) {
+  auto combine = [&](ArrayRef<Value> x, const Point &point) {
+    Value half = arith::MulFOp::create(b, x[2], b.f32(dropout.getScale() / 2));
+    Value rest = arith::MulFOp::create(b, math::AbsFOp::create(b, x[1]), x[3]);
+    return applySlope(math::FmaOp::create(b, x[1], half, rest), slope, point);
+  };
+  return mapScores({slope ? scores.dots : scores.weights, scores.weights,
+                    scores.products, scores.byWeight},
+                   combine);
 }
 
 Value GradientKernel::differentiate(const ScoreTiles &scores, Value slope) {
-  // The slope need not be finite where a score is hidden.
-  auto multiply = [&](ArrayRef<Value> x, const Point &point) {
-    Value own = evaluate(b, forward.getScoreMod(), slope, point, captures);
-    Value isZero =
-        arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x[1], b.f32(0));
-    return b.select(isZero, x[1], Value(arith::MulFOp::create(b, x[1], own)));
-  };
-  Value weights = slope ? mapScores({scores.dots, scores.weights}, multiply)
-                        : scores.weights;
+  if (dropout)
+    return differentiateDropped(scores, slope);
+  Value weights = scores.weights;
+  if (slope)
+    weights = mapScores({scores.dots, weights},
+                        [&](ArrayRef<Value> x, const Point &point) {
+                          return applySlope(x[1], slope, point);
+                        });
   return arith::MulFOp::create(b, weights, scores.byWeight);
 }

@@ -36,8 +36,11 @@ protected:
 
   /// The tiles of one iteration, in f32.
   struct ScoreTiles {
-    /// Q times K, the weights P, and what the loss gains by each of those.
-    Value dots, weights, byWeight;
+    /// Q times K, and the weights P. The sign of a weight says that it is
+    /// dropped, so that no register has to.
+    Value dots, weights;
+    /// dO times V, and that with the deltas.
+    Value products, byWeight;
   };
   using Visit =
       function_ref<SmallVector<Value>(ValueRange, const ScoreTiles &)>;
@@ -48,8 +51,8 @@ protected:
   /// The gradient of each score, times `slope`: a value of the `score_mod`, or
   /// null.
   Value differentiate(const ScoreTiles &scores, Value slope);
-  /// Zeros where dropout takes the weights of this iteration.
-  Value drop(Value values);
+  /// P, with zeros for the dropped weights.
+  Value getKeptWeights(const ScoreTiles &scores);
   /// Maps `inputs`, of which the first holds the dots. `body` gets their
   /// elements, and the arguments of the `score_mod`.
   Value mapScores(SmallVector<Value> inputs,
@@ -110,8 +113,10 @@ private:
   /// The query and the key that meet at a row and a column.
   std::pair<Value, Value> orient(Value row, Value column) const;
   Value buildMask();
-  Value center(Value scores);
+  Value center(Value scores, Value pending);
   Value weigh(Value dots, Value pending);
+  Value differentiateDropped(const ScoreTiles &scores, Value slope);
+  Value applySlope(Value value, Value slope, const Point &point);
   ScoreTiles computeScores(Value pending);
 
   std::optional<RowsMask> rowsMask;

@@ -72,7 +72,7 @@ private:
   SmallVector<Value> visit(ValueRange sums, const ScoreTiles &scores) {
     Value factors[] = {
         narrow("ds", differentiate(scores, backward.function.byScore)),
-        narrow("p", drop(scores.weights))};
+        narrow("p", getKeptWeights(scores))};
     SmallVector<Value> next;
     for (auto [which, sum] : llvm::zip(wanted, sums))
       next.push_back(accumulate(which == 0 ? "dk" : "dv", factors[which],
@@ -99,9 +99,9 @@ private:
         "dq", factors[0], factors[1], /*transposed=*/false, /*acc=*/Value(),
         ValueRange(), /*lhs_transposed=*/true);
     // This step only brings the tile to registers. The sums are scaled once.
-    StoreOp::create(
-        b, "add_dq", applyScale("dq_scaled", part, b.f32(1)), dqView, indices,
-        /*axis=*/3, /*valid=*/nullptr, /*aligned=*/false, /*accumulates=*/true);
+    StoreOp::create(b, "add_dq", UnzipOp::create(b, "dq_scaled", part), dqView,
+                    indices, /*axis=*/3, /*valid=*/nullptr, /*aligned=*/false,
+                    /*accumulates=*/true);
   }
 
   void storeWholeOrPart(int64_t which, Value gradient) {

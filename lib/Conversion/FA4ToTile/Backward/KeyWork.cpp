@@ -1,6 +1,5 @@
 #include "Backward/KeyWork.h"
 
-#include "Forward/WorkOrder.h"
 #include "Kernel/Functions.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -100,33 +99,50 @@ Value KeyWork::addParts(Launch &launch, Value primal) const {
   return launch.addOutput(type, "", Size{room, ""});
 }
 
+OwnTile KeyWork::describe(ScalarBuilder &b, const OrderedItem &item,
+                          Value batch, Span keys, Value shares) const {
+  return {batch,
+          b.div(item.stream, shares),
+          b.mul(item.tile, kernel.rows),
+          keys,
+          item.tile,
+          b.rem(item.stream, shares),
+          shares,
+          item.ascends};
+}
+
 OwnTile KeyWork::findPlannedItem(ScalarBuilder &b) {
-  PlannedItem planned(b, planViews, kFirstItem, WorkItemOp::create(b),
+  LastPasses passes(
+      b, WorkItemOp::create(b),
+      LoadScalarOp::create(b, planViews.totals, b.i32(kFirstItem)));
+  PlannedItem planned(b, planViews, kFirstItem, passes.getPlanned(),
                       /*hasQueryOffsets=*/true, /*hasKeyOffsets=*/false);
-  Value tiles = b.ceilDiv(planned.queries.count, kernel.rows);
-  Value streams = b.mul(planned.splits, sequences.heads);
-  auto [stream, number] = orderByHeadThenLength(
-      b, planned.index, tiles, streams, countLevelled(b, tiles, streams));
+  Value steps =
+      b.mul(b.ceilDiv(planned.keys.count, kernel.keys), kernel.passes);
+  Streams streams{b.mul(planned.splits, sequences.heads),
+                  b.ceilDiv(planned.queries.count, kernel.rows),
+                  longest == Longest::First ? b.div(steps, planned.splits)
+                                            : b.i32(0)};
   firstPart = planned.firstPart;
-  return {planned.batch,
-          b.div(stream, planned.splits),
-          b.mul(number, kernel.rows),
-          planned.queries,
-          number,
-          b.rem(stream, planned.splits),
-          planned.splits};
+  return describe(b, passes.find(planned.index, streams), planned.batch,
+                  planned.queries, planned.splits);
 }
 
 OwnTile KeyWork::findItem(Launch &launch, Value keys, Value offsets) {
   ScalarBuilder &b = launch.b;
   if (offsets)
     return findPlannedItem(b);
-  Value count = launch.addSizes(splits).front();
-  OwnTile tile = findOwnTile(b, keys, /*offsets=*/nullptr, kernel.rows,
-                             b.mul(count, sequences.heads), longest);
-  tile.splits = count;
-  tile.split = b.rem(tile.head, count);
-  tile.head = b.div(tile.head, count);
+  Value count = launch.addSizes(splits).front(), number = WorkItemOp::create(b);
+  Span span{nullptr, ExtentOp::create(b, keys, 1)};
+  Value tiles = b.ceilDiv(span.count, kernel.rows),
+        perSequence = b.mul(count, sequences.heads);
+  OrderedItem item{b.div(number, tiles), b.rem(number, tiles), nullptr};
+  if (longest == Longest::First)
+    item = foldStreams(b, number, tiles,
+                       b.mul(perSequence, Value(ExtentOp::create(b, keys, 0))));
+  Value batch = b.div(item.stream, perSequence);
+  item.stream = b.rem(item.stream, perSequence);
+  OwnTile tile = describe(b, item, batch, span, count);
   firstPart = b.mul(b.mul(tile.batch, count), tile.span.count);
   return tile;
 }

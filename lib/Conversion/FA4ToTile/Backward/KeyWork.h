@@ -5,6 +5,7 @@
 #ifndef FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_KEYWORK_H
 #define FA4_LIB_CONVERSION_FA4TOTILE_BACKWARD_KEYWORK_H
 
+#include "Backward/KeyOrder.h"
 #include "Backward/OwnTile.h"
 #include "Plan/Planner.h"
 
@@ -34,6 +35,8 @@ public:
 private:
   void makePlan(const Mask &mask);
   Value chooseSplits(HostBuilder &host, Value wholeItems) const;
+  OwnTile describe(ScalarBuilder &b, const OrderedItem &item, Value batch,
+                   Span keys, Value shares) const;
   OwnTile findPlannedItem(ScalarBuilder &b);
   int64_t countRunsPerToken() const;
 

@@ -10,10 +10,6 @@ using namespace mlir::fa4::tile;
 /// that all SMs finish together.
 constexpr int64_t kLevellingItems = 256;
 
-Value fa4::countLevelled(ScalarBuilder &b, Value tiles, Value heads) {
-  return b.min(b.add(b.div(kLevellingItems, tiles), 1), heads);
-}
-
 OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
                          int64_t rows, ScalarBuilder::Int heads,
                          Longest longest) {
@@ -27,8 +23,8 @@ OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
   Value number = b.rem(item, tiles), rest = b.div(item, tiles);
   if (longest != Longest::None && !offsets) {
     Value all = b.mul(Value(ExtentOp::create(b, tokens, 0)), heads);
-    std::tie(rest, number) = orderByHeadThenLength(
-        b, item, tiles, all, countLevelled(b, tiles, all));
+    Value last = b.min(b.add(b.div(kLevellingItems, tiles), 1), all);
+    std::tie(rest, number) = orderByHeadThenLength(b, item, tiles, all, last);
   }
   if (longest == Longest::Last)
     number = b.sub(b.sub(tiles, 1), number);

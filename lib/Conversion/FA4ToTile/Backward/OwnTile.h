@@ -17,13 +17,13 @@ struct OwnTile {
   /// Which of how many shares of the tile's work the item has, if that is
   /// split.
   Value split = nullptr, splits = nullptr;
+  /// Whether it visits its tiles without a mask from the first to the last.
+  /// Null stands for false.
+  Value ascends = nullptr;
 };
 
 /// Which of a head's tiles are likely to take longest.
 enum class Longest : uint8_t { None, First, Last };
-
-/// How many of the last `heads` go side by side, if each has so many `tiles`.
-Value countLevelled(ScalarBuilder &b, Value tiles, Value heads);
 
 /// Work items go by tile, then by head, and then by sequence.
 OwnTile findOwnTile(ScalarBuilder &b, Value tokens, Value offsets, int64_t rows,

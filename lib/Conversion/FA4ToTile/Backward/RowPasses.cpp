@@ -309,20 +309,21 @@ public:
     Value dq = launch.addOutput(type, "dq", backward.sizes.tokens);
     findRows(dq);
 
-    // A warp takes four runs of eight queries. Its loads and stores then fill
-    // whole sectors, whichever way the sums lie.
-    constexpr int64_t kWarpRuns = 4, kWarpQueries = kWarpThreads / kWarpRuns;
+    // A warp takes a few runs of adjacent queries. Its loads and stores then
+    // fill whole sectors, whichever way the sums lie.
+    int64_t warpRuns = layout.isByChannel ? 2 : 4,
+            warpQueries = kWarpThreads / warpRuns;
     int64_t across =
-        llvm::divideCeilSigned(type.getShape().back(), kWarpRuns * kRun);
+        llvm::divideCeilSigned(type.getShape().back(), warpRuns * kRun);
     auto query = [&](Value number) {
-      return b.add(b.mul(b.div(number, kWarpThreads * across), kWarpQueries),
-                   b.rem(b.div(number, kWarpRuns), kWarpQueries));
+      return b.add(b.mul(b.div(number, kWarpThreads * across), warpQueries),
+                   b.rem(b.div(number, warpRuns), warpQueries));
     };
     auto run = [&](Value number) {
-      return b.add(b.mul(b.rem(b.div(number, kWarpThreads), across), kWarpRuns),
-                   b.rem(number, kWarpRuns));
+      return b.add(b.mul(b.rem(b.div(number, kWarpThreads), across), warpRuns),
+                   b.rem(number, warpRuns));
     };
-    for (const Slab &slab : cut(queries * across * kWarpRuns)) {
+    for (const Slab &slab : cut(queries * across * warpRuns)) {
       Value values = load(slab, layout, slab.map(query), slab.map(run));
       values = arith::MulFOp::create(
           b, values, BroadcastOp::create(b, values.getType(), scale));
@@ -331,7 +332,7 @@ public:
       ScatterOp::create(b, "store" + slab.suffix, values, dq,
                         locateTokens(slab, query, run), /*aligned=*/true);
     }
-    return finish(/*registers=*/80).getResult(0);
+    return finish(/*registers=*/64).getResult(0);
   }
 
 private:
@@ -342,12 +343,17 @@ private:
       auto at =
           llvm::map_to_vector(tile, [&](Value x) { return slab.splat(x); });
       at.append({query, run});
-      return GatherOp::create(b, slab.getType(kRun, b.getF32Type()), anchor,
-                              sums, at, /*aligned=*/true);
+      Value values = GatherOp::create(b, slab.getType(kRun, b.getF32Type()),
+                                      anchor, sums, at, /*aligned=*/true);
+      return UnzipOp::create(b, "zip" + slab.suffix, values, /*inverse=*/true);
     }
     auto readAcross = [&](ArrayRef<Value> x, Value column) -> Value {
+      Value inGroup = b.rem(x[0], kColumnGroup);
+      Value unzipped =
+          b.add(b.mul(b.rem(inGroup, 2), kColumnGroup / 2), b.div(inGroup, 2));
       Value indices[] = {tile[0], tile[1], tile[2],
-                         b.add(b.mul(x[1], kRun), column), x[0]};
+                         b.add(b.mul(x[1], kRun), column),
+                         b.add(b.sub(x[0], inGroup), unzipped)};
       return LoadScalarOp::create(b, sums, indices, b.f32(0));
     };
     return buildMap(b, {slab.rows, kRun}, {query, run}, readAcross, anchor);

@@ -11,14 +11,12 @@ Dropout::Dropout(ScalarBuilder &b, Value seedView, FloatAttr p) {
   rate.emplace(p);
 }
 
-Value Dropout::apply(ScalarBuilder &b, Value values, const Place &place) const {
+Value Dropout::apply(ScalarBuilder &b, Value weights, const Place &place,
+                     bool negates) const {
   if (!rate)
-    return values;
+    return weights;
   auto stream = DropoutStream::of(b, seed, place.batch, place.head);
-  Value keep =
-      DropoutMaskOp::create(b, getTileType(values).clone(b.getI1Type()),
-                            place.rows, place.firstColumn, stream.philoxKey,
-                            stream.salt, rate->threshold, place.rowsAreKeys);
-  return arith::SelectOp::create(
-      b, keep, values, BroadcastOp::create(b, values.getType(), b.f32(0)));
+  return DropoutOp::create(b, weights, place.rows, place.firstColumn,
+                           stream.philoxKey, stream.salt, rate->threshold,
+                           place.rowsAreKeys, negates);
 }

@@ -20,9 +20,11 @@ public:
     Value batch, head, rows, firstColumn;
     bool rowsAreKeys = false;
   };
-  /// Zeros in place of the `values` that go with dropped weights.
-  Value apply(ScalarBuilder &b, Value values, const Place &place) const;
+  /// The dropped weights become zero or, if it `negates`, change their sign.
+  Value apply(ScalarBuilder &b, Value weights, const Place &place,
+              bool negates = false) const;
 
+  explicit operator bool() const { return rate.has_value(); }
   /// What the others are yet to be multiplied by.
   double getScale() const { return rate ? rate->scale : 1; }
 

@@ -182,6 +182,23 @@ static bool usesAsyncProxy(Operation *op) {
   return isAsyncMma(op) || (isa<CopyInOp, CopyOutOp>(op) && !isCpAsync(op));
 }
 
+/// Whether the proxy fence after threads have filled a slot comes on the side
+/// that waits. A writer's would hold it until its stores had got past the
+/// operands of running MMAs. That matters for sums that leave in every
+/// iteration, and for a factor that a role's warpgroups exchange.
+static bool isFencedAfterWait(Channel channel) {
+  auto isOwnFactor = [&](WriteOp write) {
+    auto readers = channel.getOps<RegisterMmaOp>();
+    return !readers.empty() && llvm::all_of(readers, [&](RegisterMmaOp mma) {
+      return isAsyncMma(mma) &&
+             mma->getParentOfType<RoleOp>() == write->getParentOfType<RoleOp>();
+    });
+  };
+  return llvm::any_of(channel.getOps<WriteOp>(), isOwnFactor) ||
+         llvm::any_of(channel.getOps<CopyOutOp>(),
+                      [](CopyOutOp copy) { return copy.getAccumulates(); });
+}
+
 template <typename Op, Side side>
 static void lowerWait(Emitter &e, Op op) {
   Channel channel = Channel::ofSlot(op.getSlot());
@@ -189,7 +206,8 @@ static void lowerWait(Emitter &e, Op op) {
   // cp.async writes by the generic proxy. The threads that start it do not wait
   // for it, so the fence has to be on this side.
   if (SmallVector<Operation *> users = channel.getUsers();
-      llvm::any_of(users, isCpAsync) && llvm::any_of(users, usesAsyncProxy))
+      (llvm::any_of(users, isCpAsync) && llvm::any_of(users, usesAsyncProxy)) ||
+      isFencedAfterWait(channel))
     fenceAsyncProxy(e);
   fenceAfterWait(e, op);
 }
@@ -200,9 +218,11 @@ static void lowerAcquire(Emitter &e, AcquireOp op) {
   fenceAfterWait(e, op);
 }
 
-/// Whether the async proxy touches any slot of the channel's ring.
-static bool needsProxyFence(Channel channel) {
+/// Whether the async proxy touches any slot of the ring that `signal` is for.
+static bool needsProxyFence(Operation *signal) {
+  Channel channel = Channel::ofSlot(signal->getOperand(0));
   return channel.getSpace() == Space::Shared &&
+         !(isa<CommitOp>(signal) && isFencedAfterWait(channel)) &&
          llvm::any_of(channel.getRing().getChannels(), [](Value member) {
            return llvm::any_of(Channel(member).getUsers(), usesAsyncProxy);
          });
@@ -217,13 +237,13 @@ static bool followsProxyFence(Operation *op) {
       isa<CommitOp>(op) ? dyn_cast_if_present<CommitOp>(previous) : nullptr;
   return (release || commit) &&
          (release ? release.getAfter() : commit.getAfter()) == Agent::Threads &&
-         needsProxyFence(Channel::ofSlot(previous->getOperand(0)));
+         needsProxyFence(previous);
 }
 
 static void finishThreadAccesses(Emitter &e, Operation *op, Channel channel) {
   if (channel.getSpace() == Space::Tensor) {
     fenceTensorMemory(e, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-  } else if (needsProxyFence(channel) && !followsProxyFence(op)) {
+  } else if (needsProxyFence(op) && !followsProxyFence(op)) {
     // Reads need this as much as writes: an arrival can overtake a load, and
     // TMA then refills the slot under it.
     fenceAsyncProxy(e);

@@ -283,6 +283,32 @@ static void storePairs(Emitter &e, WriteOp op, const Fragment &fragment) {
   }
 }
 
+/// To stmatrix, a group's even columns and its odd ones are two matrices. They
+/// go in the order of an MMA's registers, which then need not move.
+static void storeUnzipped(Emitter &e, WriteOp op, const Fragment &fragment) {
+  Registers words = llvm::map_to_vector(e.get(op.getValue()), [&](Value x) {
+    return e.bitcast(x, e.getI32Type());
+  });
+  Value firstRow = e.sub(e.getFirstRow(fragment), e.div(e.lane, 4));
+  Value inBlock = e.add(e.rem(e.lane, 8), e.mul(e.div(e.lane, 16), 8));
+  SwizzledRow chunks(e, op.getSlot(), e.add(firstRow, inBlock),
+                     getWarpByte(e, fragment), e.rem(e.div(e.lane, 8), 2));
+  for (int64_t row = 0; row < fragment.rows; row += 2) {
+    for (int64_t column = 0; column < fragment.columns; column += 2) {
+      int64_t byte = 4 * (static_cast<int64_t>(op.getColumn()) +
+                          fragment.getColumnOffset(column));
+      Registers matrices(fragment.getRow(words, row).slice(column, 2));
+      llvm::append_range(matrices,
+                         fragment.getRow(words, row + 1).slice(column, 2));
+      NVVM::StMatrixOp::create(
+          e, chunks.getPointer(byte, fragment.getRowOffset(row)), matrices,
+          NVVM::MMALayout::row,
+          NVVM::LdStMatrixShapeAttr::get(e.getContext(), 8, 8),
+          NVVM::LdStMatrixEltType::B16);
+    }
+  }
+}
+
 static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
   Fragment fragment(op.getValue());
   if (failed(verifyWholeChunks(op, fragment)))
@@ -293,6 +319,8 @@ static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
     return writeTensorMemory(e, op), success();
   if (fragment.isTransposed() && fragment.type.getRank() == 2)
     return storeTransposedMatrices(e, op, fragment), success();
+  if (fragment.isSpread() && op.getValue().getDefiningOp<tile::UnzipOp>())
+    return storeUnzipped(e, op, fragment), success();
   if (fragment.isSpread() && fragment.type.getRank() == 2)
     return (fragment.bits == 32 ? storePairs : storeMatrices)(e, op, fragment),
            success();

@@ -213,10 +213,6 @@ inline auto getLaterEffects(Operation *op) {
       [](Operation &later) { return !isMemoryEffectFree(&later); });
 }
 
-/// Chooses each element by the tile of i1 `flags`.
-Registers selectByBits(Emitter &e, Value flags, const Registers &onTrue,
-                       const Registers &onFalse);
-
 /// Reduces `values` to `width` of them, in as many independent chains.
 Registers fold(Emitter &e, tile::ReduceKind kind, ArrayRef<Value> values,
                int64_t width);
@@ -257,8 +253,10 @@ Registers packFp4(Emitter &e, ArrayRef<Value> values, bool rectifies);
 Value searchScale(Emitter &e, ArrayRef<Value> block, Value largest, Value usual,
                   Value global, const FormatInfo &format);
 
-/// Rounds two f32 values to a word of 16-bit floats.
-Value packPair(Emitter &e, Value low, Value high, Type element);
+/// Rounds two f32 values to a word of 16-bit floats. If it `rectifies`,
+/// negative values give 0.
+Value packPair(Emitter &e, Value low, Value high, Type element,
+               bool rectifies = false);
 
 /// Two words of bf16 whose sums are two f32 values, to 16 bits of precision.
 Registers splitPair(Emitter &e, ArrayRef<Value> pair);

@@ -70,16 +70,6 @@ static LogicalResult lowerElementwise(Emitter &e, Op op) {
   return success();
 }
 
-static LogicalResult lowerSelect(Emitter &e, arith::SelectOp op) {
-  Value flags = op.getCondition();
-  if (!tile::isTile(flags) || !Fragment(flags).isPacked ||
-      Fragment(op).isPacked)
-    return lowerElementwise(e, op);
-  e.set(op, selectByBits(e, flags, e.get(op.getTrueValue()),
-                         e.get(op.getFalseValue())));
-  return success();
-}
-
 /// For an op that has an f32x2 form.
 template <typename Op, typename Lowered = Op>
 static LogicalResult lowerPacked(Emitter &e, Op op) {
@@ -157,10 +147,14 @@ static LogicalResult lowerConvert(Emitter &e, tile::ConvertOp op) {
                          unpackPair(e, word, from.type.getElementType()));
     return e.set(op, values), success();
   }
-  Registers source = e.get(op.getSource()), words;
+  // The conversion can take a maximum with zero itself.
+  auto maximum = op.getSource().getDefiningOp<arith::MaximumFOp>();
+  bool rectifies = maximum && tile::isZeros(maximum.getRhs());
+  Registers source = e.get(rectifies ? maximum.getLhs() : op.getSource()),
+            words;
   for (size_t i = 0; i < source.size(); i += 2)
-    words.push_back(
-        packPair(e, source[i], source[i + 1], to.type.getElementType()));
+    words.push_back(packPair(e, source[i], source[i + 1],
+                             to.type.getElementType(), rectifies));
   e.set(op, words);
   return success();
 }
@@ -329,9 +323,8 @@ void pipe::populateArithmeticPatterns(Patterns &patterns) {
   addElementwise<arith::NegFOp, arith::MaxNumFOp, arith::MinNumFOp,
                  arith::MaximumFOp, arith::MinimumFOp, arith::CmpFOp,
                  arith::CmpIOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                 arith::MinSIOp, arith::MaxSIOp, arith::DivUIOp, arith::RemUIOp,
-                 arith::SIToFPOp>(patterns);
-  patterns.add(lowerSelect);
+                 arith::MinSIOp, arith::MaxSIOp, arith::SelectOp,
+                 arith::DivUIOp, arith::RemUIOp, arith::SIToFPOp>(patterns);
   patterns.add(lowerPacked<arith::AddFOp>);
   patterns.add(lowerPacked<arith::SubFOp>);
   patterns.add(lowerPacked<arith::MulFOp>);

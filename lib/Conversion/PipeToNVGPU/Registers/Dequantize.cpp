@@ -107,7 +107,14 @@ Value pipe::widenFp8Pair(Emitter &e, Value bits, Type element) {
   return e.bitcast(pair, e.getI32Type());
 }
 
-Value pipe::packPair(Emitter &e, Value low, Value high, Type element) {
+Value pipe::packPair(Emitter &e, Value low, Value high, Type element,
+                     bool rectifies) {
+  if (rectifies)
+    return e.bitcast(e.callIntrinsic(element.isBF16()
+                                         ? "llvm.nvvm.ff2bf16x2.rn.relu"
+                                         : "llvm.nvvm.ff2f16x2.rn.relu",
+                                     VectorType::get(2, element), {high, low}),
+                     e.getI32Type());
   Value pair = e.makeVector({low, high});
   return e.bitcast(
       arith::TruncFOp::create(e, VectorType::get(2, element), pair),

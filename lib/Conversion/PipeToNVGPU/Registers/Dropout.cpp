@@ -1,4 +1,4 @@
-// Draws dropout's mask. One call of the generator serves two rows and two
+// Dropout in registers. One call of the generator serves two rows and two
 // columns, and no part of its result is thrown away.
 
 #include "Emitter/Emitter.h"
@@ -12,101 +12,100 @@ using namespace mlir::fa4::pipe;
 constexpr int64_t kPair = DropoutStream::kPairBit, kBlock = 2 * kPair;
 
 namespace {
-class MaskDrawer {
+class Dropper {
 public:
-  MaskDrawer(Emitter &e, tile::DropoutMaskOp op)
+  Dropper(Emitter &e, tile::DropoutOp op)
       : e(e), op(op), fragment(op),
         stream{e.scalar(op.getKey()), e.scalar(op.getSalt())},
-        firstColumn(
-            e.add(e.scalar(op.getFirst()), e.getFirstColumn(fragment))) {}
+        rows(e.get(op.getRows())),
+        firstColumn(e.add(e.scalar(op.getFirst()), e.getFirstColumn(fragment))),
+        weights(e.get(op.getSource())) {}
 
-  /// A thread has both rows of each pair.
-  Registers drawForAccumulator() {
-    Registers rows = e.get(op.getRows()), words;
-    for (size_t row = 0; row < rows.size(); row += 2)
-      for (const Registers &own :
-           drawRows(rows[row], firstColumn, /*run=*/2, /*pairStep=*/2))
-        words.append(own);
-    return words;
-  }
-
-  /// The two lanes of a pair each draw half of the columns for both.
-  Registers drawForRows() {
-    constexpr int64_t kRun = kPair / 2;
-    Value isSecond = e.differ(e.bitAnd(e.lane, kPair), 0);
-    Value shift = e.select(isSecond, kRun, 0);
-    Registers words;
-    for (Value row : e.get(op.getRows())) {
-      auto [upper, lower] = drawRows(e.bitAnd(row, ~kPair),
-                                     e.add(firstColumn, shift), kRun, kPair);
-      for (auto [first, second] : llvm::zip(upper, lower)) {
-        Value own = e.shl(e.select(isSecond, second, first), shift);
-        Value other = e.shl(e.select(isSecond, first, second), shift);
-        words.push_back(
-            e.bitOr(own, e.shuffle(other, kPair, NVVM::ShflKind::bfly)));
-      }
-    }
-    return words;
+  void run() {
+    for (int64_t block : llvm::seq(fragment.getWarpColumns() / kBlock))
+      fragment.isSpread() ? dropInAccumulator(block) : dropInRows(block);
+    // LLVM would look through the change of sign, and keep both tiles.
+    e.set(op, op.getNegates() ? e.pin(weights) : weights);
   }
 
 private:
-  /// The bits of `row` and of its pair, for a `run` of columns from `first` in
-  /// each block and for their pairs, which lie `pairStep` bits further on.
-  std::array<Registers, 2> drawRows(Value row, Value first, int64_t run,
-                                    int64_t pairStep) {
-    std::array<Registers, 2> words;
-    words.fill(Registers(fragment.registersPerRow, e.i32(0)));
-    for (int64_t block : llvm::seq(fragment.getWarpColumns() / kBlock)) {
-      for (int64_t step : llvm::seq(run)) {
-        Value column = e.add(first, block * kBlock + step);
-        std::array<Value, 2> draws = op.getTransposed()
-                                         ? stream.draw(e, column, row)
-                                         : stream.draw(e, row, column);
-        for (int64_t query : {0, 1}) {
-          for (int64_t key : {0, 1}) {
-            int64_t bit =
-                (2 * block + (op.getTransposed() ? query : key)) * pairStep +
-                step;
-            Value &word = words[op.getTransposed() ? key : query][bit / 32];
-            word = setIfKept(word, bit % 32, e.shl(draws[query], key ? 0 : 16));
-          }
-        }
-      }
-    }
-    return words;
+  /// A word for each query of a pair, with a half for each key.
+  std::array<Value, 2> draw(Value row, Value column) {
+    return op.getTransposed() ? stream.draw(e, column, row)
+                              : stream.draw(e, row, column);
   }
 
-  /// The draw is the high half of `bits`. LLVM would select and then combine.
-  Value setIfKept(Value word, int64_t bit, Value bits) {
-    Value drops = e.below(bits, int64_t{op.getThreshold()} << 16);
-    return e.inlineAsm("@!$1 or.b32 $0, $0, $2;", "=r,b,n,0", e.getI32Type(),
-                       {drops, e.i32(int64_t{1} << bit), word},
-                       /*pinned=*/false)[0];
+  /// The draw is the high half of `word`, or else the low one.
+  void drop(int64_t row, int64_t column, Value word, bool isHigh) {
+    Value drops = e.below(isHigh ? word : e.mul(word, 1 << 16),
+                          int64_t{op.getThreshold()} << 16);
+    Value &weight = weights[row * fragment.columns + column];
+    Value dropped =
+        op.getNegates() ? arith::NegFOp::create(e, weight) : e.f32(0);
+    weight = e.select(drops, dropped, weight);
+  }
+
+  /// A thread has both rows of each pair, and two columns of each half block.
+  void dropInAccumulator(int64_t block) {
+    for (int64_t row = 0; row < fragment.rows; row += 2) {
+      for (int64_t step : {0, 1}) {
+        std::array<Value, 2> words =
+            draw(rows[row], e.add(firstColumn, block * kBlock + step));
+        for (int64_t down : {0, 1})
+          for (int64_t across : {0, 1})
+            drop(row + down, 4 * block + 2 * across + step,
+                 words[op.getTransposed() ? across : down],
+                 op.getTransposed() ? down : across);
+      }
+    }
+  }
+
+  /// The two lanes of a pair of rows take turns to draw for both.
+  void dropInRows(int64_t block) {
+    Value isSecond = e.differ(e.bitAnd(e.lane, kPair), 0);
+    Value ownFirst = e.add(firstColumn, e.select(isSecond, 1, 0));
+    for (int64_t row : llvm::seq(fragment.rows)) {
+      for (int64_t column = block * kBlock; column % kBlock < kPair;
+           column += 2) {
+        auto [x, y] =
+            draw(e.bitAnd(rows[row], ~kPair), e.add(ownFirst, column));
+        // Each row's two draws come together in one word.
+        auto gather = [&, x = x, y = y](Value ofSecond) {
+          return op.getTransposed()
+                     ? e.permute(x, y, e.select(ofSecond, 0x7632, 0x5410))
+                     : e.select(ofSecond, y, x);
+        };
+        Value own = gather(isSecond);
+        Value other = e.shuffle(gather(e.bitXor(isSecond, e.i1(true))), kPair,
+                                NVVM::ShflKind::bfly);
+        Value words[] = {e.select(isSecond, other, own),
+                         e.select(isSecond, own, other)};
+        for (int64_t step : {0, 1})
+          for (int64_t across : {0, 1})
+            drop(row, column + step + across * kPair, words[step], across);
+      }
+    }
   }
 
   Emitter &e;
-  tile::DropoutMaskOp op;
+  tile::DropoutOp op;
   Fragment fragment;
   DropoutStream stream;
+  Registers rows;
   Value firstColumn;
+  Registers weights;
 };
 } // namespace
 
-static LogicalResult lowerDropoutMask(Emitter &e, tile::DropoutMaskOp op) {
+static LogicalResult lowerDropout(Emitter &e, tile::DropoutOp op) {
   LayoutKind kind = Fragment(op).layout.getKind();
   if (kind != LayoutKind::Accumulator && kind != LayoutKind::Rows)
-    return op.emitOpError("cannot be drawn in the layout ")
+    return op.emitOpError("cannot run in the layout ")
            << stringifyLayoutKind(kind);
-  MaskDrawer drawer(e, op);
-  Registers words = kind == LayoutKind::Rows ? drawer.drawForRows()
-                                             : drawer.drawForAccumulator();
-  // Pinned, so that the mask is drawn before the wait for the scores.
-  for (Value &word : words)
-    word = e.pinWord(word);
-  e.set(op, words);
+  Dropper(e, op).run();
   return success();
 }
 
 void pipe::populateDropoutPatterns(Patterns &patterns) {
-  patterns.add(lowerDropoutMask);
+  patterns.add(lowerDropout);
 }

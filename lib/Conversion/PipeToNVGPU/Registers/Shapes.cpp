@@ -56,25 +56,18 @@ static void lowerPrefixMask(Emitter &e, tile::PrefixMaskOp op) {
 }
 
 /// Testing each bit at its use keeps few predicates live.
-Registers pipe::selectByBits(Emitter &e, Value flags, const Registers &onTrue,
-                             const Registers &onFalse) {
-  Fragment mask(flags);
-  Registers words = e.get(flags), results;
-  for (int64_t i : llvm::seq<int64_t>(onTrue.size())) {
+static void lowerMask(Emitter &e, tile::MaskOp op) {
+  Fragment mask(op.getKeep());
+  Registers words = e.get(op.getKeep()), results = e.get(op.getSource());
+  Value hidden = e.f32(-INFINITY);
+  for (int64_t i : llvm::seq<int64_t>(results.size())) {
     int64_t column = i % mask.columns;
     Value word = mask.getRow(words, i / mask.columns)[column / 32];
     Value isSet = e.differ(e.bitAnd(word, int64_t{1} << column % 32), 0);
-    results.push_back(arith::SelectOp::create(e, isSet, onTrue[i], onFalse[i]));
+    results[i] = arith::SelectOp::create(e, isSet, results[i], hidden);
   }
-  return results;
-}
-
-static void lowerMask(Emitter &e, tile::MaskOp op) {
-  Registers source = e.get(op.getSource());
-  Registers results = selectByBits(e, op.getKeep(), source,
-                                   Registers(source.size(), e.f32(-INFINITY)));
   // Otherwise a branch around so few instructions would become predicates.
-  if (Fragment(op).isInWarp())
+  if (mask.isInWarp())
     e.fenceScheduler();
   e.set(op, results);
 }
@@ -124,6 +117,29 @@ static void lowerBlend(Emitter &e, tile::BlendOp op) {
   e.set(op, results);
 }
 
+static LogicalResult lowerUnzip(Emitter &e, tile::UnzipOp op) {
+  Fragment fragment(op);
+  Registers source = e.get(op.getSource()), results = source;
+  if (fragment.isSpread()) {
+    // The write does it.
+    auto write =
+        op->hasOneUse() ? dyn_cast<WriteOp>(*op->user_begin()) : nullptr;
+    if (op.getInverse() || !write || fragment.isAcross() ||
+        write.getSlot().getType().getSpace() != Space::Shared)
+      return op.emitOpError(
+          "needs a row in each thread, unless it only goes to "
+          "shared memory");
+  } else {
+    for (int64_t i : llvm::seq(fragment.size())) {
+      int64_t moved = i / 8 * 8 + i % 2 * 4 + i % 8 / 2;
+      results[op.getInverse() ? i : moved] =
+          source[op.getInverse() ? moved : i];
+    }
+  }
+  e.set(op, results);
+  return success();
+}
+
 static LogicalResult lowerSlice(Emitter &e, tile::SliceOp op) {
   Fragment whole(op.getSource()), part(op);
   auto column = static_cast<int64_t>(op.getColumn());
@@ -151,5 +167,6 @@ void pipe::populateShapePatterns(Patterns &patterns) {
   patterns.add(lowerCountRows);
   patterns.add(lowerHidePieces);
   patterns.add(lowerBlend);
+  patterns.add(lowerUnzip);
   patterns.add(lowerSlice);
 }

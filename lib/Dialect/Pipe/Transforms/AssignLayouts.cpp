@@ -122,7 +122,7 @@ static bool isColumnwise(Operation *op) {
              scf::ConditionOp, AnyOp, AwaitOp, ReadOp, ReadAcrossOp, WriteOp,
              WriteTransposedOp, tile::LoadOp, tile::StoreOp, tile::GatherOp,
              tile::ScatterOp, tile::ScaleRowsOp, tile::BroadcastOp,
-             tile::ConvertOp, tile::IotaOp, tile::MapOp>(op);
+             tile::ConvertOp, tile::IotaOp, tile::MapOp, tile::UnzipOp>(op);
 }
 
 /// Whether a role in the `transposed` layout can run `op`, which is not

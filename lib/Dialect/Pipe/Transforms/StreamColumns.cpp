@@ -62,7 +62,7 @@ static bool isStreamable(Value value, Operation *sink) {
   if (isa<tile::ConvertOp>(op))
     return tile::getTileType(value).getElementTypeBitWidth() > 8;
   auto scale = dyn_cast<tile::ScaleRowsOp>(op);
-  return isa<tile::DequantizeOp, tile::SplitOp>(op) ||
+  return isa<tile::DequantizeOp, tile::SplitOp, tile::UnzipOp>(op) ||
          (scale && !scale.getAddend());
 }
 

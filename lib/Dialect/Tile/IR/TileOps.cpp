@@ -524,11 +524,18 @@ LogicalResult PrefixMaskOp::verify() {
   return verifySameRows(*this, getLengths().getType(), getType());
 }
 
-LogicalResult DropoutMaskOp::verify() {
-  if (getType().getDimSize(0) % 16 != 0 || getType().getDimSize(1) % 16 != 0)
+LogicalResult DropoutOp::verify() {
+  RankedTensorType type = getType();
+  if (type.getDimSize(0) % 16 != 0 || type.getDimSize(1) % 16 != 0)
     return emitOpError("expected multiples of 16 rows and columns, got ")
-           << getType();
-  return verifySameRows(*this, getRows().getType(), getType());
+           << type;
+  return verifySameRows(*this, getRows().getType(), type);
+}
+
+LogicalResult UnzipOp::verify() {
+  if (getType().getDimSize(1) % kColumnGroup != 0)
+    return emitOpError("expected whole groups of columns, got ") << getType();
+  return success();
 }
 
 LogicalResult HidePiecesOp::verify() {

@@ -684,20 +684,21 @@ def Tile_PrefixMaskOp : Tile_Op<"prefix_mask", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Tile_DropoutMaskOp : Tile_Op<"dropout_mask", [Pure]> {
-  let summary = "true where dropout keeps a weight";
+def Tile_DropoutOp : Tile_Op<"dropout", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "zeros where dropout takes a weight, or with `negates` the weight negated";
   let description = [{
     `key`, `salt` and `threshold` are as in `fa4.attention`. `rows` counts up from a
     multiple of 16, and so do the columns from `first`. The rows are queries or, if it is
-    `transposed`, keys. Only the condition of an `arith.select` may take the result.
+    `transposed`, keys.
   }];
-  let arguments = (ins Tile_I32Rows:$rows, I32:$first, I32:$key, I32:$salt,
+  let arguments = (ins Tile_F32:$source, Tile_I32Rows:$rows, I32:$first, I32:$key, I32:$salt,
                        ConfinedAttr<I32Attr, [IntNonNegative, IntMaxValue<65535>]>:$threshold,
-                       UnitAttr:$transposed);
-  let results = (outs Tile_Flags:$result);
+                       UnitAttr:$transposed, UnitAttr:$negates);
+  let results = (outs Tile_F32:$result);
   let assemblyFormat = [{
-    $rows `,` $first `key` $key `salt` $salt `from` $threshold (`transposed` $transposed^)?
-    attr-dict `:` type($rows) `->` type($result)
+    $source `at` $rows `,` $first `key` $key `salt` $salt `from` $threshold
+    (`transposed` $transposed^)? (`negates` $negates^)? attr-dict
+    `:` type($source) `,` type($rows)
   }];
   let hasVerifier = 1;
 }
@@ -781,6 +782,17 @@ def Tile_TransposeOp : Tile_AnchorOp<"transpose", [Pure]> {
                        Tile_Shaped<[F8E4M3FN, F32], [2], "tile of FP8 or f32">:$source);
   let results = (outs Tile_Matrix:$result);
   let assemblyFormat = "$anchor $source attr-dict `:` type($source) `->` type($result)";
+}
+
+def Tile_UnzipOp : Tile_AnchorOp<"unzip", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "puts the even columns of each group of 8 before the odd ones";
+  let description = [{
+    An MMA's result reaches shared memory fastest in that order. Where threads share a row,
+    it can go only there. `inverse` restores the order.
+  }];
+  let arguments = (ins StrAttr:$anchor, Tile_F32:$source, UnitAttr:$inverse);
+  let results = (outs Tile_F32:$result);
+  let assemblyFormat = "$anchor $source (`inverse` $inverse^)? attr-dict `:` type($result)";
 }
 
 def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
