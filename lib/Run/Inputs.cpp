@@ -88,6 +88,12 @@ static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
 
 /// Values are unit Gaussian. Uniform FP4 codes have an RMS of about 3, so their
 /// scales are about a third.
+static bool isSeed(Value input) {
+  auto getSeed = [](auto op) -> Value { return op.getSeed(); };
+  return isUsedAs<AttentionOp>(input, getSeed) ||
+         isUsedAs<AttentionBackwardOp>(input, getSeed);
+}
+
 static void randomize(HostTensor &tensor, Value input,
                       std::mt19937_64 &random) {
   auto fill = [&](auto distribution) {
@@ -102,7 +108,7 @@ static void randomize(HostTensor &tensor, Value input,
       bytes[i] = bytes[i - period];
   };
   Type element = tensor.getElementType();
-  if (element.isInteger(8) || isa<Float4E2M1FNType>(element))
+  if (element.isInteger(8) || isa<Float4E2M1FNType>(element) || isSeed(input))
     for (char &byte : tensor.getBytes())
       byte = static_cast<char>(random());
   else if (element.isInteger(1))
@@ -145,7 +151,7 @@ static Expected<HostTensor> inventInput(BlockArgument input, StringRef label,
   Expected<HostTensor> tensor = HostTensor::allocate(element, shape);
   if (!tensor)
     return tensor;
-  if (!element.isInteger() || tensor->getElementBytes() == 1)
+  if (!element.isInteger() || tensor->getElementBytes() == 1 || isSeed(input))
     randomize(*tensor, input, random);
   else if (succeeded(inventIndices(*tensor, input, extents, random)))
     return tensor;

@@ -1,4 +1,4 @@
-// dV in a kernel of its own, on Blackwell, where the schedule of dK lacks it.
+// dV in a kernel of its own, on Blackwell, where no kernel of dK gives it.
 
 #roles = [
   #fa4_tile.role<name = "compute", warps = 4, registers = 240, steps = ["add_center", "add_lse", "p", "store_dv_part", "dv_out"]>,

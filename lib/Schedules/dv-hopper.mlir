@@ -1,4 +1,4 @@
-// dV in a kernel of its own, on Hopper, where the schedule of dK lacks it.
+// dV in a kernel of its own, on Hopper, where no kernel of dK gives it.
 
 #roles = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma,

@@ -1,9 +1,9 @@
 // RUN: fa4-opt %s --split-input-file --fa4-decompose --verify-diagnostics
 
-!x = tensor<2x8x4x192xbf16>
+!x = tensor<2x8x4x320xbf16>
 !lse = tensor<2x4x8xf32>
 func.func @f(%x: !x, %dout: !x, %lse: !lse) {
-  // expected-error @below {{expected the dim of query to be at most 128, but got 192}}
+  // expected-error @below {{256, but got 320}}
   %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
   return
 }
@@ -22,9 +22,9 @@ func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<2x1xi32>) {
 
 !x = tensor<2x8x4x64xbf16>
 !lse = tensor<2x4x8xf32>
-func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<2xi32>) {
-  // expected-error @below {{has no gradient through kv_lengths; pack the keys and give cu_seqlens_k}}
-  %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse kv_lengths(%t) : (!x, !x, !x, !x, !x, !lse, tensor<2xi32>) -> (!x, !x, !x)
+func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<4xf32>) {
+  // expected-error @below {{expected each learned operand to be scale, softcap or a tensor that score_mod reads}}
+  %g:4 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse learned(%t) : (!x, !x, !x, !x, !x, !lse, tensor<4xf32>) -> (!x, !x, !x, tensor<4xf32>)
   return
 }
 
@@ -33,7 +33,7 @@ func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<2xi32>) {
 !x = tensor<2x8x4x64xbf16>
 !lse = tensor<2x4x8xf32>
 func.func @f(%x: !x, %dout: !x, %lse: !lse, %t: tensor<4xf32>) {
-  // expected-error @below {{expected 4 results, for query, key, value and any bias and sinks, but got 3}}
+  // expected-error @below {{expected 4 results, for query, key, value and any bias, sinks and learned operands, but got 3}}
   %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse sinks(%t) : (!x, !x, !x, !x, !x, !lse, tensor<4xf32>) -> (!x, !x, !x)
   return
 }
@@ -132,4 +132,21 @@ func.func @f(%x: !x, %offset: tensor<2x64xf32>) {
   // expected-error @below {{expected heads of offset}}
   %y = fa4.shift %x, %offset : (!x, tensor<2x64xf32>) -> !x
   return
+}
+
+// -----
+
+!x = tensor<2x8x4x64xbf16>
+!lse = tensor<2x4x8xf32>
+func.func @f(%x: !x, %lse: !lse, %t: tensor<f32>) -> tensor<f32> {
+  %g:4 = fa4.attention_backward %x, %x, %x, %x, %x, %lse learned(%t)
+      : (!x, !x, !x, !x, !x, !lse, tensor<f32>) -> (!x, !x, !x, tensor<f32>)
+      score_mod(%s: f32, %b: i32, %h: i32, %i: i32, %j: i32) {
+    %read = tensor.extract %t[] : tensor<f32>
+    // expected-error @below {{'math.floor' op has no derivative, so a learned tensor cannot go through it in the backward pass}}
+    %low = math.floor %read : f32
+    %sum = arith.addf %s, %low : f32
+    fa4.yield %sum : f32
+  }
+  return %g#3 : tensor<f32>
 }

@@ -146,7 +146,7 @@ func.func @f64_scale(%q: !x, %k: !x, %v: !x) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @misspelt_attribute(%q: !x, %k: !x, %v: !x) {
-  // expected-error @+1 {{expected 'align', 'batch_invariant', 'causal', 'fast_softmax', 'finite_mask', 'l2_hints', 'l2_order', 'max_seqlen_k', 'max_seqlen_q', 'num_splits', 'pv_format', 'qk_format', 'scale', 'softcap', 'wide_p', 'window' or an attribute with a dialect's prefix, but got 'casual'}}
+  // expected-error @+1 {{expected 'align', 'batch_invariant', 'causal', 'dropout_p', 'fast_softmax', 'finite_mask', 'l2_hints', 'l2_order', 'max_seqlen_k', 'max_seqlen_q', 'num_splits', 'pv_format', 'qk_format', 'scale', 'softcap', 'wide_p', 'window' or an attribute with a dialect's prefix, but got 'casual'}}
   %o = fa4.attention %q, %k, %v {casual} : (!x, !x, !x) -> !x
   return
 }

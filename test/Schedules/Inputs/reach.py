@@ -53,9 +53,11 @@ PLAIN_VARIANTS = [
 PV_VARIANTS = [({}, '{pv_format = "nvfp4"}'), ({}, '{pv_format = "mxfp4", fast_softmax}')]
 
 
-def write_function(arguments: dict[str, str], body: list[str], results: list[str]) -> str:
+def write_function(
+    arguments: dict[str, str], body: list[str], results: list[str], first: int = 0
+) -> str:
     signature = ", ".join(f"%{name}: {kind}" for name, kind in arguments.items())
-    values = ", ".join(f"%r#{index}" for index in range(len(results)))
+    values = ", ".join(f"%r#{first + index}" for index in range(len(results)))
     lines = "\n".join(body)
     types = ", ".join(results)
     return f"func.func @f({signature}) -> ({types}) {{\n{lines}\nreturn {values} : {types}\n}}"
@@ -86,14 +88,20 @@ def write_forward(queries: str, dims: tuple, operands: tuple, variant: tuple) ->
     return write_function(arguments, body, [output])
 
 
-def write_backward(dim: int, is_varlen: bool, attributes: str) -> str:
-    x = f"tensor<{'' if is_varlen else '?x'}?x2x{dim}xbf16>"
+def write_backward(dims: tuple, is_varlen: bool, attributes: str, only: str = "") -> str:
+    """With `only`, the function returns just the gradient of the "value" or of a "bias"."""
+    x, y = (f"tensor<{'' if is_varlen else '?x'}?x2x{dim}xbf16>" for dim in dims)
     lse = f"tensor<{'' if is_varlen else '?x'}2x?xf32>"
     named = "cu_seqlens_q(%cu) cu_seqlens_k(%cu)" if is_varlen else ""
-    kinds = ", ".join([x] * 5 + [lse] + ["tensor<?xi32>"] * 2 * is_varlen)
-    op = f"%r:3 = fa4.attention_backward %x, %x, %x, %x, %x, %lse {named} {attributes}"
-    arguments = {"x": x, "lse": lse, "cu": "tensor<?xi32>"}
-    return write_function(arguments, [f"{op} : ({kinds}) -> ({x}, {x}, {x})"], [x] * 3)
+    bias = ["tensor<?x?xf32>"] if only == "bias" else []
+    named += " bias(%bias)" * len(bias)
+    kinds = ", ".join([y, x, x, y, y, lse] + ["tensor<?xi32>"] * 2 * is_varlen + bias)
+    results = [x, x, y, *bias]
+    op = f"%r:{len(results)} = fa4.attention_backward %y, %x, %x, %y, %y, %lse {named} {attributes}"
+    arguments = {"x": x, "y": y, "lse": lse, "cu": "tensor<?xi32>", "bias": "tensor<?x?xf32>"}
+    first = len(results) - 1 if only else 0
+    body = [f"{op} : ({kinds}) -> ({', '.join(results)})"]
+    return write_function(arguments, body, results[first:], first)
 
 
 def write_modules() -> Iterator[str]:
@@ -109,8 +117,11 @@ def write_modules() -> Iterator[str]:
         yield write_forward(*case)
     for case in itertools.product(["16", "64"], DIMS[:3], OPERANDS, VARIANTS[3:4]):
         yield write_forward(*case)
+    dims = [(64, 64), (128, 128), (192, 128), (256, 256)]
     variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
-    for case in itertools.product([64, 128], [False, True], variants):
+    for case in itertools.product(dims, [False, True], variants):
+        yield write_backward(*case)
+    for case in itertools.product(dims, [False], [""], ["value", "bias"]):
         yield write_backward(*case)
 
 

@@ -150,8 +150,7 @@ private:
     };
     if (!hasStep(schedule, "dk"))
       return op.emitOpError("expected a schedule with the step \"dk\"");
-    if (backward.dqSums || !wanted[0].use_empty() ||
-        (hasStep(schedule, "dv") && !wanted[1].use_empty()))
+    if (backward.dqSums || !wanted[0].use_empty())
       launch(schedule);
     if (wanted[1].use_empty())
       return success();

@@ -200,7 +200,6 @@ FailureOr<Value> fa4::launchLearnedGradient(const Backward &backward,
   if (op.getDeterministic())
     return op.emitOpError(
         "has no deterministic gradient for a tensor that score_mod reads "
-        "twice, "
-        "or at a computed index; gather it into a bias first");
+        "twice, or at a computed index; gather it into a bias first");
   return LearnedGradients(backward, learned, schedule).buildByAtomics();
 }

@@ -9,8 +9,8 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 
-/// Interleaving mixes the scales of this many tokens, which lie along axis 1.
-constexpr int64_t kInterleavedTokens = 4, kTokenAxis = 1;
+/// Interleaving mixes the scales of tokens, which lie along this axis.
+constexpr int64_t kTokenAxis = 1;
 
 static Value getStride(Emitter &e, Value view, size_t axis) {
   tile::ViewType type = tile::getViewType(view);

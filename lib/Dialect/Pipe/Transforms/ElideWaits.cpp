@@ -10,6 +10,10 @@ namespace {
 struct ElideWaits : impl::ElideWaitsPassBase<ElideWaits> {
   void runOnOperation() override {
     tile::KernelOp kernel = getOperation();
+    // The samples try one split point, so they can miss what a piece of a split
+    // loop reuses.
+    if (contains<SplitPointOp>(kernel))
+      return;
     FailureOr<Protocol> protocol = Protocol::of(kernel);
     if (failed(protocol))
       return signalPassFailure();
