@@ -20,12 +20,14 @@
                          steps = ["qk", "add_delta", "dp", "add_center", "add_lse", #sums]>,
           #loader, #storer, #lse, #delta]
 // Ragged copies take more arithmetic to find.
-#ragged = [
-  #fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #compute, lagging = #lagging>,
-  #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["k", "v", "q", "do"]>,
-  #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = #store>,
-  #fa4_tile.role<name = "fetch_lse", warps = 1, registers = 40, copy = direct, steps = ["lse", "center"]>,
-  #fa4_tile.role<name = "fetch_delta", warps = 1, registers = 40, copy = direct, steps = ["delta"]>]
+#ragged_loader = #fa4_tile.role<name = "load", warps = 1, registers = 40, copy = tma, steps = ["k", "v", "q", "do"]>
+#ragged_storer = #fa4_tile.role<name = "store", warps = 1, registers = 40, copy = tma, steps = #store>
+#ragged_lse = #fa4_tile.role<name = "fetch_lse", warps = 1, registers = 40, copy = direct, steps = ["lse", "center"]>
+#ragged_delta = #fa4_tile.role<name = "fetch_delta", warps = 1, registers = 40, copy = direct, steps = ["delta"]>
+#ragged = [#fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #compute>,
+           #ragged_loader, #ragged_storer, #ragged_lse, #ragged_delta]
+#planned = [#fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #compute, lagging = #lagging>,
+            #ragged_loader, #ragged_storer, #ragged_lse, #ragged_delta]
 #q = #fa4_tile.ring<members = ["q"], depth = 2>
 #do = #fa4_tile.ring<members = ["do"], depth = 2>
 #lses = #fa4_tile.ring<members = ["lse"], depth = 2>
@@ -53,15 +55,19 @@
 
 module attributes {
   fa4_tile.entries = [
+  #fa4_tile.entry<ragged = true, planned = true, dim = 64, dim_v = 64, schedule = <name = "planned_64",
+      rows = 128, keys = 128, persistent = false, roles = #planned, rings = #rings>>,
   #fa4_tile.entry<ragged = true, dim = 64, dim_v = 64, schedule = <name = "ragged_64",
       rows = 128, keys = 128, persistent = false, roles = #ragged, rings = #rings>>,
-  #fa4_tile.entry<plain = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
+  #fa4_tile.entry<planned = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
       rows = 128, keys = 128, persistent = true, dynamic = true, roles = #plain_64, rings = #rings_64>>,
   #fa4_tile.entry<dim = 64, dim_v = 64, schedule = <name = "general_64",
       rows = 128, keys = 128, persistent = false, roles = #roles, rings = #rings>>,
+  #fa4_tile.entry<ragged = true, planned = true, dim = 128, dim_v = 128, schedule = <name = "planned",
+      rows = 128, keys = 64, persistent = false, roles = #planned, rings = #rings>>,
   #fa4_tile.entry<ragged = true, dim = 128, dim_v = 128, schedule = <name = "ragged",
       rows = 128, keys = 64, persistent = false, roles = #ragged, rings = #rings>>,
-  #fa4_tile.entry<plain = true, dim = 128, dim_v = 128, schedule = <name = "plain",
+  #fa4_tile.entry<planned = true, dim = 128, dim_v = 128, schedule = <name = "plain",
       rows = 128, keys = 64, persistent = false, roles = #plain, rings = #rings>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general",
       rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>,

@@ -86,6 +86,20 @@ def test_packed_queries_of_an_odd_number_of_heads(device, choose, choices):
     device.check(*qkv, **queries.keywords, **keys.keywords, causal=True)
 
 
+@pytest.mark.parametrize("dim", [64, 128])
+@pytest.mark.parametrize(
+    ("kernel", "depths"), [("dkv", {"k": 1, "ds": 1, "dq_scaled": 1}), ("dq", {"k": 1, "v": 1})]
+)
+def test_shallow_rings_give_the_gradients(choose, kernel, depths, dim):
+    """Steps that lag would deadlock over these."""
+    choose({"depths": depths}, kernel)
+    qkv = random_qkv(1, 200, 300, heads=1, dim=dim)
+    given = test_backward.arguments(*qkv)
+    with fa4.simulator("sm_90a"):
+        actual = fa4.attention_backward(*given, deterministic=kernel == "dq")
+    gradients.assert_close(actual, gradients.backward(given[0], *qkv), gradients.BOUNDS[BF16])
+
+
 def test_a_cluster_adds_an_odd_item_to_dq_once(device, choose):
     choose(CLUSTER, "dkv")
     qkv = random_qkv(1, 200, 300, heads=1)

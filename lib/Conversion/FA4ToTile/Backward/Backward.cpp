@@ -75,9 +75,13 @@ static AttentionProblem describe(const Backward &backward) {
   problem.dimV = forward.getDimV();
   problem.masked = static_cast<bool>(forward.getMaskMod());
   problem.ragged = backward.sizes.sequences.isRagged();
-  problem.plain = !problem.ragged && !forward.getScoreMod() &&
-                  !forward.getSeed() &&
+  bool isBare = !forward.getScoreMod() && !forward.getSeed();
+  problem.plain = !problem.ragged && isBare &&
                   countBounds(forward.getMaskMod()).value_or(2) <= 1;
+  // Steps that lag need their rings as they are, which an amendment may change.
+  problem.planned = (problem.plain || (problem.ragged && isBare)) &&
+                    !backward.op->hasAttr(kKeyGradients.attribute) &&
+                    !backward.op->hasAttr(kQueryGradients.attribute);
   return problem;
 }
 

@@ -194,6 +194,9 @@ static bool isFencedAfterWait(Channel channel) {
              mma->getParentOfType<RoleOp>() == write->getParentOfType<RoleOp>();
     });
   };
+  // A pair's MMA reads in both CTAs, and a fence serves only its own.
+  if (!channel.getOps<MmaOp>().empty())
+    return false;
   return llvm::any_of(channel.getOps<WriteOp>(), isOwnFactor) ||
          llvm::any_of(channel.getOps<CopyOutOp>(),
                       [](CopyOutOp copy) { return copy.getAccumulates(); });
