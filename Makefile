@@ -53,9 +53,11 @@ test-mutants: build
 # The real FlashAttention-4 on the simulator. It installs 2 GB under build/.
 PEER = build/flash-attention-4
 
-flash-attention-4: build $(PEER)/dense.ptx $(PEER)/causal.ptx $(PEER)/pair.ptx
+flash-attention-4: build $(patsubst %,$(PEER)/%.ptx,dense causal pair backward backward-pair)
 	.venv/bin/python scripts/run_flash_attention_4.py
+	.venv/bin/python scripts/run_flash_attention_4_backward.py
 	.venv/bin/python benchmarks/timing.py blackwell
+	.venv/bin/python benchmarks/timing_backward.py
 	PATH="$$PATH:$$(echo .venv/lib/python3*/site-packages/nvidia/cu13/bin)" .venv/bin/python benchmarks/sass.py
 
 $(PEER)/%.ptx: scripts/compile_flash_attention_4.py $(PEER)/installed

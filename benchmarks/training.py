@@ -135,9 +135,8 @@ def main() -> None:
         sys.exit("no GPU was found")
     for suite in suites:
         print(f"\n{suite}: {describe_gpu()} TFLOP/s\n")
-        print(
-            f"| sequences | heads | dim | fa4 | {CUDNN} | {FLASH} | fa4 over the better |\n{'|---' * 7}|"
-        )
+        print(f"| sequences | heads | dim | fa4 | {CUDNN} | {FLASH} | fa4 over the better |")
+        print(f"{'|---' * 7}|")
         ratios = []
         for case in SUITES[suite]:
             speeds = run_case(case)

@@ -74,7 +74,7 @@ def _longest_first_schedule(blocks: int, heads: int, batch: int, keys: int) -> l
     ]
 
 
-def _tensor_map(tensor: Array, rows: int) -> driver.TensorMap:
+def make_tensor_map(tensor: Array, rows: int) -> driver.TensorMap:
     box = (1, 1, rows, 64)
     return driver.TensorMap(tensor.swapaxes(1, 2), box, driver.ElementType.BF16, SWIZZLE_128B)
 
@@ -100,10 +100,10 @@ def make_launch(
     unread_mma_state = [bytes(32 * ctas)] * 2
     arguments = [
         *(struct.pack("4i", *shape, heads, batch) for shape in shapes),
-        _tensor_map(q, 128),
-        _tensor_map(k, 128 // ctas),
-        _tensor_map(v, 128),
-        _tensor_map(out, 128),
+        make_tensor_map(q, 128),
+        make_tensor_map(k, 128 // ctas),
+        make_tensor_map(v, 128),
+        make_tensor_map(out, 128),
         np.float32(math.log2(math.e) / math.sqrt(DIM)),
         *unread_mma_state,
         *schedule,

@@ -52,11 +52,19 @@ class TensorMap:
 
 
 @dataclass
+class Struct:
+    """An argument that holds an array's address, and then some bytes."""
+
+    array: np.ndarray
+    rest: bytes
+
+
+@dataclass
 class Launch:
     """A call of a kernel.
 
     An argument is an array, passed by address and updated unless it is read-only;
-    a NumPy scalar or bytes, passed by value; a `TensorMap`; or None, a null pointer.
+    a NumPy scalar or bytes, passed by value; a `TensorMap` or a `Struct`; or None, a null pointer.
     """
 
     ptx: str
@@ -69,7 +77,7 @@ class Launch:
 
     def buffers(self):
         """The arrays that own the arguments' memory, once each."""
-        arrays = [x.array if isinstance(x, TensorMap) else x for x in self.arguments]
+        arrays = [x.array if isinstance(x, TensorMap | Struct) else x for x in self.arguments]
         owners = [_owner(x) for x in arrays if isinstance(x, np.ndarray)]
         return list({id(owner): owner for owner in owners}.values())
 
@@ -183,6 +191,9 @@ class Device:
                 return np.array([argument])
             case bytes():
                 return np.frombuffer(argument, np.uint8)
+            case Struct():
+                address = np.uint64(address_of(argument.array))
+                return np.frombuffer(address.tobytes() + argument.rest, np.uint8)
             case TensorMap():
                 return self._encode_tensor_map(argument, address_of(argument.array))
         raise TypeError(f"cannot pass a {type(argument).__name__} to a kernel")

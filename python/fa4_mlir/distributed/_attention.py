@@ -81,8 +81,9 @@ def attention(
     )
     if (causal or visibility.has_bounds) and (q.shape[1] % 2 or q.shape[1] != k.shape[1]):
         raise ValueError(
-            f"q and k must have the same even number of tokens if {'causal' if causal else 'masked'}, "
-            f"as `shard` gives, got {q.shape[1]} and {k.shape[1]}"
+            "q and k must have the same even number of tokens "
+            f"if {'causal' if causal else 'masked'}, as `shard` gives, "
+            f"got {q.shape[1]} and {k.shape[1]}"
         )
     if others["requires_grad"]:
         check_differentiable((q, k, v), {})

@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from .._api.arguments import flag, integer
@@ -109,10 +110,10 @@ def _as_array(x: Any, name: str) -> jax.Array:
 def _as_seed(seed: Any) -> jax.Array:
     """JAX has integers of 64 bits only on request, so a key gives 32."""
     if not KIND.can_adopt(seed):
-        limits = jnp.iinfo(jax.dtypes.canonicalize_dtype(jnp.int64))
+        limits = np.iinfo(jax.dtypes.canonicalize_dtype(jnp.int64))
         if not limits.min <= integer(seed, "seed") <= limits.max:
             raise ValueError(f"seed must fit in {limits.dtype} in JAX, got {seed}; pass a PRNG key")
-    elif jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key) or seed.shape == (2,):
+    elif jnp.issubdtype(seed.dtype, jax.dtypes.prng_key) or seed.shape == (2,):
         return jax.lax.bitcast_convert_type(jax.random.bits(seed, (), jnp.uint32), jnp.int32)
     return jnp.asarray(seed)
 
