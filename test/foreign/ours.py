@@ -93,10 +93,11 @@ def built_in():
     yield ragged(serving.paged(lengths, 16))
     yield ragged(serving.paged(lengths, 8))
     yield ragged(serving.paged(lengths, 16), "nvfp4")
-    # The statistics, dK and dV with and without dQ, and dQ alone.
+    # The statistics, dK and dV with and without dQ, dQ and dV alone, and a bias.
     yield backward(BF16, 128, causal=True)
     yield backward(F16, 64, deterministic=True)
     yield backward(BF16, 32, is_packed=True)
+    yield backward(BF16, 256)
     yield backward(BF16, 16, bias=scores(F32))
 
 

@@ -156,6 +156,12 @@ REDUNDANCIES = [
         "wait dv; .*<wait dk>",
     ),
     Redundancy(
+        "The wait of a later read takes this load in, before tensor memory is given up.",
+        "backward",
+        "delete tcgen05 wait",
+        r"<read d[kv]>; .*read d[kv]",
+    ),
+    Redundancy(
         "Q and dO are in shared memory, and nothing has used the first S and dP before.",
         "backward",
         "delete tcgen05 fence",

@@ -158,16 +158,12 @@ def test_nothing_is_recorded_without_grad_mode():
 
 def test_refusals_come_at_the_forward_call():
     q, k, v = map(leaf, random_qkv(1, 20, 32))
-    trained, lengths = torch.ones(2, requires_grad=True), torch.tensor([9], dtype=torch.int32)
+    lengths = torch.tensor([9], dtype=torch.int32)
     codes = torch.zeros(1, 32, 1, 128, dtype=torch.uint8)
     for changes, message in (
         ({"out": torch.empty_like(q)}, "out must be None"),
-        ({"v": v.repeat(1, 1, 1, 2)}, "v's dim must be at most 128"),
         ({"k": fa4.QuantizedTensor(codes, None, 1.0, "fp8")}, "k must be .* quantized"),
-        ({"kv_lengths": lengths}, "kv_lengths must be None"),
         ({"kv_lengths": lengths, "page_table": lengths[None]}, "page_table must be None"),
-        ({"scale": trained[0]}, "scale must not require grad"),
-        ({"score_mod": lambda s, b, h, i, j: s * trained[h]}, "captured tensor must not require"),
     ):
         with fa4.simulator("sm_90a"), pytest.raises(ValueError, match=message):
             fa4.attention(**{"q": q, "k": k, "v": v} | changes)

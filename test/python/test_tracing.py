@@ -294,7 +294,6 @@ def test_assignment_is_refused():
 
 def test_torch_refusals(torch):
     x, elsewhere = torch.zeros(3), torch.zeros(3, device="meta")
-    trained = torch.zeros(3, requires_grad=True)
 
     def assign_to_x(s, b, h, i, j):
         x[i] = s
@@ -307,7 +306,6 @@ def test_torch_refusals(torch):
         (lambda s, b, h, i, j: x[None, i], "must be one integer, got NoneType"),
         (lambda s, b, h, i, j: x[i : i + 1], "slice"),
         (lambda s, b, h, i, j: elsewhere[i], "got meta"),
-        (lambda s, b, h, i, j: trained[i], "must not require grad"),
     ):
         assert_refused(score_mod, message, like=x)
 

@@ -10,6 +10,11 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+/// The CTAs of a cluster go in step, and splits may differ in length.
+static bool maySplit(const Schedule &schedule) {
+  return schedule.cluster.value_or(1) == 1;
+}
+
 namespace {
 class KeyGradients : GradientKernel {
 public:
@@ -19,7 +24,8 @@ public:
         work(op, sequences, mask, findLongest(),
              {rows, columns, /*rowsPerQuery=*/1, /*resident=*/1,
               schedule.persistent && schedule.persistent.getValue(),
-              /*isBalanced=*/true, /*splits=*/nullptr, /*passes=*/group},
+              /*isBalanced=*/maySplit(given), /*splits=*/nullptr,
+              /*passes=*/group},
              backward.kernels),
         dqSums(hasStep(given, "dq") ? backward.dqSums : std::nullopt) {
     for (int64_t which : {0, 1})

@@ -28,7 +28,7 @@ KeyWork::KeyWork(AttentionBackwardOp op, const SequenceOperands &transposed,
   }
   HostBuilder host(op);
   Value whole = countOwnTiles(host, sequences, kernel.rows, sequences.heads);
-  splits = chooseSplits(host, whole);
+  splits = kernel.isBalanced ? chooseSplits(host, whole) : host.index(1);
   items = host.mul(whole, splits);
   Value tokens = host.mul(sequences.batch.value, sequences.queries.value);
   room = host.select(host.less(host.index(1), splits), host.mul(tokens, splits),
@@ -132,7 +132,8 @@ OwnTile KeyWork::findItem(Launch &launch, Value keys, Value offsets) {
   ScalarBuilder &b = launch.b;
   if (offsets)
     return findPlannedItem(b);
-  Value count = launch.addSizes(splits).front(), number = WorkItemOp::create(b);
+  Value count = kernel.isBalanced ? launch.addSizes(splits).front() : b.i32(1);
+  Value number = WorkItemOp::create(b);
   Span span{nullptr, ExtentOp::create(b, keys, 1)};
   Value tiles = b.ceilDiv(span.count, kernel.rows),
         perSequence = b.mul(count, sequences.heads);
