@@ -86,14 +86,14 @@ static Expected<HostTensor> readInput(BlockArgument input, StringRef label,
   return tensor;
 }
 
-/// Values are unit Gaussian. Uniform FP4 codes have an RMS of about 3, so their
-/// scales are about a third.
 static bool isSeed(Value input) {
   auto getSeed = [](auto op) -> Value { return op.getSeed(); };
   return isUsedAs<AttentionOp>(input, getSeed) ||
          isUsedAs<AttentionBackwardOp>(input, getSeed);
 }
 
+/// Values are unit Gaussian. Uniform FP4 codes have an RMS of about 3, so their
+/// scales are about a third.
 static void randomize(HostTensor &tensor, Value input,
                       std::mt19937_64 &random) {
   auto fill = [&](auto distribution) {

@@ -54,3 +54,13 @@ def assert_close_to_exact(actual, expected):
         assert (
             difference.norm() <= 0.01 * y.norm() and difference.abs().max() <= 0.02 * y.abs().max()
         )
+
+
+def capture(step):
+    """A CUDA graph of `step`, and what its replays write. It warms up on the same stream."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step()
+    with torch.cuda.graph(graph, stream=stream):
+        return graph, step()

@@ -10,7 +10,7 @@ import gradients
 import reference
 from guides import run_guide
 from reference import BF16, BOUNDS, gaussian, random_qkv
-from tensors import array, assert_gradients, assert_output, leaves
+from tensors import array, assert_gradients, assert_output, capture, leaves
 
 
 def assert_matches(gpu, out, qkv):
@@ -88,12 +88,7 @@ def test_graph_of_a_training_step_on_a_side_stream(gpu, attend):
         out = function(*inputs)
         return out.detach(), torch.autograd.grad(out, inputs, outer)
 
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        step()
-    with torch.cuda.graph(graph, stream=side):
-        out, actual = step()
+    graph, (out, actual) = capture(step)
 
     qkv = random_qkv(1, 200, 220, seed=1)
     for tensor, values in zip(inputs, qkv, strict=True):

@@ -7,7 +7,7 @@ from torch.utils.checkpoint import checkpoint
 import fa4_mlir as fa4
 from fa4_mlir.flash_attn import flash_attn_func, flash_attn_varlen_func
 from fa4_mlir.torch import scaled_dot_product_attention
-from tensors import assert_close_to_exact, exact, one_chip, place
+from tensors import assert_close_to_exact, capture, exact, one_chip, place
 
 TOKENS, P = 64, 0.25
 
@@ -105,12 +105,7 @@ def test_each_replay_of_a_graph_draws_anew(gpu):
         out = plain(*qkv)
         return out.detach(), torch.autograd.grad(out, qkv, dout)
 
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step()
-    with torch.cuda.graph(graph, stream=stream):
-        out, gradients = step()
+    graph, (out, gradients) = capture(step)
     seen = set()
     for _ in range(3):
         graph.replay()

@@ -29,12 +29,17 @@ class Gradients(NamedTuple, Generic[ArrayT]):
     dsinks: ArrayT | None = None
 
 
+def name_captures(captures: Sequence[Any]) -> dict[str, Any]:
+    """One entry for each captured tensor, by the name that regions read it by."""
+    return {f"captured{n}": x for n, x in enumerate(captures)}
+
+
 def name_inputs(qkv: Sequence[Any], request: Request) -> dict[str, Any]:
     """All that can have a gradient, by the names that `wanted` has. Some may be None."""
     return {
         **dict(zip("qkv", qkv, strict=True)),
         **{name: request.get(name) for name in (*PRIMALS[3:], "scale_tensor")},
-        **{f"captured{n}": x for n, x in enumerate(request.get("captures", ()))},
+        **name_captures(request.get("captures", ())),
     }
 
 

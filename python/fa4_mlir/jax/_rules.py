@@ -121,7 +121,7 @@ def _attend(static: _Static, arrays: Arrays) -> Any:
     perturbed: list[str] = []
 
     def forward(primals: dict[str, Any]) -> Any:
-        captures = {f"captured{n}": x for n, x in enumerate(primals.get("captures", ()))}
+        captures = backward.name_captures(primals.get("captures", ()))
         for name, x in (primals | captures).items():
             leaves = jax.tree.leaves(x, is_leaf=lambda y: isinstance(y, CustomVJPPrimal))
             if any(leaf.perturbed for leaf in leaves) and name not in ("captures", *perturbed):
@@ -147,7 +147,7 @@ def _attend(static: _Static, arrays: Arrays) -> Any:
         results = _mapped(functools.partial(_backward, static, wanted), can_fold=can_fold)(given)
         found: Arrays = dict(zip(wanted, results, strict=True))
         if captures := arrays.get("captures"):
-            found["captures"] = [found.get(f"captured{n}") for n in range(len(captures))]
+            found["captures"] = [found.get(name) for name in backward.name_captures(captures)]
         return ({name: found.get(name) for name in arrays},)
 
     function = jax.custom_vjp(functools.partial(_run_forward, static))

@@ -19,10 +19,6 @@ _ARRAYS = frozenset((*TENSORS, "captures"))
 _POSITIONAL = "q", "k", "v", *TENSORS
 
 
-def _name_captures(count: int) -> list[str]:
-    return [f"captured{n}" for n in range(count)]
-
-
 def _save(ctx: Any, results: Sequence[Tensor], qkv: Sequence[Tensor], request: Request) -> None:
     # Only what is saved this way is checked for changes, and freed or offloaded on time.
     ctx.names = ()
@@ -125,7 +121,7 @@ class _Transformed(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dout: Any, dlse: Any) -> Any:
-        names = *_POSITIONAL, *_name_captures(len(ctx.needs_input_grad) - FIRST_LIST)
+        names = *_POSITIONAL, *backward.name_captures(ctx.needs_input_grad[FIRST_LIST:])
         gradients = _differentiate(ctx, dout, dlse, zip(names, ctx.needs_input_grad, strict=True))
         return tuple(map(gradients.get, names))
 
@@ -147,8 +143,7 @@ def _differentiate_op(ctx: Any, dout: Any, dlse: Any) -> Any:
     needs = dict(
         zip((*_POSITIONAL, "captures", "quantization"), ctx.needs_input_grad, strict=False)
     )
-    of_captures = needs.get("captures") or []
-    captures = dict(zip(_name_captures(len(of_captures)), of_captures, strict=True))
+    captures = backward.name_captures(needs.get("captures") or [])
     single = {name: need for name, need in needs.items() if name in _POSITIONAL}
     gradients: dict[str, Any] = _differentiate(ctx, dout, dlse, (single | captures).items())
     if captures:

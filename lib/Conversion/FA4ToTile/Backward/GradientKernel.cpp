@@ -198,13 +198,17 @@ Value GradientKernel::countRows() {
                         tile.first);
 }
 
+Value GradientKernel::countValid(const Span &span, Value first) {
+  return b.select(b.less(tile.batch, 0), 0, b.sub(span.count, first));
+}
+
 void GradientKernel::load(const Side &side, Value first, Value ownHead,
                           int64_t tokens, MutableArrayRef<Value> loaded) {
   TokenRows where = locateTokens(b, side.span, tile.batch, first, ownHead);
   // A weight of zero would not hide a NaN past the sequence's end.
   Value valid;
   if (side.offsets || side.lengths)
-    valid = b.select(b.less(tile.batch, 0), 0, b.sub(side.span.count, first));
+    valid = countValid(side.span, first);
   for (int64_t which : {0, 1})
     loaded[which] = LoadOp::create(
         b, RankedTensorType::get({tokens, widths[which]}, element),
@@ -221,8 +225,7 @@ void GradientKernel::loadStatistics(Value queryHead, Value first,
         locatePadded(b, queries.span, tile.batch, queryHead, first), /*axis=*/2,
         valid);
   };
-  Value valid =
-      b.select(b.less(tile.batch, 0), 0, b.sub(queries.span.count, first));
+  Value valid = countValid(queries.span, first);
   if (forward.getScoreMod())
     load(kCenter, b.select(hasCenters, valid, 0));
   for (Statistic which : {kLse, kDelta})

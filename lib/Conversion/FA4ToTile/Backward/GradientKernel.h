@@ -63,6 +63,8 @@ protected:
   /// Rounds and stores that, unless `skips`, which may be null, holds.
   void store(int64_t which, Value gradient, Value view, Value skips = nullptr);
 
+  /// The tokens of `span` from `first` on. An item in no sequence has none.
+  Value countValid(const Span &span, Value first);
   Value zeros(int64_t width);
   Value narrow(const Twine &anchor, Value value);
   Value accumulate(StringRef anchor, Value lhs, Value rhs, Value sum);

@@ -55,8 +55,7 @@ public:
     Sharing sharing(launch, sequences, rows, extents);
     Sharing::Item item = sharing.findItem(queries.views[0], queries.offsets);
     begin(item.tile);
-    Value valid =
-        b.select(b.less(tile.batch, 0), 0, b.sub(tile.span.count, tile.first));
+    Value valid = countValid(tile.span, tile.first);
     auto add = [&](Value gradients, Value column) {
       SmallVector<Value> at = item.indices;
       if (column)

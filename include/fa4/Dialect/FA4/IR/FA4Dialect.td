@@ -28,14 +28,15 @@ def FA4_KnownAttributes : NativeOpTrait<"KnownAttributes"> {
 class FA4_Op<string mnemonic, list<Trait> traits = []>
     : Op<FA4_Dialect, mnemonic, traits # [FA4_KnownAttributes]>;
 
-// An optional tensor that is written `keyword(%operand)`. Without `elements`,
-// the op's verifier checks the element type.
 class FA4_Named<string name> {
   string keyword = name;
 }
 class FA4_NamedTensor<string name, list<Type> elements>
     : Type<RankedTensorOf<elements>.predicate,
            name # ", a " # RankedTensorOf<elements>.summary, "::mlir::RankedTensorType">;
+
+// An optional tensor that is written `keyword(%operand)`. Without `elements`,
+// the op's verifier checks the element type.
 class FA4_Keyword<string name, list<Type> elements = [AnyType]>
     : Optional<FA4_NamedTensor<name, elements>>, FA4_Named<name>;
 
