@@ -74,6 +74,8 @@ FailureOr<Schedule> ScheduleSelector::select(Operation *op,
   if (isTuned && problem.rows == 0 &&
       tuning.amends(kernel.name, *chip, problem))
     problem.usualRows = 0;
+  problem.amended =
+      amendment || (isTuned && tuning.amends(kernel.name, *chip, problem));
   EntryAttr entry = pick(op, table, amendment, problem);
   if (!entry)
     return failure();

@@ -61,6 +61,8 @@ module attributes {
       rows = 128, keys = 128, persistent = false, roles = #ragged, rings = #rings>>,
   #fa4_tile.entry<planned = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
       rows = 128, keys = 128, persistent = true, dynamic = true, roles = #plain_64, rings = #rings_64>>,
+  #fa4_tile.entry<amended = false, dim = 64, dim_v = 64, schedule = <name = "persistent_64",
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #roles, rings = #rings_64>>,
   #fa4_tile.entry<dim = 64, dim_v = 64, schedule = <name = "general_64",
       rows = 128, keys = 128, persistent = false, roles = #roles, rings = #rings>>,
   #fa4_tile.entry<ragged = true, planned = true, dim = 128, dim_v = 128, schedule = <name = "planned",

@@ -11,6 +11,12 @@
                  steps = ["center", "lse", "delta", "qk", "dp", "dq", "ds", "dq_scaled", "dq_out"]>,
   #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = ["q", "do", "k", "v"]>,
   #fa4_tile.role<name = "store", warps = 1, registers = 24, copy = tma, steps = ["store_dq"]>]
+// Narrow products are short, so one warpgroup's run under the other's dS.
+#narrow = [
+  #fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, lagging = ["dq"], ping_pong = true,
+                 steps = ["center", "lse", "delta", "qk", "dp", "dq", "ds", "dq_scaled", "dq_out"]>,
+  #fa4_tile.role<name = "load", warps = 1, registers = 24, copy = tma, steps = ["q", "do", "k", "v"]>,
+  #fa4_tile.role<name = "store", warps = 1, registers = 24, copy = tma, steps = ["store_dq"]>]
 #rings = [
   #fa4_tile.ring<members = ["k"], depth = 3>,
   #fa4_tile.ring<members = ["v"], depth = 3>]
@@ -21,6 +27,8 @@
 
 module attributes {
   fa4_tile.entries = [
+  #fa4_tile.entry<amended = false, ragged = false, dim = 64, dim_v = 64, schedule = <name = "narrow",
+      rows = 128, keys = 128, persistent = false, roles = #narrow, rings = #rings>>,
   #fa4_tile.entry<plain = true, planned = true, dim = 128, dim_v = 128, schedule = <name = "plain",
       rows = 128, keys = 64, persistent = false, roles = #plain, rings = #rings>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general",

@@ -15,6 +15,8 @@
 
 module attributes {
   fa4_tile.entries = [
+  #fa4_tile.entry<ragged = false, schedule = <name = "pair",
+      rows = 128, keys = 64, persistent = false, cluster = 2, roles = #roles, rings = #rings>>,
   #fa4_tile.entry<schedule = <name = "general",
       rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>
 ]} {}

@@ -15,7 +15,7 @@ struct AttentionProblem {
   /// many. The built-in tables match this in place of `rows`.
   int64_t usualRows;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
-      fp8Pv, groupedPv, keyTerm, ragged, plain, planned, swappable;
+      fp8Pv, groupedPv, keyTerm, ragged, plain, planned, swappable, amended;
   int64_t scoreBytes;
 };
 

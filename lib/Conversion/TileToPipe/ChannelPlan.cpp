@@ -85,11 +85,21 @@ LogicalResult ChannelPlan::addAccumulator(DotOp dot) {
   return success();
 }
 
+/// Such a left factor has to be in shared memory, so all dots read it there.
+static bool isReadTransposed(Operation *producer) {
+  return llvm::any_of(producer->getUsers(), [](Operation *user) {
+    auto dot = dyn_cast<DotOp>(user);
+    return dot && dot.getLhsTransposed();
+  });
+}
+
 bool ChannelPlan::suitsTensorMemory(Operation *producer) const {
   // What is widened once stands in for a loaded tile, in shared memory. In the
   // loop that would take too much of its bandwidth.
   if (isWidening(producer))
     return placement->getNest().getSegment(producer) == LoopNest::Inside;
+  if (isReadTransposed(producer))
+    return false;
   // FP4 is small enough to go the way that its scales must.
   return !isa<RoundWeightsOp>(producer) && !placement->fillsSlot(producer);
 }
@@ -175,6 +185,10 @@ LogicalResult ChannelPlan::buildRings(KernelOp kernel) {
     for (StringRef name : ring.getMembers().getAsValueRange<StringAttr>()) {
       for (Edge &edge : edges) {
         if (edge.name != name)
+          continue;
+        // One schedule serves kernels with and without that dot.
+        if (!members.empty() && members.front()->space == Space::Tensor &&
+            isReadTransposed(edge.source.getDefiningOp()))
           continue;
         if (edge.channel || llvm::is_contained(members, &edge))
           return kernel.emitError("the schedule puts '")

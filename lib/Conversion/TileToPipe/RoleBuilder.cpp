@@ -173,6 +173,11 @@ private:
     for (Edge *edge : held)
       CommitOp::create(b, channels.getSlot(*edge), Agent::Mma);
     channels.releaseAfterLoop();
+    for (Operation *op : ops)
+      if (auto store = dyn_cast<StoreOp>(op); store && store.getCounters())
+        SetCounterOp::create(b, b.i32(INT32_MAX), store.getCounters(),
+                             mapping.lookup(Value(store.getOwn())),
+                             /*but_last=*/false);
     return success();
   }
 

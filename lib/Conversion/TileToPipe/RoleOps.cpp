@@ -7,6 +7,10 @@ using namespace mlir::fa4;
 using namespace mlir::fa4::pipe;
 using namespace mlir::fa4::tile;
 
+/// A counter is read and set once for so many additions. Each time stalls the
+/// role, but longer gaps keep work items further apart.
+constexpr int64_t kCountedTogether = 2;
+
 Value RoleOps::getInRegisters(Value value) {
   IRMapping recomputed;
   return getInRegisters(value, recomputed);
@@ -26,6 +30,17 @@ Value RoleOps::getInRegisters(Value value, IRMapping &recomputed) {
   return recomputed.lookup(value);
 }
 
+static SmallVector<Value> lookUp(const IRMapping &operands, ValueRange values) {
+  return llvm::map_to_vector(values,
+                             [&](Value v) { return operands.lookup(v); });
+}
+
+/// The index, or -1 in the iterations that leave the counters alone.
+Value RoleOps::locateCounter(Value index) {
+  return b.select(b.equal(b.rem(state.ticket, kCountedTogether), 0),
+                  state.mapping.lookup(index), -1);
+}
+
 void RoleOps::build(Operation *op) {
   b.setLoc(op->getLoc());
   // What needs no channel comes first, to be done by the time the wait ends.
@@ -33,6 +48,12 @@ void RoleOps::build(Operation *op) {
   for (OpOperand &use : op->getOpOperands())
     if (!state.plan.lookup(use) && !state.plan.isInPlace(use))
       operands.map(use.get(), getInRegisters(use.get()));
+  auto store = dyn_cast<StoreOp>(op);
+  bool counts = store && store.getCounters();
+  if (counts)
+    AwaitCounterOp::create(b, b.add(state.ticket, kCountedTogether),
+                           store.getCounters(),
+                           locateCounter(store.getPrevious()));
   for (OpOperand &use : op->getOpOperands()) {
     channels.receive(use);
     if (Edge *edge = state.plan.lookup(use))
@@ -52,12 +73,12 @@ void RoleOps::build(Operation *op) {
     updateInPlace(*accumulator, operands);
   else
     compute(op, operands);
+  // Counting only the additions before this one spares the wait for this one's
+  // end.
+  if (counts)
+    SetCounterOp::create(b, state.ticket, store.getCounters(),
+                         locateCounter(store.getOwn()), /*but_last=*/true);
   channels.releaseSlotsReadBy(op);
-}
-
-static SmallVector<Value> lookUp(const IRMapping &operands, ValueRange values) {
-  return llvm::map_to_vector(values,
-                             [&](Value v) { return operands.lookup(v); });
 }
 
 /// Builds a copy between `slot` and the place that `access` names.

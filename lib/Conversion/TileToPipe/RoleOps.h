@@ -27,6 +27,7 @@ private:
   Value getFactor(tile::DotOp dot, OpOperand &factor,
                   const IRMapping &operands);
 
+  Value locateCounter(Value index);
   void copyIn(Operation *op, const IRMapping &operands);
   void issue(Operation *op, const IRMapping &operands);
   void updateInPlace(Accumulator &accumulator, const IRMapping &operands);

@@ -26,7 +26,8 @@ struct Transfer {
   explicit Transfer(Decoder &d)
       : space(d.acceptSpace()), type(d.takeType()),
         count(d.acceptNumbered("v").value_or(1)), hasPolicy(takeCacheHints(d)),
-        isStrong(d.takeMemoryOrder()) {
+        acquires(d.accept("acquire")),
+        isStrong(d.takeMemoryOrder() || acquires) {
     if (type.bits < 8 || !std::has_single_bit(count) || count > maxElements ||
         bytes() > 32)
       d.refuse("cannot move ", count, " elements of ", type.bits, " bits");
@@ -39,7 +40,7 @@ struct Transfer {
   Space space;
   Type type;
   unsigned count;
-  bool hasPolicy, isStrong;
+  bool hasPolicy, acquires, isStrong;
 };
 
 /// Calls `visit` with a value of the integer type as which `type` is moved.
@@ -68,13 +69,16 @@ void decodeLoad(Decoder &d) {
 
   withElementType(d, transfer.type, [&]<typename T>(T) {
     d.bind([=, bytes = transfer.bytes()](Step &step) {
+      bool passes = transfer.acquires && transfer.space == Space::Global &&
+                    step.cta.launch.settings.passesCounters;
       forEachLane(step.active, [&](unsigned lane) {
         const uint8_t *data = step.load(
             address, bytes, lane,
             transfer.isStrong ? SharedUse::StrongRead : SharedUse::Read);
         for (Target target : targets) {
-          T value;
-          std::memcpy(&value, data, sizeof(T));
+          auto value = static_cast<T>(-1);
+          if (!passes)
+            std::memcpy(&value, data, sizeof(T));
           data += sizeof(T);
           if (target.isWide)
             step.write(target.slot, lane, static_cast<uint64_t>(value));

@@ -23,6 +23,9 @@ struct Settings {
   /// Whether atom.inc on global memory answers as if all CTAs ran at once and
   /// took turns, there and back. It then writes nothing.
   bool takesTurns = false;
+  /// Whether ld.acquire of global memory reads all ones, so that a CTA does not
+  /// wait for the counter of one that a sample leaves out.
+  bool passesCounters = false;
 };
 
 struct Launch {

@@ -67,6 +67,7 @@ Estimate sample(Launch &launch, Samples &samples, bool runsWholeGrid) {
   uint64_t ctas = volume(launch.cluster);
   uint64_t places = countPlaces(launch);
   launch.settings.hasPatientWaits = true;
+  launch.settings.passesCounters = !runsWholeGrid;
 
   Estimate estimate;
   GlobalMemory::Traffic traffic;

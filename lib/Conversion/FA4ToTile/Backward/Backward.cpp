@@ -104,12 +104,20 @@ public:
 
     launchPrePass(backward);
     launchStatistics(backward, *statistics);
-    if (failed(launchByKeys(*byKeys)))
+    if (failed(launchGradients(*byKeys, *byQueries)))
       return failure();
-    if (Value dq = op.getResult(0); !dq.use_empty())
-      dq.replaceAllUsesWith(backward.dqSums
-                                ? launchPostPass(backward, *backward.dqSums)
-                                : launchQueryGradients(backward, *byQueries));
+    if (Value isOrdered = backward.when) {
+      backward.when = arith::XOrIOp::create(
+          host, isOrdered, arith::ConstantIntOp::create(host, 1, 1));
+      backward.dqSums.reset();
+      if (failed(launchGradients(*byKeys, *byQueries)))
+        return failure();
+      backward.when = nullptr;
+    }
+    for (auto [result, gradient] :
+         llvm::zip(op.getResults(), backward.gradients))
+      if (gradient)
+        result.replaceAllUsesWith(gradient);
     if (backward.sinkTerms)
       op.getDsinks().replaceAllUsesWith(launchSum(
           op, backward.sinkTerms, op.getSinks(), {1}, backward.kernels));
@@ -130,37 +138,77 @@ private:
     return schedule;
   }
 
-  /// A kernel whose rows are queries sums in a fixed order.
+  /// Where additions cannot take turns, the kernel whose rows are queries sums
+  /// in a fixed order.
   LogicalResult chooseDqSums(const Schedule &byKeys) {
-    if (op.getResult(0).use_empty() || op.getDeterministic() ||
-        !hasStep(byKeys, "dq"))
+    if (op.getResult(0).use_empty() || !hasStep(byKeys, "dq"))
       return success();
+    bool isOrdered = op.getDeterministic();
+    if (isOrdered && (byKeys.cluster.value_or(1) > 1 ||
+                      op->hasAttr(kQueryGradients.attribute) ||
+                      !canOrderAdditions(backward)))
+      return success();
+    if (isOrdered)
+      backward.when = isOrderingFaster(*byKeys.keys);
     // The product has as many rows as the others, which are queries or
     // channels.
-    backward.dqSums = DqSums{*byKeys.keys, byKeys.keys != byKeys.rows};
+    backward.dqSums =
+        DqSums{*byKeys.keys, byKeys.keys != byKeys.rows, isOrdered};
     if (byKeys.keys == byKeys.rows || problem.dim <= *byKeys.rows)
       return success();
     return op.emitOpError("expected a schedule with the step \"dq\" to have as "
                           "many rows as keys, or at least as many as dim");
   }
 
+  /// Ordered additions take five products for each tile, not seven. That must
+  /// repay their sums, and the time for a turn to pass through all the keys.
+  Value isOrderingFaster(int64_t stepQueries) {
+    constexpr int64_t kLeastKeys = 2048, kLeastStepsPerSm = 6;
+    HostBuilder host(op);
+    const SequenceOperands &sequences = backward.sizes.sequences;
+    Value batch = host.atLeastOne(sequences.batch.value);
+    Value queries = sequences.queries.value, keys = sequences.capacity.value;
+    if (sequences.index.queryOffsets)
+      queries = host.div(queries, batch);
+    if (sequences.index.keyOffsets)
+      keys = host.div(keys, batch);
+    // Each tile of keys takes so many steps, on average and over all heads.
+    Value steps = host.mul(host.mul(host.ceilDiv(queries, stepQueries), batch),
+                           sequences.heads);
+    if (problem.masked) {
+      keys = host.createOrFold<arith::SubIOp>(
+          keys, host.div(host.min(queries, keys), host.index(2)));
+      steps = host.ceilDiv(steps, 2);
+    }
+    Value sms = host::SmCountOp::create(host);
+    return arith::AndIOp::create(
+        host, host.less(host.index(kLeastKeys - 1), keys),
+        host.less(host.mul(sms, kLeastStepsPerSm), steps));
+  }
+
+  LogicalResult launchGradients(Schedule byKeys, const Schedule &byQueries) {
+    if (backward.dqSums && backward.dqSums->isOrdered)
+      byKeys.persistent = byKeys.dynamic = byKeys.overlapItems = nullptr;
+    if (failed(launchByKeys(byKeys)))
+      return failure();
+    if (!op.getResult(0).use_empty())
+      backward.gradients[0] = backward.dqSums
+                                  ? launchPostPass(backward, *backward.dqSums)
+                                  : launchQueryGradients(backward, byQueries);
+    return success();
+  }
+
   LogicalResult launchByKeys(const Schedule &schedule) {
-    ValueRange wanted = op.getResults().slice(1, 2);
-    auto launch = [&](const Schedule &own) {
-      for (auto [result, gradient] :
-           llvm::zip(wanted, launchKeyGradients(backward, own)))
-        if (gradient)
-          result.replaceAllUsesWith(gradient);
-    };
     if (!hasStep(schedule, "dk"))
       return op.emitOpError("expected a schedule with the step \"dk\"");
-    if (backward.dqSums || !wanted[0].use_empty())
-      launch(schedule);
-    if (wanted[1].use_empty())
+    bool runs = backward.dqSums || !op.getResult(1).use_empty();
+    if (runs)
+      launchKeyGradients(backward, schedule);
+    if (op.getResult(2).use_empty() || (runs && hasStep(schedule, "dv")))
       return success();
     FailureOr<Schedule> ofValue = select(kValueGradients);
     if (succeeded(ofValue))
-      launch(*ofValue);
+      launchKeyGradients(backward, *ofValue);
     return ofValue;
   }
 

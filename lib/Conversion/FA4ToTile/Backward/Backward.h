@@ -27,6 +27,8 @@ struct DqSums {
   int64_t queries;
   /// Whether the last two axes are exchanged.
   bool isByChannel;
+  /// Whether the tiles of keys add in their order.
+  bool isOrdered;
 };
 
 /// The tensors on the host.
@@ -49,6 +51,11 @@ struct Backward {
   /// then each query's negated maximum, to be added to its scores ahead of
   /// their factor.
   Value centers = nullptr;
+  /// Null unless the host chooses between two sets of kernels for dQ, dK and
+  /// dV. It then says whether to launch the set that is being built.
+  Value when = nullptr;
+  /// Those three, as the kernels built so far leave them.
+  std::array<Value, 3> gradients = {};
 };
 
 /// Reads from the view of `Backward::coarse` whether any LSE is.
@@ -83,11 +90,14 @@ bool hasStep(const tile::Schedule &schedule, StringRef anchor);
 bool runsBefore(const tile::Schedule &schedule, StringRef first,
                 StringRef second);
 
+/// Whether all tiles of keys can visit the queries in one order, in which each
+/// need wait only for the one before it.
+bool canOrderAdditions(const Backward &backward);
+
 /// Each work item keeps a tile of keys, and visits the queries. It gives dK, dV
-/// or both, as the schedule has their products, and null for one that it lacks.
+/// or both to `gradients`, as the schedule has their products.
 /// With the product of dQ, it also updates any `sums`.
-std::array<Value, 2> launchKeyGradients(Backward &backward,
-                                        const tile::Schedule &schedule);
+void launchKeyGradients(Backward &backward, const tile::Schedule &schedule);
 
 /// Each work item keeps a tile of queries, and visits the keys. It gives dQ.
 Value launchQueryGradients(const Backward &backward,

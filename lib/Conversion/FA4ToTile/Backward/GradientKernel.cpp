@@ -29,6 +29,32 @@ static OwningOpRef<AttentionOp> transposeMask(OwningOpRef<AttentionOp> op) {
   return op;
 }
 
+/// The bound, if it is the whole condition.
+static const Condition *findSoleBound(const Condition &condition) {
+  if (condition.parts.size() == 1)
+    return findSoleBound(condition.parts.front());
+  return condition.value ? &condition : nullptr;
+}
+
+/// Keys that see all queries from some on start at the same tile. The rows past
+/// its end need no mask, as only a function could make anything of their zeros.
+bool fa4::canOrderAdditions(const Backward &backward) {
+  OwningOpRef<AttentionOp> op = transposeMask(copyForward(backward));
+  if (!op->getMaskMod())
+    return true;
+  Mask mask(op->getMaskMod());
+  const Condition *bound = findSoleBound(mask.condition);
+  return bound && bound->kind == Condition::From && !op->getScoreMod();
+}
+
+/// Pads the share of each warp, or each CTA, that has some of the channels.
+static int64_t padShares(int64_t dim, Type element, const Schedule &schedule) {
+  int64_t shares = schedule.cluster.value_or(1);
+  for (auto role : schedule.roles.getAsRange<RoleAttr>())
+    shares = std::max(shares, role.getColumnWarps());
+  return padColumns(llvm::divideCeilSigned(dim, shares), element) * shares;
+}
+
 GradientKernel::GradientKernel(const Backward &backward, StringRef job,
                                RowsAre rowsAre, const Schedule &given)
     : backward(backward), op(backward.op), forward(backward.function.forward),
@@ -38,21 +64,23 @@ GradientKernel::GradientKernel(const Backward &backward, StringRef job,
       rows(std::exchange(schedule.rows, std::nullopt).value_or(0)),
       columns(std::exchange(schedule.keys, std::nullopt).value_or(0)),
       group(rowsAreKeys ? forward.getHeads() / forward.getKvHeads() : 1),
+      together(sequences.isRagged() ? 1 : schedule.cluster.value_or(1)),
       masked(rowsAreKeys ? transposeMask(copyForward(backward))
                          : copyForward(backward)),
       mask(masked->getMaskMod()),
       lists(mask.isSolved() ? nullptr : listTiles()),
       launch(op, job, backward.kernels), b(launch.b),
       element(op.getQuery().getType().getElementType()),
-      widths{padColumns(forward.getDim(), element),
-             padColumns(forward.getDimV(), element)} {
+      widths{padShares(forward.getDim(), element, schedule),
+             padShares(forward.getDimV(), element, schedule)} {
+  launch.guard(backward.when);
   addInputs();
 }
 
 Value GradientKernel::listTiles() {
   Value map = launchClassifier(op, sequences, mask, backward.kernels);
-  return launchLister(op, sequences, mask, map, {rows, group}, columns,
-                      backward.kernels);
+  return launchLister(op, sequences, mask, map, {rows * together, group},
+                      columns, backward.kernels);
 }
 
 void GradientKernel::addInputs() {
@@ -77,7 +105,9 @@ void GradientKernel::addInputs() {
   addCaptures(launch, mask.function, captures);
 }
 
-Value GradientKernel::addGradient(Value primal) {
+Value GradientKernel::addGradient(Value primal, int64_t result) {
+  if (Value shared = backward.gradients[result])
+    return launch.addUpdated(shared);
   return launch.addOutput(primal.getType(), "a gradient",
                           launch.host.getOuterSizes(primal, ""));
 }
@@ -92,30 +122,42 @@ Longest GradientKernel::findLongest() const {
 
 void GradientKernel::begin(const OwnTile &own) {
   tile = own;
+  Value first = tile.first;
+  if (together > 1)
+    tile.first = b.add(
+        first, b.mul(b.rem(Value(WorkItemOp::create(b)), together), rows));
   Side &side = getOwnSide(), &other = rowsAreKeys ? queries : keys;
   side.span = cutShort(b, tile.span, side.lengths, tile.batch);
   other.span = findKeys(b, {other.lengths, nullptr, nullptr, other.offsets},
                         other.views[0], tile.batch);
   Value hasWork =
-      b.bitAnd(b.less(-1, tile.batch), b.less(tile.first, side.span.count));
+      b.bitAnd(b.less(-1, tile.batch), b.less(first, side.span.count));
   if (sequences.isRagged() || !rowsAreKeys)
     other.span.count = b.select(hasWork, other.span.count, 0);
-  Value last = b.sub(b.min(b.add(tile.first, rows), side.span.count), 1);
+  Value last = b.sub(b.min(b.add(first, rows * together), side.span.count), 1);
   hasCenters = isAnyCoarse(b, coarse);
-  findTiles({tile.batch, b.mul(tile.head, group), group, tile.first, last,
+  findTiles({tile.batch, b.mul(tile.head, group), group, first, last,
              side.span.count, other.span.count});
 
   dropout = Dropout(b, seed, forward.getDropoutPAttr());
-  load(side, tile.first, tile.head, rows, held);
+  for (int64_t which : {0, 1}) {
+    relayed[which] = held[which] =
+        load(side, which, tile.first, tile.head, rows);
+    if (std::string relay = (side.names[which] + "_relay").str();
+        hasStep(schedule, relay))
+      relayed[which] = RelayOp::create(b, relay, held[which]);
+  }
   if (!rowsAreKeys)
     loadStatistics(tile.head, tile.first, rows);
 }
 
 void GradientKernel::findTiles(const Rows &visible) {
   rowsMask.emplace(b, mask, captures, visible);
-  tiles = lists ? readKeyTiles(b, lists, visible, tile.span, {rows, group})
-                : solveKeyTiles(b, *rowsMask, columns);
-  if (tile.ascends)
+  tiles = lists         ? readKeyTiles(b, lists, visible, tile.span,
+                                       {rows * together, group})
+          : masksLast() ? descendKeyTiles(b, *rowsMask, columns)
+                        : solveKeyTiles(b, *rowsMask, columns);
+  if (tile.ascends && !descends)
     tiles.at = [ascends = tile.ascends, old = tiles](ScalarBuilder &b,
                                                      Value position) {
       Value mirrored = b.sub(b.add(old.masked, old.count), b.add(position, 1));
@@ -148,7 +190,10 @@ ValueRange GradientKernel::buildLoop(ValueRange sums, Visit visit) {
     return b.div(b.add(b.mul(ofTiles, group), room), stride);
   };
   Value trips = TripCountOp::create(b, countSteps(tiles.count));
-  Value maskedSteps = countSteps(tiles.masked), zero = b.i32(0), one = b.i32(1);
+  // The step at which the masks end, or start.
+  Value border = countSteps(
+      masksLast() ? b.max(b.sub(tiles.count, tiles.masked), 0) : tiles.masked);
+  Value zero = b.i32(0), one = b.i32(1);
   auto loop =
       scf::ForOp::create(b, zero, trips, one, sums,
                          [](OpBuilder &, Location, Value, ValueRange) {});
@@ -159,8 +204,10 @@ ValueRange GradientKernel::buildLoop(ValueRange sums, Visit visit) {
   Value step = b.add(b.mul(iteration, stride), first);
   head = b.add(b.mul(tile.head, group), b.rem(step, group));
   firstColumn = b.mul(tiles.at(b, b.div(step, group)), columns);
-  scf::YieldOp::create(b, visit(loop.getRegionIterArgs(),
-                                computeScores(b.sub(maskedSteps, iteration))));
+  Value pending = masksLast() ? b.sub(iteration, b.sub(border, 1))
+                              : b.sub(border, iteration);
+  scf::YieldOp::create(b,
+                       visit(loop.getRegionIterArgs(), computeScores(pending)));
   return loop.getResults();
 }
 
@@ -202,18 +249,35 @@ Value GradientKernel::countValid(const Span &span, Value first) {
   return b.select(b.less(tile.batch, 0), 0, b.sub(span.count, first));
 }
 
-void GradientKernel::load(const Side &side, Value first, Value ownHead,
-                          int64_t tokens, MutableArrayRef<Value> loaded) {
+Value GradientKernel::load(const Side &side, int64_t which, Value first,
+                           Value ownHead, int64_t tokens, StringRef suffix) {
   TokenRows where = locateTokens(b, side.span, tile.batch, first, ownHead);
   // A weight of zero would not hide a NaN past the sequence's end.
   Value valid;
   if (side.offsets || side.lengths)
     valid = countValid(side.span, first);
-  for (int64_t which : {0, 1})
-    loaded[which] = LoadOp::create(
-        b, RankedTensorType::get({tokens, widths[which]}, element),
-        side.names[which], side.views[which], where.indices, where.axis, valid,
-        /*aligned=*/true);
+  return LoadOp::create(b,
+                        RankedTensorType::get({tokens, widths[which]}, element),
+                        (side.names[which] + suffix).str(), side.views[which],
+                        where.indices, where.axis, valid,
+                        /*aligned=*/true);
+}
+
+Value GradientKernel::loadVisited(int64_t which, StringRef suffix) {
+  if (rowsAreKeys)
+    return load(queries, which, firstColumn, head, columns, suffix);
+  return load(keys, which, firstColumn,
+              b.div(head, forward.getHeads() / forward.getKvHeads()), columns,
+              suffix);
+}
+
+/// Each CTA of a pair holds half of a right factor: some tokens for the scores,
+/// but some channels for a sum. So its schedule loads the tile for each.
+Value GradientKernel::revisit(int64_t which) {
+  StringRef name = (rowsAreKeys ? queries : keys).names[which];
+  return hasStep(schedule, (name + "_again").str())
+             ? loadVisited(which, "_again")
+             : visited[which];
 }
 
 void GradientKernel::loadStatistics(Value queryHead, Value first,
@@ -333,19 +397,15 @@ Value GradientKernel::weigh(Value dots, Value pending) {
 }
 
 GradientKernel::ScoreTiles GradientKernel::computeScores(Value pending) {
-  if (rowsAreKeys) {
-    load(queries, firstColumn, head, columns, visited);
+  for (int64_t which : {0, 1})
+    visited[which] = loadVisited(which);
+  if (rowsAreKeys)
     loadStatistics(head, firstColumn, columns);
-  } else {
-    load(keys, firstColumn,
-         b.div(head, forward.getHeads() / forward.getKvHeads()), columns,
-         visited);
-  }
   auto multiply = [&](StringRef anchor, size_t which,
                       Value sum = nullptr) -> Value {
     return DotOp::create(
         b, RankedTensorType::get({rows, columns}, b.getF32Type()), anchor,
-        held[which], visited[which], /*transposed=*/true, sum, ValueRange());
+        relayed[which], visited[which], /*transposed=*/true, sum, ValueRange());
   };
   Value dots = multiply("qk", 0);
   Value weights =

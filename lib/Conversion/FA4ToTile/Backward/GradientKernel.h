@@ -29,7 +29,8 @@ protected:
 
   /// Which tiles have the most work, if the mask is like a causal one.
   Longest findLongest() const;
-  Value addGradient(Value primal);
+  /// `result` is its number among the op's.
+  Value addGradient(Value primal, int64_t result);
 
   /// Starts the work item: finds what its rows meet, and loads them.
   void begin(const OwnTile &own);
@@ -67,6 +68,8 @@ protected:
   Value countValid(const Span &span, Value first);
   Value zeros(int64_t width);
   Value narrow(const Twine &anchor, Value value);
+  /// The visited tile, as the right factor of a sum.
+  Value revisit(int64_t which);
   Value accumulate(StringRef anchor, Value lhs, Value rhs, Value sum);
   Value applyScale(StringRef anchor, Value sum, Value factor);
 
@@ -79,6 +82,8 @@ protected:
   SequenceOperands sequences;
   /// A tile of rows meets the columns of `group` query heads.
   int64_t rows, columns, group;
+  /// So many CTAs have adjacent rows, and visit the same tiles.
+  int64_t together;
   OwningOpRef<AttentionOp> masked;
   Mask mask;
   Value lists;
@@ -89,6 +94,8 @@ protected:
   int64_t widths[2];
   /// Whether rows past the end of the sequence must have no weight.
   bool hidesRows = false;
+  /// Whether the loop goes from the last tile to the first, whatever the mask.
+  bool descends = false;
 
   Side queries, keys;
   Captures captures;
@@ -106,8 +113,10 @@ private:
   Value listTiles();
   void addInputs();
   void findTiles(const Rows &visible);
-  void load(const Side &side, Value first, Value ownHead, int64_t tokens,
-            MutableArrayRef<Value> loaded);
+  bool masksLast() const { return descends && mask.function; }
+  Value load(const Side &side, int64_t which, Value first, Value ownHead,
+             int64_t tokens, StringRef suffix = "");
+  Value loadVisited(int64_t which, StringRef suffix = "");
   void loadStatistics(Value queryHead, Value first, int64_t count);
   /// `values * factor`, plus each query's statistic.
   Value addStatistic(Statistic which, Value values, double factor);
@@ -121,6 +130,8 @@ private:
   Value applySlope(Value value, Value slope, const Point &point);
   ScoreTiles computeScores(Value pending);
 
+  /// The left factors of the scores: `held`, or copies in tensor memory.
+  Value relayed[2];
   std::optional<RowsMask> rowsMask;
   KeyTiles tiles;
   Dropout dropout;

@@ -10,23 +10,22 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// The CTAs of a cluster go in step, and splits may differ in length.
-static bool maySplit(const Schedule &schedule) {
-  return schedule.cluster.value_or(1) == 1;
-}
-
 namespace {
 class KeyGradients : GradientKernel {
 public:
   KeyGradients(const Backward &backward, const Schedule &given)
       : GradientKernel(backward, hasStep(given, "dk") ? "dkv" : "dv",
                        RowsAre::Keys, given),
-        work(op, sequences, mask, findLongest(),
-             {rows, columns, /*rowsPerQuery=*/1, /*resident=*/1,
+        work(backward, sequences, mask, findLongest(),
+             {rows * together, columns, /*rowsPerQuery=*/1, /*resident=*/1,
               schedule.persistent && schedule.persistent.getValue(),
-              /*isBalanced=*/maySplit(given), /*splits=*/nullptr,
+
+              // The CTAs of a cluster go in step, so they cannot be different
+              // splits.
+              /*isBalanced=*/together == given.cluster.value_or(1),
+              /*splits=*/nullptr,
               /*passes=*/group},
-             backward.kernels),
+             together),
         dqSums(hasStep(given, "dq") ? backward.dqSums : std::nullopt) {
     for (int64_t which : {0, 1})
       if (hasStep(given, which == 0 ? "dk" : "dv"))
@@ -37,12 +36,14 @@ public:
     // dQ sums over rows, and the weight of a key that is not there may
     // overflow. Keys past a length have their gradients stored.
     hidesRows = dqSums || keys.lengths;
+    descends = dqSums && dqSums->isOrdered;
   }
 
   /// Gives dK, dV and the sums of dQ. Each may be null.
   std::array<Value, 3> build() {
     addViews();
-    begin(work.findItem(launch, keys.views[0], keys.offsets));
+    begin(work.findItem(launch, keys.views[0], keys.offsets, descends));
+    place = work.findPlace(b, tile);
     ValueRange sums =
         buildLoop(llvm::map_to_vector(
                       wanted, [&](int64_t i) { return zeros(widths[i]); }),
@@ -52,7 +53,12 @@ public:
     for (auto [which, sum] : llvm::zip(wanted, sums))
       storeWholeOrPart(which, scaleSum(which, sum));
 
-    ValueRange results = finish(work.countItems()).getResults();
+    host::LaunchOp launched = finish(work.countItems());
+    if (counters) {
+      launched.setCleared(true);
+      launched.setClears(1);
+    }
+    ValueRange results = launched.getResults().drop_front(counters ? 1 : 0);
     size_t count = wanted.size();
     std::array<Value, 3> all = {nullptr, nullptr,
                                 dqSums ? results[2 * count] : nullptr};
@@ -66,9 +72,13 @@ public:
 private:
   void addViews() {
     work.addInputs(launch);
+    if (descends)
+      counters = launch.addOutput(
+          RankedTensorType::get(ShapedType::kDynamic, b.getI32Type()), "",
+          Size{work.countItems(), ""});
     Value primals[] = {op.getKey(), op.getValue()};
     for (int64_t which : wanted)
-      gradients[which] = addGradient(primals[which]);
+      gradients[which] = addGradient(primals[which], 1 + which);
     for (int64_t which : wanted)
       parts[which] = work.addParts(launch, primals[which]);
     if (dqSums)
@@ -82,7 +92,7 @@ private:
     SmallVector<Value> next;
     for (auto [which, sum] : llvm::zip(wanted, sums))
       next.push_back(accumulate(which == 0 ? "dk" : "dv", factors[which],
-                                visited[which], sum));
+                                revisit(which), sum));
     if (dqSums)
       addToDq(factors[0], *dqSums);
     return next;
@@ -105,9 +115,15 @@ private:
         "dq", factors[0], factors[1], /*transposed=*/false, /*acc=*/Value(),
         ValueRange(), /*lhs_transposed=*/true);
     // This step only brings the tile to registers. The sums are scaled once.
-    StoreOp::create(b, "add_dq", UnzipOp::create(b, "dq_scaled", part), dqView,
-                    indices, /*axis=*/3, /*valid=*/nullptr, /*aligned=*/false,
-                    /*accumulates=*/true);
+    auto store = StoreOp::create(
+        b, "add_dq", UnzipOp::create(b, "dq_scaled", part), dqView, indices,
+        /*axis=*/3, /*valid=*/nullptr, /*aligned=*/false,
+        /*accumulates=*/true);
+    if (!counters)
+      return;
+    store.getCountersMutable().assign(counters);
+    store.getOwnMutable().assign(place.own);
+    store.getPreviousMutable().assign(place.previous);
   }
 
   void storeWholeOrPart(int64_t which, Value gradient) {
@@ -126,13 +142,18 @@ private:
   /// 0 for dK, and 1 for dV.
   SmallVector<int64_t> wanted;
   Value gradients[2], parts[2], dqView;
+  /// Null unless the additions to dQ are ordered.
+  Value counters;
+  KeyWork::Place place;
 };
 } // namespace
 
-std::array<Value, 2> fa4::launchKeyGradients(Backward &backward,
-                                             const Schedule &schedule) {
+void fa4::launchKeyGradients(Backward &backward, const Schedule &schedule) {
   auto [dk, dv, sums] = KeyGradients(backward, schedule).build();
   if (sums)
     backward.sums = sums;
-  return {dk, dv};
+  if (dk)
+    backward.gradients[1] = dk;
+  if (dv)
+    backward.gradients[2] = dv;
 }

@@ -13,8 +13,9 @@ constexpr int64_t kPasses = 4;
 constexpr int64_t kCachedSteps = 384;
 
 OrderedItem fa4::foldStreams(ScalarBuilder &b, Value item, Value tiles,
-                             Value streams) {
-  Value usual = b.min(b.max(b.div(2 * kWave, tiles), 1), streams);
+                             Value streams, int64_t ctasPerItem) {
+  int64_t atOnce = kWave / ctasPerItem;
+  Value usual = b.min(b.max(b.div(2 * atOnce, tiles), 1), streams);
   // The streams that are left over go first, so that the end is level.
   Value spare = b.rem(streams, usual),
         isSpare = b.less(item, b.mul(spare, tiles));
@@ -23,10 +24,22 @@ OrderedItem fa4::foldStreams(ScalarBuilder &b, Value item, Value tiles,
   Value number = b.sub(item, b.mul(skipped, tiles)),
         index = b.rem(number, size);
   Value first = b.add(skipped, b.mul(b.div(number, size), together));
-  Value waves = b.mul(b.max(b.div(b.add(size, kWave), 2 * kWave), 1), 2);
+  Value waves = b.mul(b.max(b.div(b.add(size, atOnce), 2 * atOnce), 1), 2);
   Value wave = b.div(index, b.div(b.add(size, b.sub(waves, 1)), waves));
   return {b.add(first, b.rem(index, together)), b.div(index, together),
           b.equal(b.rem(wave, 2), 1)};
+}
+
+OrderedItem fa4::interleaveStreams(ScalarBuilder &b, Value item, Value tiles,
+                                   Value streams, int64_t window) {
+  Value groups =
+      b.max(b.div(b.add(b.mul(streams, tiles), window / 2), window), 1);
+  Value usual = b.div(b.add(streams, b.sub(groups, 1)), groups);
+  Value first = b.mul(b.div(item, b.mul(usual, tiles)), usual);
+  Value together = b.min(b.sub(streams, first), usual);
+  Value index = b.sub(item, b.mul(first, tiles));
+  return {b.add(first, b.rem(index, together)), b.div(index, together),
+          nullptr};
 }
 
 /// One stream goes after another, within each of so many `bands` of tiles.
@@ -65,18 +78,22 @@ LastPasses::LastPasses(ScalarBuilder &b, Value item, Value items)
   planned = b.select(b.below(number, count), b.add(start, own), item);
 }
 
-OrderedItem LastPasses::find(Value index, const Streams &streams) const {
-  Value count = b.mul(streams.tiles, streams.count);
+Value LastPasses::findRank(Value index, Value count) const {
   Value number = b.sub(planned, start), first = b.sub(number, index);
   // The sequence's items before `start` keep their places.
   Value kept = b.max(b.sub(0, first), 0);
   Value earlier = countBefore(b, b.add(first, kept), b.sub(count, kept),
                               b.rem(number, kPasses));
   Value moved = b.add(b.add(kept, earlier), b.div(b.sub(index, kept), kPasses));
-  Value bands = b.select(b.less(kept, count), kPasses, 1);
+  return b.select(b.less(number, 0), index, moved);
+}
+
+OrderedItem LastPasses::find(Value index, const Streams &streams) const {
+  Value count = b.mul(streams.tiles, streams.count);
+  Value isMoved = b.less(start, b.add(b.sub(planned, index), count));
   OrderedItem banded =
-      orderInBands(b, b.select(b.less(number, 0), index, moved), streams.tiles,
-                   streams.count, bands);
+      orderInBands(b, findRank(index, count), streams.tiles, streams.count,
+                   b.select(isMoved, kPasses, 1));
   // Sequences start at odd times, so only very long ones gain by folding.
   Value isLong = b.less(kCachedSteps, streams.steps);
   OrderedItem folded = foldStreams(b, index, streams.tiles, streams.count);

@@ -27,7 +27,13 @@ struct Streams {
 /// starts as that ends, and goes the other way, so it ends together there. All
 /// the items of a stream then read the same queries at the same time.
 OrderedItem foldStreams(ScalarBuilder &b, Value item, Value tiles,
-                        Value streams);
+                        Value streams, int64_t ctasPerItem = 1);
+
+/// For items that add in turn, each a few steps behind the one before it in its
+/// stream. Streams go side by side, `window` items at a time, so that about
+/// that much time passes between the starts of a stream's items anyway.
+OrderedItem interleaveStreams(ScalarBuilder &b, Value item, Value tiles,
+                              Value streams, int64_t window);
 
 /// A work plan has each sequence's items together, so long ones would start
 /// last. This takes its last items in several passes, each with a share of
@@ -40,6 +46,8 @@ public:
   Value getPlanned() const { return planned; }
   /// Given that one's `index` in its sequence, finds this one.
   OrderedItem find(Value index, const Streams &streams) const;
+  /// The same, but just how many of the sequence's `count` items run earlier.
+  Value findRank(Value index, Value count) const;
 
 private:
   ScalarBuilder &b;

@@ -13,21 +13,27 @@ constexpr int64_t kItemCost = 2, kSplitItemCost = 6, kSumCost = 3;
 /// So many waves of items may leave parts.
 constexpr int64_t kSplitWaves = 4;
 
+/// For `interleaveStreams`, in items for each query of a step. A wider window
+/// loses the queries from L2. Causal items need one, as the short ones would
+/// otherwise wait for as long as they run.
+constexpr int64_t kLevelWindow = 4, kCausalWindow = 16;
+
 /// Each of so many threads of the sum takes a run of so many channels.
 constexpr int64_t kSumThreads = 256, kRun = 8;
 
-KeyWork::KeyWork(AttentionBackwardOp op, const SequenceOperands &transposed,
+KeyWork::KeyWork(const Backward &backward, const SequenceOperands &transposed,
                  const Mask &mask, Longest longest, const PlannedKernel &kernel,
-                 SymbolTable &kernels)
-    : op(op), sequences(transposed), longest(longest), kernel(kernel),
-      kernels(kernels) {
+                 int64_t together)
+    : op(backward.op), sequences(transposed), longest(longest), kernel(kernel),
+      together(together), kernels(backward.kernels), when(backward.when) {
   sequences.heads /= kernel.passes;
   if (sequences.index.queryOffsets) {
     makePlan(mask);
     return;
   }
   HostBuilder host(op);
-  Value whole = countOwnTiles(host, sequences, kernel.rows, sequences.heads);
+  Value whole = host.mul(
+      countOwnTiles(host, sequences, kernel.rows, sequences.heads), together);
   splits = kernel.isBalanced ? chooseSplits(host, whole) : host.index(1);
   items = host.mul(whole, splits);
   Value tokens = host.mul(sequences.batch.value, sequences.queries.value);
@@ -47,7 +53,7 @@ void KeyWork::makePlan(const Mask &mask) {
                     {kernel},
                     /*shortQueries=*/0,
                     /*isChunked=*/false,
-                    /*when=*/nullptr};
+                    when};
   PlanLimits limits(op, planning);
   auto countSumItems = [&](ScalarBuilder &b, Value tokens, Value) {
     return b.ceilDiv(b.mul(tokens, countRunsPerToken()), kSumThreads);
@@ -111,7 +117,12 @@ OwnTile KeyWork::describe(ScalarBuilder &b, const OrderedItem &item,
           item.ascends};
 }
 
-OwnTile KeyWork::findPlannedItem(ScalarBuilder &b) {
+int64_t KeyWork::getWindow() const {
+  return kernel.keys *
+         (longest == Longest::None ? kLevelWindow : kCausalWindow);
+}
+
+OwnTile KeyWork::findPlannedItem(ScalarBuilder &b, bool inTurns) {
   LastPasses passes(
       b, WorkItemOp::create(b),
       LoadScalarOp::create(b, planViews.totals, b.i32(kFirstItem)));
@@ -124,23 +135,35 @@ OwnTile KeyWork::findPlannedItem(ScalarBuilder &b) {
                   longest == Longest::First ? b.div(steps, planned.splits)
                                             : b.i32(0)};
   firstPart = planned.firstPart;
-  return describe(b, passes.find(planned.index, streams), planned.batch,
-                  planned.queries, planned.splits);
+  OrderedItem item =
+      inTurns ? interleaveStreams(
+                    b,
+                    passes.findRank(planned.index,
+                                    b.mul(streams.tiles, streams.count)),
+                    streams.tiles, streams.count, getWindow())
+              : passes.find(planned.index, streams);
+  firstOfStream = b.add(b.sub(passes.getPlanned(), planned.index),
+                        b.mul(item.stream, streams.tiles));
+  return describe(b, item, planned.batch, planned.queries, planned.splits);
 }
 
-OwnTile KeyWork::findItem(Launch &launch, Value keys, Value offsets) {
+OwnTile KeyWork::findItem(Launch &launch, Value keys, Value offsets,
+                          bool inTurns) {
   ScalarBuilder &b = launch.b;
   if (offsets)
-    return findPlannedItem(b);
+    return findPlannedItem(b, inTurns);
   Value count = kernel.isBalanced ? launch.addSizes(splits).front() : b.i32(1);
-  Value number = WorkItemOp::create(b);
+  Value number = b.div(Value(WorkItemOp::create(b)), together);
   Span span{nullptr, ExtentOp::create(b, keys, 1)};
   Value tiles = b.ceilDiv(span.count, kernel.rows),
         perSequence = b.mul(count, sequences.heads);
   OrderedItem item{b.div(number, tiles), b.rem(number, tiles), nullptr};
-  if (longest == Longest::First)
-    item = foldStreams(b, number, tiles,
-                       b.mul(perSequence, Value(ExtentOp::create(b, keys, 0))));
+  Value streams = b.mul(perSequence, Value(ExtentOp::create(b, keys, 0)));
+  if (inTurns)
+    item = interleaveStreams(b, number, tiles, streams, getWindow());
+  else if (longest == Longest::First)
+    item = foldStreams(b, number, tiles, streams, together);
+  firstOfStream = b.mul(item.stream, tiles);
   Value batch = b.div(item.stream, perSequence);
   item.stream = b.rem(item.stream, perSequence);
   OwnTile tile = describe(b, item, batch, span, count);
@@ -151,6 +174,11 @@ OwnTile KeyWork::findItem(Launch &launch, Value keys, Value offsets) {
 Value KeyWork::locatePart(ScalarBuilder &b, const OwnTile &tile) const {
   return b.add(b.add(firstPart, b.mul(tile.split, tile.span.count)),
                tile.first);
+}
+
+KeyWork::Place KeyWork::findPlace(ScalarBuilder &b, const OwnTile &tile) const {
+  Value own = b.add(firstOfStream, tile.number);
+  return {own, b.select(b.equal(tile.number, 0), -1, b.sub(own, 1))};
 }
 
 namespace {
@@ -219,6 +247,7 @@ static void buildSum(ScalarBuilder &b, const SumItem &item,
 
 ValueRange KeyWork::sumParts(ValueRange gradients, ValueRange parts) {
   Launch launch(op, "sum_parts", kernels);
+  launch.guard(when);
   ScalarBuilder &b = launch.b;
   HostBuilder &host = launch.host;
   WorkPlan views = plan.addInputs(launch);

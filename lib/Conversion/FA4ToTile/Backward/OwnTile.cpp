@@ -12,18 +12,18 @@ constexpr int64_t kLevellingItems = 256;
 
 OwnTile fa4::findOwnTile(ScalarBuilder &b, Value tokens, Value offsets,
                          int64_t rows, ScalarBuilder::Int heads,
-                         Longest longest) {
+                         Longest longest, int64_t together) {
   Value total = ExtentOp::create(b, tokens, offsets ? 0 : 1);
   Value tiles = b.ceilDiv(total, rows);
   if (offsets) {
     Value entries = ExtentOp::create(b, offsets, 0);
     tiles = b.add(b.add(b.div(total, rows), entries), kSpareTiles - 1);
   }
-  Value item = WorkItemOp::create(b);
+  Value item = b.div(Value(WorkItemOp::create(b)), together);
   Value number = b.rem(item, tiles), rest = b.div(item, tiles);
   if (longest != Longest::None && !offsets) {
     Value all = b.mul(Value(ExtentOp::create(b, tokens, 0)), heads);
-    Value last = b.min(b.add(b.div(kLevellingItems, tiles), 1), all);
+    Value last = b.min(b.add(b.div(kLevellingItems / together, tiles), 1), all);
     std::tie(rest, number) = orderByHeadThenLength(b, item, tiles, all, last);
   }
   if (longest == Longest::Last)

@@ -25,9 +25,11 @@ struct OwnTile {
 /// Which of a head's tiles are likely to take longest.
 enum class Longest : uint8_t { None, First, Last };
 
-/// Work items go by tile, then by head, and then by sequence.
+/// Work items go by tile, then by head, and then by sequence. So many adjacent
+/// ones get the same tile `together`.
 OwnTile findOwnTile(ScalarBuilder &b, Value tokens, Value offsets, int64_t rows,
-                    ScalarBuilder::Int heads, Longest longest = Longest::None);
+                    ScalarBuilder::Int heads, Longest longest = Longest::None,
+                    int64_t together = 1);
 /// The tile of this number among packed tokens.
 OwnTile findOwnPackedTile(ScalarBuilder &b, Value tokens, Value offsets,
                           int64_t rows, Value number, Value head);

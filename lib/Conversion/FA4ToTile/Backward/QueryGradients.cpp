@@ -13,18 +13,19 @@ public:
       : GradientKernel(backward, "dq", RowsAre::Queries, schedule) {}
 
   Value build() {
-    Value dq = addGradient(op.getQuery());
-    begin(findOwnTile(b, queries.views[0], queries.offsets, rows,
-                      sequences.heads, findLongest()));
+    Value dq = addGradient(op.getQuery(), 0);
+    begin(findOwnTile(b, queries.views[0], queries.offsets, rows * together,
+                      sequences.heads, findLongest(), together));
     auto visit = [&](ValueRange sums,
                      const ScoreTiles &scores) -> SmallVector<Value> {
       Value byDot =
           narrow("ds", differentiate(scores, backward.function.byScore));
-      return {accumulate("dq", byDot, visited[0], sums[0])};
+      return {accumulate("dq", byDot, revisit(0), sums[0])};
     };
     store(0, scaleSum(0, buildLoop(zeros(widths[0]), visit)[0]), dq);
-    return finish(countOwnTiles(launch.host, sequences, rows, sequences.heads))
-        .getResult(0);
+    Value items =
+        countOwnTiles(launch.host, sequences, rows * together, sequences.heads);
+    return finish(launch.host.mul(items, together)).getResult(0);
   }
 };
 } // namespace

@@ -176,7 +176,11 @@ private:
     int64_t inner[] = {queries, op.getQuery().getType().getShape().back()};
     if (backward.dqSums->isByChannel)
       std::swap(inner[0], inner[1]);
-    sums = addOutput(sequences.countRowTiles(host, queries), inner);
+    tiles = sequences.countRowTiles(host, queries);
+    sums = addOutput(backward.when
+                         ? host.select(backward.when, tiles, host.index(0))
+                         : tiles,
+                     inner);
   }
 
   Value findDeltas(const Slab &slab) {
@@ -302,6 +306,7 @@ public:
   explicit PostPass(const Backward &backward) : RowKernel(backward, "round") {}
 
   Value build(DqSums layout) {
+    launch.guard(backward.when);
     sums = launch.addInput(backward.sums);
     Value scale =
         loadScale(b, backward, launch.addInput(backward.function.scale));

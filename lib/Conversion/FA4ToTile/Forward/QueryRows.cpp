@@ -133,7 +133,8 @@ public:
     TokenRows rows = locate(where);
     StoreOp::create(b, anchor, output, view, rows.indices, /*pieces=*/{},
                     countValid(where), rows.axis, /*evict=*/nullptr, isAligned,
-                    /*accumulates=*/false, getPacking());
+                    /*accumulates=*/false, getPacking(), /*counters=*/nullptr,
+                    /*own=*/nullptr, /*previous=*/nullptr);
   }
 
   bool suitsTma() const override { return true; }

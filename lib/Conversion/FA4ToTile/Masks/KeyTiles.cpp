@@ -131,6 +131,19 @@ KeyTiles fa4::orderKeyTiles(ScalarBuilder &b, RowsMask *mask, int64_t size,
   return {touched.count, masked, at};
 }
 
+KeyTiles fa4::descendKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size) {
+  Interval some = mask.findRanges(RowsMask::SomeRow).front();
+  Value end = b.ceilDiv(some.end, size);
+  Value first =
+      b.select(b.less(some.first, some.end), b.div(some.first, size), end);
+  Value full =
+      b.ceilDiv(mask.findRanges(RowsMask::EveryRow).front().first, size);
+  auto at = [last = b.sub(end, 1)](ScalarBuilder &b, Value position) {
+    return b.sub(last, position);
+  };
+  return {b.sub(end, first), b.sub(full, first), at};
+}
+
 KeyTiles fa4::takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,
                         Value splits) {
   Value share = b.div(tiles.count, splits), left = b.rem(tiles.count, splits);

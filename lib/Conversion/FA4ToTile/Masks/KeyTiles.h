@@ -25,6 +25,11 @@ KeyTiles solveKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size);
 KeyTiles orderKeyTiles(ScalarBuilder &b, RowsMask *mask, int64_t size,
                        Interval keys);
 
+/// For a mask of one lower bound: the tiles from the last to the first, so
+/// that the `masked` ones come last. The end of the keys does not count as a
+/// mask.
+KeyTiles descendKeyTiles(ScalarBuilder &b, RowsMask &mask, int64_t size);
+
 /// Share number `split` of `splits` nearly equal ones.
 KeyTiles takeShare(ScalarBuilder &b, const KeyTiles &tiles, Value split,
                    Value splits);

@@ -1,4 +1,4 @@
-// Moves tiles between views and shared memory by TMA.
+// Moves tiles between views and shared memory by TMA, and orders its additions.
 
 #include "Copies/Addresses.h"
 
@@ -240,7 +240,39 @@ static void lowerCopyOut(Emitter &e, CopyOutOp op) {
   NVVM::CpAsyncBulkCommitGroupOp::create(e);
 }
 
+template <typename Op>
+static void accessCounter(Emitter &e, Op op,
+                          function_ref<void(ValueRange)> access) {
+  Value index = e.scalar(op.getIndex());
+  e.buildIf(isInView(e, op.getView(), index), [&] {
+    access({getAddress(e, op.getView(), index), e.scalar(op.getValue())});
+  });
+}
+
+static void lowerAwaitCounter(Emitter &e, AwaitCounterOp op) {
+  accessCounter(e, op, [&](ValueRange operands) {
+    e.inlineAsm("{ .reg .pred p; .reg .b32 n; RETRY: "
+                "ld.acquire.gpu.global.b32 n, [$0]; "
+                "setp.lt.u32 p, n, $1; @p bra RETRY; }",
+                "l,r,~{memory}", {}, operands, /*pinned=*/true);
+    NVVM::FenceProxyOp::create(e, NVVM::ProxyKind::async_global,
+                               /*space=*/nullptr);
+  });
+}
+
+/// The end of a bulk copy implies a proxy fence.
+static void lowerSetCounter(Emitter &e, SetCounterOp op) {
+  accessCounter(e, op, [&](ValueRange operands) {
+    NVVM::CpAsyncBulkWaitGroupOp::create(e, op.getButLast() ? 1 : 0,
+                                         /*read=*/nullptr);
+    e.inlineAsm("st.release.gpu.global.b32 [$0], $1;", "l,r,~{memory}", {},
+                operands, /*pinned=*/true);
+  });
+}
+
 void pipe::populateTmaPatterns(Patterns &patterns) {
+  patterns.add(lowerAwaitCounter);
+  patterns.add(lowerSetCounter);
   patterns.add(lowerCopyIn);
   patterns.add(lowerCopyOut);
 }

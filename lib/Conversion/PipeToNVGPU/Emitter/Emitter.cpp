@@ -58,7 +58,8 @@ static bool isElected(Operation *op) {
   if (auto commit = dyn_cast<CommitOp>(op))
     return llvm::none_of(Channel::ofSlot(commit.getSlot()).getUsers(),
                          isCpAsync);
-  return isa<CopyInOp, CopyOutOp, MmaOp, ReleaseOp, ClaimOp>(op) &&
+  return isa<CopyInOp, CopyOutOp, MmaOp, ReleaseOp, ClaimOp, AwaitCounterOp,
+             SetCounterOp>(op) &&
          !isCpAsync(op);
 }
 

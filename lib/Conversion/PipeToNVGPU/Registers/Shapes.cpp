@@ -29,9 +29,10 @@ static void lowerIota(Emitter &e, tile::IotaOp op) {
 /// How many of a thread's own columns are among the first `length` of the tile.
 static Value countOwnColumns(Emitter &e, const Fragment &fragment,
                              Value length) {
+  Value reach = e.sub(length, e.getFirstColumn(fragment));
   if (!fragment.isSpread())
-    return length;
-  Value reach = e.max(e.sub(length, e.getFirstColumn(fragment)), 0);
+    return reach;
+  reach = e.max(reach, 0);
   if (fragment.isAcross())
     return e.ceilDiv(reach, tile::kColumnGroup);
   Value inWholeGroups = e.mul(e.div(reach, 8), 2);
@@ -140,6 +141,10 @@ static LogicalResult lowerUnzip(Emitter &e, tile::UnzipOp op) {
   return success();
 }
 
+static void lowerRelay(Emitter &e, tile::RelayOp op) {
+  e.set(op, e.get(op.getSource()));
+}
+
 static LogicalResult lowerSlice(Emitter &e, tile::SliceOp op) {
   Fragment whole(op.getSource()), part(op);
   auto column = static_cast<int64_t>(op.getColumn());
@@ -168,5 +173,6 @@ void pipe::populateShapePatterns(Patterns &patterns) {
   patterns.add(lowerHidePieces);
   patterns.add(lowerBlend);
   patterns.add(lowerUnzip);
+  patterns.add(lowerRelay);
   patterns.add(lowerSlice);
 }

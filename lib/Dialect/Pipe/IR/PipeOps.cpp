@@ -366,3 +366,13 @@ LogicalResult RegisterMmaOp::verify() {
                              getRhs().getType().getTile(), getTransposed(),
                              getType());
 }
+
+template <typename Op>
+static LogicalResult verifyCounter(Op op) {
+  if (!op->template getParentOfType<RoleOp>().isIssuer())
+    return op.emitOpError("must run in an issuer");
+  return tile::verifyCounters(op, op.getView().getType());
+}
+
+LogicalResult AwaitCounterOp::verify() { return verifyCounter(*this); }
+LogicalResult SetCounterOp::verify() { return verifyCounter(*this); }

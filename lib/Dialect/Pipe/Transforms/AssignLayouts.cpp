@@ -44,7 +44,7 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
     return success();
   }
   if (type.getRank() == 2 && layout.getColumnWarps() > 1 &&
-      (type.getElementTypeBitWidth() < 16 ||
+      (type.getElementTypeBitWidth() == 8 ||
        type.getDimSize(1) % (16 * layout.getColumnWarps()) != 0))
     return refuse(op, role, layout)
            << "cannot share the columns of " << type << " among "
@@ -122,14 +122,16 @@ static bool isColumnwise(Operation *op) {
              scf::ConditionOp, AnyOp, AwaitOp, ReadOp, ReadAcrossOp, WriteOp,
              WriteTransposedOp, tile::LoadOp, tile::StoreOp, tile::GatherOp,
              tile::ScatterOp, tile::ScaleRowsOp, tile::BroadcastOp,
-             tile::ConvertOp, tile::IotaOp, tile::MapOp, tile::UnzipOp>(op);
+             tile::ConvertOp, tile::IotaOp, tile::MapOp, tile::UnzipOp,
+             tile::RelayOp, tile::DropoutOp, tile::MaskOp, tile::PrefixMaskOp,
+             tile::ShortcutOp>(op);
 }
 
 /// Whether a role in the `transposed` layout can run `op`, which is not
 /// columnwise. Its warps reduce rows together.
 static bool sharesRows(Operation *op) {
-  return isa<ReadTransposedOp, tile::ReduceOp, tile::RunningMaxOp, tile::MaskOp,
-             tile::PrefixMaskOp, tile::HideMissingOp, tile::ShortcutOp>(op);
+  return isa<ReadTransposedOp, tile::ReduceOp, tile::RunningMaxOp,
+             tile::HideMissingOp>(op);
 }
 
 static bool needsWholeRows(Operation *op) {

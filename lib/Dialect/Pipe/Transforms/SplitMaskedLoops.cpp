@@ -118,7 +118,7 @@ static void branchAround(tile::ShortcutOp op) {
 }
 
 /// Moves the first `trips` iterations of `loop` to a copy of it.
-static void peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
+static scf::ForOp peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
   Value point =
       SplitPointOp::create(b, b.add(loop.getLowerBound(), trips),
                            loop.getLowerBound(), loop.getUpperBound());
@@ -126,6 +126,19 @@ static void peel(ScalarBuilder &b, scf::ForOp loop, Value trips) {
   first.setUpperBound(point);
   loop.setLowerBound(point);
   loop.getInitArgsMutable().assign(first.getResults());
+  return first;
+}
+
+/// Removes what only the iterations with a mask need, where its `pending` has
+/// this slope.
+static void unmask(scf::ForOp loop, int32_t slope) {
+  Slopes slopes(loop);
+  for (auto mask : loop.getOps<tile::MaskOp>())
+    if (slopes.get(mask.getPending()) == slope)
+      mask.replaceAllUsesWith(mask.getSource());
+  for (auto shortcut : loop.getOps<tile::ShortcutOp>())
+    if (slopes.get(shortcut.getPending()) == slope)
+      shortcut.replaceAllUsesWith(shortcut.getUsual());
 }
 
 static bool split(scf::ForOp loop) {
@@ -142,6 +155,12 @@ static bool split(scf::ForOp loop) {
 
   ScalarBuilder b(loop.getLoc(), loop);
   Slopes slopes(loop);
+  if (masks.size() == 1 && slopes.get(masks[0].getPending()) == 1 &&
+      !loop.getLowerBound().getDefiningOp<SplitPointOp>()) {
+    Value pending = slopes.atFirstIteration(b, masks[0].getPending());
+    unmask(peel(b, loop, b.sub(1, pending)), 1);
+    return true;
+  }
   llvm::erase_if(masks, [&](tile::MaskOp mask) {
     return slopes.get(mask.getPending()) != -1;
   });
@@ -154,11 +173,8 @@ static bool split(scf::ForOp loop) {
   }
   if (maskedTrips)
     peel(b, loop, maskedTrips);
-  for (tile::MaskOp mask : masks)
-    mask.replaceAllUsesWith(mask.getSource());
-  for (auto shortcut : loop.getOps<tile::ShortcutOp>())
-    if (!masks.empty() && slopes.get(shortcut.getPending()) == -1)
-      shortcut.replaceAllUsesWith(shortcut.getUsual());
+  if (!masks.empty())
+    unmask(loop, -1);
   return !masks.empty();
 }
 

@@ -43,6 +43,17 @@ static int64_t getRoomForCodes(Operation *op) {
          kWarpThreads * static_cast<int64_t>(role.getWarps());
 }
 
+/// Whether `read` frees a slot that another channel is waiting for, and its
+/// tile fits in half of the registers.
+static bool isUrgent(ReadOp read) {
+  auto role = read->getParentOfType<RoleOp>();
+  RingOp ring = Channel::ofSlot(read.getSlot()).getRing();
+  return role && ring.getInPlace() && ring.getNumResults() > 1 &&
+         getTileBytes(read.getType()) <=
+             static_cast<int64_t>(role.getRegisters() / 2 * role.getWarps()) *
+                 kWarpThreads * 4;
+}
+
 /// Whether the op behind `value` can run in pieces at `sink`, its only use.
 static bool isStreamable(Value value, Operation *sink) {
   Operation *op = value.getDefiningOp();
@@ -53,8 +64,9 @@ static bool isStreamable(Value value, Operation *sink) {
       tile::isWidening(*value.user_begin()) &&
       getTileBytes(tile::getTileType(value)) > getRoomForCodes(sink);
   if (auto read = dyn_cast<ReadOp>(op))
-    return (read.getSlot().getType().getSpace() == Space::Tensor ||
-            isBulkyCodes) &&
+    return (read.getSlot().getType().getSpace() == Space::Tensor
+                ? !isUrgent(read)
+                : isBulkyCodes) &&
            canDelay(read, sink);
   if (isa<tile::LoadOp>(op))
     return isBulkyCodes;
@@ -112,7 +124,8 @@ public:
     // Even codes that were read at once are released last. The release's fence
     // would otherwise wait for loads that are meant to run under this work.
     if (auto read = chain.back()->getOperand(0).getDefiningOp<ReadOp>();
-        read && read->getBlock() == sink->getBlock() && canDelay(read, sink))
+        read && !isUrgent(read) && read->getBlock() == sink->getBlock() &&
+        canDelay(read, sink))
       delayRelease(read);
     if (auto read = dyn_cast<ReadOp>(chain.back()))
       delayRelease(read);

@@ -253,9 +253,24 @@ LogicalResult LoadOp::verify() {
                  succeeded(verifyInterleaving(*this)));
 }
 
+LogicalResult tile::verifyCounters(Operation *op, ViewType counters) {
+  if (counters.getRank() != 1 || !counters.getElementType().isInteger(32))
+    return op->emitOpError(
+               "expected counters in a view of i32 with one axis, got ")
+           << counters;
+  return success();
+}
+
 LogicalResult StoreOp::verify() {
   if (getAccumulates() && !getValue().getType().getElementType().isF32())
     return emitOpError("can accumulate only f32");
+  if (getCounters() || getOwn() || getPrevious()) {
+    if (!getAccumulates() || !getCounters() || !getOwn() || !getPrevious())
+      return emitOpError(
+          "expected counters only where it accumulates, and with both indices");
+    if (failed(verifyCounters(*this, getCounters().getType())))
+      return failure();
+  }
   return verifyWindow(*this, getValue().getType());
 }
 

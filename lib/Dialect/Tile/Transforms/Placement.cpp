@@ -105,6 +105,11 @@ bool Placement::fillsSlot(Operation *op) const {
                   isCpAsync(op, step->role));
 }
 
+static bool canCount(StoreOp store, LoopNest nest) {
+  return !nest.itemLoop && nest.getSegment(store) == LoopNest::Inside &&
+         nest.tileLoop.isDefinedOutsideOfLoop(store.getOwn());
+}
+
 LogicalResult Placement::placeAnchors(KernelOp kernel) {
   DenseMap<StringAttr, Step> listed;
   for (RoleAttr role : roles) {
@@ -131,6 +136,12 @@ LogicalResult Placement::placeAnchors(KernelOp kernel) {
     Step step = found->second;
     if (step.lagging && nest.getSegment(op) != LoopNest::Inside)
       return op->emitOpError() << name << " cannot lag: it is not in the loop";
+    if (auto store = dyn_cast<StoreOp>(op);
+        store && store.getCounters() && !canCount(store, nest))
+      return op->emitOpError()
+             << name
+             << " has counters, so it must be in the loop, with one index of "
+                "its own, and the kernel not persistent";
     if (failed(verifyCanRun(op, step.role, *chip)))
       return failure();
     steps[op] = step;

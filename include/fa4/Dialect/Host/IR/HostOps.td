@@ -19,9 +19,10 @@ def Host_LaunchOp : Host_Op<"launch", [
   let summary = "Runs a kernel over a number of work items";
   let description = [{
     The kernel reads `inputs` and updates the results, which start as `outputs`
-    or, with `cleared`, as zeros: all of them, or the first `clears`. The grid has one CTA for each item or, when
-    `persistent`, at most `ctas_per_sm` for each SM, in whole clusters. No items, no
-    launch. With -1 items, the tensors are not even checked against the kernel.
+    or, with `cleared`, as zeros: all of them, or the first `clears`. The grid has
+    one CTA for each item or, when `persistent`, at most `ctas_per_sm` for each SM, in
+    whole clusters. No items, no launch.
+    With -1 items, the tensors are not even checked against the kernel.
     A `dependent` launch may start before the one ahead of it has finished.
 
     | An output that is           | Costs                                     |

@@ -258,6 +258,25 @@ def Pipe_CopyInOp : Pipe_CopyOp<"copy_in", "starts a copy from a view to a slot"
 def Pipe_CopyOutOp : Pipe_CopyOp<"copy_out", "starts a TMA copy from a slot to a view",
                                  (ins UnitAttr:$accumulates)>;
 
+class Pipe_CounterOp<string mnemonic, string what, dag more = (ins), string format = "">
+    : Pipe_RoleBodyOp<mnemonic> {
+  let summary = what;
+  let description = [{
+    An issuer runs this for the `counters` of a `fa4_tile.store`. If the index is out of
+    range, it does nothing.
+  }];
+  let arguments = !con((ins I32:$value, Tile_View:$view, I32:$index), more);
+  let assemblyFormat = !strconcat("$value `,` $view `[` $index `]`", format,
+                                  " attr-dict `:` qualified(type($view))");
+  let hasVerifier = 1;
+}
+
+def Pipe_AwaitCounterOp : Pipe_CounterOp<"await_counter",
+    "blocks until a counter in device memory has reached a value">;
+def Pipe_SetCounterOp : Pipe_CounterOp<"set_counter",
+    "sets a counter once the role's copies to views have finished, or all `but_last`",
+    (ins UnitAttr:$but_last), " (`but_last` $but_last^)?">;
+
 def Pipe_GatherInOp : Pipe_RoleBodyOp<"gather_in"> {
   let summary = "starts a `fa4_tile.gather` into a slot, by cp.async";
   let arguments = (ins Pipe_Slot:$slot, Tile_View:$view,

@@ -110,7 +110,8 @@ def StreamColumnsPass : PipePass<"stream-columns"> {
   let summary = "Take a tile from slot to slot a few columns at a time";
   let description = [{
     A chain of ops from one slot to another is repeated for each 32 columns, so
-    that a role needs registers for those alone.
+    that a role needs registers for those alone. A tile in tensor memory whose slot
+    another channel is waiting for is read at once, if it fits in half of them.
 
     ```mlir
     // Before
@@ -169,8 +170,8 @@ def SplitMaskedLoopsPass : PipePass<"split-masked-loops"> {
   let description = [{
     If what a `fa4_tile.mask` has `pending` falls with the loop's counter, the
     mask hides nothing from some iteration on. The loop is split there, and the
-    second half has no mask. A mask that provably hides nothing from the start
-    is dropped instead. A loop of warp MMAs, whose few scores are cheap to mask,
+    second half has no mask. If it rises, the first half has none. A mask that provably
+    hides nothing from the start is dropped instead. A loop of warp MMAs, whose few scores are cheap to mask,
     stays whole and branches around its masks.
 
     ```mlir

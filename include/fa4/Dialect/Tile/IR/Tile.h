@@ -81,6 +81,9 @@ StringAttr getAnchor(Operation *op);
 LogicalResult verifyViewAccess(Operation *op, RankedTensorType tile,
                                ViewType view, size_t indices, int64_t axis);
 
+/// Checks the `counters` of a store.
+LogicalResult verifyCounters(Operation *op, ViewType counters);
+
 /// How many pieces a tile lies in, given the `pieces` of its load, store or
 /// copy.
 int64_t countPieces(ValueRange pieces);
