@@ -3,7 +3,8 @@
 // Each warpgroup owns 64 keys; `keys` counts the queries of a tile. P is computed under dP.
 // dQ needs the dS of both warpgroups, so it lags, and neither waits for the other.
 
-#sums = ["p", "ds", "dv", "dq", "dk", "dq_scaled", "store_dv_part", "dv_out", "dk_scaled", "store_dk_part", "dk_out"]
+#ends = ["dq_scaled", "store_dv_part", "dv_out", "dk_scaled", "store_dk_part", "dk_out"]
+#sums = ["p", "ds", "dv", "dq", "dk", #ends]
 #compute = ["qk", "dp", "add_center", "add_lse", "add_delta", #sums]
 #lagging = ["dq", "dq_scaled"]
 #store = ["add_dq", "store_dv", "store_dk"]
@@ -28,6 +29,11 @@
            #ragged_loader, #ragged_storer, #ragged_lse, #ragged_delta]
 #planned = [#fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #compute, lagging = #lagging>,
             #ragged_loader, #ragged_storer, #ragged_lse, #ragged_delta]
+// A slope takes as many registers as P, so dP starts only once the exponentials are done.
+#late = ["qk", "add_center", "add_lse", "p", "dp", "dv", "add_delta", "ds", "dq", "dk", #ends]
+#sloped = [#fa4_tile.role<name = "compute", warps = 8, registers = 240, mma = wgmma, steps = #late>, #loader, #storer, #lse, #delta]
+#ragged_sloped = [#fa4_tile.role<name = "compute", warps = 8, registers = 232, mma = wgmma, steps = #late>,
+                  #ragged_loader, #ragged_storer, #ragged_lse, #ragged_delta]
 #q = #fa4_tile.ring<members = ["q"], depth = 2>
 #do = #fa4_tile.ring<members = ["do"], depth = 2>
 #lses = #fa4_tile.ring<members = ["lse"], depth = 2>
@@ -55,21 +61,27 @@
 
 module attributes {
   fa4_tile.entries = [
-  #fa4_tile.entry<ragged = true, planned = true, dim = 64, dim_v = 64, schedule = <name = "planned_64",
+  #fa4_tile.entry<ragged = true, planned = true, amended = false, dim = 64, dim_v = 64, schedule = <name = "planned_64",
       rows = 128, keys = 128, persistent = false, roles = #planned, rings = #rings>>,
+  #fa4_tile.entry<ragged = true, slope = true, amended = false, dim = 64, dim_v = 64, schedule = <name = "ragged_sloped_64",
+      rows = 128, keys = 128, persistent = false, roles = #ragged_sloped, rings = #rings>>,
   #fa4_tile.entry<ragged = true, dim = 64, dim_v = 64, schedule = <name = "ragged_64",
       rows = 128, keys = 128, persistent = false, roles = #ragged, rings = #rings>>,
-  #fa4_tile.entry<planned = true, dim = 64, dim_v = 64, schedule = <name = "plain_64",
+  #fa4_tile.entry<planned = true, amended = false, dim = 64, dim_v = 64, schedule = <name = "plain_64",
       rows = 128, keys = 128, persistent = true, dynamic = true, roles = #plain_64, rings = #rings_64>>,
+  #fa4_tile.entry<slope = true, amended = false, dim = 64, dim_v = 64, schedule = <name = "sloped_64",
+      rows = 128, keys = 128, persistent = true, dynamic = true, roles = #sloped, rings = #rings_64>>,
   #fa4_tile.entry<amended = false, dim = 64, dim_v = 64, schedule = <name = "persistent_64",
       rows = 128, keys = 128, persistent = true, dynamic = true, roles = #roles, rings = #rings_64>>,
   #fa4_tile.entry<dim = 64, dim_v = 64, schedule = <name = "general_64",
       rows = 128, keys = 128, persistent = false, roles = #roles, rings = #rings>>,
-  #fa4_tile.entry<ragged = true, planned = true, dim = 128, dim_v = 128, schedule = <name = "planned",
+  #fa4_tile.entry<ragged = true, planned = true, amended = false, dim = 128, dim_v = 128, schedule = <name = "planned",
       rows = 128, keys = 64, persistent = false, roles = #planned, rings = #rings>>,
+  #fa4_tile.entry<ragged = true, slope = true, amended = false, dim = 128, dim_v = 128, schedule = <name = "ragged_sloped",
+      rows = 128, keys = 64, persistent = false, roles = #ragged_sloped, rings = #rings>>,
   #fa4_tile.entry<ragged = true, dim = 128, dim_v = 128, schedule = <name = "ragged",
       rows = 128, keys = 64, persistent = false, roles = #ragged, rings = #rings>>,
-  #fa4_tile.entry<planned = true, dim = 128, dim_v = 128, schedule = <name = "plain",
+  #fa4_tile.entry<planned = true, amended = false, dim = 128, dim_v = 128, schedule = <name = "plain",
       rows = 128, keys = 64, persistent = false, roles = #plain, rings = #rings>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general",
       rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>,

@@ -29,7 +29,7 @@ module attributes {
   fa4_tile.entries = [
   #fa4_tile.entry<amended = false, ragged = false, dim = 64, dim_v = 64, schedule = <name = "narrow",
       rows = 128, keys = 128, persistent = false, roles = #narrow, rings = #rings>>,
-  #fa4_tile.entry<plain = true, planned = true, dim = 128, dim_v = 128, schedule = <name = "plain",
+  #fa4_tile.entry<plain = true, planned = true, amended = false, dim = 128, dim_v = 128, schedule = <name = "plain",
       rows = 128, keys = 64, persistent = false, roles = #plain, rings = #rings>>,
   #fa4_tile.entry<dim = 128, dim_v = 128, schedule = <name = "general",
       rows = 128, keys = 64, persistent = false, roles = #roles, rings = #rings>>,

@@ -15,7 +15,8 @@ struct AttentionProblem {
   /// many. The built-in tables match this in place of `rows`.
   int64_t usualRows;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
-      fp8Pv, groupedPv, keyTerm, ragged, plain, planned, swappable, amended;
+      fp8Pv, groupedPv, keyTerm, ragged, plain, planned, swappable, slope,
+      amended;
   int64_t scoreBytes;
 };
 

@@ -35,6 +35,28 @@ fa4_tile.kernel @first_four(%v: !view) {
   fa4_tile.store "y" %sum, %v[%c0, %c0] axis 0 : !tile -> !view
 }
 
+// CHECK-LABEL: @after_four
+// CHECK-DAG:  %[[C4:.+]] = arith.constant 4 : i32
+// CHECK:      %[[POINT:.+]] = fa4_pipe.split_point %[[C4]]
+// CHECK-NEXT: scf.for {{.*}} to %[[POINT]]
+// CHECK-NOT:    mask
+// CHECK:      scf.for %{{.+}} = %[[POINT]] to
+// CHECK:        fa4_tile.mask
+fa4_tile.kernel @after_four(%v: !view) {
+  %c0 = arith.constant 0 : i32
+  %c1 = arith.constant 1 : i32
+  %c3 = arith.constant 3 : i32
+  %n = fa4_tile.work_count
+  scf.for %j = %c0 to %n step %c1 : i32 {
+    %lengths = fa4_tile.iota %j : tensor<128xi32>
+    %keep = fa4_tile.prefix_mask %lengths : tensor<128xi32> -> !flags
+    %x = fa4_tile.load "x" %v[%j, %j] axis 0 : !view -> !tile
+    %pending = arith.subi %j, %c3 : i32
+    %seen = fa4_tile.mask %x, %keep pending %pending : !tile, !flags
+    fa4_tile.store "y" %seen, %v[%j, %j] axis 0 : !tile -> !view
+  }
+}
+
 // CHECK-LABEL: @always_pending
 // CHECK-NOT: split_point
 // CHECK:     fa4_tile.mask

@@ -270,6 +270,24 @@ func.func @f(%a: tensor<32x64xf8E4M3FN>, %b: tensor<32x16xf8E4M3FN>) {
 
 // -----
 
+func.func @f(%x: tensor<64x16xf32>, %view: !fa4_tile.view<?x?xf32>, %i: i32) {
+  // expected-error @below {{expected counters in a view of i32 with one axis}}
+  fa4_tile.store "x" %x, %view[%i, %i] axis 0 accumulates as %i after %i in %view : !fa4_tile.view<?x?xf32>
+      : tensor<64x16xf32> -> !fa4_tile.view<?x?xf32>
+  return
+}
+
+// -----
+
+func.func @f(%x: tensor<64x16xf32>, %view: !fa4_tile.view<?x?xf32>, %counters: !fa4_tile.view<?xi32>, %i: i32) {
+  // expected-error @below {{expected counters only where it accumulates}}
+  fa4_tile.store "x" %x, %view[%i, %i] axis 0 as %i after %i in %counters : !fa4_tile.view<?xi32>
+      : tensor<64x16xf32> -> !fa4_tile.view<?x?xf32>
+  return
+}
+
+// -----
+
 func.func @f(%x: tensor<64x16xf16>, %view: !fa4_tile.view<?x?xf16>, %i: i32) {
   // expected-error @below {{can accumulate only f32}}
   fa4_tile.store "x" %x, %view[%i, %i] axis 0 accumulates : tensor<64x16xf16> -> !fa4_tile.view<?x?xf16>

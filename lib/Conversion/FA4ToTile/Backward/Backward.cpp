@@ -2,6 +2,7 @@
 
 #include "Backward/Backward.h"
 
+#include "Backward/Ordering.h"
 #include "Sequences/Offsets.h"
 #include "fa4/Dialect/FA4/Analysis/Mask.h"
 #include "fa4/Dialect/FA4/Transforms/Captures.h"
@@ -33,6 +34,24 @@ SmallVector<Value> fa4::locatePadded(ScalarBuilder &b, const Span &queries,
 OwningOpRef<AttentionOp> fa4::copyForward(const Backward &backward) {
   return cast<AttentionOp>(
       OpBuilder(backward.op).clone(*backward.function.forward));
+}
+
+OwningOpRef<AttentionOp> fa4::copyTransposed(const Backward &backward) {
+  OwningOpRef<AttentionOp> op = copyForward(backward);
+  ScalarFunction function = op->getMaskMod();
+  if (!function)
+    return op;
+  SmallVector<OpOperand *> ofKey(
+      llvm::make_pointer_range(function.getKey().getUses()));
+  function.getQuery().replaceAllUsesWith(function.getKey());
+  for (OpOperand *use : ofKey)
+    use->set(function.getQuery());
+  for (QueryOffsetOp offset : function.getBody().getOps<QueryOffsetOp>()) {
+    ScalarBuilder b(offset.getLoc(), offset->getNextNode());
+    auto negated = arith::SubIOp::create(b, b.i32(0), offset);
+    offset.getResult().replaceAllUsesExcept(negated, negated);
+  }
+  return op;
 }
 
 static void requireShapes(HostBuilder &host, AttentionBackwardOp op,
@@ -78,10 +97,8 @@ static AttentionProblem describe(const Backward &backward) {
   bool isBare = !forward.getScoreMod() && !forward.getSeed();
   problem.plain = !problem.ragged && isBare &&
                   countBounds(forward.getMaskMod()).value_or(2) <= 1;
-  // Steps that lag need their rings as they are, which an amendment may change.
-  problem.planned = (problem.plain || (problem.ragged && isBare)) &&
-                    !backward.op->hasAttr(kKeyGradients.attribute) &&
-                    !backward.op->hasAttr(kQueryGradients.attribute);
+  problem.planned = problem.plain || (problem.ragged && isBare);
+  problem.slope = static_cast<bool>(backward.function.byScore);
   return problem;
 }
 
@@ -149,7 +166,7 @@ private:
                       !canOrderAdditions(backward)))
       return success();
     if (isOrdered)
-      backward.when = isOrderingFaster(*byKeys.keys);
+      backward.when = isOrderingFaster(backward, *byKeys.keys);
     // The product has as many rows as the others, which are queries or
     // channels.
     backward.dqSums =
@@ -158,32 +175,6 @@ private:
       return success();
     return op.emitOpError("expected a schedule with the step \"dq\" to have as "
                           "many rows as keys, or at least as many as dim");
-  }
-
-  /// Ordered additions take five products for each tile, not seven. That must
-  /// repay their sums, and the time for a turn to pass through all the keys.
-  Value isOrderingFaster(int64_t stepQueries) {
-    constexpr int64_t kLeastKeys = 2048, kLeastStepsPerSm = 6;
-    HostBuilder host(op);
-    const SequenceOperands &sequences = backward.sizes.sequences;
-    Value batch = host.atLeastOne(sequences.batch.value);
-    Value queries = sequences.queries.value, keys = sequences.capacity.value;
-    if (sequences.index.queryOffsets)
-      queries = host.div(queries, batch);
-    if (sequences.index.keyOffsets)
-      keys = host.div(keys, batch);
-    // Each tile of keys takes so many steps, on average and over all heads.
-    Value steps = host.mul(host.mul(host.ceilDiv(queries, stepQueries), batch),
-                           sequences.heads);
-    if (problem.masked) {
-      keys = host.createOrFold<arith::SubIOp>(
-          keys, host.div(host.min(queries, keys), host.index(2)));
-      steps = host.ceilDiv(steps, 2);
-    }
-    Value sms = host::SmCountOp::create(host);
-    return arith::AndIOp::create(
-        host, host.less(host.index(kLeastKeys - 1), keys),
-        host.less(host.mul(sms, kLeastStepsPerSm), steps));
   }
 
   LogicalResult launchGradients(Schedule byKeys, const Schedule &byQueries) {

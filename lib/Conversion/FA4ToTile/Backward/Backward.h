@@ -75,6 +75,9 @@ SmallVector<Value> locatePadded(ScalarBuilder &b, const Span &queries,
 /// the forward op.
 OwningOpRef<AttentionOp> copyForward(const Backward &backward);
 
+/// A copy whose `mask_mod` takes the key before the query.
+OwningOpRef<AttentionOp> copyTransposed(const Backward &backward);
+
 void launchPrePass(Backward &backward);
 
 /// Recomputes the softmax of each tile that has a coarse LSE, and replaces what
@@ -89,10 +92,6 @@ bool hasStep(const tile::Schedule &schedule, StringRef anchor);
 /// Whether one role has both steps, in this order.
 bool runsBefore(const tile::Schedule &schedule, StringRef first,
                 StringRef second);
-
-/// Whether all tiles of keys can visit the queries in one order, in which each
-/// need wait only for the one before it.
-bool canOrderAdditions(const Backward &backward);
 
 /// Each work item keeps a tile of keys, and visits the queries. It gives dK, dV
 /// or both to `gradients`, as the schedule has their products.

@@ -11,42 +11,6 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
-/// Makes the op's `mask_mod` take the key before the query.
-static OwningOpRef<AttentionOp> transposeMask(OwningOpRef<AttentionOp> op) {
-  ScalarFunction function = op->getMaskMod();
-  if (!function)
-    return op;
-  SmallVector<OpOperand *> ofKey(
-      llvm::make_pointer_range(function.getKey().getUses()));
-  function.getQuery().replaceAllUsesWith(function.getKey());
-  for (OpOperand *use : ofKey)
-    use->set(function.getQuery());
-  for (QueryOffsetOp offset : function.getBody().getOps<QueryOffsetOp>()) {
-    ScalarBuilder b(offset.getLoc(), offset->getNextNode());
-    auto negated = arith::SubIOp::create(b, b.i32(0), offset);
-    offset.getResult().replaceAllUsesExcept(negated, negated);
-  }
-  return op;
-}
-
-/// The bound, if it is the whole condition.
-static const Condition *findSoleBound(const Condition &condition) {
-  if (condition.parts.size() == 1)
-    return findSoleBound(condition.parts.front());
-  return condition.value ? &condition : nullptr;
-}
-
-/// Keys that see all queries from some on start at the same tile. The rows past
-/// its end need no mask, as only a function could make anything of their zeros.
-bool fa4::canOrderAdditions(const Backward &backward) {
-  OwningOpRef<AttentionOp> op = transposeMask(copyForward(backward));
-  if (!op->getMaskMod())
-    return true;
-  Mask mask(op->getMaskMod());
-  const Condition *bound = findSoleBound(mask.condition);
-  return bound && bound->kind == Condition::From && !op->getScoreMod();
-}
-
 /// Pads the share of each warp, or each CTA, that has some of the channels.
 static int64_t padShares(int64_t dim, Type element, const Schedule &schedule) {
   int64_t shares = schedule.cluster.value_or(1);
@@ -65,8 +29,7 @@ GradientKernel::GradientKernel(const Backward &backward, StringRef job,
       columns(std::exchange(schedule.keys, std::nullopt).value_or(0)),
       group(rowsAreKeys ? forward.getHeads() / forward.getKvHeads() : 1),
       together(sequences.isRagged() ? 1 : schedule.cluster.value_or(1)),
-      masked(rowsAreKeys ? transposeMask(copyForward(backward))
-                         : copyForward(backward)),
+      masked(rowsAreKeys ? copyTransposed(backward) : copyForward(backward)),
       mask(masked->getMaskMod()),
       lists(mask.isSolved() ? nullptr : listTiles()),
       launch(op, job, backward.kernels), b(launch.b),

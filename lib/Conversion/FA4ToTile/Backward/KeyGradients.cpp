@@ -19,12 +19,7 @@ public:
         work(backward, sequences, mask, findLongest(),
              {rows * together, columns, /*rowsPerQuery=*/1, /*resident=*/1,
               schedule.persistent && schedule.persistent.getValue(),
-
-              // The CTAs of a cluster go in step, so they cannot be different
-              // splits.
-              /*isBalanced=*/together == given.cluster.value_or(1),
-              /*splits=*/nullptr,
-              /*passes=*/group},
+              /*isBalanced=*/maySplit(), /*splits=*/nullptr, /*passes=*/group},
              together),
         dqSums(hasStep(given, "dq") ? backward.dqSums : std::nullopt) {
     for (int64_t which : {0, 1})
@@ -39,8 +34,7 @@ public:
     descends = dqSums && dqSums->isOrdered;
   }
 
-  /// Gives dK, dV and the sums of dQ. Each may be null.
-  std::array<Value, 3> build() {
+  void build(Backward &results) {
     addViews();
     begin(work.findItem(launch, keys.views[0], keys.offsets, descends));
     place = work.findPlace(b, tile);
@@ -58,18 +52,20 @@ public:
       launched.setCleared(true);
       launched.setClears(1);
     }
-    ValueRange results = launched.getResults().drop_front(counters ? 1 : 0);
+    ValueRange outputs = launched.getResults().drop_front(counters ? 1 : 0);
     size_t count = wanted.size();
-    std::array<Value, 3> all = {nullptr, nullptr,
-                                dqSums ? results[2 * count] : nullptr};
+    if (dqSums)
+      results.sums = outputs[2 * count];
     for (auto [which, gradient] :
-         llvm::zip(wanted, work.sumParts(results.take_front(count),
-                                         results.slice(count, count))))
-      all[which] = gradient;
-    return all;
+         llvm::zip(wanted, work.sumParts(outputs.take_front(count),
+                                         outputs.slice(count, count))))
+      results.gradients[1 + which] = gradient;
   }
 
 private:
+  /// The CTAs of a cluster go in step, so they cannot be different splits.
+  bool maySplit() const { return together == schedule.cluster.value_or(1); }
+
   void addViews() {
     work.addInputs(launch);
     if (descends)
@@ -149,11 +145,5 @@ private:
 } // namespace
 
 void fa4::launchKeyGradients(Backward &backward, const Schedule &schedule) {
-  auto [dk, dv, sums] = KeyGradients(backward, schedule).build();
-  if (sums)
-    backward.sums = sums;
-  if (dk)
-    backward.gradients[1] = dk;
-  if (dv)
-    backward.gradients[2] = dv;
+  KeyGradients(backward, schedule).build(backward);
 }

@@ -1,6 +1,6 @@
 #include "Backward/KeyWork.h"
 
-#include "Kernel/Functions.h"
+#include "Backward/Slab.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -199,22 +199,20 @@ static void buildSum(ScalarBuilder &b, const SumItem &item,
   Value numbers =
       IotaOp::create(b, RankedTensorType::get(kSumThreads, b.getI32Type()),
                      b.mul(item.index, kSumThreads));
-  auto perRun = [&](function_ref<Value(Value)> build) {
-    return buildMap(b, kSumThreads, numbers,
-                    [&](ArrayRef<Value> x, Value) { return build(x[0]); });
-  };
+  Slab slab{b, kSumThreads, numbers, ""};
   auto locate = [&](Value first) -> SmallVector<Value> {
-    return {
-        perRun([&](Value number) {
-          Value token = b.div(number, runsPerToken);
-          return b.select(b.less(token, item.keys.count), b.add(first, token),
-                          -1);
-        }),
-        perRun([&](Value number) { return b.rem(b.div(number, runs), heads); }),
-        perRun([&](Value number) { return b.rem(number, runs); })};
+    return {slab.map([&](Value number) {
+              Value token = b.div(number, runsPerToken);
+              return b.select(b.less(token, item.keys.count),
+                              b.add(first, token), -1);
+            }),
+            slab.map([&](Value number) {
+              return b.rem(b.div(number, runs), heads);
+            }),
+            slab.map([&](Value number) { return b.rem(number, runs); })};
   };
 
-  auto type = RankedTensorType::get({kSumThreads, kRun}, b.getF32Type());
+  auto type = slab.getType(kRun, b.getF32Type());
   Value none = BroadcastOp::create(b, type, b.f32(0));
   Value trips = TripCountOp::create(b, item.splits), zero = b.i32(0),
         one = b.i32(1);
@@ -234,8 +232,7 @@ static void buildSum(ScalarBuilder &b, const SumItem &item,
   b.setInsertionPointAfter(loop);
   at = locate(item.keys.start ? item.keys.start : zero);
   if (!item.keys.start)
-    at.insert(at.begin(),
-              BroadcastOp::create(b, numbers.getType(), item.batch));
+    at.insert(at.begin(), slab.splat(item.batch));
   for (auto [number, view] : llvm::enumerate(gradients)) {
     std::string name = std::to_string(number);
     Value rounded = ConvertOp::create(

@@ -5,7 +5,7 @@
 #include "Backward/Backward.h"
 
 #include "Backward/OwnTile.h"
-#include "Kernel/Functions.h"
+#include "Backward/Slab.h"
 #include "fa4/Dialect/FA4/Transforms/CoarseLse.h"
 #include "fa4/Target/Chip.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -19,27 +19,6 @@ constexpr int64_t kThreads = 256, kRun = 8;
 constexpr int64_t kUsualQueries = 32;
 
 namespace {
-/// Some of a work item's runs, as the rows of a tile.
-struct Slab {
-  /// A row vector of what `build` makes of each run's number in the item.
-  Value map(function_ref<Value(Value number)> build) const {
-    return buildMap(b, rows, numbers,
-                    [&](ArrayRef<Value> x, Value) { return build(x[0]); });
-  }
-  Value splat(Value scalar) const {
-    return BroadcastOp::create(b, numbers.getType(), scalar);
-  }
-  RankedTensorType getType(int64_t columns, Type element) const {
-    return RankedTensorType::get({rows, columns}, element);
-  }
-
-  ScalarBuilder &b;
-  int64_t rows;
-  Value numbers;
-  /// It tells the anchors of different slabs apart.
-  std::string suffix;
-};
-
 class RowKernel {
 protected:
   RowKernel(const Backward &backward, StringRef job)

@@ -63,7 +63,8 @@ def Tile_StoreOp : Tile_AnchorOp<"store", [AttrSizedOperandSegments,
     Each item counts its additions at the index `own`. In each iteration it first waits
     for the item that counts at `previous`, unless that is negative, to have added in the
     same iteration or to have left its loop. That item must be an earlier one, and the
-    kernel not persistent: CTAs start in order, but need not all run at once.
+    kernel not persistent: CTAs start in order, but need not all run at once. Along a chain
+    of items, the trip counts must only rise or only fall.
   }];
   let arguments = !con((ins StrAttr:$anchor, Tile_Any:$value), Tile_Window,
                        (ins UnitAttr:$aligned, UnitAttr:$accumulates,
