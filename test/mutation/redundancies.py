@@ -75,7 +75,7 @@ REDUNDANCIES = [
         "It waits for a later release by the same consumer, which implies the right one.",
         "",
         "next slot",
-        r"<acquire ([kv]\w*|q|lse|delta)>; (read \w+; )*(copy_in|write) \1",
+        r"<acquire ([kv]\w*|q|do|dq_scaled|lse|delta)>; (read \w+; )*(copy_in|write) \1",
     ),
     Redundancy(
         "The O just stored was finished by a role that had seen the next item's claim.",
@@ -154,6 +154,24 @@ REDUNDANCIES = [
         "backward",
         "delete tcgen05 fence",
         "wait dv; .*<wait dk>",
+    ),
+    Redundancy(
+        "The same role relays V after K has arrived and been relayed, and QK awaits that too.",
+        "backward",
+        "delete (tcgen05 wait|tcgen05 fence|mbarrier wait)",
+        "<(write|commit|wait) k_relay>|wait v_relay; <wait k>",
+    ),
+    Redundancy(
+        "Q is in shared memory, and the wait for the last P had a fence.",
+        "backward",
+        "delete tcgen05 fence",
+        "for {; <wait q>",
+    ),
+    Redundancy(
+        "The last dS came after dP was read, so dQ may take its place.",
+        "backward",
+        "delete mbarrier wait",
+        "}; wait ds; <acquire dq>",
     ),
     Redundancy(
         "The wait of a later read takes this load in, before tensor memory is given up.",

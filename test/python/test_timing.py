@@ -62,6 +62,21 @@ def test_the_seed_changes_no_estimate(chip):
     assert reports[0] == reports[1] == reports[2]
 
 
+def test_a_sampled_cta_does_not_wait_for_those_left_out():
+    """Additions that take turns cost some time, but less than a second kernel would."""
+    q, k = (timing.to_host(np.ones((1, n, 2, 64), np.float32)) for n in (1024, 4096))
+    lse = np.zeros((1, 2, 1024), np.float32)
+
+    def estimate(deterministic):
+        with fa4.simulator("sm_90a", sms=2):
+            reports = timing.time_launches(
+                lambda: fa4.attention_backward(q, q, k, k, q, lse, deterministic=deterministic)
+            )
+        return sum(report["estimated_clocks"] for report in reports)
+
+    assert 1 < estimate(True) / estimate(False) < 7 / 5
+
+
 def test_the_tensor_share_is_the_flops_over_the_peak():
     shape, flops_per_clock = Shape(1, 256, 128, heads=1), 8192
     report = timing.estimate(shape, "built-in", "sm_100a")

@@ -118,11 +118,11 @@ def write_modules() -> Iterator[str]:
     for case in itertools.product(["16", "64"], DIMS[:3], OPERANDS, VARIANTS[3:4]):
         yield write_forward(*case)
     dims = [(64, 64), (128, 128), (192, 128), (256, 256)]
-    variants = ["", "{deterministic, window = array<i64: 64, 0>}", "{softcap = 30.0 : f32}"]
+    variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
     for case in itertools.product(dims, [False, True], variants):
         yield write_backward(*case)
     amended = "{fa4_tile.schedule = #fa4_tile.schedule<rows = 128>}"
-    for case in itertools.product(dims[:2], [False], [amended]):
+    for case in itertools.product(dims[:2], [False, True], [amended]):
         yield write_backward(*case)
     for case in itertools.product(dims, [False], [""], ["value", "bias"]):
         yield write_backward(*case)
