@@ -121,6 +121,7 @@ def write_modules() -> Iterator[str]:
     variants = ["", "{deterministic}", "{softcap = 30.0 : f32}"]
     for case in itertools.product(dims, [False, True], variants):
         yield write_backward(*case)
+    yield write_backward(dims[0], False, "{window = array<i64: 64, 0>}")
     amended = "{fa4_tile.schedule = #fa4_tile.schedule<rows = 128>}"
     for case in itertools.product(dims[:2], [False, True], [amended]):
         yield write_backward(*case)
