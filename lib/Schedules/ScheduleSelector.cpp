@@ -74,8 +74,8 @@ FailureOr<Schedule> ScheduleSelector::select(Operation *op,
   if (isTuned && problem.rows == 0 &&
       tuning.amends(kernel.name, *chip, problem))
     problem.usualRows = 0;
-  problem.amended =
-      amendment || (isTuned && tuning.amends(kernel.name, *chip, problem));
+  bool isInTable = tuning.amends(kernel.name, *chip, problem);
+  problem.amended = amendment || (isTuned && isInTable);
   EntryAttr entry = pick(op, table, amendment, problem);
   if (!entry)
     return failure();
@@ -84,7 +84,7 @@ FailureOr<Schedule> ScheduleSelector::select(Operation *op,
       failed(tuning.amend(op, kernel.name, *chip, problem, schedule)))
     return failure();
   schedule.amend(amendment);
-  if (amendment || tuning.amends(kernel.name, *chip, problem))
+  if (amendment || isInTable)
     schedule.alternatives = nullptr;
   for (StringAttr name : schedule.getAnchors())
     if (!isKnownAnchor(name))

@@ -112,6 +112,21 @@ def test_wide_dims(device, dim, dim_v, options):
     check(device, *random_qkv(1, 200, 270, dim=dim, dim_v=dim_v), **options)
 
 
+@pytest.mark.parametrize(("dim", "dim_v"), [(192, 128), (256, 256)])
+def test_wide_dims_of_packed_sequences(device, dim, dim_v):
+    """Blackwell runs these on single CTAs, and other batches on pairs."""
+    queries, keys = packed([150, 30], "cu_seqlens_q"), packed([140, 70], "cu_seqlens_k")
+    qkv = serving.operands(queries, keys, heads=2, kv_heads=1, dim=dim, dim_v=dim_v)
+    check(device, *qkv, causal=True, **queries.keywords, **keys.keywords)
+
+
+def test_wide_dims_with_a_data_mask(device):
+    """The CTAs of a pair visit the tiles that either of them needs."""
+    blocks = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 1]], bool)
+    mask = np.kron(blocks, np.ones((128, 128), bool))[:300, :330].copy()
+    check(device, *random_qkv(1, 300, 330, dim=192, dim_v=128), mask=mask)
+
+
 def count_launches(device, sms, run):
     """What `run()` gives on so many SMs, and how many kernels it launches."""
     if not isinstance(device, Simulated):

@@ -46,6 +46,12 @@ def test_packed_sequences(device):
 
 
 @CHIPS
+def test_a_function_and_dropout_without_a_mask(device):
+    qkv = random_qkv(2, 250, 2100, dim=64)
+    assert takes_turns(device, *qkv, softcap=3.0, dropout_p=0.2, seed=5)
+
+
+@CHIPS
 def test_a_bound_that_falls(device):
     """Here the first tiles of keys see the fewest queries."""
     qkv = random_qkv(2, 500, 2400, dim=64)

@@ -14,7 +14,7 @@ constexpr int64_t kItemCost = 2, kSplitItemCost = 6, kSumCost = 3;
 constexpr int64_t kSplitWaves = 4;
 
 /// For `interleaveStreams`, in items for each query of a step. A wider window
-/// loses the queries from L2. Causal items need one, as the short ones would
+/// loses the queries from L2. Causal items need it, as the short ones would
 /// otherwise wait for as long as they run.
 constexpr int64_t kLevelWindow = 4, kCausalWindow = 16;
 

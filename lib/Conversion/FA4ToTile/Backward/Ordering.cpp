@@ -12,8 +12,8 @@ static const Condition *findSoleBound(const Condition &condition) {
   return condition.value ? &condition : nullptr;
 }
 
-/// Keys that see all queries from some on start at the same tile. The rows past
-/// its end need no mask, as only a function could make anything of their zeros.
+/// Under one lower bound, every tile of keys starts at the last queries. That
+/// tile gets no mask, so no function may see the zeros past their end.
 bool fa4::canOrderAdditions(const Backward &backward) {
   OwningOpRef<AttentionOp> op = copyTransposed(backward);
   if (!op->getMaskMod())
