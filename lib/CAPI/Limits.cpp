@@ -38,6 +38,7 @@ static std::string describeLimits() {
       json::Object{{"chips", json::Array(llvm::map_range(getChips(), getName))},
                    {"formats", describeFormats()},
                    {"dim_multiple", kHeadDimMultiple},
+                   {"max_narrow_dim", kMaxNarrowDim},
                    {"quantized_dim_multiple", kQuantizedDimMultiple},
                    {"interleaved_tokens", kInterleavedTokens},
                    {"max_tokens", kMaxTokens},

@@ -32,6 +32,7 @@ static void divideWork(OpPassManager &pm,
                        const work::SelectSchedulePassOptions &options) {
   pm.addPass(createConvertToWorkPass());
   pm.addPass(work::createFuseDequantizePass());
+  pm.addPass(work::createFindValueInKeyPass());
   pm.addPass(work::createDeferQueryTermPass());
   pm.addPass(work::createSeparateDecodePass({options.chip}));
   pm.addPass(work::createWidenOncePass({options.chip}));

@@ -34,6 +34,9 @@ static Axes getAxes(AttentionOp op, Value operand) {
           {op.getQDescale(), op.getKDescale(), op.getVDescale()}, operand))
     return {Extent::Batch};
   bool isPacked = static_cast<bool>(op.getCuSeqlensQ());
+  if (operand == op.getKeyIndices())
+    return isPacked ? Axes{Extent::QueryTokens}
+                    : Axes{Extent::Batch, Extent::Queries};
   if (!isPacked && !op.getKvLengths() && !op.getCuSeqlensK())
     return {};
   if (operand == op.getKvLengths())
@@ -63,6 +66,8 @@ static Axes getAxes(AttentionBackwardOp op, Value operand) {
     return getBroadcastAxes(operand);
   if (operand == op.getKeyTerm())
     return {Extent::Batch, Extent::Other, Extent::Keys};
+  if (operand == op.getKeyIndices() && !op.getCuSeqlensQ())
+    return {Extent::Batch, Extent::Queries};
   bool isPerQuery = operand == op.getLse() || operand == op.getDlse() ||
                     operand == op.getQueryTerm();
   if (isPerQuery && !op.getCuSeqlensQ())

@@ -6,6 +6,12 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
+template <typename Op>
+static bool choosesKeys(Operation *user, Value input) {
+  auto op = dyn_cast<Op>(user);
+  return op && op.getKeyIndices() == input;
+}
+
 namespace {
 class Inventor {
 public:
@@ -18,6 +24,12 @@ public:
   bool fillFor(Operation *user, Value input) {
     if (auto append = dyn_cast<AppendOp>(user)) {
       fillDistinct(count(append.getCache(), 0) * count(append.getCache(), 1));
+      return true;
+    }
+    if (choosesKeys<AttentionOp>(user, input) ||
+        choosesKeys<AttentionBackwardOp>(user, input)) {
+      for (int32_t &index : values)
+        index = draw(-1, extents.get(Extent::Keys) - 1);
       return true;
     }
     if (!isa<AttentionOp, QuantizeOp, MeanOp>(user))

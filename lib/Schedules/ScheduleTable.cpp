@@ -31,6 +31,9 @@ static bool matches(tile::EntryAttr entry, const AttentionProblem &problem) {
           (problem.usualRows > 0 && problem.usualRows <= *entry.getRows())) &&
          problem.keyBytes <= entry.getKeyBytes().value_or(problem.keyBytes) &&
          agrees(entry.getSwappable(), problem.swappable) &&
+         agrees(entry.getValueInKey(), problem.valueInKey) &&
+         agrees(entry.getGathers(), problem.gathers) &&
+         agrees(entry.getPairable(), problem.pairable) &&
          agrees(entry.getSlope(), problem.slope) &&
          agrees(entry.getAmended(), problem.amended) &&
          agrees(entry.getRagged(), problem.ragged) &&

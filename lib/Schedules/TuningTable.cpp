@@ -12,8 +12,8 @@ namespace json = llvm::json;
 /// Users store tables, so keys and names keep their meaning within a version.
 constexpr int64_t kVersion = 1;
 
-constexpr StringLiteral kKernels[] = {"forward", "extend", "decode", "dkv",
-                                      "dq"};
+constexpr StringLiteral kKernels[] = {"forward", "extend", "decode",
+                                      "wide",    "dkv",    "dq"};
 
 constexpr std::pair<StringLiteral, bool AttentionProblem::*> kTraits[] = {
     {"fp8_pv", &AttentionProblem::fp8Pv},

@@ -62,6 +62,11 @@ AttentionSizes::AttentionSizes(AttentionOp op)
     cache.front() = batch;
   check(host, k, "k", cache, isPaged);
   check(host, v, "v", cache, isPaged);
+  if (Value tail = op.getKeyTail())
+    check(host, Stored(tail, /*isInterleaved=*/false), "key_tail", cache,
+          isPaged);
+  if (Value indices = op.getKeyIndices())
+    host.require(indices, "key_indices", tokens);
 
   for (auto [name, descale] : {std::pair("q_descale", op.getQDescale()),
                                {"k_descale", op.getKDescale()},

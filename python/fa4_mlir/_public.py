@@ -99,7 +99,8 @@ def attention(
     Args:
         q: `[batch, queries, heads, dim]`, bfloat16, float16 or a QuantizedTensor.
         k: `[batch, keys, kv_heads, dim]`, likewise. Those not quantized share a dtype.
-        v: `[batch, keys, kv_heads, dim_v]`, likewise.
+        v: `[batch, keys, kv_heads, dim_v]`, likewise. For latent attention, pass `k` or
+            `k[..., :dim_v]`.
         causal: Query i sees the keys up to `i + keys - queries`, by its sequence's lengths.
         scale: By default `1 / sqrt(dim)`. A number, or a float32 array of one element that
             each call reads.
@@ -131,6 +132,10 @@ def attention(
         seed: An int, or an int32 or int64 array of one element that each call reads. Which
             weights are dropped depends only on it and on their sequence, head, query and key.
             For torch tensors it defaults to a draw from PyTorch's generator.
+        key_indices: int32 `[batch, queries, n]`, or `[tokens, n]` for a packed q: the only keys
+            that each query may see, counted from the start of its sequence. An index that is no
+            key, such as -1, is skipped, and a key that is listed twice counts twice.
+        key_tail: Up to 64 further channels of each key, laid out like k and of q's dtype.
         qk_format: Quantize q and k to this format first. Under a mask, the first and the
             nearest keys stay in 16 bits, and later tokens do not affect earlier rows. If k is
             in this format already, q is only quantized.
@@ -174,7 +179,7 @@ def attention_backward(
     """The gradients of q, k, v, and any `bias` and `sinks`.
 
     The arguments not listed here are those of the call to `attention`, with its `seed`.
-    Quantized inputs and `page_table` are refused. With `qk_format`, q and k are
+    Quantized inputs, `page_table` and `key_tail` are refused. With `qk_format`, q and k are
     quantized as they were then, and their gradients pass straight through the rounding.
 
     Args:
@@ -231,10 +236,11 @@ def quantize(
 
     Args:
         x: bfloat16, float16 or float32, with a last axis that is a multiple of 32.
-        format: "nvfp4", "mxfp4", "mxfp8", "fp8" or "fp8_e5m2".
+        format: "nvfp4", "mxfp4", "mxfp8", "fp8", "fp8_e5m2", or "fp8_block" for a last axis that
+            is a multiple of 128.
         global_scale: A positive number, or a float32 array beside `x`: of one element,
             or `[heads]` or `[batch, heads]` for `[batch, tokens, heads, dim]`. By default it
-            is found on the device, or is 1 for the mx formats.
+            is found on the device, or is 1 for the mx formats and "fp8_block".
         offset: For keys, `[batch, tokens, heads, dim]`: float32 `[heads, dim]` or
             `[batch, heads, dim]` that is subtracted first and kept in the result.
         search: Give each block the scale that leaves it the least error, in the same format.
@@ -249,9 +255,9 @@ def quantize(
 
 def append(
     k_cache: Operand[ArrayT],
-    v_cache: Operand[ArrayT],
+    v_cache: Operand[ArrayT] | None,
     k: ArrayT,
-    v: ArrayT,
+    v: ArrayT | None,
     slots: Array,
     *,
     search: bool = False,
@@ -261,10 +267,11 @@ def append(
     Args:
         k_cache: `[pages, page_size, kv_heads, dim]`: bfloat16, float16, or a QuantizedTensor,
             to whose format, global scale and offset the tokens are rounded.
-        v_cache: `[pages, page_size, kv_heads, dim_v]`, likewise.
+        v_cache: `[pages, page_size, kv_heads, dim_v]`, likewise. For a latent cache it is
+            None, or else holds the `key_tail`.
         k: `[tokens, kv_heads, dim]` or `[batch, tokens, kv_heads, dim]`, of the cache's dtype
             or, if that is quantized, bfloat16, float16 or float32.
-        v: The same with `dim_v`.
+        v: The same with `dim_v`, or None without a `v_cache`.
         slots: int32 `[tokens]` or `[batch, tokens]`: `page * page_size + row`. A slot that
             is negative or past the cache is skipped.
         search: As in `quantize`, for each cache that has block scales.

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from closures import rebind
 
 _HINTS = "max_seqlen_q", "max_seqlen_k", "num_splits", "l2_order", "l2_hints"
 _SPEED_OPTIONS = "head_major", "batch_invariant", *_HINTS
+
+
+class InKey(NamedTuple):
+    """Stands for a value that is the first channels of the key, in the same memory."""
+
+    dim: int
 
 
 class Device:
@@ -46,7 +53,8 @@ class Device:
 
     def attention(self, q, k, v, *, head_major=False, **options):
         """Returns the output and the log-sum-exp."""
-        k, v = (self.put_operand(x, head_major=head_major) for x in (k, v))
+        k = self.put_operand(k, head_major=head_major)
+        v = k[..., : v.dim] if isinstance(v, InKey) else self.put_operand(v, head_major=head_major)
         options = self.put_options(options)
         results = fa4.attention(self.put_operand(q), k, v, return_lse=True, **options)
         return tuple(map(self.get, results))
@@ -58,9 +66,13 @@ class Device:
         """Asserts that attention agrees with the reference, and returns both results."""
         out, lse = self.attention(q, k, v, wide_p=wide_p, **options)
         meaning = {name: x for name, x in options.items() if name not in _SPEED_OPTIONS}
+        v = reference.values(k)[..., : v.dim] if isinstance(v, InKey) else v
         expected_out, expected_lse = reference.attention(q, k, v, **meaning)
         formats = [getattr(x, "format", None) for x in (q, k, v)]
         assert out.dtype == (reference.BF16 if formats[0] else q.dtype)
+        if "fp8_block" in formats[:2]:
+            factors = (reference.as_multiplied(x, out.dtype) for x in (q, k))
+            _, expected_lse = reference.attention(*factors, v, **meaning)
         fp8_p = all(formats) and formats[2] == "fp8" and not wide_p
         bound = reference.FP8_P_BOUND if fp8_p else reference.BOUNDS[out.dtype.type]
         reference.assert_output_close(out, expected_out, bound)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 import dropout
-from reference import BF16, F16, HUGE_LSE, Grid, _softmax, _span, relative_error, values
+from reference import BF16, F16, HUGE_LSE, Grid, _softmax, _span, count_listings, relative_error, repeat_and_hide, values
 
 # On the relative L2 error, for unit Gaussian data.
 BOUNDS = {BF16: 5e-3, F16: 8e-4}
@@ -27,6 +27,7 @@ def backward(
     """With `rounding`, a dtype, it models a kernel that rounds O, P and dS to that."""
     dout, q, k, v = map(values, (dout, q, k, v))
     dlse = np.zeros(q.shape[:-1]) if dlse is None else values(dlse).swapaxes(-1, -2)
+    key_indices = options.pop("key_indices", None)
     inputs = q, k, v, options.get("bias"), options.get("sinks")
     total = Gradients(*(None if x is None else np.zeros(x.shape) for x in inputs))
     for b in range(len(q) if cu_seqlens_q is None else len(cu_seqlens_q) - 1):
@@ -34,7 +35,8 @@ def backward(
         keys = b if cu_seqlens_k is None else _span(cu_seqlens_k, b, len(k))
         owned = slice(None if kv_lengths is None else max(kv_lengths[b], 0))
         operands = q[queries], k[keys][owned], v[keys][owned]
-        part = _sequence(b, dout[queries], dlse[queries], *operands, **options)
+        listed = count_listings(key_indices, queries, len(operands[1]))
+        part = _sequence(b, dout[queries], dlse[queries], *operands, listed, **options)
         total.dq[queries], total.dk[keys][owned], total.dv[keys][owned] = part[:3]
         if total.dbias is not None:
             _add_broadcast(total.dbias, b, part.dbias)
@@ -50,6 +52,7 @@ def _sequence(
     q,
     k,
     v,
+    listed,
     *,
     scale=None,
     softcap=None,
@@ -86,7 +89,7 @@ def _sequence(
         below, scores, above = (grid.call(score_mod, scores + d) for d in (-_STEP, 0, _STEP))
         with np.errstate(invalid="ignore"):
             mod_slope = np.where(np.isneginf(scores), 0, (above - below) / (2 * _STEP))
-    scores = np.where(grid.visible(**masks), scores, -np.inf)
+    scores = repeat_and_hide(scores, listed, grid.visible(**masks))
     p, _ = _softmax(scores, -np.inf if sinks is None else values(sinks)[:, None, None])
     kept = dropout.factors(b, grid.shape, dropout_p, seed)
 

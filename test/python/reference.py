@@ -54,12 +54,14 @@ FORMATS = {
     "fp8": (E4M3, None, 1, 448),
     "fp8_e5m2": (E5M2, None, 1, 57344),
 }
+# Its blocks are wider than many heads, so only the tests that name it take it.
+ALL_FORMATS = FORMATS | {"fp8_block": (E4M3, np.float32, 128, None)}
 
 
 @np.errstate(all="ignore")
 def quantize(x, format, global_scale=None):
     """Step by step in float32. Codes in a block with a NaN scale are arbitrary."""
-    code_type, scale_type, block, full_range = FORMATS[format]
+    code_type, scale_type, block, full_range = ALL_FORMATS[format]
     top = np.float32(ml_dtypes.finfo(code_type).max)
     blocks = x.astype(np.float32).reshape(*x.shape[:-1], x.shape[-1] // block, block)
     finite = np.isfinite(blocks)
@@ -72,7 +74,7 @@ def quantize(x, format, global_scale=None):
     if scale_type is E8M0:
         exponents = np.ceil(np.log2(scales.astype(np.float64))).clip(-127, 127)
         scales = np.exp2(exponents)
-    else:
+    elif scale_type is not np.float32:
         scales = np.minimum(scales, 448) if scale_type else np.ones_like(scales)
     scales = np.where(finite.all(axis=-1), scales, np.nan).astype(scale_type or np.float32)
     rounded = scales.astype(np.float32)[..., None]
@@ -84,7 +86,8 @@ def quantize(x, format, global_scale=None):
     codes = np.where(nan, np.uint8(0x7F), codes.view(np.uint8)).reshape(x.shape)
     if code_type is E2M1:
         codes = codes[..., 0::2] | codes[..., 1::2] << 4
-    return Quantized(codes, scale_type and scales.view(np.uint8), float(global_scale), format)
+    stored = scales if scale_type is np.float32 else scales.view(np.uint8)
+    return Quantized(codes, scale_type and stored, float(global_scale), format)
 
 
 def quantize_per_head(x, format, scales=None):
@@ -98,7 +101,7 @@ def quantize_per_head(x, format, scales=None):
     def stack(name):
         return np.array([[getattr(part, name) for part in row] for row in parts])
 
-    blocks = FORMATS[format][1] and stack("scales").swapaxes(1, 2)
+    blocks = ALL_FORMATS[format][1] and stack("scales").swapaxes(1, 2)
     found = stack("global_scale").astype(np.float32) if scales is None else scales
     return Quantized(stack("codes").swapaxes(1, 2), blocks, found, format)
 
@@ -121,7 +124,7 @@ def values(x):
     """What an array or a Quantized stands for, in float64."""
     if not isinstance(x, Quantized):
         return x.astype(np.float64)
-    code_type, scale_type, block, _ = FORMATS[x.format]
+    code_type, scale_type, block, _ = ALL_FORMATS[x.format]
     if code_type is E2M1:
         nibbles = np.stack([x.codes & 15, x.codes >> 4], axis=-1)
         nibbles = nibbles.reshape(*x.codes.shape[:-1], 2 * x.codes.shape[-1])
@@ -140,6 +143,11 @@ def values(x):
     return scaled if x.offset is None else scaled + x.offset[..., None, :, :]
 
 
+def as_multiplied(x, dtype):
+    """Attention rounds the values of fp8_block to 16 bits, and those of no other format."""
+    return values(x).astype(dtype) if getattr(x, "format", None) == "fp8_block" else x
+
+
 def cosine(actual, expected):
     actual = actual.astype(np.float64)
     return np.vdot(actual, expected) / np.linalg.norm(actual) / np.linalg.norm(expected)
@@ -150,6 +158,9 @@ def attention(
 ):
     """Returns the output and the log-sum-exp."""
     q, k, v = map(values, (q, k, v))
+    if (tail := options.pop("key_tail", None)) is not None:
+        k = np.concatenate([k, values(tail)], axis=-1)
+    key_indices = options.pop("key_indices", None)
     descales = [options.pop(f"{name}_descale", None) for name in "qkv"]
     out, lse = np.zeros((*q.shape[:-1], v.shape[-1])), np.full(q.shape[:-1], -np.inf)
     for b in range(len(q) if cu_seqlens_q is None else len(cu_seqlens_q) - 1):
@@ -165,8 +176,21 @@ def attention(
             x if factors is None else x * factors[b].repeat(x.shape[1] // len(factors[b]))[:, None]
             for x, factors in zip((q[queries], keys[owned], vals[owned]), descales, strict=True)
         )
-        out[queries], lse[queries] = _attend(b, *operands, present[owned], **options)
+        listed = present[owned] * count_listings(key_indices, queries, len(present[owned]))
+        out[queries], lse[queries] = _attend(b, *operands, listed, **options)
     return out, lse.swapaxes(-1, -2)
+
+
+def count_listings(key_indices, queries, keys):
+    """How often each of these queries lists each of so many keys."""
+    if key_indices is None:
+        return np.ones((1, keys))
+    return (key_indices[queries][..., None] == np.arange(keys)).sum(axis=1)
+
+
+@np.errstate(divide="ignore")
+def repeat_and_hide(scores, listed, visible):
+    return np.where((listed > 0) & visible, scores + np.log(listed), -np.inf)
 
 
 def _span(offsets, b, tokens):
@@ -236,7 +260,7 @@ def _attend(
     q,
     k,
     v,
-    present,
+    listed,
     *,
     scale=None,
     softcap=None,
@@ -249,7 +273,10 @@ def _attend(
 ):
     """One sequence, as `[tokens, heads, dim]`. The log-sum-exp is `[queries, heads]`."""
     (queries, heads, dim), (keys, kv_heads, _) = q.shape, k.shape
-    k, v = (np.repeat(x.swapaxes(0, 1), heads // kv_heads, axis=0) for x in (k, v))
+    # What no query lists is never read.
+    k, v = (np.where(listed.any(axis=0)[:, None, None], x, 0).swapaxes(0, 1) for x in (k, v))
+    if kv_heads > 1:
+        k, v = (x.repeat(heads // kv_heads, axis=0) for x in (k, v))
     grid = Grid(b, heads, queries, keys)
 
     scores = q.swapaxes(0, 1) @ k.swapaxes(1, 2) * (dim**-0.5 if scale is None else scale)
@@ -260,7 +287,7 @@ def _attend(
         scores = values((scores + grid.read(bias)).astype(np.float32))
     if score_mod is not None:
         scores = values(grid.call(score_mod, scores).astype(np.float32))
-    scores = np.where(present & grid.visible(**masks), scores, -np.inf)
+    scores = repeat_and_hide(scores, listed, grid.visible(**masks))
 
     weights, lse = _softmax(scores, -np.inf if sinks is None else values(sinks)[:, None, None])
     weights = weights * dropout.factors(b, grid.shape, dropout_p, seed)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 import reference
-from reference import BF16, E4M3, E8M0, FORMATS, Quantized, gaussian
+from reference import ALL_FORMATS, BF16, E4M3, E8M0, Quantized, gaussian
 
 # Unlike 1 and each other, so that it shows if one is dropped.
 GLOBAL_SCALES = {"nvfp4": 0.01, "mxfp4": 0.7, "mxfp8": 1.3, "fp8": 0.02, "fp8_e5m2": 0.003}
-_NAN_BYTES = {E4M3: 0x7F, E8M0: 0xFF}
+_NAN_BYTES = {E4M3: 0x7F, E8M0: 0xFF, np.float32: np.nan}
 
 
 def int32(values):
@@ -28,8 +28,8 @@ class Rows(NamedTuple):
         if format is None:
             x[~self.used] = np.nan
             return x
-        x = reference.quantize(x, format, GLOBAL_SCALES[format])
-        code_type, scale_type, *_ = FORMATS[format]
+        x = reference.quantize(x, format, GLOBAL_SCALES.get(format, 1.5))
+        code_type, scale_type, *_ = ALL_FORMATS[format]
         # FP4 has no NaN, so it gets its largest magnitude.
         x.codes[~self.used] = _NAN_BYTES.get(code_type, 0xFF)
         if scale_type:

@@ -19,11 +19,17 @@ struct Kernel {
 constexpr Kernel kForward{"forward", tile::kScheduleAttrName};
 constexpr Kernel kExtend{"extend", "fa4_tile.extend_schedule"};
 constexpr Kernel kDecode{"decode", tile::kDecodeScheduleAttrName};
+constexpr Kernel kWide{"wide", tile::kScheduleAttrName};
 constexpr Kernel kKeyGradients{"dkv", tile::kScheduleAttrName};
 constexpr Kernel kQueryGradients{"dq", tile::kDqScheduleAttrName};
 constexpr Kernel kValueGradients{"dv", ""};
 constexpr Kernel kLearnedGradients{"learned", ""};
 constexpr Kernel kStatistics{"statistics", ""};
+// The same jobs for wide heads, and for `key_indices`.
+constexpr Kernel kWideKeyGradients{"wide_dkv", ""};
+constexpr Kernel kWideQueryGradients{"wide_dq", ""};
+constexpr Kernel kWideLearnedGradients{"wide_learned", ""};
+constexpr Kernel kWideStatistics{"wide_statistics", ""};
 
 class ScheduleSelector {
 public:

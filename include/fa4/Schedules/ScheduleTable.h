@@ -16,7 +16,7 @@ struct AttentionProblem {
   int64_t usualRows;
   bool masked, widens, widensFp8, widensMx, mixedQk, mixedPv, fp8Qk, scaledQk,
       fp8Pv, groupedPv, keyTerm, ragged, plain, planned, swappable, slope,
-      amended;
+      amended, valueInKey, gathers, pairable;
   int64_t scoreBytes;
 };
 

@@ -35,7 +35,7 @@ static Value getTileMap(HostBuilder &b, AttentionOp op,
   if (op.getTileMap())
     sequences.requireTileMap(b, op.getTileMap());
   // The order of a map's tiles depends on the neighbouring rows.
-  if (op.getBatchInvariant() ||
+  if (op.getBatchInvariant() || op.getKeyIndices() ||
       (countBounds(op.getMaskMod()) && !op.getFiniteMask()))
     return nullptr;
   if (op.getTileMap())
@@ -65,6 +65,8 @@ static work::PartialAttentionOp buildPartial(HostBuilder &b, AttentionOp op,
   give(partial.getCuSeqlensKMutable(), op.getCuSeqlensK());
   give(partial.getTileMapMutable(), tileMap);
   give(partial.getSeedMutable(), op.getSeed());
+  give(partial.getKeyIndicesMutable(), op.getKeyIndices());
+  give(partial.getKeyTailMutable(), op.getKeyTail());
   partial.setDropoutPAttr(op.getDropoutPAttr());
   partial.setWideP(op.getWideP());
   partial.setPvFormatAttr(op.getPvFormatAttr());

@@ -298,11 +298,12 @@ private:
       return refuse("expected one sink for each head");
     if (ShapedType::isDynamic(getSize(found.getHead())))
       return refuse("expected a static number of heads");
-    for (int64_t dim : {getSize(found.channel), getSize(found.valueChannel)})
-      if (dim <= 0 || dim > kMaxHeadDim || dim % kHeadDimMultiple != 0)
+    for (auto [dim, limit] : {std::pair(getSize(found.channel), kMaxHeadDim),
+                              {getSize(found.valueChannel), kMaxValueDim}})
+      if (dim <= 0 || dim > limit || dim % kHeadDimMultiple != 0)
         return refuse("expected each dim to be a static multiple of {0} up to "
                       "{1}, but got {2}",
-                      kHeadDimMultiple, kMaxHeadDim,
+                      kHeadDimMultiple, limit,
                       dim < 0 ? "?" : std::to_string(dim));
     Type type = getElementTypeOrSelf(found.query.tensor);
     if (type != getElementTypeOrSelf(found.key.tensor) ||

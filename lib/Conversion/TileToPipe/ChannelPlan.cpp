@@ -25,7 +25,23 @@ Accumulator *ChannelPlan::findAccumulator(Operation *op) {
   return found == accumulators.end() ? nullptr : found;
 }
 
+DotOp ChannelPlan::findContinuation(DotOp dot) const {
+  auto next = dot->hasOneUse() ? dyn_cast<DotOp>(*dot->user_begin()) : nullptr;
+  bool shares = next && next.getAcc() == dot.getResult() && !dot.getAcc() &&
+                isIssued(dot) && dot->getBlock() == next->getBlock() &&
+                placement->lookup(dot)->role == placement->lookup(next)->role;
+  return shares ? next : nullptr;
+}
+
+bool ChannelPlan::continues(DotOp dot) const {
+  auto first = dot.getAcc() ? dot.getAcc().getDefiningOp<DotOp>() : nullptr;
+  return first && findContinuation(first);
+}
+
 bool ChannelPlan::isInPlace(OpOperand &use) {
+  if (auto first = use.get().getDefiningOp<DotOp>();
+      first && findContinuation(first))
+    return true;
   // No other operand of the dot or the update has the accumulator's type.
   Accumulator *accumulator = findAccumulator(use.getOwner());
   return accumulator && use.get().getType() == accumulator->dot.getType();
@@ -93,7 +109,11 @@ static bool isReadTransposed(Operation *producer) {
   });
 }
 
-bool ChannelPlan::suitsTensorMemory(Operation *producer) const {
+bool ChannelPlan::suitsTensorMemory(Operation *producer, DotOp dot) const {
+  // A folded result takes more lanes than its left factor would.
+  if (dot.getType().getDimSize(0) == pipe::kFoldedRows &&
+      (hasCluster || dot.getType().getDimSize(1) > pipe::kMaxMmaColumns))
+    return false;
   // What is widened once stands in for a loaded tile, in shared memory. In the
   // loop that would take too much of its bandwidth.
   if (isWidening(producer))
@@ -139,7 +159,7 @@ LogicalResult ChannelPlan::addUse(OpOperand &use) {
                                "memory");
   } else if (dot && isIssued(dot) && &use == &dot.getLhsMutable() &&
              !dot.getLhsTransposed() && !dot.getLhsColumns() &&
-             suitsTensorMemory(producer)) {
+             suitsTensorMemory(producer, dot)) {
     space = Space::Tensor;
   }
   Edge &edge = getEdge(value, space, user);
@@ -215,11 +235,12 @@ LogicalResult ChannelPlan::buildRings(KernelOp kernel) {
 
 LogicalResult ChannelPlan::build(KernelOp kernel, const Placement &placed) {
   placement = &placed;
+  hasCluster = Schedule(kernel.getScheduleAttr()).cluster > 1;
   WalkResult result = kernel.walk([&](Operation *op) -> WalkResult {
     if (!placement->lookup(op))
       return success();
     auto dot = dyn_cast<DotOp>(op);
-    if (dot && dot.getAcc() && isIssued(dot))
+    if (dot && dot.getAcc() && isIssued(dot) && !continues(dot))
       return addAccumulator(dot);
     if (placement->fillsSlot(op) &&
         llvm::any_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>))

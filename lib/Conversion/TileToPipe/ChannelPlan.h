@@ -45,6 +45,10 @@ public:
   MutableArrayRef<Accumulator> getAccumulators() { return accumulators; }
   /// The accumulator that `op` adds to or updates, or null.
   Accumulator *findAccumulator(Operation *op);
+  /// The issued dot that adds to the result of `dot` in the same slot, or null.
+  tile::DotOp findContinuation(tile::DotOp dot) const;
+  /// Whether `dot` is such a continuation.
+  bool continues(tile::DotOp dot) const;
   /// Whether `use` is of an accumulator that stays in its slot.
   bool isInPlace(OpOperand &use);
   bool isReadByIssuedMma(pipe::Channel channel) const;
@@ -53,12 +57,13 @@ private:
   bool isIssued(Operation *op) const;
   LogicalResult addAccumulator(tile::DotOp dot);
   /// Whether an issued MMA should take this left factor from tensor memory.
-  bool suitsTensorMemory(Operation *producer) const;
+  bool suitsTensorMemory(Operation *producer, tile::DotOp dot) const;
   LogicalResult addUse(OpOperand &use);
   Edge &getEdge(Value source, pipe::Space space, Operation *user);
   LogicalResult buildRings(tile::KernelOp kernel);
 
   const tile::Placement *placement = nullptr;
+  bool hasCluster = false;
   std::deque<Edge> edges;
   SmallVector<Accumulator> accumulators;
   DenseMap<OpOperand *, Edge *> edgeOfUse;

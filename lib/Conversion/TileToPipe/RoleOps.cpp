@@ -128,14 +128,26 @@ void RoleOps::issue(Operation *op, const IRMapping &operands) {
     Value lhs = getFactor(dot, dot.getLhsMutable(), operands);
     Value rhs = getFactor(dot, dot.getRhsMutable(), operands);
     MmaOp::create(b, lhs, rhs, dot.getTransposed(), slot,
-                  accumulator ? state.isLaterIteration : b.i1(false),
+                  accumulator ? state.isLaterIteration
+                              : b.i1(static_cast<bool>(dot.getAcc())),
                   lookUp(operands, dot.getScales()), /*staging=*/nullptr,
                   dot.getLhsTransposed(), /*paired=*/false,
                   /*contracts=*/nullptr);
   };
   if (accumulator && !accumulator->update)
     return multiplyInto(channels.getSlot(*accumulator->edge));
-  channels.send(dot, Agent::Mma, multiplyInto);
+  DotOp next = state.plan.findContinuation(dot);
+  if (!next && !state.plan.continues(dot))
+    return channels.send(dot, Agent::Mma, multiplyInto);
+  // The first of the two takes the slot, and the second hands it on.
+  for (Edge *edge : state.plan.getEdgesFrom(next ? next : dot)) {
+    Value slot = channels.getSlot(*edge);
+    if (next)
+      AcquireOp::create(b, slot);
+    multiplyInto(slot);
+    if (!next)
+      CommitOp::create(b, slot, Agent::Mma);
+  }
 }
 
 Value RoleOps::anyFactorIsNotOne(Value factors) {

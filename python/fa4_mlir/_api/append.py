@@ -18,15 +18,17 @@ def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool 
 def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
     if isinstance(v_cache, QuantizedTensor) and v_cache.offset is not None:
         raise ValueError("v_cache must have no offset, which only keys may have, got one")
+    if (v_cache is None) != (v is None):
+        raise TypeError("v_cache and v must both be arrays or both be None, got one of each")
     function = Function("append")
-    for name, tokens in ("k", k), ("v", v):
+    for name, tokens in [("k", k)] if v is None else [("k", k), ("v", v)]:
         view = view_of(tokens, name)
         function.argument(name, view, Type.of(view, HEADS_AND_DIM))
     slot_view = view_of(slots, "slots")
     function.argument("slots", slot_view, Type.of(slot_view))
     written: dict[str, View] = {}
     keys = _write(function, "k", k_cache, search, written)
-    values = _write(function, "v", v_cache, search, written)
+    values = keys if v is None else _write(function, "v", v_cache, search, written)
     function.results = list(written)
 
     if values[:3] != keys[:3]:

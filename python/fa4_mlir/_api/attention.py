@@ -6,7 +6,7 @@ from typing import Any
 from .._native import plans
 from .._native.arrays import view_of
 from .._native.limits import FORMATS
-from . import diagnostics, hints, index_checks, operands, scalars
+from . import diagnostics, hints, index_checks, latent, operands, scalars
 from .arguments import flag, float_dtype
 from .execute import execute
 from .mlir import ELEMENTS, HEADS_AND_DIM, Function, Type
@@ -38,6 +38,8 @@ def _run(q: Any, k: Any, v: Any, out: Any, request: Request) -> Any:
     given = {} if out is None else {"out": view_of(out, "out")}
     if given:
         request = request | {"out_dtype": check_out_dtype(given["out"].dtype, request)}
+    if latent.takes_wide_kernel(q, k, request) and latent.is_value_in_key(k, v):
+        request = request | {"value_in_key": True}
     function = write(q, k, v, request)
     index_checks.check_sequences(function, request)
     results = execute(function, given, _stand_ins(q, k, v, request, function))

@@ -57,6 +57,7 @@ def backward(
     """The gradients of the `wanted` inputs. `outputs` is dout, out, lse, and dlse or None."""
     q, k, v = qkv
     refuse_quantized(qkv)
+    _refuse_tail(request)
     # The op takes a tile map's mask, but not its classes.
     request = {name: x for name, x in request.items() if name != "tile_classes"}
     request = scalars.choose(q, k, request)
@@ -80,7 +81,9 @@ def attention_backward(
 def check_differentiable(qkv: Sequence[Any], request: Request) -> None:
     """Refuses during a forward pass what its backward pass would. Sizes may be symbolic."""
     refuse_quantized(qkv)
-    indices = {name: x for name, x in request.items() if name in INDICES}
+    _refuse_tail(request)
+    names = *INDICES, "key_indices", "deterministic"
+    indices = {name: x for name, x in request.items() if name in names}
     diagnostics.verify(_write(None, qkv, indices, "qkv", describe), exact=False)
 
 
@@ -90,6 +93,11 @@ def refuse_quantized(qkv: Sequence[Any]) -> None:
             raise ValueError(
                 f"{name} must be bfloat16 or float16 for gradients, got one quantized to {x.format}"
             )
+
+
+def _refuse_tail(request: Request) -> None:
+    if "key_tail" in request:
+        raise ValueError("key_tail must be None for gradients, got one; concatenate it to k")
 
 
 def _run(

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .._native.kind import Shape, View
@@ -103,6 +103,8 @@ class Function:
         self.always_dynamic: set[str] = set()
         # What errors call those values that are no arguments of the caller's.
         self.labels: dict[str, str] = {}
+        # The values that are the first channels of another, and that other.
+        self.slices: dict[str, str] = {}
 
     def argument(self, name: str, view: View, type: Type) -> str:
         self.types[name], self.inputs[name] = type, view
@@ -140,6 +142,8 @@ class Function:
         arguments = ", ".join([f"%{name}: {spelt[name]}" for name in self.inputs])
         lines = [f"func.func @{self.name}({arguments}) -> ({types(self.results)}) {{"]
         for op in self.ops:
+            for name in (x for x in op.operands.values() if x in self.slices):
+                lines += self._slice(name, spelt, exact=exact)
             named = [*op.keywords.items(), *(("learned", x) for x in op.learned)]
             keywords = "".join([f"{keyword}(%{x}) " for keyword, x in named])
             attributes = ", ".join([_attribute(*item) for item in op.attributes.items()])
@@ -151,6 +155,19 @@ class Function:
             )
         return "\n".join((*lines, f"return {values(self.results)} : {types(self.results)}", "}\n"))
 
+    def _slice(self, name: str, spelt: Mapping[str, str], *, exact: bool) -> Iterator[str]:
+        source, sizes = self.slices[name], self.types[name].sizes(exact=exact)
+        for axis, size in enumerate(sizes):
+            if size == "?":
+                sizes[axis] = f"%{name}_size{axis}"
+                yield f"%{name}_axis{axis} = arith.constant {axis} : index"
+                yield f"{sizes[axis]} = tensor.dim %{source}, %{name}_axis{axis} : {spelt[source]}"
+        offsets, strides = (", ".join(digit * len(sizes)) for digit in "01")
+        yield (
+            f"%{name} = tensor.extract_slice %{source}[{offsets}] [{', '.join(sizes)}] [{strides}] "
+            f": {spelt[source]} to {spelt[name]}"
+        )
+
     def __str__(self) -> str:
         """All that decides the kernels, for a person."""
         inputs = (
@@ -158,4 +175,5 @@ class Function:
             for name, view in self.inputs.items()
         )
         attributes = (f"{name}={x!r}" for op in self.ops for name, x in op.attributes.items())
-        return f"{self.name}({', '.join((*inputs, *attributes))})"
+        slices = (f"{name} in {source}" for name, source in self.slices.items())
+        return f"{self.name}({', '.join((*inputs, *slices, *attributes))})"

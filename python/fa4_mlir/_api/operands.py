@@ -43,6 +43,9 @@ def declare(
     for name, x in named.items():
         is_cache = is_paged and name != "q"
         static = (1, *HEADS_AND_DIM) if is_cache else HEADS_AND_DIM
+        if name == "v" and "value_in_key" in request:
+            function.types["v"], function.slices["v"] = Type(tuple(x.shape), element, static), "k"
+            continue
         if name in plain:
             memory = function.argument(name, plain[name], Type.of(plain[name], static))
         else:
@@ -59,6 +62,9 @@ def declare(
         for keyword, name in _KEYWORDS.items()
         if name in request
     }
+    if "key_tail" in keywords:
+        function.types["key_tail"] = function.types["key_tail"]._replace(static=static)
+        function.in_place.update(["key_tail"] if is_paged else [])
     declare_captures(function, request.get("captures", ()))
     q, k, v = (function.types[name].shape for name in "qkv")
     geometry = Geometry.of(q, k, request)

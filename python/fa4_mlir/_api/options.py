@@ -19,8 +19,9 @@ from .tracing import MaskMod, ScoreMod
 
 ENDLESS_SIDE = 2**31 - 1
 DESCALES = "q_descale", "k_descale", "v_descale"
+_OF_KEYS = "key_indices", "key_tail"
 # The tensors whose first axis is the batch, and those in which that axis may be 1 instead.
-BATCHED = "q", "k", "v", "kv_lengths", "dout", "out", "lse", "dlse", *DESCALES
+BATCHED = "q", "k", "v", "kv_lengths", "dout", "out", "lse", "dlse", *DESCALES, *_OF_KEYS
 BROADCAST = "bias", "mask"
 Window = tuple[int | None, int | None]
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -109,6 +110,8 @@ class Options(TypedDict, total=False):
     v_descale: Annotated[Array | None, Option(Use.OPERAND)]
     dropout_p: Annotated[float, Option(Use.ATTRIBUTE, probability, 0.0)]
     seed: Annotated[int | Array | None, Option(Use.OPERAND, _seed)]
+    key_indices: Annotated[Array | None, Option(Use.OPERAND)]
+    key_tail: Annotated[Array | None, Option(Use.OPERAND)]
     qk_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
     pv_format: Annotated[str | None, Option(Use.ATTRIBUTE, _format)]
     fast_softmax: Annotated[bool, Option(Use.FORWARD_ATTRIBUTE, flag, False)]

@@ -10,11 +10,13 @@ from .._native.limits import MAX_DECODED_QUERIES
 from .._native.placeholder import Placeholder
 from .append import append as append_tokens
 from .arguments import flag, float_dtype, integer, lookup_format
-from .attention import attention
+from .attention import forward
 from .hints import few
+from .latent import takes_wide_kernel
 from .options import DESCALES, Options
-from .quantize import quantize, stored_shapes
+from .quantize import quantize, stored_types
 from .quantized import QuantizedTensor
+from .request import prepare
 from .tile_map import from_traced
 from .tiles import TileMap
 
@@ -36,6 +38,7 @@ def precompile(  # type: ignore[misc]
     k_scale_layout: str = "row_major",
     v_scale_layout: str = "row_major",
     k_offset: bool = False,
+    value_in_key: bool = False,
     page_size: int | None = None,
     kv_lengths: bool = False,
     packed_q: bool = False,
@@ -55,17 +58,20 @@ def precompile(  # type: ignore[misc]
         q_format, k_format, v_format: None for `dtype`.
         k_scale_layout, v_scale_layout: As in QuantizedTensor.
         k_offset: Whether a quantized k has an offset of `[kv_heads, dim]`.
+        value_in_key: Whether calls pass k, or its first `dim_v` channels, as v.
         page_size: Of a paged cache, which implies `kv_lengths`.
         kv_lengths, packed_q, packed_k: Whether calls pass `kv_lengths`, `cu_seqlens_q` and
             `cu_seqlens_k`.
         queries: The query counts to expect or, for a packed q, the values of `max_seqlen_q`.
             None stands for any above 16, or no bound. The default covers everything.
-        append: Also ready `fa4.append` for these caches, with and without a batch axis.
+        append: Also ready `fa4.append` for these caches, with and without a batch axis. With
+            `value_in_key`, its second cache is the `key_tail`, or None.
         search: That of the calls to `fa4.append`.
         device: A CUDA ordinal. By default the current simulator, or else device 0.
         return_lse, **keywords: The other keywords that calls pass to `attention`, such as `causal`.
             Tensors are examples: of `bias` and `mask`, only the dtype counts, and which axes
-            are 1. A TileMap also readies the `fa4.tile_map` that made it.
+            are 1; of `key_tail`, only the last axis, which `dim` includes. A TileMap also readies
+            the `fa4.tile_map` that made it.
     """
     options: dict[str, Any] = dict(keywords)
     options.setdefault("seed", 0)
@@ -114,8 +120,14 @@ def precompile(  # type: ignore[misc]
         indices["cu_seqlens_k"] = array(batch + 1, dtype="int32")
 
     rows = (batch, page_size or _KEYS, kv_heads)[packed_k:]
-    offset = array(kv_heads, dim, dtype="float32") if k_offset else None
-    k = _operand(array(*rows, dim), "k", k_format, k_scale_layout, offset)
+    tail, dim_k = options.get("key_tail"), dim
+    if tail is not None:
+        tail = options["key_tail"] = array(*rows, *view_of(tail, "key_tail").shape[-1:])
+        dim_k -= tail.shape[-1]
+    offset = array(kv_heads, dim_k, dtype="float32") if k_offset else None
+    k = _operand(array(*rows, dim_k), "k", k_format, k_scale_layout, offset)
+    if flag(value_in_key, "value_in_key"):
+        v_format, v_scale_layout = k_format, k_scale_layout
     v = _operand(array(*rows, dim_v), "v", v_format, v_scale_layout)
     with _loading_only():
         for count, tokens in _rehearsals(counts, heads // kv_heads, is_packed=packed_q):
@@ -127,8 +139,14 @@ def precompile(  # type: ignore[misc]
             if tile_map:
                 mask = {"mask": options["mask"]} if "mask" in views else {}
                 options["mask"] = from_traced(q, k, tile_map._traced, indices | mask)
-            hint = {"max_seqlen_q": count if packed_q else None}
-            attention(q, k, v, None, return_lse, options | indices | hint)
+            if options.get("key_indices") is not None:
+                options["key_indices"] = array(*q.shape[:-2], _KEYS, dtype="int32")
+            request = prepare(q, options | indices | {"max_seqlen_q": count if packed_q else None})
+            flags = {
+                "return_lse": flag(return_lse, "return_lse"),
+                "value_in_key": value_in_key and takes_wide_kernel(q, k, request),
+            }
+            forward(q, k, v, None, request | {name: True for name, x in flags.items() if x})
         if (format := options.get("qk_format")) and not options.get("calibrate", True):
             # A slice of a fused QKV is quantized by another kernel than a dense array.
             for packed in [packed_q] if k_format else [packed_q, packed_k]:
@@ -139,8 +157,9 @@ def precompile(  # type: ignore[misc]
                     None,
                 )
         for slots in [(1,), (1, 1)] if append else []:
-            new = array(*slots, kv_heads, dim), array(*slots, kv_heads, dim_v)
-            append_tokens(k, v, *new, array(*slots, dtype="int32"), flag(search, "search"))
+            caches = k, tail if value_in_key else v
+            new = [x and array(*slots, kv_heads, x.shape[-1]) for x in caches]
+            append_tokens(*caches, new[0], new[1], array(*slots, dtype="int32"), flag(search, "search"))
 
 
 def _optional_integer(value: object, name: str, low: int) -> int | None:
@@ -182,8 +201,8 @@ def _operand(
             )
         return values
     info = lookup_format(format, f"{name}_format")
-    shapes = stored_shapes(values.shape, info)
-    codes, scales, *_ = *(Placeholder(x, "uint8", values.device) for x in shapes), None
+    types = stored_types(values.shape, info)
+    codes, scales, *_ = *(Placeholder(*type, values.device) for type in types), None
     scalar = Placeholder((), "float32", values.device)
     if scale_layout not in ("row_major", "interleaved"):
         raise ValueError(

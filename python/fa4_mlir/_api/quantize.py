@@ -29,10 +29,10 @@ def quantize(
     return QuantizedTensor._from_parts(codes, scales, found, offset, format, "row_major")
 
 
-def stored_shapes(shape: tuple[int, ...], format: Format) -> list[tuple[int, ...]]:
-    """Those of the bytes of the codes and of any scales."""
-    per_byte = filter(None, (format.codes_per_byte, format.block))
-    return [(*shape[:-1], *(dim // values for dim in shape[-1:])) for values in per_byte]
+def stored_types(shape: Shape, format: Format) -> list[tuple[Shape, str]]:
+    """The shape and the dtype of the codes and of any scales."""
+    parts = (format.codes_per_byte, "uint8"), (format.block, format.scale_dtype)
+    return [((*shape[:-1], *(dim // n for dim in shape[-1:])), dtype) for n, dtype in parts if n]
 
 
 def global_shape(shape: Shape, given: Any, per_head: bool) -> Shape:
@@ -54,12 +54,11 @@ def _run(
         raise ValueError(f"x must have rank 4 to be given an offset, got shape {source.shape}")
     if global_scale is not None:
         global_scale = global_array(global_scale, source, "x")
-    shapes = stored_shapes(source.shape, info)
     groups = global_shape(source.shape, global_scale, per_head)
     # A kernel for two axes serves every dense tensor, and computes the fewest indices.
     shaped = _flatten if offset is None and not groups and _is_dense(source) else lambda view: view
     function = _write(shaped(source), info, global_scale, offset, groups, search)
-    parts = [source.kind.empty(shape, "uint8", x) for shape in shapes]
+    parts = [source.kind.empty(*type, x) for type in stored_types(source.shape, info)]
     views = (shaped(view_of(part, "the result")) for part in parts)
     *_, found = execute(function, dict(zip(function.results, views, strict=False)))
     return parts[0], parts[1] if info.block else None, found

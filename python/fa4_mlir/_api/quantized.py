@@ -4,6 +4,7 @@ import functools
 import math
 import sys
 from numbers import Real
+from types import EllipsisType
 from typing import Any, Generic
 
 import numpy as np
@@ -24,11 +25,11 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
 
     `codes` is `[..., dim / 2]` bytes of two FP4 codes, the even one low, or
     `[..., dim]` of FP8. `scales` is `[..., dim / 16]` for "nvfp4", `[..., dim / 32]`
-    for "mxfp4" and "mxfp8", and None for "fp8" and "fp8_e5m2". `global_scale` is a
-    positive number, None for 1, or a float32 array beside the codes, which is read on
-    every use: of one element, or `[heads]` or `[batch, heads]` for four axes. `offset`,
-    which only keys may have, is float32 `[heads, dim]` or `[batch, heads, dim]`.
-    Nothing is copied.
+    for "mxfp4" and "mxfp8", float32 `[..., dim / 128]` for "fp8_block", and None for "fp8" and
+    "fp8_e5m2". `global_scale` is a positive number, None for 1, or a float32 array beside the
+    codes, which is read on every use: of one element, or `[heads]` or `[batch, heads]` for four
+    axes. `offset`, which only keys may have, is float32 `[heads, dim]` or `[batch, heads, dim]`.
+    Nothing is copied. `x[..., :n]` is a view of the first `n` channels.
 
     `scale_layout="interleaved"` is for a paged cache, `[pages, page_size, heads, dim]`.
     With `S` scales to a row and `j = 4 * s + t % 4`, scale `s` of token `t` is then at
@@ -51,10 +52,10 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
         self._global_scale: Any = 1.0 if global_scale is None else global_scale
         torch = sys.modules.get("torch")
         if torch is not None and torch.compiler.is_dynamo_compiling():
-            parts = _traced_parts(torch, codes, scales, self._global_scale)
+            parts = _traced_parts(torch, codes, scales, self._global_scale, info)
             self._parts: tuple[Any, ...] = *parts, offset, format, scale_layout
             return
-        code_view = _view_bytes(codes, "codes", info.code_element)
+        code_view = _view_stored(codes, "codes", info.code_element)
         scalar = global_array(self._global_scale, code_view, "the codes")
         scale_bytes = _check_scales(scales, code_view, info)
         self._parts = code_view.array, scale_bytes, scalar, offset, format, scale_layout
@@ -75,7 +76,7 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
 
     @property
     def scales(self) -> ArrayT | None:
-        """As uint8, or None for a format without blocks."""
+        """As uint8, as float32 for "fp8_block", or None for a format without blocks."""
         scales: ArrayT | None = self._parts[1]
         return scales
 
@@ -103,6 +104,34 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
         stored = tuple(self._parts[0].shape)
         return (*stored[:-1], *[n * FORMATS[self.format].codes_per_byte for n in stored[-1:]])
 
+    def __getitem__(self, index: tuple[EllipsisType, slice]) -> "QuantizedTensor[ArrayT]":
+        """Takes only `[..., :n]`, where `n` is a whole number of blocks."""
+        is_prefix = (
+            isinstance(index, tuple)
+            and len(index) == 2
+            and index[0] is ...
+            and isinstance(index[1], slice)
+            and not index[1].start
+            and index[1].step in (None, 1)
+        )
+        if not is_prefix:
+            raise TypeError(f"a QuantizedTensor's index must be [..., :n], got {index!r}")
+        info, count = FORMATS[self.format], index[1].indices(self.shape[-1])[1]
+        if count == self.shape[-1]:
+            return self
+        if count % (multiple := max(info.block, info.codes_per_byte)):
+            raise ValueError(f"n must be a multiple of {multiple} for {info.name}, got {count}")
+        if self.scale_layout != "row_major":
+            raise ValueError("scale_layout must be row_major to take channels, got interleaved")
+        codes, scales, global_scale, offset, *form = self._parts
+        return QuantizedTensor._from_parts(
+            codes[..., : count // info.codes_per_byte],
+            None if scales is None else scales[..., : count // info.block],
+            global_scale,
+            None if offset is None else offset[..., :count],
+            *form,
+        )
+
     def dequantize(self) -> ArrayT:
         """The values, as float32 of the codes' kind."""
         codes, scales, global_scale, offset, format, scale_layout = self._parts
@@ -110,7 +139,9 @@ class QuantizedTensor(plans.Record, Generic[ArrayT]):
         table = _code_pairs() if info.codes_per_byte == 2 else _byte_values(info.code_element)
         values = kind.take(table, codes)
         if info.block:
-            factors = kind.take(_byte_values(info.scale_element), scales)
+            factors = scales
+            if info.scale_dtype == "uint8":
+                factors = kind.take(_byte_values(info.scale_element), scales)
             if scale_layout == "interleaved":
                 factors = _deinterleave(factors)
             values = values.reshape((*factors.shape, info.block)) * factors[..., None]
@@ -166,13 +197,16 @@ def _verify(tensor: QuantizedTensor[Any]) -> None:
     diagnostics.verify(function)
 
 
-def _traced_parts(torch: Any, codes: Any, scales: Any, global_scale: Any) -> tuple[Any, Any, Any]:
+def _traced_parts(
+    torch: Any, codes: Any, scales: Any, global_scale: Any, info: Format
+) -> tuple[Any, Any, Any]:
     """`torch.compile` can follow only PyTorch's own functions. A kernel checks the parts later."""
     if not isinstance(global_scale, torch.Tensor):
         global_scale = codes.new_full((), global_scale, dtype=torch.float32)
-    codes, scales = [
-        x if x is None or x.dtype == torch.uint8 else x.view(torch.uint8) for x in (codes, scales)
-    ]
+    if codes.dtype != torch.uint8:
+        codes = codes.view(torch.uint8)
+    if scales is not None and info.scale_element != "f32" and scales.dtype != torch.uint8:
+        scales = scales.view(torch.uint8)
     return codes, scales, global_scale.reshape(()) if global_scale.numel() == 1 else global_scale
 
 
@@ -184,17 +218,20 @@ def _deinterleave(scales: Any) -> Any:
     return by_head.swapaxes(1, 2).reshape(scales.shape)
 
 
-def _view_bytes(array: Any, name: str, element: str) -> View:
-    view, native_dtype = view_of(array, name), NARROW_DTYPES[element]
-    if view.dtype == "uint8":
+def _view_stored(array: Any, name: str, element: str) -> View:
+    view = view_of(array, name)
+    if element == "f32" and view.dtype != "float32":
+        raise TypeError(f"{name} must be float32, got {view.dtype}")
+    if element == "f32" or view.dtype == "uint8":
         return view
+    native_dtype = NARROW_DTYPES[element]
     if view.dtype not in ("int8", native_dtype):
         raise TypeError(f"{name} must be uint8 or {native_dtype}, got {view.dtype}")
     return view_of(view.kind.as_bytes(array), name)
 
 
 def _check_scales(scales: Any, codes: View, info: Format) -> Any:
-    """Returns them as bytes."""
+    """Returns them as the format's `scale_dtype`."""
     formats = f"; the formats are {FORMAT_NAMES}"
     if not info.block:
         if scales is not None:
@@ -203,7 +240,7 @@ def _check_scales(scales: Any, codes: View, info: Format) -> Any:
             )
         return None
     try:
-        view = _view_bytes(scales, "scales", info.scale_element)
+        view = _view_stored(scales, "scales", info.scale_element)
     except TypeError as error:
         raise TypeError(f"{error}, for {info.name}{formats}") from None
     _check_beside(view, "scales", codes, "the codes")

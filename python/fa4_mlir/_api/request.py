@@ -8,6 +8,7 @@ A request has the options that differ from their defaults, by name, but for thes
 - `score_mod` and `mask_mod` are the MLIR `score_region` and `mask_region`, which read `captures`.
 - A TileMap is its `mask`, its region, its `tile_classes`, and the `tile_extents` and
   `tile_indices` of the calls that it fits.
+- `value_in_key` says that v is the first channels of k.
 """
 
 import math

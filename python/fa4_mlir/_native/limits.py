@@ -17,12 +17,19 @@ class Format(NamedTuple):
     code_element: str
     scale_element: str
 
+    @property
+    def scale_dtype(self) -> str:
+        """Narrow floats are held as bytes."""
+        return "float32" if self.scale_element == "f32" else "uint8"
+
 
 _limits = json.loads(core.get_limits())
 
 CHIPS: list[str] = sorted(_limits["chips"])
 FORMATS = {format["name"]: Format(**format) for format in _limits["formats"]}
 DIM_MULTIPLE: int = _limits["dim_multiple"]
+# Wider heads have a kernel of their own.
+MAX_NARROW_DIM: int = _limits["max_narrow_dim"]
 QUANTIZED_DIM_MULTIPLE: int = _limits["quantized_dim_multiple"]
 # How many tokens' scales alternate in the interleaved layout.
 INTERLEAVED_TOKENS: int = _limits["interleaved_tokens"]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._api import functions, tile_map
 from .._api.arguments import lookup_format
-from .._api.quantize import global_shape, stored_shapes
+from .._api.quantize import global_shape, stored_types
 from .._api.quantized import QuantizedTensor
 from .._api.sequences import INDICES, Geometry
 from .._native.limits import SPARE_TILE_ROWS, TILE_MAP_BLOCK
@@ -34,17 +34,17 @@ def _quantize_shapes(
     search: bool = False,
     per_head: bool = False,
 ) -> list[Tensor]:
-    shapes = stored_shapes(tuple(x.shape), lookup_format(format, "format"))
-    parts = [x.new_empty(shape, dtype=torch.uint8) for shape in shapes]
+    types = stored_types(tuple(x.shape), lookup_format(format, "format"))
+    parts = [x.new_empty(shape, dtype=getattr(torch, dtype)) for shape, dtype in types]
     given = None if scale is None or scale.numel() == 1 else scale
     return [*parts, x.new_empty(global_shape(tuple(x.shape), given, per_head), dtype=torch.float32)]
 
 
 def _append(
     k_cache: Tensor,
-    v_cache: Tensor,
+    v_cache: Tensor | None,
     k: Tensor,
-    v: Tensor,
+    v: Tensor | None,
     slots: Tensor,
     k_scales: Tensor | None = None,
     v_scales: Tensor | None = None,
@@ -134,7 +134,7 @@ define(
 )
 define(
     "append",
-    "(Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor k, Tensor v, Tensor slots, "
+    "(Tensor(a!) k_cache, Tensor(b!)? v_cache, Tensor k, Tensor? v, Tensor slots, "
     "Tensor(c!)? k_scales=None, Tensor(d!)? v_scales=None, Tensor? k_global=None, "
     "Tensor? v_global=None, Tensor? offset=None, str forms='', bool search=False) -> ()",
     _append,

@@ -13,11 +13,12 @@ from ._documents import documents_of
 from ._mask import Mask
 from ._nvfp4_layer import CachedStates
 from ._padded import attend_padded
+from ._sparse import attend_chosen, has_indexer
 
 NAME = "fa4"
 # Models pass on any keyword that they were given, so only those known to change attention
-# can be refused: head masks, sparse attention's choices, and continuous batching's cache.
-_UNSUPPORTED = "head_mask", "indices", "block_indices", "cache", "block_table"
+# can be refused: head masks, choices of blocks, and continuous batching's cache.
+_UNSUPPORTED = "head_mask", "block_indices", "cache", "block_table"
 _CANNOT_PACK = "cu_seq_lens_q must be None with an Nvfp4Cache or a position_bias, got one"
 
 
@@ -37,6 +38,7 @@ def attention_forward(
     position_bias: torch.Tensor | None = None,
     cu_seq_lens_q: torch.Tensor | None = None,
     cu_seq_lens_k: torch.Tensor | None = None,
+    indices: torch.Tensor | None = None,
     **others: Any,
 ) -> tuple[torch.Tensor, None]:
     """Takes `[batch, heads, tokens, dim]` and returns `[batch, tokens, heads, dim]`.
@@ -55,6 +57,8 @@ def attention_forward(
     }
 
     mask = attention_mask
+    if indices is not None and not (torch.is_tensor(mask) and torch.is_tensor(key)):
+        raise ValueError("indices must come with a tensor as the mask, and without an Nvfp4Cache")
     if mask is None:
         causal = bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
         side = None if sliding_window is None else sliding_window - 1
@@ -108,6 +112,9 @@ def attention_forward(
         scores["mask"] = mask
     else:
         scores["bias"] = mask if position_bias is None else mask + position_bias
+    is_sparse = indices is not None or has_indexer(getattr(module, "config", None))
+    if is_sparse and not isinstance(mask, Mask):
+        return attend_chosen(q, k, v, mask, indices, scores), None
     return fa4.attention(q, k, v, **scores), None
 
 

@@ -11,6 +11,7 @@ import fa4_mlir as fa4
 
 from . import _documents
 from ._opaque import Opaque
+from ._sparse import has_indexer
 
 MaskFunction = Callable[..., Any]
 
@@ -127,10 +128,16 @@ def describe_mask(
     attention_mask: torch.Tensor | Mask | None = None,
     device: torch.device | str = "cpu",
     **hints: Any,
-) -> Mask:
+) -> Mask | torch.Tensor:
     """For AttentionMaskInterface. The offsets are the places of the first query and key."""
     if isinstance(attention_mask, Mask):
         return attention_mask
+    if has_indexer(hints.get("config")):
+        extents = batch_size, q_length, kv_length, q_offset, kv_offset
+        additive: torch.Tensor = masking_utils.eager_mask(
+            *extents, mask_function, attention_mask, device=device, **hints
+        )
+        return additive
     mask = Mask((batch_size, 1, q_length, kv_length))
     is_compiling = torch.compiler.is_compiling()
     is_static = isinstance(q_offset, torch.Tensor)

@@ -9,6 +9,7 @@ from torch import Tensor
 import fa4_mlir as fa4
 
 from .._api.diagnostics import NARROW_DTYPES
+from .._api.quantize import stored_types
 from .._native.limits import FORMATS
 
 Rows = fa4.QuantizedTensor[Tensor]
@@ -23,10 +24,8 @@ _CAPACITY_MULTIPLE = _SPARE_ONE_IN = 64
 def empty(tokens: Tensor, format: str, *, centered: bool) -> Rows:
     """With room for no row of `tokens`, which is `[batch, tokens, kv_heads, dim]`."""
     (batch, _, heads, dim), info = tokens.shape, FORMATS[format]
-    codes, scales = (
-        tokens.new_empty(batch, 0, heads, dim // values, dtype=torch.uint8) if values else None
-        for values in (info.codes_per_byte, info.block)
-    )
+    types = stored_types((batch, 0, heads, dim), info)
+    codes, scales, *_ = *(tokens.new_empty(x, dtype=getattr(torch, y)) for x, y in types), None
     scale = SMALLEST_GLOBAL_SCALE if info.range else 1
     global_scale = tokens.new_full((batch, heads), scale, dtype=torch.float32)
     offset = tokens.new_zeros(batch, heads, dim, dtype=torch.float32) if centered else None

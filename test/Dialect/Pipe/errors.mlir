@@ -1,6 +1,6 @@
 // RUN: fa4-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{expected a tile of numbers with one or two static sizes from 1 to 1024, got 'tensor<?x8xf32>'}}
+// expected-error @below {{expected a tile of numbers with one or two static sizes from 1 to 2048, got 'tensor<?x8xf32>'}}
 !channel = !fa4_pipe.channel<tensor<?x8xf32>, shared>
 
 // -----

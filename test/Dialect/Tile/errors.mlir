@@ -28,14 +28,14 @@ fa4_tile.kernel @k(%a: !fa4_tile.view<?x64xf16>, %b: !fa4_tile.view<?x64xf16>) {
 // -----
 
 fa4_tile.kernel @k() {
-  // expected-error @below {{expected a tile of numbers with one or two static sizes from 1 to 1024, got 'tensor<f32>'}}
+  // expected-error @below {{expected a tile of numbers with one or two static sizes from 1 to 2048, got 'tensor<f32>'}}
   %x = arith.constant dense<0.0> : tensor<f32>
 }
 
 // -----
 
 fa4_tile.kernel @k() {
-  // expected-error @below {{expected a tile of numbers with one or two static sizes from 1 to 1024, got 'tensor<128x100000xf32>'}}
+  // expected-error @below {{expected a tile of numbers with one or two static sizes from 1 to 2048, got 'tensor<128x100000xf32>'}}
   %x = arith.constant dense<0.0> : tensor<128x100000xf32>
 }
 

@@ -69,14 +69,6 @@ SmallVector<Size> fa4::getSizes(HostBuilder &host, Value tensor) {
       [&](int64_t axis) { return host.size(tensor, axis, ""); });
 }
 
-bool fa4::hasStep(const Schedule &schedule, StringRef anchor) {
-  return llvm::any_of(
-      schedule.roles.getAsRange<RoleAttr>(), [&](RoleAttr role) {
-        return llvm::is_contained(role.getSteps().getAsValueRange<StringAttr>(),
-                                  anchor);
-      });
-}
-
 bool fa4::runsBefore(const Schedule &schedule, StringRef first,
                      StringRef second) {
   return llvm::any_of(
@@ -98,6 +90,7 @@ static AttentionProblem describe(const Backward &backward) {
   problem.plain = !problem.ragged && isBare &&
                   countBounds(forward.getMaskMod()).value_or(2) <= 1;
   problem.planned = problem.plain || (problem.ragged && isBare);
+  problem.gathers = static_cast<bool>(forward.getKeyIndices());
   problem.slope = static_cast<bool>(backward.function.byScore);
   return problem;
 }
@@ -112,16 +105,24 @@ public:
   LogicalResult launchAll() {
     HostBuilder host(op);
     requireShapes(host, op, backward.sizes);
-    FailureOr<Schedule> byKeys = select(kKeyGradients);
-    FailureOr<Schedule> byQueries = select(kQueryGradients);
-    FailureOr<Schedule> statistics = select(kStatistics);
+    if (problem.gathers && !backward.function.learned.empty())
+      return op.emitOpError(
+          "has no gradient for a bias or a learned tensor with key_indices");
+    FailureOr<Schedule> byKeys =
+        select(isWide() ? kWideKeyGradients : kKeyGradients);
+    FailureOr<Schedule> byQueries =
+        select(isWide() ? kWideQueryGradients : kQueryGradients);
+    FailureOr<Schedule> statistics =
+        select(isWide() ? kWideStatistics : kStatistics);
     if (failed(byKeys) || failed(byQueries) || failed(statistics) ||
         failed(chooseDqSums(*byKeys)))
       return failure();
 
     launchPrePass(backward);
     launchStatistics(backward, *statistics);
-    if (failed(launchGradients(*byKeys, *byQueries)))
+    if (problem.gathers)
+      launchChosenGradients(backward, *byQueries);
+    else if (failed(launchGradients(*byKeys, *byQueries)))
       return failure();
     if (Value isOrdered = backward.when) {
       backward.when = arith::XOrIOp::create(
@@ -131,6 +132,7 @@ public:
         return failure();
       backward.when = nullptr;
     }
+
     for (auto [result, gradient] :
          llvm::zip(op.getResults(), backward.gradients))
       if (gradient)
@@ -142,6 +144,11 @@ public:
   }
 
 private:
+  bool isWide() const {
+    return problem.gathers ||
+           std::max(problem.dim, problem.dimV) > kMaxNarrowDim;
+  }
+
   FailureOr<Schedule> select(const Kernel &kernel) {
     FailureOr<Schedule> schedule = selector.select(op, kernel, problem);
     if (failed(schedule))
@@ -158,7 +165,7 @@ private:
   /// Where additions cannot take turns, the kernel whose rows are queries sums
   /// in a fixed order.
   LogicalResult chooseDqSums(const Schedule &byKeys) {
-    if (op.getResult(0).use_empty() || !hasStep(byKeys, "dq"))
+    if (op.getResult(0).use_empty() || !byKeys.findRole("dq"))
       return success();
     bool isOrdered = op.getDeterministic();
     if (isOrdered && (byKeys.cluster.value_or(1) > 1 ||
@@ -190,12 +197,12 @@ private:
   }
 
   LogicalResult launchByKeys(const Schedule &schedule) {
-    if (!hasStep(schedule, "dk"))
+    if (!schedule.findRole("dk"))
       return op.emitOpError("expected a schedule with the step \"dk\"");
     bool runs = backward.dqSums || !op.getResult(1).use_empty();
     if (runs)
       launchKeyGradients(backward, schedule);
-    if (op.getResult(2).use_empty() || (runs && hasStep(schedule, "dv")))
+    if (op.getResult(2).use_empty() || (runs && schedule.findRole("dv")))
       return success();
     FailureOr<Schedule> ofValue = select(kValueGradients);
     if (succeeded(ofValue))
@@ -205,7 +212,8 @@ private:
 
   LogicalResult launchLearned() {
     for (const Learned &learned : backward.function.learned) {
-      FailureOr<Schedule> schedule = select(kLearnedGradients);
+      FailureOr<Schedule> schedule =
+          select(isWide() ? kWideLearnedGradients : kLearnedGradients);
       if (failed(schedule))
         return failure();
       FailureOr<Value> gradient =

@@ -87,8 +87,6 @@ void launchStatistics(Backward &backward, tile::Schedule schedule);
 /// Scales the sums, and rounds them to dQ.
 Value launchPostPass(const Backward &backward, DqSums layout);
 
-/// Whether the schedule has a role for the step.
-bool hasStep(const tile::Schedule &schedule, StringRef anchor);
 /// Whether one role has both steps, in this order.
 bool runsBefore(const tile::Schedule &schedule, StringRef first,
                 StringRef second);
@@ -101,6 +99,12 @@ void launchKeyGradients(Backward &backward, const tile::Schedule &schedule);
 /// Each work item keeps a tile of queries, and visits the keys. It gives dQ.
 Value launchQueryGradients(const Backward &backward,
                            const tile::Schedule &schedule);
+
+/// For `key_indices`. Each work item keeps some heads of one query, and visits
+/// its keys. It gives all three `gradients`.
+void launchChosenGradients(Backward &backward, const tile::Schedule &schedule);
+/// How many heads of a group such an item has, in a tile of so many `rows`.
+int64_t countChosenHeads(AttentionOp forward, int64_t rows);
 
 /// Goes over the scores once more, and gives the gradient of one tensor.
 FailureOr<Value> launchLearnedGradient(const Backward &backward,

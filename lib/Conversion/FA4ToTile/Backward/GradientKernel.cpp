@@ -31,7 +31,7 @@ GradientKernel::GradientKernel(const Backward &backward, StringRef job,
       together(sequences.isRagged() ? 1 : schedule.cluster.value_or(1)),
       masked(rowsAreKeys ? copyTransposed(backward) : copyForward(backward)),
       mask(masked->getMaskMod()),
-      lists(mask.isSolved() ? nullptr : listTiles()),
+      lists(mask.isSolved() || forward.getKeyIndices() ? nullptr : listTiles()),
       launch(op, job, backward.kernels), b(launch.b),
       element(op.getQuery().getType().getElementType()),
       widths{padShares(forward.getDim(), element, schedule),
@@ -107,7 +107,7 @@ void GradientKernel::begin(const OwnTile &own) {
     relayed[which] = held[which] =
         load(side, which, tile.first, tile.head, rows);
     if (std::string relay = (side.names[which] + "_relay").str();
-        hasStep(schedule, relay))
+        schedule.findRole(relay))
       relayed[which] = RelayOp::create(b, relay, held[which]);
   }
   if (!rowsAreKeys)
@@ -238,7 +238,7 @@ Value GradientKernel::loadVisited(int64_t which, StringRef suffix) {
 /// but some channels for a sum. So its schedule loads the tile for each.
 Value GradientKernel::revisit(int64_t which) {
   StringRef name = (rowsAreKeys ? queries : keys).names[which];
-  return hasStep(schedule, (name + "_again").str())
+  return schedule.findRole((name + "_again").str())
              ? loadVisited(which, "_again")
              : visited[which];
 }
@@ -280,8 +280,13 @@ void GradientKernel::store(int64_t which, Value gradient, Value view,
 
 // Scores
 
-std::pair<Value, Value> GradientKernel::orient(Value row, Value column) const {
-  return rowsAreKeys ? std::pair(column, row) : std::pair(row, column);
+Point GradientKernel::locate(Value row, Value column) {
+  Value query = row, key = b.add(firstColumn, column);
+  if (rowsAreKeys)
+    std::swap(query, key);
+  return {
+      tile.batch, head, query, key, b.sub(keys.span.count, queries.span.count),
+      nullptr};
 }
 
 Value GradientKernel::addStatistic(Statistic which, Value values,
@@ -298,13 +303,12 @@ Value GradientKernel::addStatistic(Statistic which, Value values,
 Value GradientKernel::mapScores(
     SmallVector<Value> inputs,
     function_ref<Value(ArrayRef<Value>, const Point &)> body) {
-  Value offset = b.sub(keys.span.count, queries.span.count);
   inputs.push_back(countRows());
   auto apply = [&](ArrayRef<Value> x, Value column) {
-    auto [query, key] = orient(x.back(), b.add(firstColumn, column));
-    Value score =
+    Point point = locate(x.back(), column);
+    point.score =
         b.createOrFold<arith::MulFOp>(x[0], b.f32(forward.getSoftmaxScale()));
-    return body(x, {tile.batch, head, query, key, offset, score});
+    return body(x, point);
   };
   return buildMap(b, {rows, columns}, inputs, apply);
 }
@@ -326,12 +330,12 @@ Value GradientKernel::center(Value scores, Value pending) {
   // A branch would keep a function's work from overlapping the exponentials.
   if (forward.getScoreMod())
     return addStatistic(kCenter, scores, 1);
-  SmallVector<Value> at =
-      locatePadded(b, queries.span, tile.batch, head, b.i32(0));
   auto load = [&](ArrayRef<Value> x, Value column) -> Value {
-    Value query = b.add(at[2], orient(x[0], b.add(firstColumn, column)).first);
-    return LoadScalarOp::create(b, statisticViews[kCenter],
-                                ValueRange{at[0], at[1], query}, b.f32(0));
+    Point point = locate(x[0], column);
+    return LoadScalarOp::create(
+        b, statisticViews[kCenter],
+        locatePadded(b, queries.span, tile.batch, point.head, point.query),
+        b.f32(0));
   };
   Value centered = arith::AddFOp::create(
       b, scores, buildMap(b, {rows, columns}, countRows(), load));
@@ -361,7 +365,7 @@ Value GradientKernel::weigh(Value dots, Value pending) {
 
 GradientKernel::ScoreTiles GradientKernel::computeScores(Value pending) {
   for (int64_t which : {0, 1})
-    visited[which] = loadVisited(which);
+    visited[which] = loadVisited(which, "");
   if (rowsAreKeys)
     loadStatistics(head, firstColumn, columns);
   auto multiply = [&](StringRef anchor, size_t which,

@@ -17,6 +17,7 @@ protected:
 
   GradientKernel(const Backward &backward, StringRef job, RowsAre rowsAre,
                  const tile::Schedule &schedule);
+  virtual ~GradientKernel() = default;
 
   /// Q with dO, or K with V.
   struct Side {
@@ -105,37 +106,45 @@ protected:
   /// Of that iteration. `head` is a query head.
   Value head, firstColumn;
 
-private:
+  // What follows serves a kernel whose rows and columns are not adjacent
+  // tokens.
+
   /// What `Backward` has for each query.
   enum Statistic : uint8_t { kLse, kDelta, kCenter };
   static constexpr StringLiteral kStatisticNames[] = {"lse", "delta", "center"};
 
+  /// Each row's number, as `locate` takes it.
+  Value countRows();
+  /// Inside a map: the indices that meet at a row and a column of this
+  /// iteration.
+  virtual Point locate(Value row, Value column);
+  virtual Value buildMask();
+  virtual Value loadVisited(int64_t which, StringRef suffix);
+
+  /// The left factors of the scores: `held`, or copies in tensor memory.
+  Value relayed[2];
+  KeyTiles tiles;
+  Value statistics[3], statisticViews[3], coarse, scale, hasCenters;
+
+private:
   Value listTiles();
   void addInputs();
   void findTiles(const Rows &visible);
   bool masksLast() const { return descends && mask.function; }
   Value load(const Side &side, int64_t which, Value first, Value ownHead,
              int64_t tokens, StringRef suffix = "");
-  Value loadVisited(int64_t which, StringRef suffix = "");
   void loadStatistics(Value queryHead, Value first, int64_t count);
   /// `values * factor`, plus each query's statistic.
   Value addStatistic(Statistic which, Value values, double factor);
-  Value countRows();
-  /// The query and the key that meet at a row and a column.
-  std::pair<Value, Value> orient(Value row, Value column) const;
-  Value buildMask();
   Value center(Value scores, Value pending);
   Value weigh(Value dots, Value pending);
   Value differentiateDropped(const ScoreTiles &scores, Value slope);
   Value applySlope(Value value, Value slope, const Point &point);
   ScoreTiles computeScores(Value pending);
 
-  /// The left factors of the scores: `held`, or copies in tensor memory.
-  Value relayed[2];
   std::optional<RowsMask> rowsMask;
-  KeyTiles tiles;
   Dropout dropout;
-  Value statistics[3], statisticViews[3], coarse, scale, seed, hasCenters;
+  Value seed;
 };
 
 } // namespace mlir::fa4

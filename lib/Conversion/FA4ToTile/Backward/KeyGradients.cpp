@@ -14,16 +14,16 @@ namespace {
 class KeyGradients : GradientKernel {
 public:
   KeyGradients(const Backward &backward, const Schedule &given)
-      : GradientKernel(backward, hasStep(given, "dk") ? "dkv" : "dv",
+      : GradientKernel(backward, given.findRole("dk") ? "dkv" : "dv",
                        RowsAre::Keys, given),
         work(backward, sequences, mask, findLongest(),
              {rows * together, columns, /*rowsPerQuery=*/1, /*resident=*/1,
               schedule.persistent && schedule.persistent.getValue(),
               /*isBalanced=*/maySplit(), /*splits=*/nullptr, /*passes=*/group},
              together),
-        dqSums(hasStep(given, "dq") ? backward.dqSums : std::nullopt) {
+        dqSums(given.findRole("dq") ? backward.dqSums : std::nullopt) {
     for (int64_t which : {0, 1})
-      if (hasStep(given, which == 0 ? "dk" : "dv"))
+      if (given.findRole(which == 0 ? "dk" : "dv"))
         wanted.push_back(which);
     // As the rows of the transposed dQ, channels fill a whole tile.
     if (dqSums && dqSums->isByChannel)

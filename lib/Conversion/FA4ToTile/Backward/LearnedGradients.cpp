@@ -126,7 +126,7 @@ private:
       Value positions =
           mapScores({scores.dots},
                     [&, op = read.op](ArrayRef<Value>, const Point &point) {
-                      return locate(op, point, sums);
+                      return locateSum(op, point, sums);
                     });
       anchors.push_back(ScatterAddOp::create(
                             b, "scatter" + std::to_string(number),
@@ -137,7 +137,7 @@ private:
   }
 
   /// The position of the element that `read` takes, or -1.
-  Value locate(Operation *read, const Point &point, Value sums) {
+  Value locateSum(Operation *read, const Point &point, Value sums) {
     Value position = b.i32(0);
     Value isInside = b.bitAnd(b.less(point.query, queries.span.count),
                               b.less(-1, tile.batch));

@@ -94,8 +94,7 @@ class PrePass : RowKernel {
 public:
   explicit PrePass(const Backward &backward)
       : RowKernel(backward, "prepare"),
-        runs(static_cast<int64_t>(llvm::PowerOf2Ceil(
-            op.getDout().getType().getShape().back() / kRun))) {}
+        runs(std::min<int64_t>(kWarpThreads, static_cast<int64_t>(llvm::PowerOf2Ceil(countAllRuns())))) {}
 
   void build(Backward &results) {
     addViews();
@@ -162,14 +161,25 @@ private:
                      inner);
   }
 
+  int64_t countAllRuns() { return op.getDout().getType().getShape().back() / kRun; }
+
+  /// A query's threads are in one warp, so they take a wide head in several turns.
   Value findDeltas(const Slab &slab) {
+    Value sums = multiplyRuns(slab, 0);
+    for (int64_t first = runs; first < countAllRuns(); first += runs)
+      sums = arith::AddFOp::create(b, sums, multiplyRuns(slab, first));
+    return ReduceRowsOp::create(b, ReduceKind::Add, sums, b.i32(runs));
+  }
+
+  Value multiplyRuns(const Slab &slab, int64_t first) {
     SmallVector<Value> at = locateTokens(
         slab, [&](Value number) { return b.div(number, runs); },
-        [&](Value number) { return b.rem(number, runs); });
+        [&](Value number) { return b.add(b.rem(number, runs), first); });
+    std::string suffix = slab.suffix + (first ? "_" + std::to_string(first) : "");
     auto load = [&](StringRef name, Value view) -> Value {
       Type element = getViewType(view).getElementType();
       Value values = GatherOp::create(b, slab.getType(kRun, element),
-                                      name.str() + slab.suffix, view, at,
+                                      name.str() + suffix, view, at,
                                       /*aligned=*/true);
       if (element.isF32())
         return values;
@@ -177,10 +187,9 @@ private:
                                values);
     };
     Value lhs = load("dout", dout);
-    Value ofRuns = ReduceOp::create(
+    return ReduceOp::create(
         b, RankedTensorType::get(slab.rows, b.getF32Type()), nullptr,
         ReduceKind::Add, arith::MulFOp::create(b, lhs, load("out", output)));
-    return ReduceRowsOp::create(b, ReduceKind::Add, ofRuns, b.i32(runs));
   }
 
   /// The first thread of each query has that query's index from `first`.

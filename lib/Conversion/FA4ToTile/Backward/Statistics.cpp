@@ -16,26 +16,30 @@ using namespace mlir::fa4::tile;
 namespace {
 class StatisticsBuilder {
 public:
-  StatisticsBuilder(Backward &backward, AttentionOp forward, int64_t keys)
+  StatisticsBuilder(Backward &backward, AttentionOp forward,
+                    const Tiling &tiling)
       : backward(backward), forward(forward), mask(forward.getMaskMod()),
-        tiling{kPaddedRows, keys},
-        launch(backward.op, "statistics", backward.kernels), b(launch.b),
+        tiling(tiling), launch(backward.op, "statistics", backward.kernels),
+        b(launch.b),
         inputs{forward.getHeads(), forward.getKvHeads(),
                forward.getSoftmaxScale(), forward.getScoreMod(), &mask} {}
 
   void build(const Schedule &schedule) {
     addViews();
     SkipUnlessOp::create(b, isAnyCoarse(b, coarse));
-    findItem();
-    skipKeysUnlessFlagged();
-    std::unique_ptr<QueryRows> queryRows =
-        QueryRows::inWindows(b, tiling, item);
+    if (inputs.keyIndices) {
+      findQuery();
+    } else {
+      findItem();
+      skipKeysUnlessFlagged();
+    }
+    queryRows = QueryRows::inWindows(b, tiling, item);
     OperandLoader loader(b, inputs, tiling, item, *queryRows);
     Scores source(b, inputs, tiling, item, *queryRows, loader);
-    OnlineSoftmax softmax(b, kPaddedRows, source.getFactor(), {b.getF32Type()});
+    OnlineSoftmax softmax(b, tiling.rows, source.getFactor(), {b.getF32Type()});
     OnlineSoftmax::State state = visitKeys(source, softmax);
     Value sinks = sinksView
-                      ? loadSinks(b, sinksView, item, *queryRows, kPaddedRows)
+                      ? loadSinks(b, sinksView, item, *queryRows, tiling.rows)
                       : nullptr;
     OnlineSoftmax::Result result = softmax.finish(state);
     if (sinks)
@@ -43,10 +47,7 @@ public:
     storeCenters(state.max);
     storeShares(result, softmax.getLse(result), sinks);
 
-    host::LaunchOp launched =
-        launch.finish(countOwnTiles(launch.host, backward.sizes.sequences,
-                                    kPaddedRows, inputs.heads),
-                      schedule);
+    host::LaunchOp launched = launch.finish(countItems(), schedule);
     backward.centers = launched.getResult(0);
     backward.lses = launched.getResult(1);
     if (sinkTerms)
@@ -58,6 +59,7 @@ private:
     inputs.query.data = launch.addInput(backward.op.getQuery());
     inputs.key.data = launch.addInput(backward.op.getKey());
     inputs.index = addIndexInputs(launch, backward.sizes.sequences.index);
+    inputs.keyIndices = launch.addInput(forward.getKeyIndices());
     sinksView = launch.addInput(forward.getSinks());
     addCaptures(launch, forward.getScoreMod(), inputs.captures);
     addCaptures(launch, mask.function, inputs.captures);
@@ -72,6 +74,23 @@ private:
     lses = launch.addUpdated(backward.lses);
     if (backward.sinkTerms)
       sinkTerms = launch.addUpdated(backward.sinkTerms);
+  }
+
+  Value countItems() {
+    const SequenceOperands &sequences = backward.sizes.sequences;
+    if (inputs.keyIndices)
+      return orderByQuery({sequences, inputs, tiling})->countItems(launch.host);
+    return countOwnTiles(launch.host, sequences, kPaddedRows, inputs.heads);
+  }
+
+  /// Its rows are in the tiles of several heads, so all count as flagged.
+  void findQuery() {
+    item =
+        orderByQuery({backward.sizes.sequences, inputs, tiling})->findItem(b);
+    padded = locatePadded(b, item.queries, item.batch, item.head,
+                          b.div(item.firstRow, tiling.rowsPerQuery));
+    rows = b.select(b.less(item.batch, 0), 0, tiling.rowsPerQuery);
+    isFlagged = b.i1(true);
   }
 
   void findItem() {
@@ -118,7 +137,17 @@ private:
   }
 
   void store(StringRef anchor, Value values, Value view, Value valid) {
-    StoreOp::create(b, anchor, values, view, padded, /*axis=*/2, valid);
+    if (!inputs.keyIndices) {
+      StoreOp::create(b, anchor, values, view, padded, /*axis=*/2, valid);
+      return;
+    }
+    Value heads =
+        IotaOp::create(b, getTileType(values).clone(b.getI32Type()), item.head);
+    Value isUsed = b.less(heads, queryRows->inEachRow(b.add(item.head, valid)));
+    heads = b.select(isUsed, heads, queryRows->inEachRow(b.i32(-1)));
+    ScatterOp::create(b, anchor, values, view,
+                      ValueRange{queryRows->inEachRow(padded[0]), heads,
+                                 queryRows->inEachRow(padded[2])});
   }
 
   void storeCenters(Value maxima) {
@@ -128,15 +157,16 @@ private:
       Value own = isNegated ? x[0] : arith::NegFOp::create(b, x[0]);
       return b.select(isFlagged, own, b.f32(0));
     };
-    store("store_center", buildMap(b, kPaddedRows, maxima, center), centers,
+    store("store_center", buildMap(b, tiling.rows, maxima, center), centers,
           rows);
   }
 
   /// In powers of two, the share of a row's softmax that a term of its total
   /// has. That is minus infinity in a row that sees nothing.
-  Value findLogShare(Value term, Value total, Value lse, Value query) {
+  Value findLogShare(Value term, Value total, Value lse, Value head,
+                     Value query) {
     Value given = LoadScalarOp::create(
-        b, givenLses, locatePerQuery(b, item, item.head, query), b.f32(0));
+        b, givenLses, locatePerQuery(b, item, head, query), b.f32(0));
     Value own = math::Log2Op::create(b, term);
     own = arith::SubFOp::create(b, own, math::Log2Op::create(b, total));
     own = math::FmaOp::create(b, findExcess(b, backward.op, given, lse),
@@ -150,12 +180,13 @@ private:
   /// `sinks` may be null.
   void storeShares(const OnlineSoftmax::Result &result, Value lse,
                    Value sinks) {
-    Value queries = IotaOp::create(
-        b, RankedTensorType::get(kPaddedRows, b.getI32Type()), item.firstRow);
+    Value heads = queryRows->getHeads(),
+          queries = queryRows->countQueries(b.i32(0));
     auto findShares = [&](Value terms) {
-      return buildMap(b, kPaddedRows, {terms, result.total, lse, queries},
+      return buildMap(b, tiling.rows,
+                      {terms, result.total, lse, heads, queries},
                       [&](ArrayRef<Value> x, Value) {
-                        return findLogShare(x[0], x[1], x[2], x[3]);
+                        return findLogShare(x[0], x[1], x[2], x[3], x[4]);
                       });
     };
     Value valid = b.select(isFlagged, rows, 0);
@@ -164,12 +195,13 @@ private:
       return;
     Value shares = findShares(weighAgainst(b, sinks, result.max));
     auto weighDelta = [&](ArrayRef<Value> x, Value) -> Value {
-      Value row = b.add(padded[2], b.sub(x[1], item.firstRow));
       Value delta = LoadScalarOp::create(
-          b, deltas, ValueRange{padded[0], padded[1], row}, b.f32(0));
+          b, deltas, locatePadded(b, item.queries, item.batch, x[1], x[2]),
+          b.f32(0));
       return arith::MulFOp::create(b, math::Exp2Op::create(b, x[0]), delta);
     };
-    store("store_sink", buildMap(b, kPaddedRows, {shares, queries}, weighDelta),
+    store("store_sink",
+          buildMap(b, tiling.rows, {shares, heads, queries}, weighDelta),
           sinkTerms, valid);
   }
 
@@ -187,6 +219,7 @@ private:
   Value givenLses, coarse, deltas, centers, lses, sinkTerms;
 
   WorkItem item;
+  std::unique_ptr<QueryRows> queryRows;
   /// The item's first row in a padded tensor, and how many rows follow from
   /// there in its sequence.
   SmallVector<Value> padded;
@@ -196,7 +229,11 @@ private:
 
 void fa4::launchStatistics(Backward &backward, Schedule schedule) {
   OwningOpRef<AttentionOp> forward = copyForward(backward);
-  schedule.rows.reset();
-  int64_t keys = std::exchange(schedule.keys, std::nullopt).value_or(0);
-  StatisticsBuilder(backward, *forward, keys).build(schedule);
+  Tiling tiling{std::exchange(schedule.rows, std::nullopt).value_or(0),
+                std::exchange(schedule.keys, std::nullopt).value_or(0)};
+  if (forward->getKeyIndices()) {
+    tiling.rowsPerQuery = countChosenHeads(*forward, tiling.rows);
+    tiling.spareRows = tiling.rows - tiling.rowsPerQuery;
+  }
+  StatisticsBuilder(backward, *forward, tiling).build(schedule);
 }

@@ -32,6 +32,21 @@ static LogicalResult verifyReady(PartialAttentionOp op) {
   if (op.takesValueCodes() && schedule.keys != FakeQuantizeOp::kGroup)
     return emitError(op.getLoc(), "a pv_format needs a schedule of ")
            << FakeQuantizeOp::kGroup << " keys, got " << *schedule.keys;
+  if (op.getKernel() == work::KernelKind::Wide &&
+      (schedule.isPerWarp() || schedule.parts > 1))
+    return emitError(op.getLoc(), "wide heads and key_indices need a schedule "
+                                  "of several warps, without parts");
+  if (op.isPlanned() && op.getKernel() == work::KernelKind::Wide &&
+      schedule.cluster > 1 && schedule.persistent &&
+      schedule.persistent.getValue())
+    return emitError(op.getLoc(),
+                     "a work plan needs a cluster that is not persistent");
+  if (op.getKeyIndices() && schedule.cluster > 1)
+    return emitError(op.getLoc(),
+                     "key_indices need a schedule without a cluster");
+  if (op.needsWideKernel() && op.getKernel() != work::KernelKind::Wide)
+    return op.emitOpError(
+        "needs the wide kernel; run fa4-separate-decode first");
   if (op.getReadsTiles() && op.getRowsPerQuery() > 1)
     return op.emitOpError("cannot read tiles for packed heads");
   return success();
@@ -66,8 +81,8 @@ private:
     return {op->getResultTypes(), Size{tokens, "the parts"}};
   }
 
-  void merge(PartialAttentionOp op, const Results &parts,
-             const WorkPlan &plan) {
+  void merge(PartialAttentionOp op, const Results &parts, const WorkPlan &plan,
+             Value when) {
     launchMerge(finish,
                 {{parts.tensors[0]},
                  {parts.tensors[1]},
@@ -77,7 +92,7 @@ private:
                  finish.getSinks(),
                  finish.getQueryTerm(),
                  op.getScale().convertToFloat(),
-                 op.getWhen()},
+                 when},
                 results, kernels);
   }
 
@@ -87,23 +102,34 @@ private:
       kernel.launch(&results, /*parts=*/nullptr, /*share=*/nullptr);
       return;
     }
+    // Chosen keys are seldom split, and a kernel of one split finishes by
+    // itself.
+    Value when = kernel.op.getWhen();
+    bool mayFinish = static_cast<bool>(kernel.op.getKeyIndices());
+    if (mayFinish) {
+      when = host.less(host.index(1), splits);
+      splits = host.select(when, splits, host.index(0));
+    }
     for (const Size &size : results.tokens)
       splits = host.mul(splits, size.value);
     Results parts = makeParts(kernel.op, splits);
-    kernel.launch(/*finished=*/nullptr, &parts, /*share=*/nullptr)
+    kernel.launch(mayFinish ? &results : nullptr, &parts, /*share=*/nullptr)
         .setTriggers(true);
-    merge(kernel.op, parts, WorkPlan());
+    merge(kernel.op, parts, WorkPlan(), when);
   }
 
   PlannedKernel describe(ForwardKernel &kernel) {
     BoolAttr persistent = kernel.schedule.persistent;
-    return {kernel.tiling.getUsedRows(),
+    int64_t ctas = kernel.tiling.together * kernel.tiling.headsTogether;
+    return {kernel.tiling.getUsedRows() * ctas,
             kernel.tiling.keys,
-            kernel.tiling.rowsPerQuery,
+            kernel.tiling.rowsPerQuery * kernel.tiling.headsTogether,
             countResidentItems(kernel.schedule, chip),
             persistent && persistent.getValue(),
             kernel.op.getBalanced(),
-            kernel.op.getSplits()};
+            kernel.op.getSplits(),
+            /*passes=*/1,
+            ctas};
   }
 
   void launchPlanned(MutableArrayRef<ForwardKernel> planned) {
@@ -145,7 +171,7 @@ private:
       launched.setTriggers(true);
     }
     if (!parts.tensors.empty())
-      merge(first.op, parts, plan);
+      merge(first.op, parts, plan, first.op.getWhen());
   }
 
   work::FinishOp finish;

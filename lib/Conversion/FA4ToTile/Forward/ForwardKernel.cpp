@@ -18,7 +18,44 @@ ForwardKernel::ForwardKernel(PartialAttentionOp op, const Chip &chip,
            op.getFiniteMask() ? op.getScoreMod() : ScalarFunction()),
       sequences(op, op.getStoredQuery().data, op.getStoredKey().data),
       tiling(takeTiling(chip)), kernels(kernels), tileLists(listTiles()),
-      valueGroups(quantizeValue()) {}
+      valueGroups(quantizeValue()) {
+  if (op.getKeyIndices())
+    sequences.index.queryOffsets =
+        launchOrdering(op, op.getCuSeqlensQ(), kernels);
+}
+
+/// A schedule that has a step to load V does so even if V lies in K.
+bool ForwardKernel::takesValueFromKey() {
+  return op.getValueInKey() && !schedule.findRole("v") &&
+         !schedule.findRole("v_codes");
+}
+
+/// Each warp that widens takes whole blocks, and each that multiplies by V
+/// whole panels. Q is as wide as K.
+void ForwardKernel::padChannels(Tiling &taken) {
+  auto countShares = [&](StringRef step) {
+    RoleAttr role = schedule.findRole(step);
+    return role ? role.getColumnWarps() : 1;
+  };
+  auto getStep = [&](const Stored &operand, StringRef widening) {
+    return std::max(kPanelColumns, operand.format
+                                       ? operand.format->getDimMultiple() *
+                                             countShares(widening)
+                                       : 0);
+  };
+  Stored key = op.getStoredKey(), value = op.getStoredValue();
+  int64_t keyStep =
+      std::max(getStep(op.getStoredQuery(), "q_wide"), getStep(key, "k_wide"));
+  int64_t valueStep =
+      std::max(getStep(value, takesValueFromKey() ? "k_wide" : "v_wide"),
+               kPanelColumns *
+                   std::max(countShares("pv"), schedule.cluster.value_or(1)));
+  taken.keyColumns = llvm::alignTo(key.getDim(), keyStep);
+  taken.valueColumns = llvm::alignTo(value.getDim(), valueStep);
+  if (takesValueFromKey())
+    taken.keyColumns =
+        llvm::alignTo(std::max(taken.keyColumns, taken.valueColumns), keyStep);
+}
 
 /// Takes from the schedule the fields that tiling applies.
 Tiling ForwardKernel::takeTiling(const Chip &chip) {
@@ -35,6 +72,15 @@ Tiling ForwardKernel::takeTiling(const Chip &chip) {
   taken.spareRows =
       taken.rows / taken.parts -
       op.countTileQueries(taken.rowsPerQuery) * taken.rowsPerQuery;
+  if (op.getKernel() == KernelKind::Wide) {
+    padChannels(taken);
+    // Even one query fills a cluster whose CTAs take different heads.
+    int64_t ctas = schedule.cluster.value_or(1);
+    bool goesByHeads = op.getGroup() / taken.rowsPerQuery % ctas == 0 &&
+                       !mask.usesHead && !op.getTileMap();
+    (goesByHeads ? taken.headsTogether : taken.together) = ctas;
+    return taken;
+  }
   // Otherwise the CTAs of a cluster can take any two items, and none idles.
   bool itemsDiffer = mask || sequences.isRagged() || op.getSplits();
   if (!op.isPlanned() &&
@@ -67,13 +113,16 @@ AttentionInputs ForwardKernel::addInputs(Launch &launch) {
                  Value descale) {
     Type type = op.getFactor(factor);
     bool widens = type != operand.getType().getElementType();
-    return OperandViews{launch.addInput(operand.data),
-                        launch.addInput(operand.scales),
-                        launch.addInput(operand.globalScale),
-                        widens ? type : nullptr,
-                        operand.isInterleaved,
-                        operand.hasScalePerToken(),
-                        launch.addInput(descale)};
+    return OperandViews{
+        launch.addInput(operand.data),
+        launch.addInput(operand.scales),
+        launch.addInput(operand.globalScale),
+        widens ? type : nullptr,
+        operand.isInterleaved,
+        operand.hasScalePerToken(),
+        launch.addInput(descale),
+        operand.hasF32Scales() && !operand.hasScalePerToken() &&
+            (factor != PartialAttentionOp::kQ || !operand.hasScalePerHead())};
   };
   AttentionInputs added{op.getHeads(), op.getStoredKey().getHeads(),
                         op.getScaleAttr().getValueAsDouble(), op.getScoreMod(),
@@ -81,9 +130,14 @@ AttentionInputs ForwardKernel::addInputs(Launch &launch) {
   added.query =
       add(op.getStoredQuery(), PartialAttentionOp::kQ, op.getQDescale());
   added.key = add(op.getStoredKey(), PartialAttentionOp::kK, op.getKDescale());
+  added.keyTail.data = launch.addInput(op.getKeyTail());
+  added.keyIndices = launch.addInput(op.getKeyIndices());
+  added.isValueInKey = takesValueFromKey();
   added.valueGroups = valueGroups.addInputs(launch);
   added.isSoftmaxFast = valueGroups && op.getFastSoftmax();
-  if (valueGroups)
+  if (added.isValueInKey)
+    added.value = added.key;
+  if (valueGroups || added.isValueInKey)
     added.value.descale = launch.addInput(op.getVDescale());
   else
     added.value =
@@ -111,6 +165,8 @@ std::unique_ptr<WorkOrder> ForwardKernel::chooseOrder(const WorkSpace &space,
   std::optional<int64_t> keyBytes;
   if (l2Order && l2Order.getValue())
     keyBytes = op.countKeyBytes();
+  if (op.getKeyIndices())
+    return orderByQuery(space);
   if (share)
     return orderByPlan(space, *share, keyBytes);
   return schedule.isPerWarp() ? orderDecode(space)
@@ -161,7 +217,9 @@ KernelOp ForwardKernel::launch(Results *finished, Results *parts,
                             : QueryRows::inWindows)(b, tiling, item);
   AttentionLoop loop(b, inputs, tiling, item, *rows,
                      op.getFactor(PartialAttentionOp::kP));
-  int64_t columns = padColumns(op.getStoredValue().getDim(), op.getElement());
+  int64_t columns =
+      std::max(padColumns(op.getStoredValue().getDim(), op.getElement()),
+               tiling.valueColumns);
   Accumulated sums =
       loop.build(RankedTensorType::get({tiling.rows, columns}, b.getF32Type()));
   storeResults(b, sums, loop.getSoftmax(), item, *rows, views, inputs.scale);

@@ -29,6 +29,8 @@ public:
   Tiling tiling;
 
 private:
+  bool takesValueFromKey();
+  void padChannels(Tiling &taken);
   Tiling takeTiling(const Chip &chip);
   Value listTiles();
   ValueGroups quantizeValue();

@@ -18,6 +18,8 @@ struct OperandViews {
   bool hasScalePerToken = false;
   /// A further scale for each sequence and KV head, or null.
   Value descale = nullptr;
+  /// Whether widening applies the whole global scale.
+  bool widensWithGlobalScale = false;
 };
 
 /// An attention, with the kernel's views of its operands.
@@ -29,12 +31,16 @@ struct AttentionInputs {
   const Mask *mask;
 
   OperandViews query = {}, key = {}, value = {};
+  /// The last channels of K. Its data may be null.
+  OperandViews keyTail = {};
+  /// Whether V is taken from the tiles of K.
+  bool isValueInKey = false;
   /// If there are any, they stand for the data of `value`.
   ValueGroups valueGroups = {};
   bool isSoftmaxFast = false;
   IndexOperands index = {};
   /// Each may be null.
-  Value queryTerm = {}, keyTerm = {};
+  Value queryTerm = {}, keyTerm = {}, keyIndices = {};
   Value seed = {};
   FloatAttr dropoutP = {};
   Captures captures = Captures();
@@ -64,12 +70,19 @@ struct Tiling {
   int64_t rowsPerQuery = 1;
   /// So many adjacent items have adjacent rows, and visit the same keys.
   int64_t together = 1;
+  /// The same for items with adjacent heads. At most one of the two exceeds 1.
+  int64_t headsTogether = 1;
   /// It is 1, unless each warp has its own item.
   int64_t itemsPerCta = 1;
   /// The rows will be split into so many `parts`. Each ends in so many
   /// `spareRows`, too few for the heads of another query.
   int64_t parts = 1, spareRows = 0;
+  /// The channels to which the tiles of K and V are padded, so that warps can
+  /// share them. With 0, they are padded only as an MMA needs.
+  int64_t keyColumns = 0, valueColumns = 0;
 
+  /// Whether its rows are anything but adjacent queries of one head.
+  bool isPacked() const { return rowsPerQuery > 1 || spareRows > 0; }
   /// How many rows of its sequence an item takes.
   int64_t getUsedRows() const { return rows - parts * spareRows; }
 

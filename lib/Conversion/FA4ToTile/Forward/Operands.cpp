@@ -7,10 +7,29 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+Value fa4::takeColumns(ScalarBuilder &b, Value tile, int64_t first,
+                       int64_t count) {
+  RankedTensorType type = withExtent(getTileType(tile), 1, count);
+  return type == tile.getType() ? tile : SliceOp::create(b, type, tile, first);
+}
+
+static std::optional<ChosenKeys> findChosen(ScalarBuilder &b,
+                                            const AttentionInputs &inputs,
+                                            const Tiling &tiling,
+                                            const WorkItem &item) {
+  if (!inputs.keyIndices)
+    return std::nullopt;
+  Value query = b.div(item.firstRow, tiling.rowsPerQuery);
+  return ChosenKeys(b, inputs.keyIndices, inputs.index.pageTable,
+                    inputs.key.data,
+                    {item.batch, item.queries, item.keys, query});
+}
+
 OperandLoader::OperandLoader(ScalarBuilder &b, const AttentionInputs &inputs,
                              const Tiling &tiling, const WorkItem &item,
                              QueryRows &rows)
-    : b(b), inputs(inputs), tiling(tiling), item(item), rows(rows),
+    : chosen(findChosen(b, inputs, tiling, item)), b(b), inputs(inputs),
+      tiling(tiling), item(item), rows(rows),
       queryScale(hasRowScales() ? factorize(inputs.query, b.f32(1))
                                 : loadGlobalScale(inputs.query, item.head)),
       keyScale(loadGlobalScale(inputs.key, item.kvHead)),
@@ -32,6 +51,11 @@ OperandLoader::loadGlobalScale(const OperandViews &operand, Value ownHead) {
 
 OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
                                                     Value scale) {
+  Value early, beforeTail;
+  if (operand.widensWithGlobalScale)
+    early = std::exchange(scale, b.f32(1));
+  else if (&operand == &inputs.key && inputs.keyTail.data && operand.globalScale)
+    beforeTail = std::exchange(scale, b.f32(1));
   if (operand.descale)
     scale = b.createOrFold<arith::MulFOp>(
         LoadScalarOp::create(b, operand.descale,
@@ -41,9 +65,12 @@ OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
   // one for bf16, and for f16 too where one warp widens as it multiplies.
   if (operand.wideType && operand.scales &&
       isa<Float8E4M3FNType>(getViewType(operand.scales).getElementType()) &&
-      (operand.wideType.isBF16() || tiling.itemsPerCta > 1))
-    return {b.f32(0x1p-9), arith::MulFOp::create(b, scale, b.f32(0x1p9))};
-  return {nullptr, scale};
+      (operand.wideType.isBF16() || tiling.itemsPerCta > 1)) {
+    early = b.f32(0x1p-9);
+    Value &rest = beforeTail ? beforeTail : scale;
+    rest = arith::MulFOp::create(b, rest, b.f32(0x1p9));
+  }
+  return {early, scale, beforeTail};
 }
 
 bool OperandLoader::hasRowScales() const {
@@ -79,7 +106,6 @@ Value OperandLoader::loadRowScales() {
 /// of those gets whole panels of 128 bytes, of which the dot takes a part.
 int64_t OperandLoader::widenToPanels(int64_t columns,
                                      const OperandViews &operand) const {
-  constexpr int64_t kPanelColumns = 64;
   bool is16Bit =
       getViewType(operand.data).getElementType().getIntOrFloatBitWidth() == 16;
   if (!is16Bit || tiling.itemsPerCta > 1 || columns < kPanelColumns / 2 ||
@@ -90,7 +116,7 @@ int64_t OperandLoader::widenToPanels(int64_t columns,
 
 Factor OperandLoader::load(StringRef name, const OperandViews &operand,
                            const GlobalScale &scale, int64_t tokens,
-                           Reader read) {
+                           int64_t padded, Reader read) {
   auto loadPart = [&](StringRef suffix, Value view, int64_t columns) {
     auto type = RankedTensorType::get({tokens, columns},
                                       getViewType(view).getElementType());
@@ -99,6 +125,8 @@ Factor OperandLoader::load(StringRef name, const OperandViews &operand,
   int64_t stored = getViewType(operand.data).getShape().back();
   int64_t blocks =
       operand.scales ? getViewType(operand.scales).getShape().back() : 0;
+  if (padded && !operand.wideType)
+    return {loadPart("", operand.data, padded), nullptr};
   if (!operand.wideType) {
     int64_t columns =
         padColumns(stored, getViewType(operand.data).getElementType());
@@ -113,6 +141,12 @@ Factor OperandLoader::load(StringRef name, const OperandViews &operand,
                               blocks * columns / stored)
                    : Value()};
   }
+  if (padded) {
+    int64_t values = countValues(RankedTensorType::get(
+        {tokens, stored}, getViewType(operand.data).getElementType()));
+    stored = stored * padded / values;
+    blocks = blocks * padded / values;
+  }
   Value codes = loadPart("_codes", operand.data, stored);
   Value scales = blocks ? loadPart("_scales", operand.scales, blocks) : Value();
   auto type = RankedTensorType::get({tokens, countValues(getTileType(codes))},
@@ -124,20 +158,27 @@ Factor OperandLoader::load(StringRef name, const OperandViews &operand,
 
 Factor OperandLoader::loadKeyTile(StringRef name, const OperandViews &operand,
                                   const GlobalScale &scale,
-                                  const TokenRows &where, Value valid) {
+                                  const TokenRows &where, int64_t padded,
+                                  Value valid) {
   auto read = [&](StringRef anchor, RankedTensorType type,
                   Value view) -> Value {
     bool isScales = view == operand.scales;
+    if (where.isGathered)
+      return GatherOp::create(b, type, anchor, view, where.indices,
+                              /*aligned=*/!isScales,
+                              isScales && operand.isInterleaved);
     return LoadOp::create(b, type, anchor, view, where.indices, where.pieces,
                           valid, where.axis, /*evict=*/nullptr, where.table,
                           /*aligned=*/!isScales,
                           isScales && operand.isInterleaved,
                           /*packed=*/nullptr);
   };
-  return load(name, operand, scale, tiling.keys, read);
+  return load(name, operand, scale, tiling.keys, padded, read);
 }
 
 TokenRows OperandLoader::locateKeys(Value first) {
+  if (chosen)
+    return chosen->locate(first, tiling.keys, item.kvHead);
   if (!inputs.index.pageTable)
     return locateTokens(b, item.keys, item.batch, first, item.kvHead);
   return locatePages(b, inputs.index.pageTable, inputs.key.data, item.batch,
@@ -182,21 +223,42 @@ Factor OperandLoader::loadQuery() {
   auto read = [&](StringRef anchor, RankedTensorType type, Value view) {
     return rows.loadQuery(anchor, type, view, inputs.query);
   };
-  return load("q", inputs.query, queryScale, tiling.rows, read);
+  int64_t padded = tiling.keyColumns;
+  if (inputs.keyTail.data)
+    padded = llvm::alignToPowerOf2(
+        getViewType(inputs.query.data).getShape().back(), kPanelColumns);
+  return load("q", inputs.query, queryScale, tiling.rows, padded, read);
 }
 
-Factor OperandLoader::loadKey(const TokenRows &where) {
-  return loadKeyTile("k", inputs.key, keyScale, where,
-                     /*valid=*/nullptr);
+/// A weight of zero would not hide a NaN past the sequence's end.
+Value OperandLoader::countValid(Value firstKey) {
+  return inputs.index.kvLengths || inputs.index.keyOffsets
+             ? b.sub(item.keys.count, firstKey)
+             : nullptr;
+}
+
+Factor OperandLoader::loadKey(const TokenRows &where, Value firstKey) {
+  Factor key =
+      loadKeyTile("k", inputs.key, keyScale, where, tiling.keyColumns,
+                  inputs.isValueInKey ? countValid(firstKey) : nullptr);
+  keyTile = key.tile;
+  return key;
+}
+
+Value OperandLoader::loadKeyTail(const TokenRows &where) {
+  ViewType type = getViewType(inputs.keyTail.data);
+  return loadKeyTile("k_tail", inputs.keyTail, {}, where,
+                     padColumns(type.getShape().back(), type.getElementType()),
+                     /*valid=*/nullptr)
+      .tile;
 }
 
 Factor OperandLoader::loadValue(Value firstKey) {
-  // A weight of zero would not hide a NaN past the sequence's end.
-  Value valid = inputs.index.kvLengths || inputs.index.keyOffsets
-                    ? b.sub(item.keys.count, firstKey)
-                    : nullptr;
+  if (inputs.isValueInKey)
+    return {takeColumns(b, keyTile, 0, tiling.valueColumns), nullptr};
+  Value valid = countValid(firstKey);
   return loadKeyTile("v", inputs.value, valueScale, locateKeys(firstKey),
-                     valid);
+                     tiling.valueColumns, valid);
 }
 
 Value OperandLoader::loadPerKey(StringRef anchor, Value view, Value head,

@@ -4,6 +4,7 @@
 #define FA4_LIB_CONVERSION_FA4TOTILE_FORWARD_OPERANDS_H
 
 #include "Forward/QueryRows.h"
+#include "Sequences/ChosenKeys.h"
 
 namespace mlir::fa4 {
 
@@ -14,11 +15,17 @@ struct Factor {
   Value rowScales = nullptr;
 };
 
+/// So many 16-bit channels fill the widest panel of a slot.
+constexpr int64_t kPanelColumns = 64;
+
 /// MMAs work on 32 bytes of a row at a time. Loads fill the rest with zeros.
 inline int64_t padColumns(int64_t columns, Type element) {
   return llvm::alignToPowerOf2(columns,
                                32 * 8 / element.getIntOrFloatBitWidth());
 }
+
+/// Some columns of `tile`.
+Value takeColumns(ScalarBuilder &b, Value tile, int64_t first, int64_t count);
 
 class OperandLoader {
 public:
@@ -30,24 +37,32 @@ public:
   /// `scale`.
   Value getDotScale(double scale);
   Value getValueScale() const { return valueScale.late; }
+  /// What the dots of K lack beside those of its tail, or null.
+  Value getScaleBeforeTail() const { return keyScale.beforeTail; }
   /// A further factor of each row's dots, or null.
   Value loadRowScales();
 
   Factor loadQuery();
   TokenRows locateKeys(Value first);
-  Factor loadKey(const TokenRows &where);
+  Factor loadKey(const TokenRows &where, Value firstKey);
+  Value loadKeyTail(const TokenRows &where);
   Factor loadValue(Value firstKey);
   /// A value for each key of the tile. Either may be null.
   Value loadKeyTerms(Value firstKey);
   Value loadKeyScales(Value firstKey);
 
+  /// With `key_indices`, a tile has the keys of adjacent entries of this list.
+  const std::optional<ChosenKeys> chosen;
+
 private:
-  /// The two factors of a global scale.
+  /// The factors of a global scale.
   struct GlobalScale {
-    /// A power of two that is applied with the block scales. May be null.
+    /// Applied with the block scales. It is a power of two unless those are f32. May be null.
     Value early;
     /// Applied in f32, to the product.
     Value late;
+    /// The same, but before the product of a tail is added. May be null.
+    Value beforeTail;
   };
 
   /// Reads a tile of the operand's codes, or of its scales, from `view`.
@@ -61,12 +76,15 @@ private:
 
   Value loadPerKey(StringRef anchor, Value view, Value head, Value firstKey);
   int64_t widenToPanels(int64_t columns, const OperandViews &operand) const;
+  /// `padded` is as `Tiling::keyColumns`.
   Factor load(StringRef name, const OperandViews &operand,
-              const GlobalScale &scale, int64_t tokens, Reader read);
+              const GlobalScale &scale, int64_t tokens, int64_t padded,
+              Reader read);
+  Value countValid(Value firstKey);
   /// `valid` may be null.
   Factor loadKeyTile(StringRef name, const OperandViews &operand,
                      const GlobalScale &scale, const TokenRows &where,
-                     Value valid);
+                     int64_t padded, Value valid);
 
   ScalarBuilder &b;
   const AttentionInputs &inputs;
@@ -74,6 +92,8 @@ private:
   const WorkItem &item;
   QueryRows &rows;
   GlobalScale queryScale, keyScale, valueScale;
+  /// The latest tile of K.
+  Value keyTile;
 };
 
 } // namespace mlir::fa4

@@ -83,7 +83,7 @@ SmallVector<Value> QueryRows::locateEachPerQuery(const Span &where) {
 
 Value QueryRows::loadPerQuery(StringRef anchor, Value view) {
   RankedTensorType type = getRowsType(b.getF32Type());
-  if (tiling.rowsPerQuery > 1)
+  if (tiling.isPacked())
     return GatherOp::create(b, type, anchor, view,
                             locateEachPerQuery(item.queries));
   return LoadOp::create(b, type, anchor, view,
@@ -93,7 +93,7 @@ Value QueryRows::loadPerQuery(StringRef anchor, Value view) {
 
 void QueryRows::storePerQuery(StringRef anchor, Value values, Value view,
                               const Span &where) {
-  if (tiling.rowsPerQuery > 1) {
+  if (tiling.isPacked()) {
     ScatterOp::create(b, anchor, values, view, locateEachPerQuery(where));
     return;
   }
@@ -145,7 +145,7 @@ private:
   }
 
   DenseI64ArrayAttr getPacking() {
-    if (tiling.rowsPerQuery == 1)
+    if (!tiling.isPacked())
       return nullptr;
     return b.getDenseI64ArrayAttr(
         {tiling.getUsedRows() / tiling.rowsPerQuery, tiling.rowsPerQuery});

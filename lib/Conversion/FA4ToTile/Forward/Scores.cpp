@@ -1,5 +1,6 @@
 #include "Forward/Scores.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "Masks/TileMap.h"
 #include "Plan/Chunks.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -41,8 +42,10 @@ Rows Scores::findRows() {
       b.div(b.add(item.firstOfAll, tiling.getUsedRows() * tiling.together - 1),
             heads);
   last = b.min(last, b.sub(item.queries.count, 1));
-  return {item.batch, item.head,          heads,          first,
-          last,       item.queries.count, item.keys.count};
+  // Items with adjacent heads must plainly agree on their tiles.
+  Value head = inputs.mask->usesHead ? item.head : b.i32(0);
+  return {item.batch,         head,           heads, first, last,
+          item.queries.count, item.keys.count};
 }
 
 Interval Scores::findChunk() {
@@ -54,7 +57,18 @@ Interval Scores::findChunk() {
   return {first, b.select(isLast, rows.keys, b.add(first, length))};
 }
 
+/// The tiles are those of the list, and any of them may hold hidden keys.
+void Scores::findChosenTiles() {
+  Value entries = loader.chosen->count(), all = b.ceilDiv(entries, tiling.keys);
+  tiles = {all, all, [](ScalarBuilder &, Value position) { return position; }};
+  if (item.splits)
+    tiles = addSpareTile(b, takeShare(b, tiles, item.split, item.splits),
+                         entries, tiling.keys);
+}
+
 void Scores::findTiles() {
+  if (loader.chosen)
+    return findChosenTiles();
   if (inputs.isInvariant) {
     tiles = orderKeyTiles(b, inputs.mask->isSolved() ? &mask : nullptr,
                           tiling.keys, findChunk());
@@ -107,6 +121,12 @@ static Value unscale(ScalarBuilder &b, Value score, double scale) {
       b, arith::MaximumFOp::create(b, score, compressed), b.f32(1 / scale));
 }
 
+/// Regions count on a key that is not negative, even where it is hidden.
+Value Scores::findKey(Value firstKey, Value column) {
+  Value own = b.add(firstKey, column);
+  return loader.chosen ? b.max(loader.chosen->findKey(own), 0) : own;
+}
+
 Value Scores::modify(Value dots, Value firstKey) {
   auto times = [&](Value x, Value y) {
     return b.createOrFold<arith::MulFOp>(x, y);
@@ -118,7 +138,7 @@ Value Scores::modify(Value dots, Value firstKey) {
                             {item.batch, item.head, item.firstRow, firstKey},
                             inputs.captures);
   auto body = [&](ArrayRef<Value> x, Value column) {
-    Point point{item.batch, x[1],    x[2],           b.add(firstKey, column),
+    Point point{item.batch, x[1],    x[2],           findKey(firstKey, column),
                 offset,     nullptr, {bias.op, x[4]}};
     point.score = times(x[0], x[3] ? times(x[3], factor) : factor);
     if (inputs.queryTerm) {
@@ -157,15 +177,50 @@ Value Scores::hideMissingPages(Value scores, const TokenRows &where,
                                getViewType(cache).getShape()[1]);
 }
 
-Value Scores::compute(Value iteration, Value firstKey) {
+Value Scores::hideUnchosen(Value scores, Value firstEntry) {
+  auto keeps = [&](ArrayRef<Value> x, Value column) {
+    Value key = loader.chosen->findKey(b.add(firstEntry, column)),
+          exists = b.less(-1, key);
+    return *inputs.mask ? b.bitAnd(exists, mask.keeps(x[0], rows.firstQuery,
+                                                      b.max(key, 0)))
+                        : exists;
+  };
+  Value keep =
+      buildMap(b, getTileType(scores).getShape(), queryRows.getHeads(), keeps);
+  return MaskOp::create(b, scores, keep, /*pending=*/b.i32(1));
+}
+
+Value Scores::multiply(const TokenRows &where, Value firstKey) {
   auto type = RankedTensorType::get({tiling.rows, tiling.keys}, b.getF32Type());
-  TokenRows where = loader.locateKeys(firstKey);
-  Factor key = loader.loadKey(where);
+  Factor key = loader.loadKey(where, firstKey);
   SmallVector<Value> scales;
   if (key.scales)
     scales = {query.scales, key.scales};
-  Value scores = DotOp::create(b, type, "qk", query.tile, key.tile,
-                               /*transposed=*/true, /*acc=*/Value(), scales);
+  Value lhs = query.tile, rhs = key.tile, ofTail;
+  if (inputs.keyTail.data) {
+    auto getDim = [](const OperandViews &operand) {
+      return getViewType(operand.data).getShape().back();
+    };
+    int64_t first = getDim(inputs.query) - getDim(inputs.keyTail);
+    Value tail = loader.loadKeyTail(where);
+    ofTail = DotOp::create(
+        b, type, "qk_tail",
+        takeColumns(b, lhs, first, getTileType(tail).getDimSize(1)), tail,
+        /*transposed=*/true, /*acc=*/Value(), ValueRange());
+    lhs = takeColumns(b, lhs, 0, first);
+    rhs = takeColumns(b, rhs, 0, first);
+  }
+  Value factor = loader.getScaleBeforeTail();
+  Value dots = DotOp::create(b, type, "qk", lhs, rhs, /*transposed=*/true, factor ? Value() : ofTail, scales);
+  if (!factor)
+    return dots;
+  return math::FmaOp::create(b, dots, BroadcastOp::create(b, type, factor), ofTail);
+}
+
+Value Scores::compute(Value iteration, Value firstKey) {
+  TokenRows where = loader.locateKeys(firstKey);
+  Value scores = multiply(where, firstKey);
+  RankedTensorType type = getTileType(scores);
   Value keyScales = loader.loadKeyScales(firstKey);
   if (Value terms = loader.loadKeyTerms(firstKey); terms || keyScales)
     scores = AddColumnsOp::create(b, "add_term", scores, keyScales,
@@ -178,6 +233,8 @@ Value Scores::compute(Value iteration, Value firstKey) {
     scores = arith::MulFOp::create(
         b, scores,
         BroadcastOp::create(b, type, b.f32(inputs.scale < 0 ? -1 : 0)));
+  if (loader.chosen)
+    return hideUnchosen(scores, firstKey);
   if (inputs.index.pageTable)
     scores = hideMissingPages(scores, where, firstKey);
 

@@ -27,7 +27,11 @@ public:
 private:
   Rows findRows();
   Interval findChunk();
+  void findChosenTiles();
   void findTiles();
+  Value findKey(Value firstKey, Value column);
+  Value multiply(const TokenRows &where, Value firstKey);
+  Value hideUnchosen(Value scores, Value firstEntry);
   Value timesRows(Value scalar, Value vector);
   Value modify(Value dots, Value firstKey);
   Value modifyIfListed(Value dots, Value iteration, Value firstKey);

@@ -1,5 +1,6 @@
 #include "Forward/WorkOrder.h"
 
+#include "Sequences/ChosenKeys.h"
 using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
@@ -29,12 +30,25 @@ struct Digits {
 class OrderBase : public WorkOrder, protected WorkSpace {
 protected:
   explicit OrderBase(const WorkSpace &space)
-      : WorkSpace(space), heads(inputs.heads / tiling.rowsPerQuery),
-        group(heads / inputs.kvHeads) {}
+      : WorkSpace(space),
+        heads(inputs.heads / tiling.rowsPerQuery / tiling.headsTogether),
+        group(heads / inputs.kvHeads),
+        ctas(tiling.together * tiling.headsTogether) {}
 
-  void setHead(ScalarBuilder &b, WorkItem &item, Value packedHead) const {
-    item.head = b.mul(packedHead, tiling.rowsPerQuery);
+  /// `rank` is the item's among those that go together.
+  void setHead(ScalarBuilder &b, WorkItem &item, Value packedHead,
+               ScalarBuilder::Int rank = 0) const {
+    Value own = tiling.headsTogether > 1 ? b.add(b.mul(packedHead, ctas), rank)
+                                         : packedHead;
+    item.head = b.mul(own, tiling.rowsPerQuery);
     item.kvHead = b.div(packedHead, group);
+  }
+
+  void setRows(ScalarBuilder &b, WorkItem &item, Value tile, Value rank) const {
+    item.firstRow = item.firstOfAll =
+        b.mul(tile, tiling.getUsedRows() * tiling.together);
+    if (tiling.together > 1)
+      item.firstRow = b.add(item.firstOfAll, b.mul(rank, tiling.getUsedRows()));
   }
 
   void peelSplit(WorkItem &item, Digits &digits) const {
@@ -55,8 +69,11 @@ protected:
           b.mul(b.add(b.mul(batch, splits), item.split), item.queries.count);
   }
 
-  /// Packed heads count as one, in all and in the group of a KV head.
+  /// Heads that are packed or go together count as one, in all and in the group
+  /// of a KV head.
   int64_t heads, group;
+  /// So many items go together.
+  int64_t ctas;
 };
 
 class DenseOrder : public OrderBase {
@@ -67,9 +84,8 @@ public:
   /// Items that go together are all there, even if some have no rows.
   Value countItems(HostBuilder &host) const override {
     Value rows = host.mul(sequences.queries.value, tiling.rowsPerQuery);
-    Value tiles =
-        host.mul(host.ceilDiv(rows, tiling.getUsedRows() * tiling.together),
-                 tiling.together);
+    Value tiles = host.mul(
+        host.ceilDiv(rows, tiling.getUsedRows() * tiling.together), ctas);
     return timesSplits(host,
                        host.mul(host.mul(sequences.batch.value, tiles), heads));
   }
@@ -78,17 +94,16 @@ public:
     Digits digits(b, tiling);
     WorkItem item;
     item.queries.count = extent(b, inputs.query.data, 1);
-    Value rank = digits.peel(tiling.together);
+    Value rank = digits.peel(ctas);
     peelSplit(item, digits);
     int64_t rows = tiling.getUsedRows() * tiling.together;
     Value tiles =
         b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery), rows);
     Value tile =
         *inputs.mask ? peelLongestFirst(b, digits, tiles) : digits.peel(tiles);
-    setHead(b, item, digits.peel(heads));
+    setHead(b, item, digits.peel(heads), rank);
     setBatch(b, item, digits.rest);
-    item.firstOfAll = b.mul(tile, rows);
-    item.firstRow = b.add(item.firstOfAll, b.mul(rank, tiling.getUsedRows()));
+    setRows(b, item, tile, rank);
     return item;
   }
 
@@ -141,6 +156,37 @@ public:
   }
 };
 
+class ChosenOrder : public OrderBase {
+public:
+  explicit ChosenOrder(const WorkSpace &space) : OrderBase(space) {}
+
+  Value countItems(HostBuilder &host) const override {
+    Value queries = sequences.queries.value;
+    if (!sequences.index.queryOffsets)
+      queries = host.mul(queries, sequences.batch.value);
+    return timesSplits(host, host.mul(queries, heads));
+  }
+
+  WorkItem findItem(ScalarBuilder &b) const override {
+    Digits digits(b, tiling);
+    WorkItem item;
+    setHead(b, item, digits.peel(heads));
+    peelSplit(item, digits);
+    OneQuery own = OneQuery::find(b, inputs.index, inputs.query.data,
+                                  inputs.key.data, digits.rest);
+    item.batch = own.batch;
+    item.queries = own.queries;
+    item.keys = own.keys;
+    item.firstOfAll = item.firstRow = b.mul(own.query, tiling.rowsPerQuery);
+    if (splits && own.queries.start)
+      item.firstPart = b.add(b.mul(item.split, extent(b, inputs.query.data, 0)),
+                             own.queries.start);
+    else if (splits)
+      setBatch(b, item, own.batch);
+    return item;
+  }
+};
+
 class PlannedOrder : public OrderBase {
 public:
   PlannedOrder(const WorkSpace &space, const PlanShare &share,
@@ -148,12 +194,14 @@ public:
       : OrderBase(space), share(share), l2KeyBytes(l2KeyBytes) {}
 
   Value countItems(HostBuilder &host) const override {
-    return host.ceilDiv(share.mostItems, tiling.itemsPerCta);
+    return host.ceilDiv(host.mul(share.mostItems, ctas), tiling.itemsPerCta);
   }
 
   /// A sequence's last tiles, which a causal mask makes longest, go first.
   WorkItem findItem(ScalarBuilder &b) const override {
-    PlannedItem planned(b, share.plan, share.kernel, Digits(b, tiling).rest,
+    Digits digits(b, tiling);
+    Value rank = digits.peel(ctas);
+    PlannedItem planned(b, share.plan, share.kernel, digits.rest,
                         static_cast<bool>(inputs.index.queryOffsets),
                         static_cast<bool>(inputs.index.keyOffsets));
     WorkItem item;
@@ -161,14 +209,13 @@ public:
     item.queries = planned.queries;
     item.keys = planned.keys;
     Value tiles = b.ceilDiv(b.mul(item.queries.count, tiling.rowsPerQuery),
-                            tiling.getUsedRows());
+                            tiling.getUsedRows() * tiling.together);
     // Each head of each split has keys of its own.
     Value streams = b.mul(share.isSplit ? planned.splits : b.i32(1), heads);
     auto [stream, tile] = orderByHeadThenLength(
         b, planned.index, tiles, streams, countSideBySide(b, item, streams));
-    setHead(b, item, b.rem(stream, heads));
-    item.firstOfAll = item.firstRow =
-        b.mul(b.sub(b.sub(tiles, 1), tile), tiling.getUsedRows());
+    setHead(b, item, b.rem(stream, heads), rank);
+    setRows(b, item, b.sub(b.sub(tiles, 1), tile), rank);
     if (share.isSplit) {
       item.splits = planned.splits;
       item.split = b.div(stream, heads);
@@ -203,6 +250,10 @@ std::unique_ptr<WorkOrder> fa4::orderDense(const WorkSpace &space,
 
 std::unique_ptr<WorkOrder> fa4::orderDecode(const WorkSpace &space) {
   return std::make_unique<DecodeOrder>(space);
+}
+
+std::unique_ptr<WorkOrder> fa4::orderByQuery(const WorkSpace &space) {
+  return std::make_unique<ChosenOrder>(space);
 }
 
 std::unique_ptr<WorkOrder> fa4::orderByPlan(const WorkSpace &space,

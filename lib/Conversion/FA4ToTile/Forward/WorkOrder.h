@@ -57,6 +57,10 @@ std::unique_ptr<WorkOrder> orderDense(const WorkSpace &space,
 /// read the same keys, or those of neighbouring heads.
 std::unique_ptr<WorkOrder> orderDecode(const WorkSpace &space);
 
+/// For `key_indices`: an item has some heads of one query. Adjacent items read
+/// the same keys.
+std::unique_ptr<WorkOrder> orderByQuery(const WorkSpace &space);
+
 /// Which items of a work plan are one kernel's.
 struct PlanShare {
   /// The kernel's views.

@@ -147,14 +147,18 @@ private:
     parts = isStacked() ? ExtentOp::create(b, outs[0], 0) : b.i32(1);
     if (totals)
       parts =
-          b.div(parts, b.mul(queries, Value(ExtentOp::create(b, output, 0))));
+          b.div(parts,
+                hasBatch ? b.mul(queries, Value(ExtentOp::create(b, output, 0)))
+                         : queries);
     sharing = countSharingRows(b, parts);
     Value tiles = b.mul(sharing, tilesPerToken), item = WorkItemOp::create(b);
     token = {b.div(item, tiles)};
     if (hasBatch)
       token = {b.div(token[0], queries), b.rem(token[0], queries)};
     if (totals)
-      firstPart = b.add(b.mul(b.mul(token[0], parts), queries), token[1]);
+      firstPart = hasBatch
+                      ? b.add(b.mul(b.mul(token[0], parts), queries), token[1])
+                      : token[0];
     partStride = queries;
     return b.rem(item, tiles);
   }

@@ -43,6 +43,8 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
   if (planning.when)
     tokens = host.select(planning.when, tokens, host.index(0));
   sms = host::SmCountOp::create(host);
+  if (int64_t ctas = planning.kernels.front().ctas; ctas > 1)
+    sms = host.atLeastOne(host.div(sms, host.index(ctas)));
   records = host.add(batch, host.index(isVarlen ? 2 : 0));
   splitQueries =
       isVarlen ? host.index(work::kMaxDecodedQueries) : sequences.queries.value;

@@ -22,6 +22,8 @@ struct PlannedKernel {
   Value splits;
   /// How many times an item visits each of its tiles of keys.
   int64_t passes = 1;
+  /// So many CTAs run each item. A kernel with several has the plan to itself.
+  int64_t ctas = 1;
 };
 
 struct Planning {

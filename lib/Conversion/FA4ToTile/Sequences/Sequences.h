@@ -60,6 +60,8 @@ struct TokenRows {
   SmallVector<Value> missing;
   /// The page table if each row is looked up in it, and otherwise null.
   Value table = nullptr;
+  /// Whether the tokens are not adjacent, and `indices` are row vectors.
+  bool isGathered = false;
 };
 
 TokenRows locateTokens(ScalarBuilder &b, const Span &span, Value batch,

@@ -14,7 +14,9 @@ struct Cache {
   Cache(AppendOp op, size_t number) : op(op), suffix(std::to_string(number)) {
     ArrayRef<int64_t> shape = op.getTokens().getType().getShape();
     heads = shape.end()[-2];
-    columns = std::gcd(shape.back(), kQuantizedDimMultiple);
+    const FormatInfo *format = op.getFormatInfo();
+    columns = std::gcd(shape.back(), format ? format->getDimMultiple()
+                                            : kQuantizedDimMultiple);
     runsPerRow = shape.back() / columns;
   }
 
@@ -86,10 +88,11 @@ void Cache::write(Launch &launch, Runs &runs, Value slots, Value isKept) {
 LogicalResult fa4::tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels) {
   SmallVector<Cache, 2> caches;
   // Rows beyond a cache's own heads or runs are out of its range.
-  int64_t heads = 0, runsPerRow = 0;
+  int64_t heads = 0, runsPerRow = 0, columns = 0;
   for (AppendOp op : ops) {
     caches.emplace_back(op, caches.size());
     heads = std::max(heads, caches.back().heads);
+    columns = std::max(columns, caches.back().columns);
     runsPerRow = std::max(runsPerRow, caches.back().runsPerRow);
   }
 
@@ -136,7 +139,8 @@ LogicalResult fa4::tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels) {
   for (Cache &cache : caches)
     cache.write(launch, runs, slots, isKept);
 
-  ResultRange results = runs.finish().getResults();
+  ResultRange results =
+      runs.finish(Runs::countRegisters(columns, 128)).getResults();
   for (AppendOp op : ops) {
     op->replaceAllUsesWith(results.take_front(op->getNumResults()));
     results = results.drop_front(op->getNumResults());

@@ -10,15 +10,19 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-/// A whole number of blocks in every format, and of 16 bytes of codes.
-constexpr int64_t kRunColumns = kQuantizedDimMultiple;
-
 /// The search for the largest magnitude ends in an atomic for each warp, so its
 /// threads take several runs each.
 constexpr int64_t kSearchRows = 2 * Runs::kThreads;
 
-static int64_t countRuns(Type values) {
-  return cast<ShapedType>(values).getShape().back() / kRunColumns;
+/// A run is a whole number of blocks, and of 16 bytes of codes.
+template <typename Op>
+static int64_t getRunColumns(Op op) {
+  return getInfo(op.getFormat()).getDimMultiple();
+}
+
+template <typename Op>
+static int64_t countRuns(Op op, Type values) {
+  return cast<ShapedType>(values).getShape().back() / getRunColumns(op);
 }
 
 /// Whether each work item has one of several global scales.
@@ -72,7 +76,7 @@ public:
     SmallVector<Value> at = runs.indices;
     if (valid)
       at.back() = runs.keepIf(valid.contains(runs), at.back());
-    Value values = runs.gatherValues("source", source, kRunColumns, at);
+    Value values = runs.gatherValues("source", source, getRunColumns(op), at);
     if (!offset)
       return values;
     // Such rows miss the offset too, by a run that does not exist.
@@ -82,7 +86,7 @@ public:
     }
     return arith::SubFOp::create(
         b, values,
-        runs.gatherValues("offset", offset, kRunColumns,
+        runs.gatherValues("offset", offset, getRunColumns(op),
                           {at[0], at.end()[-2], at.back()}));
   }
 
@@ -111,7 +115,8 @@ static Value findLargest(QuantizeOp op, SymbolTable &kernels) {
   SourceReader reader(op, launch);
   Value largest = launch.addOutput(op.getGlobalScale().getType(),
                                    "the global scale", reader.groups);
-  Runs runs = reader.divide(kSearchRows, countRuns(op.getSource().getType()));
+  Runs runs =
+      reader.divide(kSearchRows, countRuns(op, op.getSource().getType()));
   ScalarBuilder &b = launch.b;
   tile::StoreMaxOp::create(b, "largest",
                            findLargestInRows(b, runs, reader.read(runs)),
@@ -144,11 +149,11 @@ static Value scaleEachToken(ScalarBuilder &b, Runs &runs, Value values,
 
 static LogicalResult verifyLastAxis(Operation *op, Type values) {
   int64_t dim = cast<ShapedType>(values).getShape().back();
-  if (dim == 0 || dim % kRunColumns != 0)
+  if (dim == 0 || dim % kQuantizedDimMultiple != 0)
     return op->emitOpError("can be compiled only for a last axis that is a "
                            "positive multiple of ")
-           << kRunColumns << ", but got " << dim << "; that holds for "
-           << kFormatNames;
+           << kQuantizedDimMultiple << ", but got " << dim
+           << "; that holds for " << kFormatNames;
   return success();
 }
 
@@ -159,11 +164,11 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
     op.getCuSeqlensMutable().assign(launchOrdering(op, offsets, kernels));
   float range = op.getGivenScale() ? 0 : getInfo(op.getFormat()).range;
   bool isPerToken = isScalePerToken(op.getGlobalScale(), op.getSource());
-  int64_t count = countRuns(op.getSource().getType());
+  int64_t count = countRuns(op, op.getSource().getType());
   if (isPerToken && count > kWarpThreads)
     return op.emitOpError("can be compiled with a scale for each token only up "
                           "to a last axis of ")
-           << kWarpThreads * kRunColumns;
+           << kWarpThreads * getRunColumns(op);
   Value known =
       range != 0 && !isPerToken ? findLargest(op, kernels) : op.getGivenScale();
 
@@ -212,8 +217,9 @@ LogicalResult fa4::tileQuantize(QuantizeOp op, SymbolTable &kernels) {
   if (scales)
     runs.scatter("scales", rounded.getScales(), scales, runs.indices,
                  /*aligned=*/false);
-  op->replaceAllUsesWith(
-      runs.finish(op.getOffset() || op.getSearch() || isPerToken ? 96 : 64));
+  op->replaceAllUsesWith(runs.finish(Runs::countRegisters(
+      getRunColumns(op),
+      op.getOffset() || op.getSearch() || isPerToken ? 96 : 64)));
   op.erase();
   return success();
 }
@@ -234,7 +240,7 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
   Value result = launch.addOutput(op.getType(), "the result", outer);
 
   ScalarBuilder &b = launch.b;
-  int64_t rows = Runs::kThreads, count = countRuns(op.getType());
+  int64_t rows = Runs::kThreads, count = countRuns(op, op.getType());
   Runs runs(launch,
             {outer, count, isPerHead(op.getGlobalScale(), op.getCodes())},
             Runs::getOuterExtents(b, codes), rows);
@@ -260,7 +266,8 @@ LogicalResult fa4::tileDequantize(DequantizeOp op, SymbolTable &kernels) {
   if (!type.getElementType().isF32())
     values = tile::ConvertOp::create(b, type, nullptr, values);
   runs.scatter("result", values, result, runs.indices);
-  op->replaceAllUsesWith(runs.finish(64));
+  op->replaceAllUsesWith(
+      runs.finish(Runs::countRegisters(getRunColumns(op), 64)));
   op.erase();
   return success();
 }

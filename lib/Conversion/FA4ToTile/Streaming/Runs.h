@@ -66,6 +66,10 @@ public:
   /// Launches the kernel, with one role that runs every anchor. The fewer
   /// `registers` it has, the more loads an SM has in flight.
   host::LaunchOp finish(int64_t registers = 128);
+  /// `usual` suffices unless runs have very many `columns`.
+  static int64_t countRegisters(int64_t columns, int64_t usual) {
+    return columns > 64 ? 248 : usual;
+  }
 
   /// A row vector for each axis. The last counts runs.
   SmallVector<Value> indices;

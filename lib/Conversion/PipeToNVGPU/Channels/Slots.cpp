@@ -41,8 +41,7 @@ static void forEachRun(Emitter &e, Op op, const Fragment &fragment,
       continue;
     }
     SwizzledRow chunks(e, op.getSlot(), tileRow, getWarpByte(e, fragment));
-    int64_t firstByte =
-        static_cast<int64_t>(op.getColumn()) * fragment.bits / 8;
+    int64_t firstByte = getColumnInShare(op) * fragment.bits / 8;
     for (int64_t word = 0; word < fragment.registersPerRow; word += 4)
       visit(row * fragment.registersPerRow + word, 4,
             chunks.getPointer(firstByte + 4 * word));
@@ -61,7 +60,7 @@ static LogicalResult verifyWholeChunks(Op op, const Fragment &fragment) {
           ? 256
           : 128;
   if (fragment.type.getRank() == 1 ||
-      (op.getColumn() * fragment.bits % bits == 0 &&
+      (getColumnInShare(op) * fragment.bits % bits == 0 &&
        fragment.getWarpColumns() * fragment.bits % bits == 0))
     return success();
   return op.emitOpError("must move whole chunks of ") << bits / 8 << " bytes";
@@ -138,7 +137,7 @@ static void forEachBlock(
     for (int64_t word = 0; word < fragment.registersPerRow; word += 2) {
       int64_t top = row * fragment.registersPerRow + word;
       int64_t bottom = top + fragment.registersPerRow;
-      move(blocks, 8 * row, static_cast<int64_t>(op.getColumn()) + 8 * word,
+      move(blocks, 8 * row, getColumnInShare(op) + 8 * word,
            {top, bottom, top + 1, bottom + 1});
     }
   }
@@ -195,10 +194,9 @@ static Registers loadPairs(Emitter &e, ReadOp op, const Fragment &fragment) {
   Registers results;
   for (int64_t row : llvm::seq(fragment.rows)) {
     for (int64_t column = 0; column < fragment.columns; column += 2) {
-      Value pointer =
-          bytes.getPointer(4 * (static_cast<int64_t>(op.getColumn()) +
-                                fragment.getColumnOffset(column)),
-                           fragment.getRowOffset(row));
+      Value pointer = bytes.getPointer(
+          4 * (getColumnInShare(op) + fragment.getColumnOffset(column)),
+          fragment.getRowOffset(row));
       llvm::append_range(
           results, e.splitVector(LLVM::LoadOp::create(e, pair, pointer, 8)));
     }
@@ -214,7 +212,7 @@ static Registers loadBytes(Emitter &e, ReadOp op, const Fragment &fragment) {
   Registers results(fragment.size(), e.i32(0));
   for (int64_t row : llvm::seq(fragment.rows)) {
     for (int64_t column = 0; column < fragment.columns; column += 2) {
-      Value pointer = bytes.getPointer(static_cast<int64_t>(op.getColumn()) +
+      Value pointer = bytes.getPointer(getColumnInShare(op) +
                                            fragment.getColumnOffset(column),
                                        fragment.getRowOffset(row));
       Value pair = arith::ExtUIOp::create(
@@ -228,7 +226,7 @@ static Registers loadBytes(Emitter &e, ReadOp op, const Fragment &fragment) {
 }
 
 static LogicalResult lowerRead(Emitter &e, ReadOp op) {
-  Fragment fragment(op);
+  Fragment fragment(op, op);
   if (failed(verifyWholeChunks(op, fragment)))
     return failure();
   if (ScaleChunks::hold(fragment.type))
@@ -261,8 +259,9 @@ static void storePairs(Emitter &e, WriteOp op, const Fragment &fragment) {
   constexpr int64_t kPanelColumns = 32, kOwnInHalf = 4, kChunksInHalf = 4;
   if (Panels(Channel::ofSlot(op.getSlot()).getTile()).width ==
           4 * kPanelColumns &&
-      op.getColumn() % kPanelColumns == 0 &&
-      fragment.getWarpColumns() % kPanelColumns == 0) {
+      getColumnInShare(op) % kPanelColumns == 0 &&
+      fragment.getWarpColumns() % kPanelColumns == 0 &&
+      fragment.warpStride % kPanelColumns == 0) {
     Value swaps = e.equal(e.rem(tileRow, 2), 1);
     skew = e.add(skew, e.mul(e.rem(tileRow, 2), kChunksInHalf));
     Registers own = registers;
@@ -273,8 +272,8 @@ static void storePairs(Emitter &e, WriteOp op, const Fragment &fragment) {
   Value inChunk = e.mul(e.rem(e.lane, 2), 8);
   for (int64_t row : llvm::seq(fragment.rows)) {
     for (int64_t column = 0; column < fragment.columns; column += 2) {
-      int64_t byte = 4 * (static_cast<int64_t>(op.getColumn()) +
-                          fragment.getColumnOffset(column));
+      int64_t byte =
+          4 * (getColumnInShare(op) + fragment.getColumnOffset(column));
       Value chunk = chunks.getPointer(byte, fragment.getRowOffset(row));
       Value pair =
           e.makeVector(fragment.getRow(registers, row).slice(column, 2));
@@ -295,8 +294,8 @@ static void storeUnzipped(Emitter &e, WriteOp op, const Fragment &fragment) {
                      getWarpByte(e, fragment), e.rem(e.div(e.lane, 8), 2));
   for (int64_t row = 0; row < fragment.rows; row += 2) {
     for (int64_t column = 0; column < fragment.columns; column += 2) {
-      int64_t byte = 4 * (static_cast<int64_t>(op.getColumn()) +
-                          fragment.getColumnOffset(column));
+      int64_t byte =
+          4 * (getColumnInShare(op) + fragment.getColumnOffset(column));
       Registers matrices(fragment.getRow(words, row).slice(column, 2));
       llvm::append_range(matrices,
                          fragment.getRow(words, row + 1).slice(column, 2));
@@ -310,7 +309,7 @@ static void storeUnzipped(Emitter &e, WriteOp op, const Fragment &fragment) {
 }
 
 static LogicalResult lowerWrite(Emitter &e, WriteOp op) {
-  Fragment fragment(op.getValue());
+  Fragment fragment(op.getValue(), op);
   if (failed(verifyWholeChunks(op, fragment)))
     return failure();
   if (ScaleChunks::hold(fragment.type))

@@ -24,11 +24,13 @@ public:
 
   /// `rowsBelow` is a multiple of 8, after which the swizzle repeats.
   Value getPointer(int64_t byte, int64_t rowsBelow = 0) {
-    Value own = e.add(firstByte, byte);
+    // Whole panels are a constant offset, even from a first byte that is not.
+    Value own = e.add(firstByte, byte % panels.width);
+    int64_t further =
+        byte / panels.width * panels.getBytes() + rowsBelow * panels.width;
     Value inPanel = e.add(base, e.bitXor(firstChunk, e.rem(own, panels.width)));
     Value panel = e.mul(e.div(own, panels.width), panels.getBytes());
-    return e.getSharedPointer(
-        e.add(inPanel, e.add(panel, rowsBelow * panels.width)));
+    return e.getSharedPointer(e.add(e.add(inPanel, panel), further));
   }
 
 private:

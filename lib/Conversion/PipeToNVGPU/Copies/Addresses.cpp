@@ -113,7 +113,7 @@ RowPlace Window::locateRow(Emitter &e, function_ref<Value()> getRow) const {
     e.moveUpTo({indices[0], indices[axis], e.warpInRole, e.rowWarp, e.lane});
     place.indices[0] = lookUpPage(e, table, indices[0],
                                   e.add(indices[axis], getRow()), pageSize);
-  } else if (heads > 1) {
+  } else if (isPacked) {
     place.indices[axis + 1] = e.add(indices[axis + 1], e.rem(row, heads));
     row = e.div(row, heads);
     place.indices[axis] = e.add(indices[axis], row);

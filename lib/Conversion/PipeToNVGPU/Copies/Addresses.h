@@ -58,13 +58,14 @@ struct Window {
     if (DenseI64ArrayAttr packed = op.getPackedAttr()) {
       pieceRows = packed[0];
       heads = packed[1];
+      isPacked = true;
     }
     if constexpr (llvm::is_one_of<Op, tile::LoadOp, CopyInOp>::value)
       table = op.getTable();
   }
 
   /// Whether the rows of each piece are a fixed stride apart.
-  bool isStrided() const { return !table && heads == 1; }
+  bool isStrided() const { return !table && !isPacked; }
   /// For any window. `getRow` builds the number of the tile's row.
   RowPlace locateRow(Emitter &e, function_ref<Value()> getRow) const;
 
@@ -91,6 +92,7 @@ struct Window {
   Value valid, table;
   /// A piece covers `pieceRows` of `axis`, each with so many `heads`.
   int64_t axis, pieceRows, heads = 1;
+  bool isPacked = false;
 };
 
 /// What an op says of its view.

@@ -42,10 +42,11 @@ static void copyChunk(Emitter &e, Value dest, Value source, Value isThere,
               /*pinned=*/true);
 }
 
-/// Copies the `count` rows of a warp, which start at `firstRow` of the slot.
-/// What is out of range becomes zeros.
+/// Copies `count` rows, which start at `firstRow` of the slot and whose places
+/// the lanes from `firstLane` on have. What is out of range becomes zeros.
 static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
-                     int64_t count, const RowPlace &own, Value firstColumn) {
+                     int64_t count, const RowPlace &own, Value firstColumn,
+                     ScalarBuilder::Int firstLane = 0) {
   RankedTensorType tile = getSlotTile(slot);
   Panels panels(tile);
   Value extent = e.getExtent(view, tile::getViewType(view).getRank() - 1);
@@ -64,10 +65,10 @@ static void copyRows(Emitter &e, Value slot, Value view, Value firstRow,
   int64_t lanesPerRow = panels.width / kChunkBytes;
   Value ownRow = e.div(e.lane, lanesPerRow);
   Value inPanel = e.mul(e.rem(e.lane, lanesPerRow), kChunkBytes);
-  existing = e.shr(existing, ownRow);
+  existing = e.shr(existing, e.add(ownRow, firstLane));
   for (int64_t first = 0; first < count; first += kWarpThreads / lanesPerRow) {
     Value row = e.add(ownRow, first);
-    Value start = shufflePointer(e, ownStart, row);
+    Value start = shufflePointer(e, ownStart, e.add(row, firstLane));
     Value isThere = e.differ(e.bitAnd(existing, int64_t{1} << first), 0);
     // The swizzle repeats after 8 rows.
     SwizzledRow dest(e, slot, e.add(e.add(firstRow, ownRow), first % 8),
@@ -89,30 +90,36 @@ static int64_t countThreads(Emitter &e) {
   return static_cast<int64_t>(e.role.getWarps()) * kWarpThreads;
 }
 
-static Value getFirstRow(Emitter &e, int64_t skipped) {
-  return e.add(e.mul(e.warpInRole, kWarpThreads), skipped);
+/// How many rows a warp copies at a time.
+static int64_t countWarpRows(Emitter &e, Value slot) {
+  auto warps = static_cast<int64_t>(e.role.getWarps());
+  return std::min<int64_t>(getSlotTile(slot).getDimSize(0) / warps,
+                           kWarpThreads);
 }
 
 /// A role of one warp can do with any number of rows.
 static LogicalResult verifyRows(Emitter &e, Operation *op, Value slot) {
-  int64_t rows = getSlotTile(slot).getDimSize(0);
-  if (rows % countThreads(e) == 0 || e.role.getWarps() == 1)
+  int64_t rows = getSlotTile(slot).getDimSize(0), threads = countThreads(e);
+  if (rows % (rows < threads ? threads / kWarpThreads : threads) == 0 ||
+      e.role.getWarps() == 1)
     return success();
   return op->emitOpError("needs a multiple of ")
-         << countThreads(e) << " rows in role " << e.role.getNameAttr()
-         << ", got " << rows;
+         << threads << " rows in role " << e.role.getNameAttr()
+         << ", or fewer that its warps can share equally, got " << rows;
 }
 
 void pipe::copyByCpAsync(Emitter &e, CopyInOp op) {
   RankedTensorType tile = getSlotTile(op.getSlot());
   Window window(e, op, tile);
-  int64_t rows = tile.getDimSize(0);
+  int64_t rows = tile.getDimSize(0), ofWarp = countWarpRows(e, op.getSlot());
   for (int64_t skipped = 0; skipped < rows; skipped += countThreads(e)) {
-    RowPlace own = window.locateRow(
-        e, [&] { return e.add(getFirstRow(e, skipped), e.lane); });
-    copyRows(e, op.getSlot(), op.getView(), getFirstRow(e, skipped),
-             std::min<int64_t>(rows - skipped, kWarpThreads), own,
-             window.indices.back());
+    auto getFirstRow = [&] {
+      return e.add(e.mul(e.warpInRole, ofWarp), skipped);
+    };
+    RowPlace own =
+        window.locateRow(e, [&] { return e.add(getFirstRow(), e.lane); });
+    copyRows(e, op.getSlot(), op.getView(), getFirstRow(),
+             std::min(rows - skipped, ofWarp), own, window.indices.back());
   }
 }
 
@@ -123,18 +130,25 @@ static LogicalResult lowerCopyIn(Emitter &e, CopyInOp op) {
   return success();
 }
 
+/// Each column of a grid of warps has all the addresses, and copies a share of
+/// the rows.
 static LogicalResult lowerGatherIn(Emitter &e, GatherInOp op) {
-  if (failed(verifyRows(e, op, op.getSlot())))
-    return failure();
-  RankedTensorType tile = getSlotTile(op.getSlot());
-  for (int64_t index : llvm::seq(tile.getDimSize(0) / countThreads(e))) {
+  auto shares = static_cast<int64_t>(e.role.getColumnWarps());
+  if (kWarpThreads % shares != 0)
+    return op.emitOpError("needs column_warps that divide ") << kWarpThreads;
+  Fragment fragment(op.getIndices().front());
+  int64_t count = kWarpThreads / shares;
+  Value firstLane = e.mul(e.columnWarp, count);
+  for (int64_t index : llvm::seq(fragment.rows)) {
     Registers indices = llvm::map_to_vector(
         op.getIndices(), [&](Value vector) { return e.get(vector)[index]; });
-    indices.back() = e.mul(indices.back(), tile.getDimSize(1));
+    indices.back() =
+        e.mul(indices.back(), getSlotTile(op.getSlot()).getDimSize(1));
+    Value firstRow =
+        e.add(e.mul(e.rowWarp, kWarpThreads), fragment.getRowOffset(index));
     // A tile that is in range has its columns in range, or starts at the first.
-    copyRows(e, op.getSlot(), op.getView(),
-             getFirstRow(e, index * countThreads(e)), kWarpThreads,
-             {indices, e.i1(true)}, /*firstColumn=*/e.i32(0));
+    copyRows(e, op.getSlot(), op.getView(), e.add(firstRow, firstLane), count,
+             {indices, e.i1(true)}, /*firstColumn=*/e.i32(0), firstLane);
   }
   return success();
 }

@@ -44,10 +44,10 @@ static void lowerHideMissing(Emitter &e, tile::HideMissingOp op) {
     for (int64_t i : llvm::seq(fragment.size())) {
       int64_t offset = fragment.getColumnOffset(i % fragment.columns);
       Value piece = e.i32(offset / width);
-      if (width % tile::kColumnGroup != 0 || fragment.isTransposed())
+      if (width % tile::kColumnGroup != 0 || fragment.isShared())
         piece = e.div(e.add(e.getFirstColumn(fragment), offset), width);
       Value flags = missing[offset / width / kWarpThreads];
-      for (size_t word = 1; fragment.isTransposed() && word < missing.size();
+      for (size_t word = 1; fragment.isShared() && word < missing.size();
            ++word)
         flags = e.select(
             e.equal(e.div(piece, kWarpThreads), static_cast<int64_t>(word)),

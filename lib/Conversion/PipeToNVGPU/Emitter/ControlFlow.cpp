@@ -117,6 +117,10 @@ static void lowerSplitPoint(Emitter &e, SplitPointOp op) {
   e.set(op, {e.min(raised, e.scalar(op.getUpper()))});
 }
 
+static void lowerColumnWarp(Emitter &e, ColumnWarpOp op) {
+  e.set(op, {e.columnWarp});
+}
+
 static void lowerAny(Emitter &e, AnyOp op) {
   Value own = e.i1(false);
   for (Value row : e.get(op.getCondition()))
@@ -131,5 +135,6 @@ void pipe::populateControlFlowPatterns(Patterns &patterns) {
   patterns.add(lowerSkip);
   patterns.add(lowerTripCount);
   patterns.add(lowerSplitPoint);
+  patterns.add(lowerColumnWarp);
   patterns.add(lowerAny);
 }

@@ -150,7 +150,7 @@ Value Emitter::getFirstRow(const Fragment &fragment) {
 }
 
 Value Emitter::getWarpColumn(const Fragment &fragment) {
-  return mul(columnWarp, fragment.getWarpColumns());
+  return mul(columnWarp, fragment.warpStride);
 }
 
 Value Emitter::getFirstColumn(const Fragment &fragment) {

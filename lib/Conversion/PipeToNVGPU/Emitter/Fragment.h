@@ -30,7 +30,16 @@ struct Fragment {
         packedRun(isInWarp() && bits > 1 ? run : columns),
         registersPerRun(isPacked ? llvm::divideCeilSigned(packedRun * bits, 32)
                                  : packedRun),
-        registersPerRow(columns / packedRun * registersPerRun) {}
+        registersPerRow(columns / packedRun * registersPerRun),
+        warpStride(getWarpColumns()) {}
+
+  /// For a tile that `op` moves from or to its slot.
+  template <typename Op>
+  Fragment(Value tile, Op op) : Fragment(tile) {
+    if (op.getShares() > 1)
+      warpStride =
+          getSlotTile(op.getSlot()).getDimSize(1) / layout.getColumnWarps();
+  }
 
   /// Whether several threads share each row.
   bool isSpread() const { return threadsPerRow > 1; }
@@ -50,9 +59,11 @@ struct Fragment {
   int64_t getWarpColumns() const {
     if (type.getRank() == 1)
       return 1;
-    int64_t share = type.getDimSize(1) / layout.getColumnWarps();
-    return isTransposed() ? std::max(share, tile::kColumnGroup) : share;
+    return type.getDimSize(1) /
+           (holdsPartialSums(type) ? 1 : layout.getColumnWarps());
   }
+  /// Whether other warps have the rest of its rows.
+  bool isShared() const { return layout.getColumnWarps() > 1; }
 
   /// For 16 rows in the accumulator layout: where an instruction's register
   /// `index` is. Instructions alternate between the two rows every two columns.
@@ -103,7 +114,16 @@ struct Fragment {
   /// So many columns are packed together, and then a new register starts.
   int64_t packedRun;
   int64_t registersPerRun, registersPerRow;
+  /// From the columns of one warp to those of the next.
+  int64_t warpStride;
 };
+
+/// Where each warp's part of a read, a write or a slice starts in its own
+/// columns.
+template <typename Op>
+int64_t getColumnInShare(Op op) {
+  return static_cast<int64_t>(op.getColumn() / op.getShares());
+}
 
 } // namespace mlir::fa4::pipe
 

@@ -242,22 +242,25 @@ static void syncRole(Emitter &e) {
 static Registers combineWarps(Emitter &e, tile::ReduceKind kind,
                               const Fragment &fragment,
                               const Registers &values) {
+  int64_t warps = fragment.layout.getColumnWarps();
   auto locate = [&](size_t row, ScalarBuilder::Int warp) {
     Value own = e.add(e.getFirstRow(fragment),
                       fragment.getRowOffset(static_cast<int64_t>(row)));
-    return e.getSharedPointer(
-        e.add(e.mul(e.add(e.mul(own, kWarpsPerGroup), warp), 4),
-              getExchangeOffset(e.role)));
+    return e.getSharedPointer(e.add(e.mul(e.add(e.mul(own, warps), warp), 4),
+                                    getExchangeOffset(e.role)));
   };
-  e.buildIf(e.less(e.lane, 4), [&] {
-    for (auto [row, value] : llvm::enumerate(values))
-      LLVM::StoreOp::create(e, value, locate(row, e.columnWarp));
-  });
+  e.buildIf(fragment.isAcross()
+                ? e.less(e.lane, 4)
+                : e.equal(e.rem(e.lane, fragment.threadsPerRow), 0),
+            [&] {
+              for (auto [row, value] : llvm::enumerate(values))
+                LLVM::StoreOp::create(e, value, locate(row, e.columnWarp));
+            });
   syncRole(e);
   Registers results;
   for (size_t row : llvm::seq(values.size())) {
-    Value all = LLVM::LoadOp::create(
-        e, VectorType::get(kWarpsPerGroup, e.getF32Type()), locate(row, 0), 16);
+    Value all = LLVM::LoadOp::create(e, VectorType::get(warps, e.getF32Type()),
+                                     locate(row, 0), 4 * warps);
     llvm::append_range(results, fold(e, kind, e.splitVector(all), 1));
   }
   syncRole(e);
@@ -269,12 +272,11 @@ Registers pipe::combineRowLanes(Emitter &e, tile::ReduceKind kind,
   int64_t step = fragment.isAcross() ? 4 : 1;
   for (int64_t distance = 1; distance < fragment.threadsPerRow; distance *= 2)
     values = combineLanes(e, kind, values, step * distance);
-  return fragment.isTransposed() ? combineWarps(e, kind, fragment, values)
-                                 : values;
+  return fragment.isShared() ? combineWarps(e, kind, fragment, values) : values;
 }
 
 Value pipe::inAnyRow(Emitter &e, const Fragment &fragment, Value condition) {
-  if (!fragment.isTransposed())
+  if (!fragment.isShared())
     return e.inAnyLane(condition);
   return e
       .inlineAsm("bar.red.or.pred $0, $1, $2, $3;", "=b,n,n,b", e.getI1Type(),

@@ -142,6 +142,8 @@ Registers pipe::splitPair(Emitter &e, ArrayRef<Value> pair) {
 }
 
 Value pipe::decodeScale(Emitter &e, Value bits, Type format) {
+  if (format.isF32())
+    return e.bitcast(bits, format);
   if (isa<Float8E4M3FNType>(format))
     return unpackPair(e, widenFp8Pair(e, bits, format), e.getF16Type()).front();
   // Codes 0 and 255 are 2^-127 and NaN, which both set the top mantissa bit.
@@ -193,7 +195,8 @@ Value Widener::getScale(int64_t row, int64_t column, double correction) {
     scale = isa<Float8E4M3FNType>(format)
                 ? unpackPair(e, widenFp8Pair(e, e.shr(word, bit & 16), format),
                              e.getF16Type())[bit / 8 % 2]
-                : decodeScale(e, e.shr(word, bit % 32), format);
+            : format.isF32() ? word
+                             : decodeScale(e, e.shr(word, bit % 32), format);
   }
   // The correction alone may be more than f32 holds.
   Value product = e.f32(correction);
@@ -243,8 +246,7 @@ Registers Widener::scaleInF32(const Unscaled &unscaled, Origin origin) {
          llvm::zip(values, std::array{origin.lowRow, origin.highRow})) {
       value = e.createOrFold<arith::MulFOp>(value, correction);
       if (scales)
-        value =
-            arith::MulFOp::create(e, value, getScale(row, origin.column, 1));
+        value = arith::MulFOp::create(e, value, getScale(row, origin.column, 1));
     }
     if (element.isF32())
       llvm::append_range(results, values);
@@ -261,7 +263,8 @@ Registers Widener::widen(Value word, Origin origin) {
     return scaleInF32(widenFp4(word, /*toBf16=*/false), origin);
   Registers pairs = {widenFp8Pair(e, word, code),
                      widenFp8Pair(e, e.shr(word, 16), code)};
-  return element.isF16() && !scales ? pairs : scaleInF32({pairs, 0}, origin);
+  return element.isF16() && !scales ? pairs
+                                               : scaleInF32({pairs, 0}, origin);
 }
 
 Registers Widener::widenHalves(Value word, Origin origin) {

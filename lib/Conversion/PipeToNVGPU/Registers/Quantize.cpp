@@ -110,6 +110,8 @@ static Value findScale(Emitter &e, Value largest, Value global,
         packFp8Pair(e, ratio, e.f32(0), e.getType<Float8E4M3FNType>()));
 
   Value bits = e.bitcast(ratio, e.getI32Type());
+  if (format.hasF32Scales())
+    return bits;
   Value above = e.min(e.shr(e.add(bits, (1 << 23) - 1), 23), 254);
   above = e.select(compare(e, arith::CmpFPredicate::OLE, ratio, 0x1p-127), 0,
                    above);
@@ -197,10 +199,12 @@ static void lowerQuantize(Emitter &e, tile::QuantizeOp op) {
     int64_t row = i / layout.columns, column = i % layout.columns;
     Value largest = findLargest(e, block), global = globals[row];
     Value bits = findScale(e, largest, global, format);
-    if (op.getSearch())
+    if (op.getSearch() && !format.hasF32Scales())
       bits = searchScale(e, block, largest, bits, global, format);
-    Value &word = scales[row * layout.registersPerRow + column / 4];
-    word = e.bitOr(e.shl(bits, column % 4 * 8), word);
+    Value &word =
+        scales[row * layout.registersPerRow + layout.getBit(column) / 32];
+    word = format.hasF32Scales() ? e.bitcast(bits, scaleType)
+                                 : e.bitOr(e.shl(bits, column % 4 * 8), word);
 
     Registers ratios = divideByStep(
         e, block, largest, decodeScale(e, bits, scaleType), global, format);

@@ -147,7 +147,7 @@ static void lowerRelay(Emitter &e, tile::RelayOp op) {
 
 static LogicalResult lowerSlice(Emitter &e, tile::SliceOp op) {
   Fragment whole(op.getSource()), part(op);
-  auto column = static_cast<int64_t>(op.getColumn());
+  int64_t column = getColumnInShare(op);
   int64_t firstBit = column / whole.threadsPerRow * whole.bits;
   int64_t shift = firstBit % 32;
   if (whole.isInWarp() ||

@@ -104,13 +104,20 @@ static void issueScaled(Emitter &e, MmaOp op, const MmaStep &step) {
 /// Issues the instructions for some `columns` of the result.
 static void multiply(Emitter &e, MmaOp op, int64_t firstColumn,
                      int64_t columns) {
+  // Each CTA of a pair gives half of the columns, which a fold lays side by
+  // side.
+  int64_t ownColumn = firstColumn / (op.getPaired() ? kClusterCtas : 1);
   MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed(),
-                       firstColumn);
+                       ownColumn);
   std::optional<MatrixDescriptor> lhs;
   if (op.getLhs().getType().getSpace() == Space::Shared)
     lhs.emplace(e, op.getLhs(), /*alongColumns=*/!op.getLhsTransposed());
   Value lhsSlot = e.getSlotOffset(op.getLhs());
-  Value dest = getTensorPointer(e, e.getSlotOffset(op.getDest()), firstColumn);
+  bool foldsAlone =
+      !op.getPaired() && getSlotTile(op.getDest()).getDimSize(0) == kFoldedRows;
+  Value dest = getTensorPointer(
+      e, e.add(e.getSlotOffset(op.getDest()),
+               foldsAlone ? foldColumn(e, ownColumn) : e.i32(ownColumn)));
   RankedTensorType type = tile::orientLhs(op, op.getLhs().getType().getTile());
   Contraction contraction(type, op.getRhs().getType().getTile(),
                           op.getTransposed());
@@ -144,8 +151,13 @@ static LogicalResult lowerMma(Emitter &e, MmaOp op) {
       (op.getLhsTransposed() &&
        failed(MatrixDescriptor::verifyStart(op, op.getLhs()))))
     return failure();
-  stageScales(e, op);
   int64_t columns = getSlotTile(op.getDest()).getDimSize(1);
+  if (getSlotTile(op.getDest()).getDimSize(0) == kFoldedRows &&
+      columns > kMaxMmaColumns &&
+      op.getLhs().getType().getSpace() != Space::Shared)
+    return op.emitOpError(
+        "has a folded result, so it needs lhs in shared memory");
+  stageScales(e, op);
   for (int64_t first = 0; first < columns; first += kMaxMmaColumns)
     multiply(e, op, first, std::min(kMaxMmaColumns, columns - first));
   return success();

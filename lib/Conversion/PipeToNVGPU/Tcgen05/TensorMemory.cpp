@@ -16,6 +16,12 @@ Value pipe::getTensorPointer(Emitter &e, Value offset, int64_t column) {
       e.add(e.add(e.tensorMemory, offset), column));
 }
 
+Value pipe::foldColumn(Emitter &e, ScalarBuilder::Int column) {
+  constexpr int64_t kHalfOfLanes = int64_t{kWarpThreads / 2} << 16;
+  return e.add(e.rem(column, kMaxMmaColumns),
+               e.mul(e.div(column, kMaxMmaColumns), kHalfOfLanes));
+}
+
 static int64_t roundAllocation(int64_t columns) {
   return static_cast<int64_t>(llvm::PowerOf2Ceil(columns));
 }
@@ -93,19 +99,25 @@ static Value getLanes(Emitter &e, Value warp) {
 template <typename Op>
 static void forEachTransfer(Emitter &e, Op op, const Fragment &fragment,
                             function_ref<void(int64_t, int64_t, Value)> move) {
-  Value slot = e.getSlotOffset(op.getSlot());
-  Value lanes = getLanes(e, e.rowWarp);
-  Value warpColumn = e.div(e.getWarpColumn(fragment), 32 / fragment.bits);
-  Value ownLanes = e.add(e.add(slot, lanes), warpColumn);
-  int64_t firstColumn =
-      static_cast<int64_t>(op.getColumn()) * fragment.bits / 32;
+  Channel channel = Channel::ofSlot(op.getSlot());
+  bool isByPair = channel.isFoldedByPair();
+  Value ownLanes = e.add(e.getSlotOffset(op.getSlot()),
+                         getLanes(e, isByPair ? e.warpInRole : e.rowWarp));
+  Value warpColumn = isByPair
+                         ? e.i32(0)
+                         : e.div(e.getWarpColumn(fragment), 32 / fragment.bits);
+  int64_t firstColumn = getColumnInShare(op) * fragment.bits / 32;
+  auto locate = [&](int64_t column) {
+    if (isByPair || channel.getTile().getDimSize(0) != kFoldedRows)
+      return getTensorPointer(e, e.add(ownLanes, warpColumn), column);
+    return getTensorPointer(
+        e, e.add(ownLanes, foldColumn(e, e.add(warpColumn, column))));
+  };
   for (int64_t done = 0; done < fragment.size();) {
     auto count = static_cast<int64_t>(std::min(
         llvm::bit_floor<uint64_t>(fragment.size() - done), kTransferRegisters));
     move(done, count,
-         getTensorPointer(e, ownLanes,
-                          firstColumn +
-                              done * Transfer(fragment).columnsPerRegister));
+         locate(firstColumn + done * Transfer(fragment).columnsPerRegister));
     done += count;
   }
 }
@@ -143,9 +155,11 @@ static tile::ReduceOp findRowMax(ReadOp op) {
 }
 
 void pipe::readTensorMemory(Emitter &e, ReadOp op) {
-  Fragment fragment(op);
+  Fragment fragment(op, op);
   tile::ReduceOp max =
       e.chip.reducesOnLoad && !fragment.isSpread() ? findRowMax(op) : nullptr;
+  if (max && fragment.isShared() && !isCombinedByUser(max))
+    max = nullptr;
   Transfer transfer(fragment);
   Registers loaded, maxima, results(fragment.size());
   forEachTransfer(e, op, fragment, [&](int64_t, int64_t count, Value address) {
@@ -197,7 +211,7 @@ static bool isFollowedByStore(WriteOp op) {
 }
 
 void pipe::writeTensorMemory(Emitter &e, WriteOp op) {
-  Fragment fragment(op.getValue());
+  Fragment fragment(op.getValue(), op);
   Transfer transfer(fragment);
   Registers values = e.get(op.getValue());
   Registers words =

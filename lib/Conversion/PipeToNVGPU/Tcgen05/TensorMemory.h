@@ -16,6 +16,10 @@ Value getTensorPointer(Emitter &e, Value offset, int64_t column = 0);
 void allocateTensorMemory(Emitter &e, int64_t columns);
 void loadTensorMemoryAddress(Emitter &e, int64_t columns);
 void freeTensorMemory(Emitter &e, int64_t columns);
+/// The offset of a column in a slot of `kFoldedRows` that one CTA multiplies
+/// into.
+Value foldColumn(Emitter &e, ScalarBuilder::Int column);
+
 void fenceTensorMemory(Emitter &e, NVVM::Tcgen05FenceKind kind);
 void readTensorMemory(Emitter &e, ReadOp op);
 void readTransposed(Emitter &e, ReadTransposedOp op);

@@ -22,6 +22,8 @@ Stored Stored::behind(Value operand) {
 }
 
 int64_t Stored::getDim() const {
+  if (channels)
+    return *channels;
   // A byte holds two FP4 codes.
   return getType().getShape().back() *
          (getType().getElementType().isInteger(8) ? 2 : 1);

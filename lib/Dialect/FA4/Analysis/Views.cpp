@@ -90,6 +90,15 @@ Value fa4::stripViews(Value value) {
   return value;
 }
 
+Value fa4::sliceChannels(ImplicitLocOpBuilder &b, Value tensor, int64_t count) {
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(b, b.getLoc(), tensor);
+  sizes.back() = b.getIndexAttr(count);
+  SmallVector<OpFoldResult> zeros(sizes.size(), b.getIndexAttr(0)),
+      ones(sizes.size(), b.getIndexAttr(1));
+  return tensor::ExtractSliceOp::create(b, tensor, zeros, sizes, ones);
+}
+
 ElementsAttr fa4::findElements(Value value) {
   ElementsAttr elements;
   if (auto read = value.getDefiningOp<memref::GetGlobalOp>()) {

@@ -1,19 +1,23 @@
 // Verifies `fa4.attention`, `fa4.classify` and `fa4.merge`.
 
 #include "Verifiers.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::fa4;
 
-static constexpr int64_t kMaxSplits = 1024;
+static constexpr int64_t kMaxSplits = 1024, kMaxTailDim = 64;
 
 template <typename Op>
 static LogicalResult verifyQuantization(Op op) {
   Value queryValues = op.getQuery(), keyValues = op.getKey();
   const FormatInfo *format =
       op.getQkFormat() ? &getInfo(*op.getQkFormat()) : nullptr;
+  if (format && format->hasF32Scales())
+    return op.emitOpError("expected a qk_format that an MMA can take, but got ")
+           << format->name;
   if (format && queryValues.getDefiningOp<DequantizeOp>())
     return op.emitOpError("expected no qk_format for a quantized query");
   if (format && (op.getQDescale() || op.getKDescale() || op.getVDescale()))
@@ -90,6 +94,67 @@ static LogicalResult verifyKeyTerm(Op op) {
   return success();
 }
 
+template <typename Op>
+static bool hasKeyScalePerToken(Op op) {
+  auto key = op.getKey().template getDefiningOp<DequantizeOp>();
+  return key && lookupFormatOf(key) &&
+         isScalePerToken(key.getGlobalScale(), op.getKey());
+}
+
+/// Refuses the first of `others` that the op has beside its operand `name`.
+static LogicalResult
+verifyExcludes(Operation *op, StringRef name,
+               ArrayRef<std::pair<StringRef, bool>> others) {
+  for (auto [other, isThere] : others)
+    if (isThere)
+      return op->emitOpError("expected no ") << other << " with " << name;
+  return success();
+}
+
+template <typename Op>
+static LogicalResult verifyKeyIndices(Op op) {
+  if (!op.getKeyIndices())
+    return success();
+  return verifyExcludes(
+      op, "key_indices",
+      {{"key_term", op.getKeyTerm() != nullptr},
+       {"dropout_p", op.getDropoutP().has_value()},
+       {"qk_format", op.getQkFormat().has_value()},
+       {"pv_format", op.getPvFormat().has_value()},
+       {"scale for each token of key", hasKeyScalePerToken(op)}});
+}
+
+static LogicalResult verifyKeyTail(AttentionOp op) {
+  if (!op.getKeyTail())
+    return success();
+  auto tail = cast<RankedTensorType>(op.getKeyTail().getType());
+  Type element = getElementTypeOrSelf(op.getQuery());
+  if (tail.getElementType() != element)
+    return op.emitOpError("expected key_tail to hold ")
+           << element << " as query does, but got " << tail.getElementType();
+  int64_t first = op.getKey().getType().getShape().back(),
+          rest = tail.getShape().back();
+  if (first % kQuantizedDimMultiple != 0 || first > kMaxValueDim ||
+      rest > kMaxTailDim)
+    return op.emitOpError("expected key to have a multiple of ")
+           << kQuantizedDimMultiple << " channels up to " << kMaxValueDim
+           << ", and key_tail at most " << kMaxTailDim << ", but got " << first
+           << " and " << rest;
+  if (first + rest != op.getDim())
+    return op.emitOpError("expected key and key_tail to have the ")
+           << op.getDim() << " channels of query, but got " << first << " and "
+           << rest;
+  auto key = op.getKey().getDefiningOp<DequantizeOp>();
+  const FormatInfo *format = key ? lookupFormatOf(key) : nullptr;
+  return verifyExcludes(
+      op, "key_tail",
+      {{"quantized query",
+        op.getQuery().getDefiningOp<DequantizeOp>() != nullptr},
+       {"qk_format", op.getQkFormat().has_value()},
+       {"scale for each token of key", hasKeyScalePerToken(op)},
+       {"mx key in f16", format && format->block == 32 && element.isF16()}});
+}
+
 namespace {
 /// Names the axes of an op's tensors, which its index operands change.
 template <typename Op>
@@ -146,19 +211,22 @@ struct Axes {
 } // namespace
 
 template <typename Op>
-static LogicalResult verifyAxes(Op op) {
+static LogicalResult verifyAxes(Op op, Value keyTail = nullptr) {
   Axes<Op> axes{op};
   auto ofQueries = [&](const NamedTensor &x) { return axes.ofQueries(x); };
   return axes.verify(
       {ofQueries(
            {"query", op.getQuery(), {"batch", "queries", "heads", "dim"}}),
-       axes.ofKeys("key", op.getKey(), "kv_heads", "dim"),
+       axes.ofKeys("key", op.getKey(), "kv_heads", keyTail ? "dim_k" : "dim"),
+       axes.ofKeys("key_tail", keyTail, "kv_heads", "dim_tail"),
        axes.ofKeys("value", op.getValue(), "kv_heads", "dim_v"),
        ofQueries(
            {"output", op.getOutput(), {"batch", "queries", "heads", "dim_v"}}),
        ofQueries({"lse", op.getLse(), {"batch", "heads", "queries"}}),
        ofQueries(
            {"query_term", op.getQueryTerm(), {"batch", "heads", "queries"}}),
+       ofQueries(
+           {"key_indices", op.getKeyIndices(), {"batch", "queries", "n"}}),
        {"key_term", op.getKeyTerm(), {"batch", "heads", "keys"}},
        {"q_descale", op.getQDescale(), {"batch", "kv_heads"}},
        {"k_descale", op.getKDescale(), {"batch", "kv_heads"}},
@@ -199,6 +267,10 @@ static LogicalResult verifyPages(AttentionOp op) {
                             "for a paged ")
              << name << ", but got " << global;
   }
+  if (Value tail = op.getKeyTail();
+      tail && failed(verifyPageSize(op, "key_tail",
+                                    cast<RankedTensorType>(tail.getType()))))
+    return failure();
   if (op.getQkFormat() && !op.getKey().getDefiningOp<DequantizeOp>())
     return op.emitOpError("expected no qk_format for a paged 16-bit key, as a "
                           "paged cache is never copied; store it quantized");
@@ -311,7 +383,8 @@ static LogicalResult verifyOperands(Op op) {
 
 LogicalResult AttentionOp::verify() {
   if (failed(verifySequences(*this)) || failed(verifyKeyTerm(*this)) ||
-      failed(verifyAxes(*this)) || failed(verifyPages(*this)) ||
+      failed(verifyAxes(*this, getKeyTail())) || failed(verifyPages(*this)) ||
+      failed(verifyKeyIndices(*this)) || failed(verifyKeyTail(*this)) ||
       failed(verifyHints(*this)) || failed(verifyQuantization(*this)) ||
       failed(verifyPvFormat(*this)) || failed(verifyFastSoftmax(*this)) ||
       failed(verifyVariants(*this)))
@@ -331,12 +404,22 @@ LogicalResult AttentionOp::verify() {
 LogicalResult fa4::verifyAsForward(AttentionBackwardOp op) {
   return success(
       succeeded(verifyKeyTerm(op)) && succeeded(verifyAxes(op)) &&
-      succeeded(verifyQuantization(op)) && succeeded(verifyPvFormat(op)) &&
-      succeeded(verifyVariants(op)) && succeeded(verifyOperands(op)));
+      succeeded(verifyKeyIndices(op)) && succeeded(verifyQuantization(op)) &&
+      succeeded(verifyPvFormat(op)) && succeeded(verifyVariants(op)) &&
+      succeeded(verifyOperands(op)));
 }
 
 LogicalResult AttentionOp::verifyRegions() {
   return verifyScalarFunctions(*this);
+}
+
+bool AttentionOp::hasValueInKey() {
+  auto slice = getValue().getDefiningOp<tensor::ExtractSliceOp>();
+  if (!slice || getValue() == getKey())
+    return getValue() == getKey();
+  // The other sizes are those of the key, or else the call is refused.
+  return slice.getSource() == getKey() && slice.hasZeroOffset() &&
+         slice.hasUnitStride();
 }
 
 float AttentionOp::getSoftmaxScale() {

@@ -24,8 +24,9 @@ AttentionOp AttentionBackwardOp::buildForward() {
       getPageTable(), getCuSeqlensQ(), getCuSeqlensK(), getRuntimeScale(),
       getBias(), getMask(), getSinks(), getRuntimeSoftcap(), getWindowLeft(),
       getWindowRight(), getQDescale(), getKDescale(), getVDescale(), getSeed(),
-      /*tile_map=*/nullptr, getCausalAttr(), getScaleAttr(), getSoftcapAttr(),
-      getWindowAttr(), getAlignAttr(),
+      /*tile_map=*/nullptr, getKeyIndices(), /*key_tail=*/nullptr,
+      getCausalAttr(), getScaleAttr(), getSoftcapAttr(), getWindowAttr(),
+      getAlignAttr(),
       /*qk_format=*/{}, /*pv_format=*/{}, getDropoutPAttr(),
       /*wide_p=*/UnitAttr(),
       /*fast_softmax=*/UnitAttr(), /*max_seqlen_q=*/{},
@@ -54,6 +55,10 @@ static LogicalResult verifyDifferentiable(AttentionBackwardOp op) {
            << getInfo(*op.getPvFormat()).name;
   if (op.getQueryTerm() && op.getCuSeqlensQ())
     return op.emitOpError("expected no query_term with cu_seqlens_q");
+  if (op.getKeyIndices() && op.getDeterministic())
+    return op.emitOpError(
+        "expected no key_indices with deterministic, since their "
+        "gradients are summed atomically");
   for (Value learned : op.getLearned())
     if (int64_t rank = cast<ShapedType>(learned.getType()).getRank();
         rank > ScalarFunction::kIndices)

@@ -9,6 +9,7 @@ static constexpr FormatInfo kFormats[] = {
     {QuantFormat::MXFP8, "mxfp8", 8, 32, 448, 0},
     {QuantFormat::FP8, "fp8", 8, 0, 448, 448},
     {QuantFormat::FP8E5M2, "fp8_e5m2", 8, 0, 57344, 57344},
+    {QuantFormat::FP8Block, "fp8_block", 8, 128, 448, 0},
 };
 
 Type FormatInfo::getCodeType(MLIRContext *context) const {
@@ -22,6 +23,8 @@ Type FormatInfo::getCodeType(MLIRContext *context) const {
 Type FormatInfo::getScaleType(MLIRContext *context) const {
   if (block == 0)
     return nullptr;
+  if (hasF32Scales())
+    return Float32Type::get(context);
   if (format == QuantFormat::NVFP4)
     return Float8E4M3FNType::get(context);
   return Float8E8M0FNUType::get(context);

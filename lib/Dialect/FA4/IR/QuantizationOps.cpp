@@ -8,7 +8,8 @@ using namespace mlir::fa4;
 static constexpr StringLiteral kFormatTypes =
     "the formats are nvfp4 (f4E2M1FN codes, an f8E4M3FN scale per 16), mxfp4 "
     "(f4E2M1FN, an f8E8M0FNU per 32), mxfp8 (f8E4M3FN, an f8E8M0FNU per 32), "
-    "fp8 (f8E4M3FN, no scales) and fp8_e5m2 (f8E5M2, no scales)";
+    "fp8 (f8E4M3FN, no scales), fp8_e5m2 (f8E5M2, no scales) and fp8_block "
+    "(f8E4M3FN, an f32 per 128)";
 
 static int64_t countCodesPerElement(Value codes) {
   return getElementTypeOrSelf(codes).isInteger(8) ? 2 : 1;
@@ -66,6 +67,9 @@ static LogicalResult verifyScaleLayout(Op op) {
   if (!op.getScales())
     return op.emitOpError("expected block scales to interleave, but got none");
   auto type = cast<RankedTensorType>(op.getScales().getType());
+  if (type.getElementType().isF32())
+    return op.emitOpError(
+        "expected scales of 8 bits to interleave, but got f32");
   if (type.getRank() != 4 || type.isDynamicDim(1) ||
       type.getDimSize(1) % kInterleavedTokens != 0)
     return op.emitOpError(
@@ -95,7 +99,7 @@ static LogicalResult verifyParts(Op op, StringRef name,
   // Stored IR may dequantize a single block of nvfp4.
   int64_t multiple = isa<DequantizeOp>(op.getOperation()) && format->block == 16
                          ? 16
-                         : kQuantizedDimMultiple;
+                         : format->getDimMultiple();
   SmallVector<int64_t> shape(values.getType().getShape());
   if (shape.empty() || ShapedType::isDynamic(shape.back()) ||
       shape.back() % multiple != 0)
@@ -180,9 +184,9 @@ static LogicalResult verifyQuantizedCache(AppendOp op) {
     return op.emitOpError("expected a global_scale of rank 0, [heads] or "
                           "[pages, heads], but got ")
            << op.getGlobalScale().getType();
-  if (shape.back() % kQuantizedDimMultiple != 0)
+  if (shape.back() % format->getDimMultiple() != 0)
     return op.emitOpError("expected dim of tokens to be a multiple of ")
-           << kQuantizedDimMultiple << " when quantized, but got "
+           << format->getDimMultiple() << " when quantized, but got "
            << shape.back();
   if (failed(verifyShape(op, "cache", op.getCache().getType(),
                          countCodesPerElement(op.getCache()), shape)))

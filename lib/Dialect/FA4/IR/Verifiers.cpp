@@ -42,9 +42,10 @@ static LogicalResult verifyAxis(Operation *op, const NamedTensor &tensor,
     return expected() << "static, but got ?";
   if (size == 0)
     return expected() << "positive, but got 0";
-  if (isDim && (size % kHeadDimMultiple != 0 || size > kMaxHeadDim))
+  int64_t limit = axis == "dim_v" ? kMaxValueDim : kMaxHeadDim;
+  if (isDim && (size % kHeadDimMultiple != 0 || size > limit))
     return expected() << "a multiple of " << kHeadDimMultiple << " up to "
-                      << kMaxHeadDim << ", but got " << size;
+                      << limit << ", but got " << size;
   return success();
 }
 

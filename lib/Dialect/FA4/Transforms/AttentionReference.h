@@ -30,6 +30,8 @@ public:
 
 protected:
   Value multiplyAdd(ValueRange x);
+  Value addWeighted(ValueRange x);
+  Value countListings();
   /// `descale` may be null.
   Value applyDescale(const Indexed &products, Value descale);
   /// In a generic over the scores, builds `wanted`, a value of `function`.

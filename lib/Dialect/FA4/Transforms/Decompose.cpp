@@ -3,6 +3,7 @@
 #include "fa4/Dialect/FA4/Transforms/Passes.h"
 
 #include "Decompositions.h"
+#include "ReferenceBuilder.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -25,6 +26,35 @@ static Value getUnrounded(Value operand) {
     return decomposeDequantize(dequantize,
                                Float32Type::get(operand.getContext()));
   return operand;
+}
+
+/// The channels of the unrounded `key` that are the op's value.
+static Value takeAsValue(AttentionOp op, Value key) {
+  if (op.getValue() == op.getKey())
+    return key;
+  auto slice = op.getValue().getDefiningOp<tensor::ExtractSliceOp>();
+  OpBuilder b(op);
+  return tensor::ExtractSliceOp::create(
+      b, op.getLoc(), key, slice.getMixedOffsets(), slice.getMixedSizes(),
+      slice.getMixedStrides());
+}
+
+static Value joinTail(AttentionOp op, Value key) {
+  ReferenceBuilder b(op);
+  SmallVector<OpFoldResult> shape = b.getSizes(key);
+  Value first =
+      b.index(std::exchange(shape.back(), b.getIndexAttr(op.getDim())));
+  Type f32 = b.getF32Type();
+  return b.generate(shape, f32, [&](ArrayRef<Value> at) {
+    SmallVector<Value> inTail(at);
+    inTail.back() = arith::SubIOp::create(b, at.back(), first);
+    Value isOwn = b.isBelow(at.back(), first);
+    Value own = b.onlyIf(
+        isOwn, [&] { return b.convert(b.read(key, at), f32); }, b.f32(0));
+    return b.onlyIf(
+        b.isBelow(inTail.back(), b.index(b.getSizes(op.getKeyTail()).back())),
+        [&] { return b.convert(b.read(op.getKeyTail(), inTail), f32); }, own);
+  });
 }
 
 static void inlineBody(IRRewriter &rewriter, OnBuffersOp op) {
@@ -82,6 +112,10 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
       Value query = getUnrounded(op.getQuery());
       Value key = getUnrounded(op.getKey());
       Value value = getUnrounded(op.getValue());
+      if (op.hasValueInKey())
+        value = takeAsValue(op, key);
+      if (op.getKeyTail())
+        key = joinTail(op, key);
       rewriter.replaceOp(op, decomposeAttention(op, query, key, value));
     });
     getOperation()->walk(

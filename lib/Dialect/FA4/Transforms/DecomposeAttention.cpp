@@ -45,6 +45,14 @@ Value AttentionReference::multiplyAdd(ValueRange x) {
   return arith::AddFOp::create(b, x[2], arith::MulFOp::create(b, lhs, rhs));
 }
 
+/// A key that is not listed is never read, so even a NaN there adds nothing.
+Value AttentionReference::addWeighted(ValueRange x) {
+  Value sum = multiplyAdd(x);
+  if (!op.getKeyIndices())
+    return sum;
+  return arith::SelectOp::create(b, b.equals(x[0], 0), x[2], sum);
+}
+
 Value AttentionReference::call(ScalarFunction function, Value wanted,
                                Value score) {
   SmallVector<Value> arguments;
@@ -101,9 +109,34 @@ Value AttentionReference::getPlainScores() {
   });
 }
 
+/// How often each query lists each key, as `[batch, queries, keys]`.
+Value AttentionReference::countListings() {
+  Value indices = queries.pad(op.getKeyIndices(), AttentionOp::kTokenAxis);
+  SmallVector<AffineExpr> all = b.getCounters(4);
+  Value none = b.filled({scoreShape[0], scoreShape[2], scoreShape[3]}, 0);
+  return b.generic(
+      {none, {all[0], all[1], all[2]}}, {{indices, {all[0], all[1], all[3]}}},
+      [&](ValueRange x) {
+        Value index = arith::IndexCastOp::create(b, b.getIndexType(), x[0]);
+        Value isListed = arith::CmpIOp::create(
+            b, arith::CmpIPredicate::eq, index, linalg::IndexOp::create(b, 2));
+        return arith::AddFOp::create(
+            b, x[1], arith::SelectOp::create(b, isListed, b.f32(1), b.f32(0)));
+      });
+}
+
 Value AttentionReference::getScores() {
-  return b.generic({getPlainScores(), {n, h, i, j}}, {},
-                   [&](ValueRange x) { return modify(x[0]); });
+  Value scores = b.generic({getPlainScores(), {n, h, i, j}}, {},
+                           [&](ValueRange x) { return modify(x[0]); });
+  if (!op.getKeyIndices())
+    return scores;
+  return b.generic({scores, {n, h, i, j}}, {{countListings(), {n, i, j}}},
+                   [&](ValueRange x) {
+                     Value repeated = arith::AddFOp::create(
+                         b, x[1], math::LogOp::create(b, x[0]));
+                     return arith::SelectOp::create(
+                         b, b.equals(x[0], 0), b.f32(kMinusInfinity), repeated);
+                   });
 }
 
 /// Each row's maximum. A row with no visible key gets 0, because subtracting
@@ -168,7 +201,7 @@ Value AttentionReference::getOutput(Value weights, Value totals, Value value) {
   value = keys.pad(value, AttentionOp::kTokenAxis);
   Value sums = b.generic({b.filled(outputShape, 0), {n, i, h, k}},
                          {{weights, {n, h, i, j}}, {value, {n, j, kvHead, k}}},
-                         [&](ValueRange x) { return multiplyAdd(x); });
+                         [&](ValueRange x) { return addWeighted(x); });
   sums = applyDescale({sums, {n, i, h, j}}, op.getVDescale());
   RankedTensorType type = op.getOutput().getType();
   Value output = b.generic(

@@ -188,9 +188,10 @@ private:
         [&](ValueRange x) {
           Value top = arith::MulFOp::create(b, b.f32(format.largestCode), x[1]);
           Value scale = arith::DivFOp::create(b, x[0], top);
-          return fromBits(b, encode(b, scale, type), type);
+          return type.isF32() ? scale
+                              : fromBits(b, encode(b, scale, type), type);
         });
-    return op.getSearch() ? search(usual, largest) : usual;
+    return op.getSearch() && !type.isF32() ? search(usual, largest) : usual;
   }
 
   /// Each block's squared error, in units of its largest magnitude.

@@ -29,7 +29,9 @@ Value fa4::getBits(ReferenceBuilder &b, Value value) {
   if (auto type = dyn_cast<FloatType>(value.getType()))
     value =
         arith::BitcastOp::create(b, b.getIntegerType(type.getWidth()), value);
-  return arith::ExtUIOp::create(b, b.getI32Type(), value);
+  return value.getType().isInteger(32)
+             ? value
+             : arith::ExtUIOp::create(b, b.getI32Type(), value);
 }
 
 Value fa4::fromBits(ReferenceBuilder &b, Value bits, Type type) {
@@ -77,6 +79,8 @@ static Value decodeFinite(ReferenceBuilder &b, Value bits, Encoding encoding) {
 }
 
 Value fa4::decode(ReferenceBuilder &b, Value bits, Type type) {
+  if (type.isF32())
+    return arith::BitcastOp::create(b, type, bits);
   if (isa<Float4E2M1FNType>(type))
     return decodeFinite(b, bits, kE2M1);
   if (isa<Float8E4M3FNType>(type)) {

@@ -37,6 +37,26 @@ static bool allocatesResults(Operation *op) {
           llvm::any_of(op->getUsers(), llvm::IsaPred<AttentionOp>));
 }
 
+/// Whether the value is the key's first channels, before or after
+/// bufferization.
+static bool isSliceOfKey(AttentionOp op) {
+  auto getBuffer = [](Value tensor) -> Value {
+    auto bufferized = tensor.getDefiningOp<bufferization::ToTensorOp>();
+    return bufferized ? bufferized.getBuffer() : tensor;
+  };
+  std::optional<View> view = View::of(getBuffer(op.getValue()));
+  if (!view || view->kind != View::Slice || op.getValue() == op.getQuery() ||
+      view->getSource() != getBuffer(op.getKey()))
+    return false;
+  SymbolicSizes known(/*block=*/nullptr);
+  MixedSizes sizes = view->getSlice().getMixedSizes();
+  return view->getSlice().hasZeroOffset() && view->getSlice().hasUnitStride() &&
+         llvm::all_of(llvm::seq<int64_t>(sizes.size() - 1), [&](int64_t axis) {
+           return known.get(sizes[axis]) ==
+                  known.get({view->getSource(), axis});
+         });
+}
+
 namespace {
 class Wrapper {
 public:
@@ -51,6 +71,14 @@ public:
     getUsedValuesDefinedAbove(op->getRegions(), needed);
     IRMapping values;
     for (Value value : needed) {
+      if (auto attention = dyn_cast<AttentionOp>(op);
+          attention && value == attention.getValue() &&
+          isSliceOfKey(attention)) {
+        values.map(value, sliceChannels(
+                              inside, values.lookup(Value(attention.getKey())),
+                              attention.getDimV()));
+        continue;
+      }
       bool fuses = isa<AttentionOp>(op) &&
                    llvm::is_contained(op->getOperands().take_front(3), value);
       values.map(value, isa<ShapedType>(value.getType()) ? take(value, fuses)

@@ -123,7 +123,7 @@ Value Sequences::pad(Value tensor, unsigned axis) {
   }
 
   Type element = getElementTypeOrSelf(tensor);
-  Value zero = b.convert(b.f32(0), element);
+  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(element));
   return b.generate(shape, element, [&](ArrayRef<Value> at) {
     Value sequence = at[0], position = at[axis];
     auto read = [&] {

@@ -55,7 +55,8 @@ static bool capturesScalars(ScalarFunction function) {
 }
 
 static bool isClassified(AttentionOp op) {
-  if (op.getTileMap() || op.getBatchInvariant() || op->use_empty())
+  if (op.getTileMap() || op.getBatchInvariant() || op.getKeyIndices() ||
+      op->use_empty())
     return false;
   // It would lose the map that it makes for itself.
   if (op.getFiniteMask())

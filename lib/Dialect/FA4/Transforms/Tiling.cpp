@@ -186,13 +186,22 @@ private:
                                 parts, dequantize->getAttrs());
   }
 
+  /// A value that lies in the key stays there.
+  Value takeValue(Value key) {
+    if (op.getValue() == op.getKey())
+      return key;
+    return sliceChannels(b, key, op.getDimV());
+  }
+
   void sliceOperands(AttentionOp tile) {
     Loops ofKeys = {op.getPageTable() ? kWhole : kBatch, kWhole, kKvHeads,
                     kWhole};
     tile.getQueryMutable().assign(
         sliceStored(op.getQuery(), getResultLoops(op, 0)));
     tile.getKeyMutable().assign(sliceStored(op.getKey(), ofKeys));
-    tile.getValueMutable().assign(sliceStored(op.getValue(), ofKeys));
+    tile.getValueMutable().assign(op.hasValueInKey()
+                                      ? takeValue(tile.getKey())
+                                      : sliceStored(op.getValue(), ofKeys));
     auto cut = [&](MutableOperandRange operand, ArrayRef<Loop> loops,
                    bool broadcasts = false) {
       for (OpOperand &use : operand)
@@ -200,6 +209,8 @@ private:
     };
     cut(tile.getQueryTermMutable(), getResultLoops(op, 1));
     cut(tile.getKeyTermMutable(), {kBatch, kHeads, kWhole});
+    cut(tile.getKeyTailMutable(), ofKeys);
+    cut(tile.getKeyIndicesMutable(), {kBatch, kQueries, kWhole});
     cut(tile.getKvLengthsMutable(), kBatch);
     cut(tile.getPageTableMutable(), {kBatch, kWhole});
     for (const MutableOperandRange &operand :

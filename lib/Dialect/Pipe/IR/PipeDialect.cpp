@@ -137,12 +137,22 @@ int64_t RingOp::getSlotAlignment() {
   return any(ScaleChunks::hold) ? 128 : 16;
 }
 
+static int64_t countTensorColumns(Channel channel) {
+  int64_t words = getRowBits(channel.getTile()) / 32;
+  if (channel.isFoldedByPair())
+    return words / 2;
+  return channel.getTile().getDimSize(0) == kFoldedRows
+             ? std::min(words, kMaxMmaColumns)
+             : words;
+}
+
 int64_t RingOp::getSlotSize() {
   int64_t size = 0;
   for (Value channel : getChannels()) {
     RankedTensorType tile = Channel(channel).getTile();
-    size = std::max(size, getSpace() == Space::Tensor ? getRowBits(tile) / 32
-                                                      : getTileBytes(tile));
+    size = std::max(size, getSpace() == Space::Tensor
+                              ? countTensorColumns(Channel(channel))
+                              : getTileBytes(tile));
   }
   return llvm::alignToPowerOf2(size, getSlotAlignment());
 }
@@ -172,6 +182,13 @@ SmallVector<Operation *> Channel::getUsers() const {
   return users;
 }
 
+bool Channel::isFoldedByPair() const {
+  return getSpace() == Space::Tensor &&
+         getTile().getDimSize(0) == kFoldedRows &&
+         llvm::any_of(getOps<MmaOp>(),
+                      [](MmaOp mma) { return mma.getPaired(); });
+}
+
 int64_t Channel::getSlotStride() const {
   return getRing().getInPlace() ? 1 : getRing().getNumResults();
 }
@@ -198,6 +215,11 @@ int64_t pipe::getFirstByte(Value slot) {
   return subview ? static_cast<int64_t>(subview.getColumn()) *
                        getSlotTile(slot).getElementTypeBitWidth() / 8
                  : 0;
+}
+
+bool pipe::exchangesRows(RoleOp role) {
+  return contains<ReadTransposedOp>(role) ||
+         (role.getColumnWarps() > 1 && contains<tile::ReduceOp>(role));
 }
 
 bool pipe::isAsyncMma(Operation *op) {

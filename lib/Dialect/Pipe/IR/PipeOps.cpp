@@ -250,12 +250,13 @@ LogicalResult ReadTransposedOp::verify() {
 
 LogicalResult ReadOp::verify() {
   return tile::verifyColumnRange(*this, getSlot().getType().getTile(),
-                                 getType(), getColumn());
+                                 getType(), getColumn(), getShares());
 }
 
 LogicalResult WriteOp::verify() {
   return tile::verifyColumnRange(*this, getSlot().getType().getTile(),
-                                 getValue().getType(), getColumn());
+                                 getValue().getType(), getColumn(),
+                                 getShares());
 }
 
 LogicalResult ReadAcrossOp::verify() {
@@ -311,7 +312,9 @@ LogicalResult MmaOp::verify() {
   if ((getPaired() || getContracts()) && !scales.empty())
     return emitOpError("has scales, so it must be whole and in one CTA");
   RankedTensorType dest = getSlotTile(getDest());
-  if ((getPaired() || !scales.empty()) && dest.getRank() == 2 &&
+  bool isFolded = getPaired() && dest.getDimSize(0) == kFoldedRows &&
+                  getLhs().getType().getSpace() == Space::Shared;
+  if ((getPaired() || !scales.empty()) && dest.getRank() == 2 && !isFolded &&
       (dest.getDimSize(0) != 128 || dest.getDimSize(1) > kMaxMmaColumns))
     return emitOpError("is paired or has scales, so it needs 128 rows and at "
                        "most ")

@@ -59,7 +59,7 @@ static void placeRings(tile::KernelOp kernel) {
   auto rings = llvm::to_vector(kernel.getOps<RingOp>());
   int64_t shared = kSharedHeaderBytes, columns = 0;
   for (RoleOp role : kernel.getOps<RoleOp>())
-    if (contains<ReadTransposedOp>(role))
+    if (exchangesRows(role))
       shared = getExchangeOffset(role) + kExchangeBytes;
   for (RingOp ring : rings) {
     ring.setBarriers(shared);

@@ -35,17 +35,18 @@ static LogicalResult verifyTile(Operation *op, RankedTensorType type,
   if (layout.getKind() == LayoutKind::Transposed) {
     int64_t columns =
         type.getRank() == 2 ? type.getDimSize(1) : kTransposedColumns;
-    bool isPartialSums =
-        columns == tile::kColumnGroup && type.getElementType().isF32();
     if (rows % kBlockRows != 0 || rows > kMaxTransposedRows ||
         type.getElementTypeBitWidth() == 8 ||
-        (columns != kTransposedColumns && !isPartialSums))
+        (columns != kTransposedColumns && !holdsPartialSums(type)))
       return refuse(op, role, layout) << "cannot hold " << type;
     return success();
   }
   if (type.getRank() == 2 && layout.getColumnWarps() > 1 &&
-      (type.getElementTypeBitWidth() == 8 ||
-       type.getDimSize(1) % (16 * layout.getColumnWarps()) != 0))
+      !holdsPartialSums(type) &&
+      (layout.getKind() == LayoutKind::Rows
+           ? type.getDimSize(1) % layout.getColumnWarps() != 0
+           : type.getElementTypeBitWidth() == 8 ||
+                 type.getDimSize(1) % (16 * layout.getColumnWarps()) != 0))
     return refuse(op, role, layout)
            << "cannot share the columns of " << type << " among "
            << layout.getColumnWarps() << " warps";
@@ -95,6 +96,13 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
            << "only writes 16-bit tiles to shared memory";
   if (slot.getSpace() == Space::Tensor) {
     bool isByRows = layout.getKind() == LayoutKind::Rows;
+    if (Channel::ofSlot(op->getOperand(isa<WriteOp>(op))).isFoldedByPair()) {
+      if (isByRows && layout.getWarps() == 2 && layout.getColumnWarps() == 2 &&
+          role.getFirstWarp() % kWarpsPerGroup == 0)
+        return success();
+      return refuse(op, role, layout) << "is not one whole warpgroup of two by "
+                                         "two warps, as a pair's 64 rows need";
+    }
     if (layout.getWarps() != kWarpsPerGroup ||
         role.getFirstWarp() % kWarpsPerGroup != 0 ||
         (!isByRows &&
@@ -117,6 +125,8 @@ static LogicalResult verifyTransfer(Operation *op, SlotType slot, RoleOp role,
 static bool isColumnwise(Operation *op) {
   if (auto mma = dyn_cast<RegisterMmaOp>(op))
     return !tile::isTile(mma.getLhs());
+  if (auto slice = dyn_cast<tile::SliceOp>(op))
+    return slice.getShares() == op->getParentOfType<RoleOp>().getColumnWarps();
   return op->hasTrait<OpTrait::Elementwise>() ||
          isa<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp,
              scf::ConditionOp, AnyOp, AwaitOp, ReadOp, ReadAcrossOp, WriteOp,
@@ -124,14 +134,35 @@ static bool isColumnwise(Operation *op) {
              tile::ScatterOp, tile::ScaleRowsOp, tile::BroadcastOp,
              tile::ConvertOp, tile::IotaOp, tile::MapOp, tile::UnzipOp,
              tile::RelayOp, tile::DropoutOp, tile::MaskOp, tile::PrefixMaskOp,
-             tile::ShortcutOp>(op);
+             tile::ShortcutOp, tile::DequantizeOp, tile::SplitOp,
+             tile::ScatterAddOp, tile::HideMissingOp, GatherInOp>(op);
 }
 
-/// Whether a role in the `transposed` layout can run `op`, which is not
-/// columnwise. Its warps reduce rows together.
-static bool sharesRows(Operation *op) {
-  return isa<ReadTransposedOp, tile::ReduceOp, tile::RunningMaxOp,
-             tile::HideMissingOp>(op);
+/// Whether the role's warps can run `op`, which is not columnwise, by reducing
+/// rows together.
+static bool sharesRows(Operation *op, RoleOp role) {
+  auto reduce = dyn_cast<tile::ReduceOp>(op);
+  return (reduce || isa<ReadTransposedOp, tile::RunningMaxOp>(op)) &&
+         role.getWarps() == kWarpsPerGroup &&
+         role.getFirstWarp() % kWarpsPerGroup == 0 &&
+         (!reduce || reduce.getType().getDimSize(0) *
+                             static_cast<int64_t>(role.getColumnWarps()) * 4 <=
+                         kExchangeBytes);
+}
+
+/// A part of a slot that has several shares is one for each of the role's
+/// `column_warps`.
+template <typename Op>
+static LogicalResult verifyShares(Op op, RankedTensorType part, RoleOp role,
+                                  LayoutAttr layout) {
+  Channel channel = Channel::ofSlot(op.getSlot());
+  bool isWhole = part.getShape() == channel.getTile().getShape();
+  if (op.getShares() == role.getColumnWarps() ||
+      (op.getShares() == 1 && (isWhole || !channel.isFoldedByPair())))
+    return verifyTransfer(op, op.getSlot().getType(), role, layout);
+  return refuse(op, role, layout)
+         << "has " << role.getColumnWarps() << " shares of the columns, not "
+         << op.getShares();
 }
 
 static bool needsWholeRows(Operation *op) {
@@ -241,12 +272,11 @@ layOut(RoleOp role,
         return failure();
     }
     if (auto read = dyn_cast<ReadOp>(op))
-      return verifyTransfer(op, read.getSlot().getType(), role, layout);
+      return verifyShares(read, read.getType(), role, layout);
     if (auto write = dyn_cast<WriteOp>(op))
-      return verifyTransfer(op, write.getSlot().getType(), role, layout);
+      return verifyShares(write, write.getValue().getType(), role, layout);
     if (layout.getColumnWarps() > 1 && tile::touchesTiles(op) &&
-        !isColumnwise(op) &&
-        !(layout.getKind() == LayoutKind::Transposed && sharesRows(op)))
+        !isColumnwise(op) && !sharesRows(op, role))
       return refuse(op, role, layout) << "does not give a warp whole rows";
     if (layout.getKind() != LayoutKind::Rows && needsWholeRows(op))
       return refuse(op, role, layout) << "does not give a thread whole rows";

@@ -65,8 +65,11 @@ bool Source::canHalve(unsigned axis) const {
     step = kWarpThreads *
            static_cast<int64_t>(widening->getParentOfType<RoleOp>().getWarps());
   return half % step == 0 &&
-         llvm::all_of(copied.getOps<CopyInOp>(), [](CopyInOp copy) {
-           return !copy.getValid() && copy.getPieces().empty();
+         llvm::all_of(copied.getOps<CopyInOp>(), [&](CopyInOp copy) {
+           int64_t pieces = tile::countPieces(copy.getPieces());
+           if (widening)
+             return !copy.getValid() && pieces == 1;
+           return pieces == 1 || pieces % kClusterCtas == 0;
          });
 }
 
@@ -93,11 +96,36 @@ static void moveToHalf(Op op, RankedTensorType half, unsigned axis,
   index.set(b.add(index.get(), b.mul(rank, half.getDimSize(axis))));
 }
 
+/// The same for the rows of a copy, which may lie in pieces.
+static void takeHalfOfRows(CopyInOp copy, RankedTensorType half, Value rank) {
+  ScalarBuilder b(copy.getLoc(), copy);
+  if (Value valid = copy.getValid())
+    copy.getValidMutable().assign(
+        b.sub(valid, b.mul(rank, half.getDimSize(0))));
+  if (copy.getPieces().empty())
+    return moveToHalf(copy, half, /*axis=*/0, rank);
+  SmallVector<Value> all = {copy.getIndices()[0],
+                            copy.getIndices()[copy.getAxis()]},
+                     own;
+  llvm::append_range(all, copy.getPieces());
+  Value isFirst = b.equal(rank, 0);
+  for (auto [first, second] :
+       llvm::zip(all, llvm::drop_begin(all, all.size() / 2)))
+    own.push_back(b.select(isFirst, first, second));
+  copy.getIndicesMutable()[0].set(own[0]);
+  copy.getIndicesMutable()[copy.getAxis()].set(own[1]);
+  copy.getPiecesMutable().assign(ArrayRef(own).drop_front(2));
+}
+
 void Source::halve(unsigned axis,
                    function_ref<Value(Operation *)> getRank) const {
   halveSlots(copied, axis);
-  for (CopyInOp copy : copied.getOps<CopyInOp>())
-    moveToHalf(copy, copied.getTile(), axis, getRank(copy));
+  for (CopyInOp copy : copied.getOps<CopyInOp>()) {
+    if (axis == 0)
+      takeHalfOfRows(copy, copied.getTile(), getRank(copy));
+    else
+      moveToHalf(copy, copied.getTile(), axis, getRank(copy));
+  }
   tile::DequantizeOp op = widening;
   if (!op)
     return;

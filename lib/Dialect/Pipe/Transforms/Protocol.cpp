@@ -140,8 +140,24 @@ std::pair<int64_t, int64_t> getColumns(const Access &access) {
   return {0, access.channel.getTile().getShape().back()};
 }
 
-/// Which columns a warp of a grid has depends on the width of the access.
+bool hasShares(const Access &access) {
+  auto read = dyn_cast<ReadOp>(access.op);
+  auto write = dyn_cast<WriteOp>(access.op);
+  return (read && read.getShares() > 1) || (write && write.getShares() > 1);
+}
+
+/// Which columns a warp of a grid has depends on the width of the access,
+/// unless that is a part of each warp's share.
 bool giveWarpsSameColumns(const Access &one, const Access &other) {
+  auto keepsShares = [](const Access &access) {
+    return hasShares(access) ||
+           getColumns(access) ==
+               std::pair<int64_t, int64_t>(
+                   0, access.channel.getTile().getShape().back());
+  };
+  if (hasShares(one) || hasShares(other))
+    return one.channel == other.channel && keepsShares(one) &&
+           keepsShares(other);
   auto mine = getColumns(one), theirs = getColumns(other);
   return one.channel == other.channel &&
          (mine == theirs || mine.second <= theirs.first ||

@@ -160,18 +160,35 @@ private:
     return Source::of(channel);
   }
 
+  /// A pair leaves 64 rows in each CTA as a grid of two by two warps reads
+  /// them.
+  static bool canFold(MmaOp mma) {
+    Channel dest = Channel::ofSlot(mma.getDest());
+    return dest.getTile().getDimSize(0) == kFoldedRows &&
+           mma.getLhs().getType().getSpace() == Space::Shared &&
+           llvm::all_of(dest.getOps<ReadOp>(), [](ReadOp read) {
+             auto role = read->getParentOfType<RoleOp>();
+             return role.getWarps() == kWarpsPerGroup &&
+                    role.getColumnWarps() == kClusterCtas;
+           });
+  }
+
   bool canPair(MmaOp mma, const Chip &chip) {
     auto role = mma->getParentOfType<RoleOp>();
     const Mma *kind = chip.findMma(tile::MmaKind::Tcgen05);
     RankedTensorType dest = getSlotTile(mma.getDest());
-    if (!kind || !kind->spansCtaPair || dest.getDimSize(0) != kind->maxRows ||
-        dest.getDimSize(1) > kMaxMmaColumns)
+    bool isFolded = canFold(mma);
+    if (!kind || !kind->spansCtaPair ||
+        (!isFolded && (dest.getDimSize(0) != kind->maxRows ||
+                       dest.getDimSize(1) > kMaxMmaColumns)))
       return false;
     std::optional<Source> rhs = findSource(mma, mma.getRhsMutable());
     if (!mma.getScales().empty() || contains<CopyInOp>(role) ||
         contains<CopyOutOp>(role) || !rhs ||
         (mma.getLhs().getType().getSpace() == Space::Shared &&
-         !findSource(mma, mma.getLhsMutable())))
+         !findSource(mma, mma.getLhsMutable()) &&
+         !(isFolded &&
+           !Channel::ofSlot(mma.getLhs()).getOps<WriteOp>().empty())))
       return false;
     return rhs->canHalve(getSharedAxis(mma)) &&
            llvm::all_of(rhs->getReads(), [&](Operation *read) {

@@ -100,17 +100,12 @@ class Streamer {
 public:
   Streamer(Operation *sink, Value value)
       : b(sink->getLoc(), sink), sink(sink), value(value),
-        chunkColumns(kChunkColumns * countColumnWarps(sink)) {}
+        shares(countColumnWarps(sink)), chunkColumns(kChunkColumns * shares) {}
 
-  /// A slice of registers would have other columns in each warp of a grid, so
-  /// there the chunks must come from memory.
   bool canRun() {
     findChain(value);
-    if (chain.empty() || tile::getTileType(value).getDimSize(1) <= chunkColumns)
-      return false;
-    return countColumnWarps(sink) == 1 ||
-           (isa<ReadOp>(chain.back()) &&
-            llvm::none_of(chain, tile::isWidening));
+    int64_t columns = tile::getTileType(value).getDimSize(1);
+    return !chain.empty() && columns > chunkColumns && columns % shares == 0;
   }
 
   void run() {
@@ -159,19 +154,29 @@ private:
       fetched.push_back(emitChunk(codes, width * numFetched++, width));
   }
 
+  /// Where a chunk starts in a view, as this warp must see it to find its own
+  /// share.
+  Value locateChunk(Value whole, int64_t first, int64_t width) {
+    if (shares == 1)
+      return b.i32(first);
+    int64_t gap = (tile::getTileType(whole).getDimSize(1) - width) / shares;
+    return b.add(b.mul(Value(ColumnWarpOp::create(b)), gap), first / shares);
+  }
+
   Value emitChunk(Value whole, int64_t first, int64_t width) {
     RankedTensorType type =
         tile::withExtent(tile::getTileType(whole), 1, width);
     Operation *op = whole.getDefiningOp();
     if (!llvm::is_contained(chain, op))
-      return tile::SliceOp::create(b, type, whole, first);
+      return tile::SliceOp::create(b, type, whole, first, shares);
     if (auto read = dyn_cast<ReadOp>(op))
-      return ReadOp::create(b, type, read.getSlot(), read.getColumn() + first);
+      return ReadOp::create(b, type, read.getSlot(), read.getColumn() + first,
+                            shares);
 
     SmallVector<Value> operands(op->getOperands());
     if (auto load = dyn_cast<tile::LoadOp>(op)) {
       Value &column = operands[load.getIndices().size()];
-      column = b.add(column, first);
+      column = b.add(column, locateChunk(whole, first, width));
     } else if (isa<tile::DequantizeOp, tile::SplitOp>(op)) {
       int64_t columns = tile::getTileType(whole).getDimSize(1);
       for (Value &part : llvm::make_filter_range(operands, tile::isTile)) {
@@ -180,7 +185,9 @@ private:
           part = fetched.front();
           fetched.pop_front();
         } else {
-          part = emitChunk(part, first / values, width / values);
+          // A block of f32 scales is wider than a chunk.
+          part = emitChunk(part, first / shares / values * shares,
+                           std::max(width / values, shares));
         }
       }
     } else {
@@ -194,11 +201,14 @@ private:
 
   void emitSink(Value chunk, int64_t first) {
     if (auto write = dyn_cast<WriteOp>(sink)) {
-      WriteOp::create(b, chunk, write.getSlot(), write.getColumn() + first);
+      WriteOp::create(b, chunk, write.getSlot(), write.getColumn() + first,
+                      shares);
       return;
     }
     ValueRange indices = cast<tile::StoreOp>(sink).getIndices();
-    Value column = b.add(indices.back(), first);
+    Value column = b.add(
+        indices.back(),
+        locateChunk(value, first, tile::getTileType(chunk).getDimSize(1)));
     auto store = cast<tile::StoreOp>(b.clone(*sink));
     store.getValueMutable().assign(chunk);
     store.getIndicesMutable()[indices.size() - 1].assign(column);
@@ -214,7 +224,8 @@ private:
   ScalarBuilder b;
   Operation *sink;
   Value value;
-  int64_t chunkColumns;
+  /// Each column of the grid of warps has a share of each chunk.
+  int64_t shares, chunkColumns;
   /// The ops that are repeated for each chunk, last first.
   SmallVector<Operation *> chain;
   std::deque<Value> fetched;

@@ -204,6 +204,15 @@ bool Schedule::isPerWarp() const {
          !cast<RoleAttr>(roles[0]).isIssuer();
 }
 
+RoleAttr Schedule::findRole(StringRef step) const {
+  if (roles)
+    for (auto role : roles.getAsRange<RoleAttr>())
+      if (llvm::is_contained(role.getSteps().getAsValueRange<StringAttr>(),
+                             step))
+        return role;
+  return nullptr;
+}
+
 SmallVector<StringAttr> Schedule::getAnchors() const {
   SmallVector<StringAttr> anchors;
   auto add = [&](ArrayAttr names) {

@@ -126,14 +126,16 @@ LogicalResult KernelOp::verify() {
 LogicalResult
 mlir::fa4::tile::verifyTileType(function_ref<InFlightDiagnostic()> emitError,
                                 TensorType type) {
-  auto isExtent = [](int64_t n) { return n >= 1 && n <= kMaxTileExtent; };
+  // Splitting a factor doubles its columns.
+  constexpr int64_t kMaxSplitExtent = 2 * kMaxTileExtent;
+  auto isExtent = [](int64_t n) { return n >= 1 && n <= kMaxSplitExtent; };
   if (type.hasRank() && (type.getRank() == 1 || type.getRank() == 2) &&
       llvm::all_of(type.getShape(), isExtent) &&
       type.getElementType().isIntOrFloat())
     return success();
   return emitError() << "expected a tile of numbers with one or two static "
                         "sizes from 1 to "
-                     << kMaxTileExtent << ", got " << type;
+                     << kMaxSplitExtent << ", got " << type;
 }
 
 /// Passes take every tensor for a tile, and every view for a kernel argument.

@@ -123,8 +123,10 @@ LogicalResult tile::verifyQuantized(Operation *op, RankedTensorType codes,
                                     RankedTensorType scales) {
   bool isFp4 = codes.getElementType().isInteger(8);
   bool isE4M3 = isa<Float8E4M3FNType>(codes.getElementType());
-  if (scales ? !isFp4 && !(isE4M3 && getBlockSize(scales) == 32)
-             : !isE4M3 && !isa<Float8E5M2Type>(codes.getElementType()))
+  bool hasF32Scales = scales && scales.getElementType().isF32();
+  if (hasF32Scales ? !isE4M3
+      : scales     ? !isFp4 && !(isE4M3 && getBlockSize(scales) == 32)
+                   : !isE4M3 && !isa<Float8E5M2Type>(codes.getElementType()))
     return op->emitOpError("expected FP4 with scales, or FP8 with E8M0 scales "
                            "or none, got codes of ")
            << codes.getElementType();
@@ -135,7 +137,8 @@ LogicalResult tile::verifyQuantized(Operation *op, RankedTensorType codes,
   if (!scales)
     return success();
   if (scales.getRank() != 2 ||
-      scales.getDimSize(1) * getBlockSize(scales) != values)
+      (hasF32Scales ? values % (32 * scales.getDimSize(1)) != 0
+                    : scales.getDimSize(1) * getBlockSize(scales) != values))
     return op->emitOpError("expected a scale for every ")
            << getBlockSize(scales) << " of " << values << " codes, got "
            << scales;
@@ -198,14 +201,16 @@ RankedTensorType tile::unmix(RankedTensorType rhs, RankedTensorType lhs) {
 }
 
 LogicalResult tile::verifyColumnRange(Operation *op, RankedTensorType whole,
-                                      RankedTensorType part, int64_t column) {
+                                      RankedTensorType part, int64_t column,
+                                      int64_t shares) {
   auto width = [](ShapedType type) {
     return type.getRank() == 2 ? type.getDimSize(1) : 1;
   };
   if (whole.getRank() == part.getRank() &&
       whole.getElementType() == part.getElementType() &&
       whole.getDimSize(0) == part.getDimSize(0) && column >= 0 &&
-      column <= width(whole) - width(part))
+      column <= width(whole) - width(part) &&
+      std::gcd(std::gcd(width(whole), width(part)), column) % shares == 0)
     return success();
   return op->emitOpError("expected a range of the columns of ")
          << whole << ", got " << part << " at column " << column;
@@ -482,6 +487,14 @@ static LogicalResult verifyCoding(Op op, RankedTensorType values) {
 }
 
 LogicalResult QuantizeOp::verify() {
+  // Dequantizing may take a part of such a block, but finding its scale may
+  // not.
+  constexpr int64_t kF32Block = 128;
+  if (getScales() && getElementTypeOrSelf(getScales()).isF32() &&
+      getScales().getType().getDimSize(1) * kF32Block !=
+          getSource().getType().getDimSize(1))
+    return emitOpError("expected an f32 scale for every ")
+           << kF32Block << " values";
   if (isTile(getGlobalScale()) &&
       failed(verifySameRows(*this, getSource().getType(),
                             getTileType(getGlobalScale()))))
@@ -562,6 +575,6 @@ LogicalResult HidePiecesOp::verify() {
 }
 
 LogicalResult SliceOp::verify() {
-  return verifyColumnRange(*this, getSource().getType(), getType(),
-                           getColumn());
+  return verifyColumnRange(*this, getSource().getType(), getType(), getColumn(),
+                           getShares());
 }

@@ -6,6 +6,8 @@ namespace mlir::fa4::tile {
 
 static void foldSlices(DotOp dot, OpOperand &factor) {
   while (auto slice = factor.get().getDefiningOp<SliceOp>()) {
+    if (slice.getShares() != 1)
+      return;
     ArrayRef<int64_t> own = dot.getColumns(factor);
     int64_t columns[] = {static_cast<int64_t>(slice.getColumn()) +
                              (own.empty() ? 0 : own[0]),

@@ -10,7 +10,7 @@ static LogicalResult splitFactor(DotOp dot) {
   bool isLhs = getElementTypeOrSelf(dot.getLhs()).isF16();
   OpOperand &factor = isLhs ? dot.getLhsMutable() : dot.getRhsMutable();
   auto producer = factor.get().getDefiningOp<AnchorOpInterface>();
-  if (!isa_and_nonnull<LoadOp, ConvertOp>(producer.getOperation()) ||
+  if (!isa_and_nonnull<LoadOp, GatherOp, ConvertOp>(producer.getOperation()) ||
       !producer.getAnchorAttr() || !producer->hasOneUse() ||
       (isLhs ? dot.getLhsTransposed() : !dot.getTransposed()))
     return dot.emitOpError("can split only an f16 factor that is loaded or "
@@ -21,7 +21,7 @@ static LogicalResult splitFactor(DotOp dot) {
   type =
       type.clone({type.getDimSize(0), 2 * type.getDimSize(1)}, b.getBF16Type());
   StringRef name = producer.getAnchorAttr();
-  if (isa<LoadOp>(producer)) {
+  if (isa<LoadOp, GatherOp>(producer)) {
     factor.set(SplitOp::create(b, type, (name + "_wide").str(), factor.get()));
     producer.setAnchorAttr(b.getStringAttr(name + "_codes"));
   } else {

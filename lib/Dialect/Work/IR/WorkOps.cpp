@@ -56,7 +56,17 @@ Stored PartialAttentionOp::getStoredKey() {
   return getStored(*this, getKey(), 1);
 }
 Stored PartialAttentionOp::getStoredValue() {
-  return getStored(*this, getValue(), 2);
+  Stored value = getStored(*this, getValue(), 2);
+  value.channels = getValueInKey();
+  return value;
+}
+
+bool PartialAttentionOp::needsWideKernel() {
+  Stored operands[] = {getStoredQuery(), getStoredKey(), getStoredValue()};
+  return getKeyIndices() || getKeyTail() ||
+         llvm::any_of(operands, [](const Stored &operand) {
+           return operand.getDim() > kMaxNarrowDim || operand.hasF32Scales();
+         });
 }
 
 FakeQuantizeOp PartialAttentionOp::findValueRounding() {
@@ -99,6 +109,9 @@ std::optional<int64_t> PartialAttentionOp::findQueryBound() {
 int64_t PartialAttentionOp::countTileQueries(int64_t heads) {
   tile::Schedule schedule(getScheduleAttr());
   int64_t rows = schedule.rows.value_or(0) / schedule.parts.value_or(1);
+  // Each query has keys of its own.
+  if (getKeyIndices())
+    return heads <= rows ? 1 : 0;
   if (rows % heads == 0)
     return rows / heads;
   // A second TMA box fills the spare rows, so they must start at 128 bytes.
@@ -193,6 +206,12 @@ LogicalResult PartialAttentionOp::verify() {
   if (StringRef obstacle = findObstacleToPacking();
       getPackedHeads() && !obstacle.empty())
     return emitOpError("cannot have packed heads, since ") << obstacle;
+  if (getValueInKey() && !llvm::equal(getValue(), getKey()))
+    return emitOpError("expected value to repeat key with value_in_key");
+  if (getKeyIndices() &&
+      (getBalanced() || getTileMap() || getSeed() || adjustsColumns()))
+    return emitOpError(
+        "expected no balanced, tile_map, seed or key_term with key_indices");
   if (!getSeed() != !getDropoutP())
     return emitOpError("expected seed and dropout_p together");
   if (getBalanced() && getSplits())

@@ -6,6 +6,23 @@ namespace mlir::fa4::work {
 #define GEN_PASS_DEF_PACKHEADSPASS
 #include "fa4/Dialect/Work/Transforms/Passes.h.inc"
 
+/// The part of a group that leaves a sequence the fewest tiles.
+static int64_t chooseWideHeads(PartialAttentionOp op, int64_t rows) {
+  auto queries =
+      static_cast<int64_t>(op.getUsualQueries().value_or(tile::kMaxTileExtent));
+  int64_t group = op.getGroup(), best = 1, fewest = INT64_MAX;
+  for (int64_t heads = std::min(group, rows); heads > 0; --heads) {
+    int64_t inTile = op.countTileQueries(heads);
+    if (group % heads != 0 || inTile == 0)
+      continue;
+    if (int64_t tiles =
+            llvm::divideCeilSigned(queries, inTile) * (group / heads);
+        tiles < fewest)
+      std::tie(best, fewest) = std::pair(heads, tiles);
+  }
+  return best;
+}
+
 /// All of a group, unless that would leave much of a full tile empty.
 static int64_t chooseHeads(PartialAttentionOp op) {
   tile::Schedule schedule(op.getScheduleAttr());
@@ -13,6 +30,8 @@ static int64_t chooseHeads(PartialAttentionOp op) {
   // One warp gathers its rows, so its tile may end within a query.
   if (schedule.isPerWarp() || !schedule.rows)
     return group;
+  if (op.getKernel() == KernelKind::Wide)
+    return chooseWideHeads(op, *schedule.rows);
   std::optional<uint64_t> most =
       op.getMaxQueries() ? op.getMaxQueries() : op.getUsualQueries();
   int64_t parts = schedule.parts.value_or(1);

@@ -33,6 +33,8 @@ static Factors chooseStoredFactors(PartialAttentionOp op, const Mma &qk,
 
   // Q and K that are both quantized need not share that narrow range either.
   factors.q = factors.k = bf16;
+  if (op.needsWideKernel())
+    return factors;
   if (q.format == k.format &&
       (q.scales ? qk.appliesScales : q.isFp8() && qk.takesFp8)) {
     factors.q = q.getType().getElementType();
@@ -50,7 +52,7 @@ Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv) {
   Factors factors = chooseStoredFactors(op, qk, pv);
   FakeQuantizeOp rounding = op.findValueRounding();
   Stored q = op.getStoredQuery(), k = op.getStoredKey();
-  if (rounding && pv.appliesScales && !op.getWideP() &&
+  if (rounding && pv.appliesScales && !op.needsWideKernel() && !op.getWideP() &&
       factors.q == q.getType().getElementType() &&
       factors.k == k.getType().getElementType() &&
       std::max(q.getDim(), op.getStoredValue().getDim()) <= kMaxGroupedDim) {
@@ -66,11 +68,13 @@ Factors chooseFactors(PartialAttentionOp op, const Mma &qk, const Mma &pv) {
 const Kernel &getKernel(KernelKind kind) {
   return kind == KernelKind::Decode   ? kDecode
          : kind == KernelKind::Extend ? kExtend
+         : kind == KernelKind::Wide   ? kWide
                                       : kForward;
 }
 
 bool allowsAlternatives(PartialAttentionOp op) {
-  return !op.hasLengths() && !op.getUsualQueries() && !op.getNumSplits() &&
+  return op.getKernel() != KernelKind::Wide && !op.hasLengths() &&
+         !op.getUsualQueries() && !op.getNumSplits() &&
          !op.getBatchInvariant() && !op.getWhen();
 }
 
@@ -104,6 +108,13 @@ static bool narrowsQuery(PartialAttentionOp op, const tile::Schedule &schedule,
                             StringAttr::get(op.getContext(), "q_wide"));
 }
 
+/// Whether each key of a tile has an address of its own.
+static bool gathersKeys(PartialAttentionOp op) {
+  return op.getKeyIndices() ||
+         (op.getPageTable() &&
+          op.getStoredKey().getType().getDimSize(1) % tile::kPieceRows != 0);
+}
+
 static AttentionProblem describe(PartialAttentionOp op,
                                  const Factors &factors) {
   Stored q = op.getStoredQuery(), k = op.getStoredKey(),
@@ -115,6 +126,10 @@ static AttentionProblem describe(PartialAttentionOp op,
       static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
   if (op.getKernel() == KernelKind::Decode)
     problem.rows = problem.usualRows = rows;
+  else if (op.getKernel() == KernelKind::Wide)
+    problem.rows = problem.usualRows =
+        op.getBatchInvariant() || !op.findObstacleToPacking().empty() ? 0
+                                                                      : rows;
   // The smaller tiles have no roles for a quantized Q, and would round in their
   // own way.
   else if (!q.format && !op.adjustsColumns() && !op.getBatchInvariant())
@@ -154,6 +169,10 @@ static AttentionProblem describe(PartialAttentionOp op,
     for (Operation *read : op.findTiledReads())
       problem.scoreBytes += llvm::divideCeilSigned(
           read->getResult(0).getType().getIntOrFloatBitWidth(), 8);
+  problem.valueInKey = op.getValueInKey() && factors.k == factors.v;
+  problem.gathers = gathersKeys(op);
+  problem.pairable = !problem.widens && !problem.gathers && !op.getKeyTail() &&
+                     !op.getBatchInvariant();
   problem.plain = isSimple && !problem.ragged;
   problem.planned = isSimple && needsDividing(op);
   return problem;
@@ -166,18 +185,20 @@ static void divideByDefault(PartialAttentionOp op, tile::Schedule &schedule) {
   };
   setDefault(schedule.packHeads, op.findObstacleToPacking().empty());
   int64_t keys = op.getStoredKey().getType().getDimSize(1);
-  setDefault(schedule.splitKeys, op.hasLengths() || op.getBatchInvariant() ||
-                                     ShapedType::isDynamic(keys) ||
-                                     keys > kUnsplitKeys);
-  // The CTAs of a cluster need items of equal length.
-  schedule.cluster.reset();
+  setDefault(schedule.splitKeys,
+             op.hasLengths() || op.getBatchInvariant() || op.getKeyIndices() ||
+                 ShapedType::isDynamic(keys) || keys > kUnsplitKeys);
+  // Narrow heads gain too little from a cluster to plan its items in pairs.
+  if (op.getKernel() != KernelKind::Wide)
+    schedule.cluster.reset();
 }
 
 /// The op's hints stand above the schedule's choices.
 static void applyHints(PartialAttentionOp op, tile::Schedule &schedule) {
   if (op.getL2OrderAttr())
     schedule.l2Order = op.getL2OrderAttr();
-  if (op.getL2HintsAttr() && op.getKernel() == KernelKind::Forward)
+  if (op.getL2HintsAttr() && op.getKernel() != KernelKind::Decode &&
+      op.getKernel() != KernelKind::Extend)
     schedule.l2Hints = op.getL2HintsAttr();
   // Roles that the op brings along may lack the steps that store parts.
   if (op.getNumSplits() > 1 && !op.getCuSeqlensQ() &&

@@ -14,6 +14,8 @@ constexpr int64_t kDecodedRows = 16, kDecodedQuantizedRows = 32;
 /// Where no sequence has more rows, the short ones waste too little for a
 /// second kernel to pay.
 constexpr int64_t kUnseparatedRows = 256;
+/// More queries of wide heads fill the GPU without packing or splitting.
+constexpr int64_t kDividedWideQueries = 4096;
 
 namespace {
 /// The most queries of a sequence that each kernel suits. Either may be zero.
@@ -68,6 +70,15 @@ static void separate(PartialAttentionOp op, Reach reach) {
   op.setUsualQueries(1);
 }
 
+static void chooseWideKernel(PartialAttentionOp op) {
+  op.setKernel(KernelKind::Wide);
+  if (op.getKeyIndices())
+    return op.setUsualQueries(1);
+  if (std::optional<int64_t> bound = op.findQueryBound();
+      bound && *bound <= kDividedWideQueries)
+    op.setUsualQueries(std::max<int64_t>(*bound, 1));
+}
+
 /// Leaves each op only the schedule of its own kernel.
 static void dropUnusedSchedules(FinishOp finish) {
   for (KernelKind kind :
@@ -75,7 +86,7 @@ static void dropUnusedSchedules(FinishOp finish) {
     StringRef name = getKernel(kind).attribute;
     bool isDropped = false, isUsed = false;
     for (PartialAttentionOp op : finish.getPartials()) {
-      if (op.getKernel() == kind)
+      if (getKernel(op.getKernel()).attribute == name)
         isUsed = true;
       else if (op->removeAttr(name))
         isDropped = true;
@@ -104,7 +115,10 @@ struct SeparateDecode : impl::SeparateDecodePassBase<SeparateDecode> {
       SmallVector<PartialAttentionOp> ops = finish.getPartials();
       if (ops.size() > 1 || ops[0].getUsualQueries() || ops[0].getSchedule())
         return;
-      separate(ops[0], findReach(ops[0], extendRows));
+      if (ops[0].needsWideKernel())
+        chooseWideKernel(ops[0]);
+      else
+        separate(ops[0], findReach(ops[0], extendRows));
       dropUnusedSchedules(finish);
     });
   }

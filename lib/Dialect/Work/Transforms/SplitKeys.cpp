@@ -17,14 +17,18 @@ static Value countSplits(PartialAttentionOp op, const tile::Schedule &schedule,
   HostBuilder host(op);
   SequenceOperands sequences(op, op.getStoredQuery().data,
                              op.getStoredKey().data);
-  Value tiles = host.ceilDiv(
-      host.mul(sequences.queries.value, op.getRowsPerQuery()), *schedule.rows);
-  Value perSplit = host.mul(host.mul(tiles, sequences.batch.value),
-                            op.getHeads() / op.getRowsPerQuery());
+  Value tiles = sequences.queries.value, keys = sequences.capacity.value;
+  if (Value indices = op.getKeyIndices())
+    keys =
+        host.size(indices, tile::getTileType(indices).getRank() - 1, "").value;
+  else
+    tiles = host.ceilDiv(host.mul(tiles, op.getRowsPerQuery()), *schedule.rows);
+  if (!op.getCuSeqlensQ())
+    tiles = host.mul(tiles, sequences.batch.value);
+  Value perSplit = host.mul(tiles, op.getHeads() / op.getRowsPerQuery());
   Value resident = host.mul(host::SmCountOp::create(host),
                             tile::countResidentItems(schedule, chip));
-  Value useful = host.min(host.ceilDiv(sequences.capacity.value, kMinSplitKeys),
-                          kMaxSplits);
+  Value useful = host.min(host.ceilDiv(keys, kMinSplitKeys), kMaxSplits);
   return host.atLeastOne(
       host.min(host.div(resident, host.atLeastOne(perSplit)), useful));
 }
@@ -40,15 +44,16 @@ static LogicalResult splitKeys(PartialAttentionOp op) {
     return op.emitOpError("needs a schedule with 'rows' to split keys");
 
   if (op.getBatchInvariant()) {
-    op.setBalanced(true);
+    op.setBalanced(!op.getKeyIndices());
   } else if (std::optional<uint64_t> hint = op.getNumSplits()) {
     if (*hint > 1)
       op.getSplitsMutable().assign(
           HostBuilder(op).index(static_cast<int64_t>(*hint)));
-  } else if (op.hasLengths() || op.isPlanned() || !schedule.isPerWarp()) {
+  } else if (!op.getKeyIndices() &&
+             (op.hasLengths() || op.isPlanned() || !schedule.isPerWarp())) {
     op.setBalanced(true);
   } else {
-    // Warps are so many that one count fills them, which saves making a plan.
+    // Items are equally long, so one count fills the GPU without a plan.
     op.getSplitsMutable().assign(countSplits(op, schedule, *chip));
   }
   return success();

@@ -33,6 +33,10 @@ static std::optional<Copies> chooseCopies(PartialAttentionOp op,
   Factors factors = chooseFactors(op, mma, mma);
   Stored q = op.getStoredQuery(), k = op.getStoredKey(),
          v = op.getStoredValue();
+  // A copy must be exact, and chosen keys are too few to pay for one.
+  if (op.getKeyIndices() || op.getKeyTail() || q.hasF32Scales() ||
+      k.hasF32Scales() || v.hasF32Scales())
+    return std::nullopt;
   bool widensKey = k.format && factors.k != k.getType().getElementType();
   bool widensValue = v.format && factors.v != v.getType().getElementType();
   // No MMA takes the other codes beside a 16-bit key, and K and V share a page
@@ -41,7 +45,8 @@ static std::optional<Copies> chooseCopies(PartialAttentionOp op,
       (op.getPageTable() && !(widensKey && v.format)) ||
       (!op.getElement().isBF16() && (q.isMx() || k.isMx() || v.isMx())))
     return std::nullopt;
-  return Copies{widensKey && q.format, widensKey, v.format != nullptr};
+  return Copies{widensKey && q.format, widensKey,
+                v.format && !op.getValueInKey()};
 }
 
 /// Builds, on the host, whether the copies are worth making.
@@ -111,6 +116,8 @@ static void readCopies(PartialAttentionOp op, Copies copies, Value pays) {
     return;
   WidenOp key =
       widen(op, op.getKeyMutable(), op.getStoredKey(), /*isCache=*/true, pays);
+  if (op.getValueInKey())
+    op.getValueMutable().assign(llvm::to_vector(op.getKey()));
   if (key.getNewTable())
     op.getPageTableMutable().assign(key.getNewTable());
 }
@@ -118,10 +125,12 @@ static void readCopies(PartialAttentionOp op, Copies copies, Value pays) {
 static void widenOnce(FinishOp finish, const Mma &mma) {
   SmallVector<PartialAttentionOp> ops = finish.getPartials();
   PartialAttentionOp prefill = ops.back();
+  bool isPrefill = prefill.getKernel() == KernelKind::Wide ||
+                   (prefill.getKernel() == KernelKind::Forward &&
+                    !prefill.getUsualQueries());
   // A row's bits would depend on which way its call takes.
-  if (prefill.getKernel() != KernelKind::Forward || prefill.getWhen() ||
-      prefill.getSchedule() || prefill->hasAttr(kForward.attribute) ||
-      prefill.getBatchInvariant() || prefill.getUsualQueries() ||
+  if (!isPrefill || prefill.getWhen() || prefill.getSchedule() ||
+      prefill->hasAttr(kForward.attribute) || prefill.getBatchInvariant() ||
       prefill.findQueryBound().value_or(kLeastRows) <
           llvm::divideCeilSigned(kLeastRows, prefill.getGroup()))
     return;

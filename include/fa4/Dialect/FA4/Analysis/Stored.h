@@ -24,6 +24,7 @@ struct Stored {
   int64_t countRowBytes() const;
 
   bool isFp8() const { return format && format->format == QuantFormat::FP8; }
+  bool hasF32Scales() const { return format && format->hasF32Scales(); }
   bool isMx() const { return format && format->block == 32; }
   bool hasScalePerHead() const {
     return globalScale &&
@@ -38,6 +39,8 @@ struct Stored {
   const FormatInfo *format = nullptr;
   Value data, scales, globalScale;
   bool isInterleaved;
+  /// How many of the first channels count, if not all do.
+  std::optional<int64_t> channels;
 };
 
 } // namespace mlir::fa4

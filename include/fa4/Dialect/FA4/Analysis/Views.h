@@ -5,6 +5,7 @@
 #define FA4_DIALECT_FA4_ANALYSIS_VIEWS_H
 
 #include "mlir/Dialect/Utils/ReshapeOpsUtils.h"
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/Interfaces/ViewLikeInterface.h"
 
@@ -48,6 +49,10 @@ struct View {
 
 /// What `value` is a view of, through any number of them, or else itself.
 Value stripViews(Value value);
+
+/// Builds the slice of `tensor` that has the first `count` elements of each
+/// row.
+Value sliceChannels(ImplicitLocOpBuilder &b, Value tensor, int64_t count);
 
 /// The elements of a constant tensor or of a constant global buffer, or null.
 ElementsAttr findElements(Value value);

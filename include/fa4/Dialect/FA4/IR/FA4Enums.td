@@ -10,10 +10,11 @@ class FA4_Enum<string name, string summary, list<I32EnumCase> cases>
   let cppNamespace = "::mlir::fa4";
 }
 
-def FA4_QuantFormat : FA4_Enum<"QuantFormat", "nvfp4, mxfp4, mxfp8, fp8 or fp8_e5m2", [
+def FA4_QuantFormat : FA4_Enum<"QuantFormat",
+    "nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2 or fp8_block", [
     I32EnumCase<"NVFP4", 0, "nvfp4">, I32EnumCase<"MXFP4", 1, "mxfp4">,
     I32EnumCase<"MXFP8", 2, "mxfp8">, I32EnumCase<"FP8", 3, "fp8">,
-    I32EnumCase<"FP8E5M2", 4, "fp8_e5m2">]>;
+    I32EnumCase<"FP8E5M2", 4, "fp8_e5m2">, I32EnumCase<"FP8Block", 5, "fp8_block">]>;
 
 def FA4_Align : FA4_Enum<"Align", "bottom_right or top_left", [
     I32EnumCase<"BottomRight", 0, "bottom_right">,

@@ -43,7 +43,9 @@ defvar FA4_VariantAttributes = (ins
 
 def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
-         (ins FA4_Keyword<"tile_map">:$tile_map)),
+         (ins FA4_Keyword<"tile_map">:$tile_map,
+              FA4_Keyword<"key_indices", [I32]>:$key_indices,
+              FA4_Keyword<"key_tail", [BF16, F16]>:$key_tail)),
     !con(FA4_VariantAttributes,
          (ins UnitAttr:$wide_p, UnitAttr:$fast_softmax,
               OptionalAttr<I64Attr>:$max_seqlen_q,
@@ -74,7 +76,13 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     `batch`, `queries` and `keys` may be dynamic, and may be zero. `heads` is a
     static multiple of `kv_heads`; head `h` reads the keys and values of head
     `h / (heads / kv_heads)`. `dim` and `dim_v` are static multiples of 8 up to
-    256, and of 32 for an operand that comes from `fa4.dequantize`.
+    576 and 512, and of 32 for an operand that comes from `fa4.dequantize`.
+
+    In latent attention, `value` is `key` or a `tensor.extract_slice` of its first
+    channels. The keyword operand `key_tail`, of the query's element type, holds up
+    to 64 further channels of each key. `key` then has that many fewer than `dim`: a
+    multiple of 32 up to 512. It excludes a quantized query, `qk_format`, a key's scale
+    for each token, and an mx key in f16.
 
     `scale` defaults to `1 / sqrt(dim)`. With `causal`, query `i` sees the keys
     `j <= i + keys - queries`. A query that sees no key has a zero output and an
@@ -174,6 +182,13 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     excludes `cu_seqlens_k`; either excludes `key_term`. What a sequence does not
     own never affects its results, even if it is NaN.
 
+    The keyword operand `key_indices`, i32 `[batch, queries, n]` or `[query_tokens, n]`,
+    lists the `j` that each query may see, for all heads and in any order. An index that
+    is no key of the sequence, such as -1, is skipped. A key that is listed twice counts
+    twice. Masks and scores apply as without it, and a key that a query does not list
+    never affects its results. It excludes `key_term`, `dropout_p`, `qk_format`,
+    `pv_format`, and a key's scale for each token.
+
     `max_seqlen_q` and `max_seqlen_k` (the greatest counts to expect), `num_splits`,
     `l2_order` and `l2_hints` are hints. A wrong one costs time, and changes only
     the rounding.
@@ -223,6 +238,8 @@ def FA4_AttentionOp : FA4_KeywordOp<"attention", FA4_QueryKeyValue,
     int64_t getKvHeads() { return getKey().getType().getShape().end()[-2]; }
     int64_t getDim() { return getQuery().getType().getShape().back(); }
     int64_t getDimV() { return getValue().getType().getShape().back(); }
+    /// Whether `value` is `key`, or a slice that can only be its first channels.
+    bool hasValueInKey();
 
     bool hasWindow() { return getWindow() || getWindowLeft() || getWindowRight(); }
 
@@ -236,7 +253,8 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
          (ins RankedTensorOf<[BF16, F16, F32]>:$output, RankedTensorOf<[F32]>:$lse)),
     !con(FA4_Terms, FA4_Sequences, FA4_VariantOperands,
          (ins FA4_Keyword<"dlse", [F32]>:$dlse,
-              FA4_RepeatedKeyword<"learned", [BF16, F16, F32]>:$learned)),
+              FA4_RepeatedKeyword<"learned", [BF16, F16, F32]>:$learned,
+              FA4_Keyword<"key_indices", [I32]>:$key_indices)),
     !con(FA4_VariantAttributes, (ins UnitAttr:$deterministic, UnitAttr:$partial)),
     [FA4_ScalarFunctions]> {
   let summary = "The gradients of attention";
@@ -262,6 +280,9 @@ def FA4_AttentionBackwardOp : FA4_KeywordOp<"attention_backward",
     `learned` may be given several times. It names the operand `scale` or `softcap`, or
     a tensor of rank 4 or less that `score_mod` reads. With `deterministic`, that must be
     read once, at indices that are distinct arguments of the region.
+
+    With `key_indices`, dK and dV are summed atomically in f32. That excludes
+    `deterministic`, and a gradient for `bias` or a `learned` operand.
 
     No operand is paged. Each op that the score or a learned tensor goes through in
     `score_mod` needs a derivative. Terms get no gradient.
@@ -442,7 +463,8 @@ def FA4_QuantizeOp : FA4_KeywordOp<"quantize",
     ```
 
     Codes and nvfp4's scales round to nearest even and saturate. The scales of
-    mxfp4 and mxfp8 round up to a power of two, from 2^-127. The fp8 formats have
+    mxfp4 and mxfp8 round up to a power of two, from 2^-127. Those of fp8_block are
+    not rounded, and take no `search`. fp8 and fp8_e5m2 have
     none, as if `scale` were 1. Zeros keep their sign, except that a zero scale gives
     code 0. A block with a NaN or an infinity gets the NaN scale; without blocks that
     element gets the NaN code.
@@ -453,7 +475,7 @@ def FA4_QuantizeOp : FA4_KeywordOp<"quantize",
 
     The keyword operand `global_scale`, which is positive and finite, gives
     `global`. Otherwise it is the largest finite `|x|` over 2688 for nvfp4 and
-    over `top` for the fp8 formats, or 1 if that is zero, and 1 for the mx formats. A
+    over `top` for fp8 and fp8_e5m2, or 1 if that is zero, and 1 for the other formats. A
     global scale that has axes is found for each of its elements apart.
 
     The keyword operand `offset` is `[heads, dim]` or `[batch, heads, dim]`.
@@ -491,13 +513,14 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
 
     The element types choose the format:
 
-    | Format   | `codes`    | `scales`    | `block` |
-    |----------|------------|-------------|---------|
-    | nvfp4    | `f4E2M1FN` | `f8E4M3FN`  | 16      |
-    | mxfp4    | `f4E2M1FN` | `f8E8M0FNU` | 32      |
-    | mxfp8    | `f8E4M3FN` | `f8E8M0FNU` | 32      |
-    | fp8      | `f8E4M3FN` | none        |         |
-    | fp8_e5m2 | `f8E5M2`   | none        |         |
+    | Format    | `codes`    | `scales`    | `block` |
+    |-----------|------------|-------------|---------|
+    | nvfp4     | `f4E2M1FN` | `f8E4M3FN`  | 16      |
+    | mxfp4     | `f4E2M1FN` | `f8E8M0FNU` | 32      |
+    | mxfp8     | `f8E4M3FN` | `f8E8M0FNU` | 32      |
+    | fp8       | `f8E4M3FN` | none        |         |
+    | fp8_e5m2  | `f8E5M2`   | none        |         |
+    | fp8_block | `f8E4M3FN` | `f32`       | 128     |
 
     FP4 codes may also be one `i8` per two elements, the even one in the low
     bits. The last axis is static and a whole number of blocks; kernels need a
@@ -507,7 +530,8 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
     Attention takes a scale for each token only in its query and an unpaged key.
 
     The product is formed in f32 and then rounded to the result's element type,
-    except for `fa4.attention`, which always sees the unrounded values.
+    except for `fa4.attention`, which sees the unrounded values. Only those of
+    fp8_block are rounded to 16 bits there too.
 
     `scale_layout` is `"row_major"` by default. `"interleaved"` is for scales of
     `[pages, page_size, heads, S]` whose `page_size` is a static multiple of 4.

@@ -11,7 +11,9 @@
 namespace mlir::fa4 {
 
 /// The limits of a head's dim, in any format.
-constexpr int64_t kMaxHeadDim = 256, kHeadDimMultiple = 8;
+constexpr int64_t kMaxHeadDim = 576, kMaxValueDim = 512, kHeadDimMultiple = 8;
+/// Wider heads have kernels of their own.
+constexpr int64_t kMaxNarrowDim = 256;
 
 /// Kernels need a quantized axis to be a multiple of this.
 constexpr int64_t kQuantizedDimMultiple = 32;
@@ -20,7 +22,8 @@ constexpr int64_t kQuantizedDimMultiple = 32;
 constexpr int64_t kInterleavedTokens = 4;
 
 /// For diagnostics.
-constexpr StringLiteral kFormatNames = "nvfp4, mxfp4, mxfp8, fp8 or fp8_e5m2";
+constexpr StringLiteral kFormatNames =
+    "nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2 or fp8_block";
 
 struct FormatInfo {
   QuantFormat format;
@@ -33,6 +36,11 @@ struct FormatInfo {
   /// is 0.
   float range;
 
+  bool hasF32Scales() const { return format == QuantFormat::FP8Block; }
+  /// What a quantized axis must be a multiple of.
+  int64_t getDimMultiple() const {
+    return std::max(block, kQuantizedDimMultiple);
+  }
   Type getCodeType(MLIRContext *context) const;
   /// Null if there are no block scales.
   Type getScaleType(MLIRContext *context) const;

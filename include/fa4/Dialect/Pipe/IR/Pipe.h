@@ -70,6 +70,10 @@ public:
   /// All ops on those slots, or on subviews of them.
   SmallVector<Operation *> getUsers() const;
 
+  /// Whether pairs of CTAs multiply into it, with `kFoldedRows` each. The right
+  /// half of its columns then lies in the upper half of tensor memory's lanes.
+  bool isFoldedByPair() const;
+
   bool operator==(const Channel &other) const { return value == other.value; }
 
 private:
@@ -111,6 +115,10 @@ scf::ForOp getItemLoop(RoleOp role);
 
 /// The most columns of a result that one wgmma or tcgen05 instruction gives.
 constexpr int64_t kMaxMmaColumns = 256;
+/// So many rows take only the first 16 of each 32 lanes of tensor memory. Any
+/// words of a row past the first `kMaxMmaColumns` are *folded* into the
+/// other 16.
+constexpr int64_t kFoldedRows = 64;
 
 /// The CTAs of a cluster, in a kernel that has one.
 constexpr int64_t kClusterCtas = 2;
@@ -154,6 +162,13 @@ constexpr int64_t kBarrierBytes = 8;
 /// exchange a word for each of them after the header, in so many bytes.
 constexpr int64_t kMaxTransposedRows = 32, kTransposedColumns = 128;
 constexpr int64_t kExchangeBytes = 4 * kMaxTransposedRows * 4;
+/// Warps that share the columns of other tiles each have all of such a tile.
+inline bool holdsPartialSums(RankedTensorType tile) {
+  return tile.getRank() == 2 && tile.getDimSize(1) == tile::kColumnGroup &&
+         tile.getElementType().isF32();
+}
+/// Whether the role's warps reduce rows that they share.
+bool exchangesRows(RoleOp role);
 inline int64_t getExchangeOffset(RoleOp role) {
   return kSharedHeaderBytes + role.getFirstWarp() / 4 * kExchangeBytes;
 }

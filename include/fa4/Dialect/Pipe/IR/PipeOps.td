@@ -105,6 +105,12 @@ def Pipe_AnyOp : Pipe_Op<"any", [Pure]> {
   let assemblyFormat = "$condition attr-dict `:` type($condition)";
 }
 
+def Pipe_ColumnWarpOp : Pipe_RoleBodyOp<"column_warp", [Pure]> {
+  let summary = "which of its role's `column_warps` this warp is";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
 // Channels
 
 def Pipe_RingOp : Pipe_Op<"ring", [InKernel,
@@ -290,7 +296,11 @@ def Pipe_GatherInOp : Pipe_RoleBodyOp<"gather_in"> {
 
 def Pipe_ReadOp : Pipe_RoleBodyOp<"read"> {
   let summary = "loads a slot's tile, or some of its columns, into registers";
-  let arguments = (ins Pipe_Slot:$slot, DefaultValuedAttr<I64Attr, "0">:$column);
+  let description = [{
+    `column` and `shares` are as in `fa4_tile.slice`.
+  }];
+  let arguments = (ins Pipe_Slot:$slot, DefaultValuedAttr<I64Attr, "0">:$column,
+                       Tile_Shares:$shares);
   let results = (outs Tile_Any:$result);
   let assemblyFormat = [{
     $slot (`column` $column^)? attr-dict
@@ -302,7 +312,7 @@ def Pipe_ReadOp : Pipe_RoleBodyOp<"read"> {
 def Pipe_WriteOp : Pipe_RoleBodyOp<"write"> {
   let summary = "stores registers as a slot's tile, or as some of its columns";
   let arguments = (ins Tile_Any:$value, Pipe_Slot:$slot,
-                       DefaultValuedAttr<I64Attr, "0">:$column);
+                       DefaultValuedAttr<I64Attr, "0">:$column, Tile_Shares:$shares);
   let assemblyFormat = [{
     $value `,` $slot (`column` $column^)? attr-dict
     `:` type($value) `->` qualified(type($slot))
@@ -366,7 +376,8 @@ def Pipe_MmaOp : Pipe_RoleBodyOp<"mma"> {
 
     A `paired` product spans the two CTAs of a cluster. Each holds its own rows
     of `lhs` and `dest`, and in `rhs` half of N. Only the first CTA runs a role
-    with such products, and waits and signals for both.
+    with such products, and waits and signals for both. A grid of two by two warps
+    reads a paired `dest` of 64 rows.
 
     With `contracts`, only so many columns of `lhs` count, from a first one.
   }];

@@ -176,7 +176,8 @@ LogicalResult verifyTransposition(Operation *op, RankedTensorType source,
 
 /// Checks that `part` is the columns of `whole` from `column` on.
 LogicalResult verifyColumnRange(Operation *op, RankedTensorType whole,
-                                RankedTensorType part, int64_t column);
+                                RankedTensorType part, int64_t column,
+                                int64_t shares = 1);
 
 /// A schedule's fields, unpacked so that they can be changed.
 struct Schedule {
@@ -192,6 +193,8 @@ struct Schedule {
   /// for a work item of its own, and keeps all tiles in registers.
   bool isPerWarp() const;
 
+  /// The role that has this step, or null.
+  RoleAttr findRole(StringRef step) const;
   /// Every anchor that it mentions.
   SmallVector<StringAttr> getAnchors() const;
 

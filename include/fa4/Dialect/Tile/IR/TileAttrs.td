@@ -150,6 +150,9 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
     | `ragged` | sequences have lengths of their own, or a tile map gives the keys |
     | `plain` | none of those holds but a simple mask, scores are unmodified, and O has 16 bits |
     | `planned` | it would be plain but for lengths, or has few queries, so that a work plan orders its items |
+    | `value_in_key` | V is the first channels of K, in the same type |
+    | `gathers` | each key has an address of its own: there are `key_indices`, or pages that TMA cannot load |
+    | `pairable` | two CTAs could share each tile of K and V, which TMA loads as an MMA takes it |
     | `slope` | a gradient goes through a `score_mod` |
     | `amended` | the op or a tuning table changes the schedule, and may count on its usual roles and rings |
     | `swappable` | decode could run on tcgen05: V has 128 channels, Q has 16 bits, and TMA can load the pages. K and V both have 16 bits, or are as wide and in formats other than mx |
@@ -166,6 +169,7 @@ def Tile_EntryAttr : Tile_Attr<"Entry", "entry"> {
                         Condition:$key_term, Condition:$ragged,
                         Condition:$plain, Condition:$planned, Condition:$swappable,
                         Condition:$slope, Condition:$amended,
+                        Condition:$value_in_key, Condition:$gathers, Condition:$pairable,
                         OptionalInt:$score_bytes, Flag:$alternative,
                         OptionalInt:$masked_polynomial, "ScheduleAttr":$schedule);
   let genVerifyDecl = 0;

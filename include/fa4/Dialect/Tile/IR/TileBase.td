@@ -53,6 +53,8 @@ def Tile_F32 : Tile_Shaped<[F32], [2], "tile of f32">;
 def Tile_Float : Tile_Shaped<[F32, BF16, F16, F8E4M3FN], [2], "tile of floats">;
 def Tile_Codes : Tile_Shaped<[I8, F8E4M3FN, F8E5M2], [2], "tile of FP4 pairs or FP8">;
 def Tile_Scales : Tile_Shaped<[F8E4M3FN, F8E8M0FNU], [2], "tile of block scales">;
+def Tile_AnyScales : Tile_Shaped<[F8E4M3FN, F8E8M0FNU, F32], [2], "tile of block scales">;
+defvar Tile_Shares = DefaultValuedAttr<ConfinedAttr<I64Attr, [IntPositive]>, "1">;
 def Tile_Flags : Tile_Shaped<[I1], [2], "tile of i1">;
 def Tile_F32Rows : Tile_Shaped<[F32], [1], "row vector of f32">;
 def Tile_I32Rows : Tile_Shaped<[I32], [1], "row vector of i32">;

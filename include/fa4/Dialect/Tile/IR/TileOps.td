@@ -290,7 +290,7 @@ def Tile_QuantizeOp : Tile_AnchorOp<"quantize", [Pure]> {
   let summary = "`fa4.quantize` on a tile, with one global scale or one for each row";
   let arguments = (ins StrAttr:$anchor, Tile_F32:$source,
                        AnyTypeOf<[F32, Tile_F32Rows]>:$global_scale, UnitAttr:$search);
-  let results = (outs Tile_Codes:$codes, Optional<Tile_Scales>:$scales);
+  let results = (outs Tile_Codes:$codes, Optional<Tile_AnyScales>:$scales);
   let assemblyFormat = [{
     $anchor $source `over` $global_scale (`search` $search^)? attr-dict
     `:` type($source) `,` type($global_scale) `->` type(results)
@@ -327,11 +327,12 @@ def Tile_DequantizeOp : Tile_AnchorOp<"dequantize", [Pure,
   let summary = "widens codes and multiplies them by their block scales";
   let description = [{
     A code of i8 holds two E2M1 values, the even column low. A scale covers 16
-    columns if it is E4M3 and 32 if it is E8M0, and FP8 may have none. Each scale
-    is first multiplied, in f32, by `factor` if there is one.
+    columns if it is E4M3 and 32 if it is E8M0, and FP8 may have none. Scales of
+    f32 share the columns equally. Each scale is first multiplied in
+    f32 by `factor` if there is one.
   }];
   let arguments = (ins StrAttr:$anchor, Tile_Codes:$codes,
-                       Optional<Tile_Scales>:$scales, Optional<F32>:$factor);
+                       Optional<Tile_AnyScales>:$scales, Optional<F32>:$factor);
   let results = (outs Tile_Shaped<[BF16, F16, F32], [2],
                                   "tile of bf16, f16 or f32">:$result);
   let assemblyFormat = [{
@@ -595,7 +596,12 @@ def Tile_RelayOp : Tile_Op<"relay", [Pure, Tile_AnchorOpInterface,
 
 def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
   let summary = "adjacent columns of a tile";
-  let arguments = (ins Tile_Matrix:$source, I64Attr:$column);
+  let description = [{
+    With `shares`, the source and the result are each cut into so many equal shares of
+    columns. Each share of the result starts `column / shares` into that of the source.
+    So a grid of warps can take a part of a tile without exchanging any of it.
+  }];
+  let arguments = (ins Tile_Matrix:$source, I64Attr:$column, Tile_Shares:$shares);
   let results = (outs Tile_Matrix:$result);
   let assemblyFormat = [{
     $source `column` $column attr-dict `:` type($source) `->` type($result)

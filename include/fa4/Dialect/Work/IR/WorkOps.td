@@ -47,7 +47,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
 
     `query`, `key` and `value` are each a tensor of the 16-bit type `element`, with or
     without a global scale, or the operands of a `fa4.dequantize`. Then `interleaved`
-    gives their scale layouts.
+    gives their scale layouts. With `value_in_key`, `value` repeats `key` and stands for so
+    many of its first channels.
     The other operands, the regions and the hints are those of `fa4.attention`.
 
     | Given | The work is divided so that |
@@ -83,6 +84,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     Optional<Work_Indices>:$cu_seqlens_q, Optional<Work_Indices>:$cu_seqlens_k,
     Optional<RankedTensorOf<[I8], [HasAnyRankOfPred<[4]>]>>:$tile_map,
     Optional<RankedTensorOf<[I32, I64], [HasAnyRankOfPred<[0]>]>>:$seed,
+    Optional<RankedTensorOf<[I32], [HasAnyRankOfPred<[2, 3]>]>>:$key_indices,
+    Optional<RankedTensorOf<[BF16, F16]>>:$key_tail,
     Optional<Index>:$splits, Optional<I1>:$when,
     TypeAttrOf<AnyTypeOf<[BF16, F16]>>:$element, F32Attr:$scale,
     OptionalAttr<ConfinedAttr<DenseBoolArrayAttr, [DenseArrayCount<3>]>>:$interleaved,
@@ -92,7 +95,7 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     OptionalAttr<BoolAttr>:$l2_order, OptionalAttr<BoolAttr>:$l2_hints,
     UnitAttr:$batch_invariant, UnitAttr:$finite_mask, OptionalAttr<F32Attr>:$dropout_p,
     DefaultValuedAttr<Work_KernelKind, "KernelKind::Forward">:$kernel,
-    Work_Count:$packed_heads, UnitAttr:$balanced, UnitAttr:$reads_tiles,
+    Work_Count:$value_in_key, Work_Count:$packed_heads, UnitAttr:$balanced, UnitAttr:$reads_tiles,
     Work_Count:$min_queries, Work_Count:$max_queries, Work_Count:$usual_queries,
     OptionalAttr<ConfinedAttr<TypeArrayAttr, [ArrayCount<4>]>>:$factors,
     OptionalAttr<Tile_ScheduleAttr>:$schedule);
@@ -105,7 +108,9 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     (`v_descale` `(` $v_descale^ `)`)?
     (`kv_lengths` `(` $kv_lengths^ `)`)? (`page_table` `(` $page_table^ `)`)?
     (`cu_seqlens_q` `(` $cu_seqlens_q^ `)`)? (`cu_seqlens_k` `(` $cu_seqlens_k^ `)`)?
-    (`tile_map` `(` $tile_map^ `)`)? (`seed` `(` $seed^ `)`)? (`splits` `(` $splits^ `)`)?
+    (`tile_map` `(` $tile_map^ `)`)? (`seed` `(` $seed^ `)`)?
+    (`key_indices` `(` $key_indices^ `)`)? (`key_tail` `(` $key_tail^ `)`)?
+    (`splits` `(` $splits^ `)`)?
     (`when` `(` $when^ `)`)? (`kernel` $kernel^)?
     attr-dict `:` functional-type(operands, results) `` custom<Functions>($functions)
   }];
@@ -138,7 +143,8 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     int64_t getRowsPerQuery() { return getPackedHeads().value_or(1); }
     /// The bytes of one key and its value, with their scales.
     int64_t countKeyBytes() {
-      return getStoredKey().countRowBytes() + getStoredValue().countRowBytes();
+      return getStoredKey().countRowBytes() +
+             (getValueInKey() ? 0 : getStoredValue().countRowBytes());
     }
     /// Whether each key brings a term or a scale, which pass through shared memory.
     bool adjustsColumns() { return getKeyTerm() || getStoredKey().hasScalePerToken(); }
@@ -146,8 +152,11 @@ def Work_PartialAttentionOp : Work_Op<"partial_attention", [FA4_ScalarFunctions]
     bool hasLengths() { return getCuSeqlensQ() || getCuSeqlensK() || getKvLengths(); }
     /// Whether its work items come from a work plan.
     bool isPlanned() {
-      return getCuSeqlensQ() || getBalanced() || getMinQueries() || getMaxQueries();
+      return !getKeyIndices() &&
+             (getCuSeqlensQ() || getBalanced() || getMinQueries() || getMaxQueries());
     }
+    /// Whether only the `wide` kernel can run it.
+    bool needsWideKernel();
     /// The most queries that a sequence has, or is expected to have.
     std::optional<int64_t> findQueryBound();
 

@@ -25,6 +25,22 @@ def FuseDequantizePass : WorkPass<"fuse-dequantize"> {
   }];
 }
 
+def FindValueInKeyPass : WorkPass<"find-value-in-key"> {
+  let summary = "Let latent attention take its value from the tiles of its key";
+  let description = [{
+    The value must be the key, or a slice of its first channels. Only the `wide`
+    kernel takes it from there.
+
+    ```mlir
+    // Before
+    %v = tensor.extract_slice %k[0, 0, 0, 0] [%batch, %keys, 1, 512] [1, 1, 1, 1]
+    partial_attention query(%q) key(%k) value(%v)
+    // After
+    partial_attention query(%q) key(%k) value(%k) {value_in_key = 512}
+    ```
+  }];
+}
+
 def DeferQueryTermPass : WorkPass<"defer-query-term"> {
   let summary = "Take a term that a whole row shares out of the loop";
   let description = [{
@@ -49,6 +65,7 @@ def SeparateDecodePass : WorkPass<"separate-decode"> {
     suit the `decode` kernel, or 32 over a quantized cache, and up to the rows of one
     MMA the `extend` kernel. An op whose sequences are all expected to suit one of
     those is marked so. One that may have longer sequences too becomes two ops.
+    The `wide` kernel takes all the sequences of an op that needs it.
 
     ```mlir
     // Before
