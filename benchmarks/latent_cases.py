@@ -35,7 +35,9 @@ class Operands:
         self.case, self.options = case, dict[str, Any]()
         self.q = _gaussian(case.batch, case.queries, case.heads, DIM)
         pages = case.batch * case.keys // (case.page_size or case.keys)
-        self.k, self.tail = _store(_gaussian(pages, case.page_size or case.keys, 1, DIM), case.format)
+        self.k, self.tail = _store(
+            _gaussian(pages, case.page_size or case.keys, 1, DIM), case.format
+        )
         self.table = torch.arange(pages, device="cuda").view(case.batch, -1)
         if case.page_size:
             self.table = torch.randperm(pages, device="cuda").view(case.batch, -1)
@@ -89,4 +91,6 @@ def _store(keys: Tensor, format: str) -> tuple[Cache, Tensor | None]:
     parts = latent.codes, latent.scales, keys[..., DIM_V:]
     rows = torch.cat([part.view(torch.uint8) for part in parts], dim=-1)
     codes, scales, tail = rows.split([DIM_V, 16, 128], dim=-1)
-    return fa4.QuantizedTensor(codes, scales.view(torch.float32), None, format), tail.view(keys.dtype)
+    return fa4.QuantizedTensor(codes, scales.view(torch.float32), None, format), tail.view(
+        keys.dtype
+    )

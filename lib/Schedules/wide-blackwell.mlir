@@ -29,24 +29,25 @@
 #latent_by_threads = [
   #scores, #correct,
   #fa4_tile.role<name = "load", warps = 4, column_warps = 2, registers = 200, copy = cp_async, lagging = ["k_wide"],
-                 steps = [#widen_q, "k_wide", "k_scales", "k_codes", "k_tail", "k", #terms]>,
+                 steps = [#widen_q, "list", "k_wide", "k_codes", "k_tail", "k", "k_scales", "listed", #terms]>,
   #qk, #pv, #store]
 #apart_by_threads = [
   #scores, #correct,
   #fa4_tile.role<name = "load", warps = 4, column_warps = 2, registers = 200, copy = cp_async, lagging = ["v_wide"],
-                 steps = [#widen_q, "k_scales", "k_codes", "k_tail", "k", #terms, "v_wide", "k_wide", "v_scales", "v_codes", "v"]>,
+                 steps = [#widen_q, "list", "listed", "k_scales", "k_codes", "k_tail", "k", #terms, "v_wide", "k_wide", "v_scales", "v_codes", "v"]>,
   #qk, #pv, #store]
 
 // An f16 factor beside an mx one is split in two, which leaves room for only half the rows.
 #mixed = [
   #fa4_tile.role<name = "scores", warps = 2, registers = 152, mma = mma_sync, copy = direct, steps = ["qk", #softmax]>,
   #fa4_tile.role<name = "widen", warps = 2, column_warps = 2, registers = 152, copy = cp_async,
-                 steps = [#widen_q, #terms, "k", "k_codes", "k_scales", "k_wide", "v", "v_codes", "v_scales", "v_wide"]>,
+                 steps = [#widen_q, "list", "listed", #terms, "k", "k_codes", "k_scales", "k_wide", "v", "v_codes", "v_scales", "v_wide"]>,
   #fa4_tile.role<name = "values", warps = 8, column_warps = 4, registers = 168, mma = mma_sync, copy = direct,
                  steps = ["rescale", "pv", #output, "store"]>]
 
 #k2 = #fa4_tile.ring<members = ["k_codes", "k_wide", "k"], depth = 2, in_place = true>
 #tails = #fa4_tile.ring<members = ["k_tail"], depth = 2>
+#listed = #fa4_tile.ring<members = ["listed"], depth = 2>
 #q = #fa4_tile.ring<members = ["q_codes", "q_wide", "q", "o"], depth = 1, in_place = true>
 #k = #fa4_tile.ring<members = ["k_codes", "k_wide", "k"], depth = 1, in_place = true>
 #v = #fa4_tile.ring<members = ["v_codes", "v_wide", "v"], depth = 1, in_place = true>
@@ -64,7 +65,7 @@ module attributes {
   #fa4_tile.entry<pairable = true, schedule = <name = "pair", cluster = 2, roles = #pair, rings = [#s, #q, #k2, #v2]>>,
   #fa4_tile.entry<value_in_key = true, widens = false, gathers = false, schedule = <name = "latent",
       roles = #latent, rings = [#s, #q, #k2, #tails]>>,
-  #fa4_tile.entry<value_in_key = true, schedule = <name = "latent_by_threads", roles = #latent_by_threads, rings = [#s, #q, #k2, #tails]>>,
+  #fa4_tile.entry<value_in_key = true, schedule = <name = "latent_by_threads", roles = #latent_by_threads, rings = [#listed, #s, #q, #k2, #tails]>>,
   #fa4_tile.entry<widens = false, gathers = false, schedule = <name = "apart", roles = #apart, rings = [#s, #q]>>,
-  #fa4_tile.entry<schedule = <name = "general", roles = #apart_by_threads, rings = [#s, #q, #k, #v]>>
+  #fa4_tile.entry<schedule = <name = "general", roles = #apart_by_threads, rings = [#listed, #s, #q, #k, #v]>>
 ]} {}

@@ -11,7 +11,7 @@
   #scores,
   #fa4_tile.role<name = "sums", warps = 8, column_warps = 4, registers = 192, mma = mma_sync, copy = direct,
                  steps = ["dq", "dk", "add_dk", "dv", "add_dv", "dq_scaled", "dq_out", "store_dq"]>,
-  #fa4_tile.role<name = "load", warps = 4, column_warps = 4, registers = 48, copy = cp_async, steps = ["q", "do", "k", "v"]>]
+  #fa4_tile.role<name = "load", warps = 4, column_warps = 4, registers = 48, copy = cp_async, steps = ["q", "do", "list", "k", "v"]>]
 #rings = [
   #fa4_tile.ring<members = ["q", "dq_out"], depth = 1, in_place = true>,
   #fa4_tile.ring<members = ["k"], depth = 2>,

@@ -1,13 +1,13 @@
 // The softmax statistics that the backward pass recomputes, for wide heads and `key_indices` on every
 // chip. The kernel seldom has work, and a persistent one finds that out at once.
 
-#steps = ["qk", "max", "sum", "total", "store_center", "store_lse", "store_sink"]
+#steps = ["qk", "add_term", "max", "sum", "total", "store_center", "store_lse", "store_sink"]
 #roles = [
   #fa4_tile.role<name = "compute", warps = 8, registers = 168, mma = mma_sync, steps = #steps>,
   #fa4_tile.role<name = "load", warps = 1, registers = 168, copy = tma, steps = ["q", "k"]>]
 #chosen = [
   #fa4_tile.role<name = "compute", warps = 2, registers = 168, mma = mma_sync, steps = #steps>,
-  #fa4_tile.role<name = "load", warps = 2, column_warps = 2, registers = 168, copy = cp_async, steps = ["q", "k"]>]
+  #fa4_tile.role<name = "load", warps = 2, column_warps = 2, registers = 168, copy = cp_async, steps = ["q", "list", "listed", "k"]>]
 #rings = [#fa4_tile.ring<members = ["k"], depth = 2>]
 
 module attributes {

@@ -5,7 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 import dropout
-from reference import BF16, F16, HUGE_LSE, Grid, _softmax, _span, count_listings, relative_error, repeat_and_hide, values
+from reference import (
+    BF16,
+    F16,
+    HUGE_LSE,
+    Grid,
+    _softmax,
+    _span,
+    count_listings,
+    relative_error,
+    repeat_and_hide,
+    values,
+)
 
 # On the relative L2 error, for unit Gaussian data.
 BOUNDS = {BF16: 5e-3, F16: 8e-4}

@@ -17,7 +17,9 @@ def random_indices(queries, count, keys, seed=0):
     """With repeats, and with some that are no key."""
     rng = np.random.default_rng(seed)
     indices = rng.integers(max(keys, 1), size=(*queries, count))
-    return int32(np.where(rng.random(indices.shape) < 0.1, rng.choice(OUT_OF_RANGE, indices.shape), indices))
+    return int32(
+        np.where(rng.random(indices.shape) < 0.1, rng.choice(OUT_OF_RANGE, indices.shape), indices)
+    )
 
 
 def sparse_latent(keys, *, heads=128, queries=3):
@@ -27,7 +29,9 @@ def sparse_latent(keys, *, heads=128, queries=3):
 
 @pytest.mark.parametrize("count", [0, 1, 64, 200, 1100])
 def test_counts(device, count):
-    device.check(*sparse_latent(dense(1, 300), queries=2), key_indices=random_indices((1, 2), count, 300))
+    device.check(
+        *sparse_latent(dense(1, 300), queries=2), key_indices=random_indices((1, 2), count, 300)
+    )
 
 
 def test_a_repeated_key_counts_twice(device):
@@ -46,13 +50,25 @@ def test_keys_that_are_not_listed_are_not_read(device):
 
 @pytest.mark.parametrize(
     "keys",
-    [paged([300, 0, 77], 16), serving.padded([300, 0, 77], 310), packed([300, 0, 77], "cu_seqlens_k", before=3)],
+    [
+        paged([300, 0, 77], 16),
+        serving.padded([300, 0, 77], 310),
+        packed([300, 0, 77], "cu_seqlens_k", before=3),
+    ],
     ids=["paged", "padded", "packed"],
 )
 def test_indices_count_within_each_sequence(device, keys):
     queries = packed([4, 2, 1], "cu_seqlens_q", before=1, after=2)
     indices = random_indices(queries.used.shape, 100, 320)
-    serving.check(device, queries, keys, key_indices=indices, causal=True)
+    serving.check(
+        device,
+        queries,
+        keys,
+        key_indices=indices,
+        causal=True,
+        sinks=gaussian(4, np.float32, seed=4),
+        num_splits=2,
+    )
 
 
 def test_masks_and_scores_see_the_listed_keys(device):
@@ -68,7 +84,10 @@ def test_masks_and_scores_see_the_listed_keys(device):
 
 def test_a_window_of_one_cache_merges_with_chosen_keys_of_another(device):
     q, sinks = gaussian((1, 3, 64, 512), seed=0), gaussian(64, np.float32, seed=1) + 4
-    recent, compressed = dense(1, 200).fill(1, 512, "fp8", seed=2), dense(1, 300).fill(1, 512, "nvfp4", seed=3)
+    recent, compressed = (
+        dense(1, 200).fill(1, 512, "fp8", seed=2),
+        dense(1, 300).fill(1, 512, "nvfp4", seed=3),
+    )
     indices = random_indices((1, 3), 100, 300)
     parts = [
         device.attention(q, recent, InKey(512), window=(127, 0), sinks=sinks, out_dtype="float32"),
@@ -80,7 +99,9 @@ def test_a_window_of_one_cache_merges_with_chosen_keys_of_another(device):
     both = np.concatenate([reference.values(compressed), reference.values(recent)], axis=1)
     window = 300 + np.arange(70, 73)[None, :, None] + np.arange(128)
     listed = np.concatenate([np.where(indices < 300, indices, -1), window], axis=-1)
-    reference.assert_close(actual, reference.attention(q, both, both, key_indices=listed, sinks=sinks))
+    reference.assert_close(
+        actual, reference.attention(q, both, both, key_indices=listed, sinks=sinks)
+    )
 
 
 @pytest.mark.parametrize("chip", ["sm_90a", "sm_100a"])
@@ -88,7 +109,9 @@ def test_work_follows_the_chosen_keys_and_not_the_length(chip):
     def count(keys):
         indices = int32([[range(0, keys, keys // 128)]])
         with fa4.simulator(chip, sms=1) as simulator:
-            Simulated(simulator).attention(*sparse_latent(dense(1, keys), queries=1), key_indices=indices)
+            Simulated(simulator).attention(
+                *sparse_latent(dense(1, keys), queries=1), key_indices=indices
+            )
             return simulator.counters()
 
     assert count(256) == count(2560)

@@ -13,7 +13,10 @@ from serving import dense, int32, packed, paged
 
 def latent(queries, keys, format=None, *, heads=16, dim=576, dtype=BF16):
     """Q, K and V, and the keywords of these Rows."""
-    q, k = queries.fill(heads, dim, dtype=dtype, seed=0), keys.fill(1, dim, format, dtype=dtype, seed=1)
+    q, k = (
+        queries.fill(heads, dim, dtype=dtype, seed=0),
+        keys.fill(1, dim, format, dtype=dtype, seed=1),
+    )
     return (q, k, InKey(512)), queries.keywords | keys.keywords
 
 
@@ -32,8 +35,20 @@ def test_latent_decode(device, heads, queries):
 
 
 def test_latent_prefill_beside_decode(device):
-    qkv, rows = latent(packed([70, 1, 0, 3], "cu_seqlens_q", after=2), paged([90, 300, 5, 3], 64), heads=4)
+    qkv, rows = latent(
+        packed([70, 1, 0, 3], "cu_seqlens_q", after=2), paged([90, 300, 5, 3], 64), heads=4
+    )
     device.check(*qkv, causal=True, **rows)
+
+
+@pytest.mark.parametrize(
+    ("options", "cosine"),
+    [({"qk_format": "nvfp4"}, 0.98), ({"qk_format": "fp8", "pv_format": "fp8"}, 0.995)],
+)
+def test_low_precision(device, options, cosine):
+    qkv = random_qkv(1, 70, 400, dim=512)
+    out, _ = device.attention(*qkv, causal=True, **options)
+    assert reference.cosine(out, reference.attention(*qkv, causal=True)[0]) > cosine
 
 
 def test_pages_of_one_token(device):
@@ -50,7 +65,9 @@ def test_quantized_latent_cache(device, format):
 @pytest.mark.parametrize("format", [None, "nvfp4"])
 def test_a_value_in_the_key_is_loaded_once(format):
     (q, k, _), rows = latent(dense(1, 1), paged([1024], 64), format)
-    copy = k._replace(codes=k.codes[..., :256], scales=k.scales[..., :32]) if format else k[..., :512]
+    copy = (
+        k._replace(codes=k.codes[..., :256], scales=k.scales[..., :32]) if format else k[..., :512]
+    )
 
     def count_loads(v):
         """Bytes by TMA, or else instructions that copy."""
@@ -73,7 +90,9 @@ def deepseek_rows(device, rows):
     return fa4.QuantizedTensor(rows[..., :512], scales, None, "fp8_block"), tail
 
 
-@pytest.mark.parametrize(("row_bytes", "format", "dim"), [(656, "fp8_block", 576), (288, "nvfp4", 512)])
+@pytest.mark.parametrize(
+    ("row_bytes", "format", "dim"), [(656, "fp8_block", 576), (288, "nvfp4", 512)]
+)
 def test_deepseek_rows_are_appended_to_and_read_in_place(device, row_bytes, format, dim):
     tokens = gaussian((200, 1, dim), seed=0)
     slots = int32(np.random.default_rng(1).permutation(256)[:200])
@@ -88,12 +107,23 @@ def test_deepseek_rows_are_appended_to_and_read_in_place(device, row_bytes, form
     stored[slots] = np.concatenate([np.ascontiguousarray(x).view(np.uint8) for x in parts], axis=-1)
     np.testing.assert_array_equal(device.get(rows).reshape(stored.shape), stored)
 
-    q, chosen = gaussian((1, 2, 64, dim), seed=2), np.random.default_rng(3).integers(200, size=(1, 2, 150))
-    indices = {"key_indices": slots[chosen], "page_table": int32([range(4)]), "kv_lengths": int32([256])}
-    actual = fa4.attention(device.put(q), k, k, key_tail=tail, return_lse=True, **device.put_options(indices))
+    q, chosen = (
+        gaussian((1, 2, 64, dim), seed=2),
+        np.random.default_rng(3).integers(200, size=(1, 2, 150)),
+    )
+    indices = {
+        "key_indices": slots[chosen],
+        "page_table": int32([range(4)]),
+        "kv_lengths": int32([256]),
+    }
+    actual = fa4.attention(
+        device.put(q), k, k, key_tail=tail, return_lse=True, **device.put_options(indices)
+    )
     values = reference.values(reference.as_multiplied(expected, BF16))[None]
     keys = np.concatenate([values, reference.values(tokens[None, ..., 512:])], axis=-1)
-    reference.assert_close([*map(device.get, actual)], reference.attention(q, keys, values, key_indices=chosen))
+    reference.assert_close(
+        [*map(device.get, actual)], reference.attention(q, keys, values, key_indices=chosen)
+    )
 
 
 def test_dense_decode_with_a_key_tail(device):
@@ -111,22 +141,44 @@ def test_append_to_one_cache(device):
 
 
 def test_fp8_block_quantizes_as_the_reference_does(device):
-    x = gaussian((3, 5, 2, 256), np.float32, seed=0) * np.exp2(np.arange(-40, 60, 20))[:, None, None]
+    x = (
+        gaussian((3, 5, 2, 256), np.float32, seed=0)
+        * np.exp2(np.arange(-40, 60, 20))[:, None, None]
+    )
     x[0, 0, 0, :128] = 0
     x = x.astype(np.float32)
-    quantized, expected = fa4.quantize(device.put(x), "fp8_block"), reference.quantize(x, "fp8_block")
+    quantized, expected = (
+        fa4.quantize(device.put(x), "fp8_block"),
+        reference.quantize(x, "fp8_block"),
+    )
     np.testing.assert_array_equal(device.get(quantized.scales), expected.scales)
     np.testing.assert_array_equal(device.get(quantized.codes), expected.codes)
-    np.testing.assert_allclose(device.get(quantized[..., :128].dequantize()), reference.values(expected)[..., :128], rtol=1e-6)
+    np.testing.assert_allclose(
+        device.get(quantized[..., :128].dequantize()),
+        reference.values(expected)[..., :128],
+        rtol=1e-6,
+    )
 
 
 def test_precompiled_latent_calls_compile_nothing(device, no_kernels):
     keys = paged([100], 64)
-    q, k, tail = gaussian((1, 1, 64, 576), seed=0), keys.fill(1, 512, "fp8_block", seed=1), keys.fill(1, 64, seed=2)
+    q, k, tail = (
+        gaussian((1, 1, 64, 576), seed=0),
+        keys.fill(1, 512, "fp8_block", seed=1),
+        keys.fill(1, 64, seed=2),
+    )
     arrays = {"key_tail": tail, "key_indices": int32([[range(0, 100, 3)]])}
     fa4.precompile(
-        heads=64, kv_heads=1, dim=576, dim_v=512, k_format="fp8_block", value_in_key=True,
-        page_size=64, queries=[1], return_lse=True, **arrays,
+        heads=64,
+        kv_heads=1,
+        dim=576,
+        dim_v=512,
+        k_format="fp8_block",
+        value_in_key=True,
+        page_size=64,
+        queries=[1],
+        return_lse=True,
+        **arrays,
     )
     with fa4.settings(allow_compile=False):
         device.check(q, k, InKey(512), **arrays, **keys.keywords)
@@ -145,7 +197,8 @@ def test_wider_heads_are_refused(dims, message):
 
 
 @pytest.mark.parametrize(
-    ("index", "error"), [(0, TypeError), (np.s_[..., 32:], TypeError), (np.s_[..., :24], ValueError)]
+    ("index", "error"),
+    [(0, TypeError), (np.s_[..., 32:], TypeError), (np.s_[..., :24], ValueError)],
 )
 def test_a_quantized_tensor_gives_only_its_first_whole_blocks(index, error):
     x = fa4.QuantizedTensor(*reference.quantize(gaussian((2, 64), seed=0), "nvfp4")[:4])

@@ -11,16 +11,28 @@ from test_key_indices import random_indices
 
 
 def test_dim_512(device):
-    check(device, *random_qkv(2, 100, 150, dim=512), causal=True, sinks=gaussian(2, np.float32, seed=5))
+    check(
+        device,
+        *random_qkv(2, 100, 150, dim=512),
+        causal=True,
+        sinks=gaussian(2, np.float32, seed=5),
+    )
 
 
 def test_dim_576_with_a_bias(device):
     qkv = random_qkv(1, 70, 90, dim=576, dim_v=512, dtype=F16)
-    check(device, *qkv, bias=gaussian((1, 2, 70, 90), F16, seed=5), softcap=20.0, deterministic=True)
+    check(
+        device, *qkv, bias=gaussian((1, 2, 70, 90), F16, seed=5), softcap=20.0, deterministic=True
+    )
 
 
 def test_packed_wide_heads(device):
-    check_rows(device, packed([40, 0, 70], "cu_seqlens_q", after=3), packed([50, 9, 70], "cu_seqlens_k"), dim=320)
+    check_rows(
+        device,
+        packed([40, 0, 70], "cu_seqlens_q", after=3),
+        packed([50, 9, 70], "cu_seqlens_k"),
+        dim=320,
+    )
 
 
 def test_key_indices(device):
@@ -30,14 +42,22 @@ def test_key_indices(device):
 
 
 def test_key_indices_of_packed_sequences(device):
-    queries, keys = packed([6, 0, 3], "cu_seqlens_q", after=2), packed([90, 9, 40], "cu_seqlens_k", before=2)
-    check_rows(device, queries, keys, key_indices=random_indices(queries.used.shape, 40, 90), softcap=20.0)
+    queries, keys = (
+        packed([6, 0, 3], "cu_seqlens_q", after=2),
+        packed([90, 9, 40], "cu_seqlens_k", before=2),
+    )
+    check_rows(
+        device, queries, keys, key_indices=random_indices(queries.used.shape, 40, 90), softcap=20.0
+    )
 
 
 def test_key_indices_under_huge_scores(device):
     """So the statistics are computed again."""
     bias = np.full((1, 1, 1, 1), -1e4, np.float32)
-    qkv, options = random_qkv(1, 4, 60, heads=6), {"score_mod": lambda s, b, h, i, j: s + bias[0, 0, 0, 0]}
+    qkv, options = (
+        random_qkv(1, 4, 60, heads=6),
+        {"score_mod": lambda s, b, h, i, j: s + bias[0, 0, 0, 0]},
+    )
     check(device, *qkv, key_indices=random_indices((1, 4), 40, 60), **options)
 
 

@@ -57,10 +57,17 @@ def random_call(seed):
     dim = random_dim(512 if has_tail else 576, q_format, k_format)
     dim_v = random_dim(min(dim, 512) if is_latent else 512, v_format)
     tail = rng.choice([64, 32, 8]) * has_tail
-    kv_heads, group = rng.choice([1, 1, 2]), rng.choice([16, 20, 64, 128] if is_short else [1, 2, 5])
+    kv_heads, group = (
+        rng.choice([1, 1, 2]),
+        rng.choice([16, 20, 64, 128] if is_short else [1, 2, 5]),
+    )
     q = queries.fill(kv_heads * group, dim + tail, q_format, dtype=dtype, seed=(seed, 0))
     k = keys.fill(kv_heads, dim, k_format, dtype=dtype, seed=(seed, 1))
-    v = InKey(dim_v) if is_latent else keys.fill(kv_heads, dim_v, v_format, dtype=dtype, seed=(seed, 2))
+    v = (
+        InKey(dim_v)
+        if is_latent
+        else keys.fill(kv_heads, dim_v, v_format, dtype=dtype, seed=(seed, 2))
+    )
     if "page_table" in keys.keywords and serving.has_scales(v) and v_format != "fp8_block":
         v = rng.choice([v, reference.interleave(v)])
 
@@ -70,6 +77,12 @@ def random_call(seed):
         "head_major": keys.used.ndim == 2 and rng.random() < 0.3,
         "wide_p": True,
     }
+    if k_format and not (is_latent or has_tail) and rng.random() < 0.3:
+        k = k._replace(offset=gaussian((kv_heads, dim), np.float32, seed=9))
+    elif rng.random() < 0.1:
+        options["k_descale"], options["v_descale"] = (
+            np.random.default_rng(seed).uniform(0.5, 1.5, (2, batch, kv_heads)).astype(np.float32)
+        )
     if has_tail:
         options["key_tail"] = keys.fill(kv_heads, tail, seed=(seed, 3))
     if is_sparse:

@@ -30,7 +30,9 @@ def is_value_in_key(k: Any, v: Any) -> bool:
         and v.offset is None
         and (k.scale_layout == "row_major" or k.shape == v.shape)
         and k._parts[2].shape == v._parts[2].shape
-        and all(x is None or _starts_rows(x, y) for x, y in zip(k._parts[:3], v._parts, strict=False))
+        and all(
+            x is None or _starts_rows(x, y) for x, y in zip(k._parts[:3], v._parts, strict=False)
+        )
     )
 
 

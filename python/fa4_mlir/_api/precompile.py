@@ -159,7 +159,9 @@ def precompile(  # type: ignore[misc]
         for slots in [(1,), (1, 1)] if append else []:
             caches = k, tail if value_in_key else v
             new = [x and array(*slots, kv_heads, x.shape[-1]) for x in caches]
-            append_tokens(*caches, new[0], new[1], array(*slots, dtype="int32"), flag(search, "search"))
+            append_tokens(
+                *caches, new[0], new[1], array(*slots, dtype="int32"), flag(search, "search")
+            )
 
 
 def _optional_integer(value: object, name: str, low: int) -> int | None:

@@ -101,16 +101,18 @@ private:
     tile.head = tile.first = b.mul(b.rem(item, perQuery), heads);
     kvHead = b.div(tile.first, forward.getHeads() / forward.getKvHeads());
     hasCenters = isAnyCoarse(b, coarse);
-    // A query that is in no sequence may hold anything.
-    Value all = b.select(b.less(own.batch, 0), 0, b.ceilDiv(chosen->count(), columns));
+    Value all = b.ceilDiv(chosen->count(), columns);
     tiles = {all, TripCountOp::create(b, all),
              [](ScalarBuilder &, Value position) { return position; }};
 
+    // A query that is in no sequence may hold anything, so it is read as zeros.
+    SmallVector<Value> at = locateRows();
+    at.front() = b.select(b.less(own.batch, 0), -1, at.front());
     for (int64_t which : {0, 1}) {
       auto load = LoadOp::create(
           b, RankedTensorType::get({rows, widths[which]}, element),
-          queries.names[which], queries.views[which], locateRows(),
-          getTokenAxis(), /*valid=*/nullptr, /*aligned=*/true);
+          queries.names[which], queries.views[which], at, getTokenAxis(),
+          /*valid=*/nullptr, /*aligned=*/true);
       load.setPacked(ArrayRef<int64_t>{1, heads});
       relayed[which] = held[which] = load;
     }
@@ -158,10 +160,11 @@ private:
   }
 
   Value loadVisited(int64_t which, StringRef) override {
+    if (which == 0)
+      places = chosen->locate(firstColumn, columns, kvHead).indices;
     return GatherOp::create(
         b, RankedTensorType::get({columns, widths[which]}, element),
-        keys.names[which], keys.views[which],
-        chosen->locate(firstColumn, columns, kvHead).indices, /*aligned=*/true);
+        keys.names[which], keys.views[which], places, /*aligned=*/true);
   }
 
   /// Adds `factor`, transposed, times Q to dK, or times dO to dV.
@@ -200,6 +203,8 @@ private:
   OneQuery own;
   std::optional<ChosenKeys> chosen;
   Value kvHead;
+  /// Where this iteration's keys lie.
+  SmallVector<Value> places;
 };
 } // namespace
 

@@ -94,7 +94,9 @@ class PrePass : RowKernel {
 public:
   explicit PrePass(const Backward &backward)
       : RowKernel(backward, "prepare"),
-        runs(std::min<int64_t>(kWarpThreads, static_cast<int64_t>(llvm::PowerOf2Ceil(countAllRuns())))) {}
+        runs(std::min<int64_t>(
+            kWarpThreads,
+            static_cast<int64_t>(llvm::PowerOf2Ceil(countAllRuns())))) {}
 
   void build(Backward &results) {
     addViews();
@@ -161,9 +163,12 @@ private:
                      inner);
   }
 
-  int64_t countAllRuns() { return op.getDout().getType().getShape().back() / kRun; }
+  int64_t countAllRuns() {
+    return op.getDout().getType().getShape().back() / kRun;
+  }
 
-  /// A query's threads are in one warp, so they take a wide head in several turns.
+  /// A query's threads are in one warp, so they take a wide head in several
+  /// turns.
   Value findDeltas(const Slab &slab) {
     Value sums = multiplyRuns(slab, 0);
     for (int64_t first = runs; first < countAllRuns(); first += runs)
@@ -175,7 +180,8 @@ private:
     SmallVector<Value> at = locateTokens(
         slab, [&](Value number) { return b.div(number, runs); },
         [&](Value number) { return b.add(b.rem(number, runs), first); });
-    std::string suffix = slab.suffix + (first ? "_" + std::to_string(first) : "");
+    std::string suffix =
+        slab.suffix + (first ? "_" + std::to_string(first) : "");
     auto load = [&](StringRef name, Value view) -> Value {
       Type element = getViewType(view).getElementType();
       Value values = GatherOp::create(b, slab.getType(kRun, element),
@@ -187,9 +193,9 @@ private:
                                values);
     };
     Value lhs = load("dout", dout);
-    return ReduceOp::create(
-        b, RankedTensorType::get(slab.rows, b.getF32Type()), nullptr,
-        ReduceKind::Add, arith::MulFOp::create(b, lhs, load("out", output)));
+    return ReduceOp::create(b, RankedTensorType::get(slab.rows, b.getF32Type()),
+                            nullptr, ReduceKind::Add,
+                            arith::MulFOp::create(b, lhs, load("out", output)));
   }
 
   /// The first thread of each query has that query's index from `first`.

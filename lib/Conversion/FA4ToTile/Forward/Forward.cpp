@@ -82,7 +82,7 @@ private:
   }
 
   void merge(PartialAttentionOp op, const Results &parts, const WorkPlan &plan,
-             Value when) {
+             Value when, Value queryOffsets = nullptr) {
     launchMerge(finish,
                 {{parts.tensors[0]},
                  {parts.tensors[1]},
@@ -92,7 +92,8 @@ private:
                  finish.getSinks(),
                  finish.getQueryTerm(),
                  op.getScale().convertToFloat(),
-                 when},
+                 when,
+                 queryOffsets},
                 results, kernels);
   }
 
@@ -115,7 +116,8 @@ private:
     Results parts = makeParts(kernel.op, splits);
     kernel.launch(mayFinish ? &results : nullptr, &parts, /*share=*/nullptr)
         .setTriggers(true);
-    merge(kernel.op, parts, WorkPlan(), when);
+    merge(kernel.op, parts, WorkPlan(), when,
+          kernel.sequences.index.queryOffsets);
   }
 
   PlannedKernel describe(ForwardKernel &kernel) {

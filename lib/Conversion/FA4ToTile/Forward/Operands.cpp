@@ -54,7 +54,8 @@ OperandLoader::GlobalScale OperandLoader::factorize(const OperandViews &operand,
   Value early, beforeTail;
   if (operand.widensWithGlobalScale)
     early = std::exchange(scale, b.f32(1));
-  else if (&operand == &inputs.key && inputs.keyTail.data && operand.globalScale)
+  else if (&operand == &inputs.key && inputs.keyTail.data &&
+           operand.globalScale)
     beforeTail = std::exchange(scale, b.f32(1));
   if (operand.descale)
     scale = b.createOrFold<arith::MulFOp>(
@@ -163,7 +164,7 @@ Factor OperandLoader::loadKeyTile(StringRef name, const OperandViews &operand,
   auto read = [&](StringRef anchor, RankedTensorType type,
                   Value view) -> Value {
     bool isScales = view == operand.scales;
-    if (where.isGathered)
+    if (where.gathered)
       return GatherOp::create(b, type, anchor, view, where.indices,
                               /*aligned=*/!isScales,
                               isScales && operand.isInterleaved);
@@ -242,6 +243,7 @@ Factor OperandLoader::loadKey(const TokenRows &where, Value firstKey) {
       loadKeyTile("k", inputs.key, keyScale, where, tiling.keyColumns,
                   inputs.isValueInKey ? countValid(firstKey) : nullptr);
   keyTile = key.tile;
+  keyRows = where;
   return key;
 }
 
@@ -257,7 +259,8 @@ Factor OperandLoader::loadValue(Value firstKey) {
   if (inputs.isValueInKey)
     return {takeColumns(b, keyTile, 0, tiling.valueColumns), nullptr};
   Value valid = countValid(firstKey);
-  return loadKeyTile("v", inputs.value, valueScale, locateKeys(firstKey),
+  return loadKeyTile("v", inputs.value, valueScale,
+                     chosen ? keyRows : locateKeys(firstKey),
                      tiling.valueColumns, valid);
 }
 

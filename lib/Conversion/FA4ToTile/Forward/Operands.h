@@ -57,7 +57,8 @@ public:
 private:
   /// The factors of a global scale.
   struct GlobalScale {
-    /// Applied with the block scales. It is a power of two unless those are f32. May be null.
+    /// Applied with the block scales. It is a power of two unless those are
+    /// f32. May be null.
     Value early;
     /// Applied in f32, to the product.
     Value late;
@@ -92,8 +93,9 @@ private:
   const WorkItem &item;
   QueryRows &rows;
   GlobalScale queryScale, keyScale, valueScale;
-  /// The latest tile of K.
+  /// The latest tile of K, and where it came from.
   Value keyTile;
+  TokenRows keyRows;
 };
 
 } // namespace mlir::fa4

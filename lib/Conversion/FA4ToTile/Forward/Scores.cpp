@@ -1,6 +1,5 @@
 #include "Forward/Scores.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "Masks/TileMap.h"
 #include "Plan/Chunks.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -177,17 +176,36 @@ Value Scores::hideMissingPages(Value scores, const TokenRows &where,
                                getViewType(cache).getShape()[1]);
 }
 
-Value Scores::hideUnchosen(Value scores, Value firstEntry) {
-  auto keeps = [&](ArrayRef<Value> x, Value column) {
-    Value key = loader.chosen->findKey(b.add(firstEntry, column)),
-          exists = b.less(-1, key);
-    return *inputs.mask ? b.bitAnd(exists, mask.keeps(x[0], rows.firstQuery,
-                                                      b.max(key, 0)))
-                        : exists;
+/// Whoever loads the keys finds which of them count, so that the softmax need
+/// not wait for the list. Only a mask that differs among the heads is left to
+/// it.
+Value Scores::hideUnlisted(Value scores, const TokenRows &where,
+                           Value firstEntry) {
+  RankedTensorType type = getTileType(scores);
+  bool isShared = *inputs.mask && !inputs.mask->usesHead;
+  auto flag = [&](ArrayRef<Value> x, Value) {
+    Value key = x[0], counts = b.less(-1, key);
+    if (isShared)
+      counts = b.bitAnd(counts,
+                        mask.keeps(item.head, rows.firstQuery, b.max(key, 0)));
+    return b.select(counts, b.f32(1), b.f32(0));
   };
-  Value keep =
-      buildMap(b, getTileType(scores).getShape(), queryRows.getHeads(), keeps);
-  return MaskOp::create(b, scores, keep, /*pending=*/b.i32(1));
+  Value flags = AddColumnsOp::create(
+      b, "add_term", BroadcastOp::create(b, type, b.f32(1)),
+      buildMap(b, tiling.keys, where.gathered, flag, "listed"),
+      /*factor=*/nullptr, /*terms=*/nullptr);
+  auto keeps = [&](ArrayRef<Value> x, Value column) {
+    Value counts =
+        arith::CmpFOp::create(b, arith::CmpFPredicate::OGT, x[0], b.f32(0));
+    if (!*inputs.mask || isShared)
+      return counts;
+    return b.bitAnd(
+        counts, mask.keeps(x[1], rows.firstQuery, findKey(firstEntry, column)));
+  };
+  return MaskOp::create(
+      b, scores,
+      buildMap(b, type.getShape(), {flags, queryRows.getHeads()}, keeps),
+      /*pending=*/b.i32(1));
 }
 
 Value Scores::multiply(const TokenRows &where, Value firstKey) {
@@ -211,10 +229,12 @@ Value Scores::multiply(const TokenRows &where, Value firstKey) {
     rhs = takeColumns(b, rhs, 0, first);
   }
   Value factor = loader.getScaleBeforeTail();
-  Value dots = DotOp::create(b, type, "qk", lhs, rhs, /*transposed=*/true, factor ? Value() : ofTail, scales);
+  Value dots = DotOp::create(b, type, "qk", lhs, rhs, /*transposed=*/true,
+                             factor ? Value() : ofTail, scales);
   if (!factor)
     return dots;
-  return math::FmaOp::create(b, dots, BroadcastOp::create(b, type, factor), ofTail);
+  return math::FmaOp::create(b, dots, BroadcastOp::create(b, type, factor),
+                             ofTail);
 }
 
 Value Scores::compute(Value iteration, Value firstKey) {
@@ -234,7 +254,7 @@ Value Scores::compute(Value iteration, Value firstKey) {
         b, scores,
         BroadcastOp::create(b, type, b.f32(inputs.scale < 0 ? -1 : 0)));
   if (loader.chosen)
-    return hideUnchosen(scores, firstKey);
+    return hideUnlisted(scores, where, firstKey);
   if (inputs.index.pageTable)
     scores = hideMissingPages(scores, where, firstKey);
 

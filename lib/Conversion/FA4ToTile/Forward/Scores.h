@@ -31,7 +31,7 @@ private:
   void findTiles();
   Value findKey(Value firstKey, Value column);
   Value multiply(const TokenRows &where, Value firstKey);
-  Value hideUnchosen(Value scores, Value firstEntry);
+  Value hideUnlisted(Value scores, const TokenRows &where, Value firstEntry);
   Value timesRows(Value scalar, Value vector);
   Value modify(Value dots, Value firstKey);
   Value modifyIfListed(Value dots, Value iteration, Value firstKey);

@@ -3,6 +3,7 @@
 
 #include "Merge/Merge.h"
 
+#include "Sequences/ChosenKeys.h"
 #include "Softmax/Softmax.h"
 #include "fa4/Target/Chip.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -100,6 +101,7 @@ private:
     totals = launch.addInput(merging.totals);
     plan = merging.plan.addInputs(launch);
     sinks = launch.addInput(merging.sinks);
+    offsets = launch.addInput(sinks ? merging.queryOffsets : nullptr);
     queryTerm = launch.addInput(merging.queryTerm);
     SmallVector<Value> views = results.addViews(launch);
     output = views[0];
@@ -278,6 +280,12 @@ private:
     Value decay = splat(b.f32(1));
     if (sinks) {
       Value logits = GatherOp::create(b, rowsType, "sinks", sinks, head);
+      if (offsets) {
+        Value isOwned =
+            isSequence(b, offsets, findSequence(b, offsets, token[0]));
+        logits = arith::AddFOp::create(
+            b, logits, splat(b.select(isOwned, b.f32(0), b.f32(-INFINITY))));
+      }
       OnlineSoftmax::Result all =
           addSinks(b, {sum.max, sum.total, decay}, logits);
       sum = {all.max, all.total, sum.output};
@@ -317,7 +325,7 @@ private:
   RankedTensorType rowsType, tileType;
 
   SmallVector<Value> outs, lses;
-  Value totals, sinks, queryTerm, output, lse;
+  Value totals, sinks, offsets, queryTerm, output, lse;
   WorkPlan plan;
   /// Scalars. So many adjacent rows are `sharing` the parts.
   Value parts, sharing, firstPart, partStride;

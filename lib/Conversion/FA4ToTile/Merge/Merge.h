@@ -29,6 +29,8 @@ struct Merging {
   float scale = 1;
   /// Nothing is merged unless this holds. It may be null.
   Value when;
+  /// Without a plan, these say which packed queries have sinks. May be null.
+  Value queryOffsets = nullptr;
 };
 
 /// How many work items merge one token of an output, if no rows share its

@@ -6,6 +6,12 @@ using namespace mlir;
 using namespace mlir::fa4;
 using namespace mlir::fa4::tile;
 
+Value fa4::findSequence(ScalarBuilder &b, Value offsets, Value token) {
+  Value started = CountBelowOp::create(b, offsets, b.add(token, 1), /*step=*/0,
+                                       /*column=*/nullptr);
+  return b.sub(started, 1);
+}
+
 OneQuery OneQuery::find(ScalarBuilder &b, const IndexOperands &index,
                         Value queries, Value keys, Value number) {
   Value offsets = index.queryOffsets;
@@ -16,9 +22,8 @@ OneQuery OneQuery::find(ScalarBuilder &b, const IndexOperands &index,
             findKeys(b, index, keys, batch),
             b.rem(number, count)};
   }
-  Value started = CountBelowOp::create(b, offsets, b.add(number, 1), /*step=*/0,
-                                       /*column=*/nullptr);
-  Value batch = b.sub(started, 1), isInSequence = isSequence(b, offsets, batch);
+  Value batch = findSequence(b, offsets, number),
+        isInSequence = isSequence(b, offsets, batch);
   Span span = findPacked(b, offsets, ExtentOp::create(b, queries, 0), batch);
   batch = b.select(isInSequence, batch, -1);
   Span own = findKeys(b, index, keys, batch);
@@ -50,32 +55,39 @@ Value ChosenKeys::findPage(Value key) const {
                               b.i32(-1));
 }
 
+Value ChosenKeys::keepIfPaged(Value key, Value page) const {
+  return b.select(b.below(page, Value(ExtentOp::create(b, cache, 0))), key, -1);
+}
+
 Value ChosenKeys::findKey(Value entry) const {
   Value key = readKey(entry);
-  if (!table)
-    return key;
-  return b.select(b.below(findPage(key), Value(ExtentOp::create(b, cache, 0))),
-                  key, -1);
+  return table ? keepIfPaged(key, findPage(key)) : key;
 }
 
 TokenRows ChosenKeys::locate(Value firstEntry, int64_t count,
                              Value head) const {
   auto type = RankedTensorType::get(count, b.getI32Type());
-  auto map = [&](Value rows, function_ref<Value(Value)> body) {
-    return buildMap(b, count, rows,
-                    [&](ArrayRef<Value> x, Value) { return body(x[0]); });
+  auto map = [&](Value rows, function_ref<Value(Value)> body,
+                 StringRef anchor = "") {
+    return buildMap(
+        b, count, rows, [&](ArrayRef<Value> x, Value) { return body(x[0]); },
+        anchor);
   };
   auto splat = [&](Value scalar) -> Value {
     return BroadcastOp::create(b, type, scalar);
   };
-  Value keys = map(IotaOp::create(b, type, firstEntry),
-                   [&](Value entry) { return readKey(entry); });
+  Value keys = map(
+      IotaOp::create(b, type, firstEntry),
+      [&](Value entry) { return readKey(entry); }, "list");
   TokenRows rows{{}, {}, /*axis=*/0, {}};
-  rows.isGathered = true;
+  rows.gathered = keys;
   if (table) {
     int64_t pageSize = getViewType(cache).getShape()[1];
     rows.indices = {map(keys, [&](Value key) { return findPage(key); }),
                     map(keys, [&](Value key) { return b.rem(key, pageSize); })};
+    rows.gathered = buildMap(
+        b, count, {keys, rows.indices[0]},
+        [&](ArrayRef<Value> x, Value) { return keepIfPaged(x[0], x[1]); });
   } else if (own.keys.start) {
     rows.indices = {map(keys, [&](Value key) {
       return b.select(b.less(key, 0), -1, b.add(own.keys.start, key));

@@ -8,6 +8,9 @@
 
 namespace mlir::fa4 {
 
+/// The last of the `offsets`, which must not decrease, that is at most `token`.
+Value findSequence(ScalarBuilder &b, Value offsets, Value token);
+
 /// One query, and the sequence that it is in.
 struct OneQuery {
   /// The one with this number among all of `queries`, a view of Q. Packed
@@ -37,13 +40,15 @@ public:
   /// Inside a map: the key that an entry of the list names, or -1 if there is
   /// none.
   Value findKey(Value entry) const;
-  /// Where the keys of `count` entries lie, as `fa4_tile.gather` takes it.
+  /// Where the keys of `count` entries lie, as `fa4_tile.gather` takes it. The
+  /// step "list" finds that out.
   TokenRows locate(Value firstEntry, int64_t count, Value head) const;
 
 private:
   /// The same as `findKey`, but its page may be missing.
   Value readKey(Value entry) const;
   Value findPage(Value key) const;
+  Value keepIfPaged(Value key, Value page) const;
 
   ScalarBuilder &b;
   Value indices, table, cache;

@@ -60,8 +60,9 @@ struct TokenRows {
   SmallVector<Value> missing;
   /// The page table if each row is looked up in it, and otherwise null.
   Value table = nullptr;
-  /// Whether the tokens are not adjacent, and `indices` are row vectors.
-  bool isGathered = false;
+  /// If the tokens are not adjacent, each one's number in its sequence, or -1.
+  /// `indices` are then row vectors too.
+  Value gathered = nullptr;
 };
 
 TokenRows locateTokens(ScalarBuilder &b, const Span &span, Value batch,

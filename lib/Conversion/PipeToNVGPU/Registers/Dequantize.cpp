@@ -246,7 +246,8 @@ Registers Widener::scaleInF32(const Unscaled &unscaled, Origin origin) {
          llvm::zip(values, std::array{origin.lowRow, origin.highRow})) {
       value = e.createOrFold<arith::MulFOp>(value, correction);
       if (scales)
-        value = arith::MulFOp::create(e, value, getScale(row, origin.column, 1));
+        value =
+            arith::MulFOp::create(e, value, getScale(row, origin.column, 1));
     }
     if (element.isF32())
       llvm::append_range(results, values);
@@ -263,8 +264,7 @@ Registers Widener::widen(Value word, Origin origin) {
     return scaleInF32(widenFp4(word, /*toBf16=*/false), origin);
   Registers pairs = {widenFp8Pair(e, word, code),
                      widenFp8Pair(e, e.shr(word, 16), code)};
-  return element.isF16() && !scales ? pairs
-                                               : scaleInF32({pairs, 0}, origin);
+  return element.isF16() && !scales ? pairs : scaleInF32({pairs, 0}, origin);
 }
 
 Registers Widener::widenHalves(Value word, Origin origin) {

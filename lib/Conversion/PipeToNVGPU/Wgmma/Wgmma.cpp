@@ -3,6 +3,7 @@
 
 #include "Channels/MatrixDescriptor.h"
 
+#include "fa4/Dialect/Pipe/Transforms/Passes.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -89,6 +90,14 @@ static LogicalResult verifyFp8Operands(RegisterMmaOp op) {
   return success();
 }
 
+/// ptxas refuses an instruction that needs more registers than the kernel has
+/// at its entry, whatever a role takes later.
+static int64_t countInstructionSums(Emitter &e, int64_t all) {
+  constexpr int64_t kOtherRegisters = 30, kFewSums = 64;
+  Resources resources(e.role->getParentOfType<tile::KernelOp>(), e.chip);
+  return all + kOtherRegisters <= resources.entryRegisters ? all : kFewSums;
+}
+
 static LogicalResult lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
   int64_t rowGroups = e.role.getRowWarps() / kWarpsPerGroup;
   if (failed(verifyFp8Operands(op)) ||
@@ -108,8 +117,11 @@ static LogicalResult lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
         return initial[result.fromInstructionOrder(i)];
       });
 
-  MatrixDescriptor rhs(e, op.getRhs(), /*alongColumns=*/op.getTransposed(),
-                       e.getWarpColumn(result));
+  int64_t atOnce = countInstructionSums(e, result.size());
+  SmallVector<MatrixDescriptor, 2> rhs;
+  for (int64_t first = 0; first < result.size(); first += atOnce)
+    rhs.emplace_back(e, op.getRhs(), /*alongColumns=*/op.getTransposed(),
+                     e.add(e.getWarpColumn(result), 2 * first));
   std::optional<MatrixDescriptor> lhs;
   if (!tile::isTile(op.getLhs()))
     lhs.emplace(e, op.getLhs(), /*alongColumns=*/!op.getLhsTransposed(),
@@ -122,14 +134,19 @@ static LogicalResult lowerRegisterMma(Emitter &e, RegisterMmaOp op) {
   for (int64_t i : llvm::seq(contraction.steps)) {
     bool accumulates = i > 0 || op.getAcc();
     int64_t step = contraction.getLhsStep(i);
-    Value b = rhs.get(contraction.getRhsStep(i));
-    if (lhs) {
-      sums = multiplyShared(e, op, sums, lhs->get(step), b, accumulates);
-      continue;
+    for (auto [piece, columns] : llvm::enumerate(rhs)) {
+      Value b = columns.get(contraction.getRhsStep(i));
+      MutableArrayRef<Value> own =
+          MutableArrayRef(sums).drop_front(piece * atOnce).take_front(atOnce);
+      Registers product =
+          lhs ? multiplyShared(e, op, Registers(own), lhs->get(step), b,
+                               accumulates)
+              : multiplyRegisters(e, op, Registers(own),
+                                  Fragment(op.getLhs())
+                                      .getQuarters(e.get(op.getLhs()), 0, step),
+                                  b, accumulates);
+      llvm::copy(product, own.begin());
     }
-    Registers a =
-        Fragment(op.getLhs()).getQuarters(e.get(op.getLhs()), 0, step);
-    sums = multiplyRegisters(e, op, sums, a, b, accumulates);
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(e);
 

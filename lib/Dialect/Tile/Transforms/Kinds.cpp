@@ -49,10 +49,8 @@ static bool loadsWholeChunks(Operation *op) {
     return false;
   // Block scales have an order of their own in shared memory.
   RankedTensorType type = load.getType();
-  int64_t bits = type.getElementTypeBitWidth(), stored = getViewType(load.getView()).getShape().back();
-  // Shorter rows of scales are padded only in the tile, and need not be aligned.
-  return type.getRank() == 2 && type.getDimSize(1) * bits % 256 == 0 &&
-         (load.getAligned() || ShapedType::isDynamic(stored) || stored * bits % 128 == 0);
+  return type.getRank() == 2 && load.getAligned() &&
+         type.getDimSize(1) * type.getElementTypeBitWidth() % 256 == 0;
 }
 
 bool tile::isCpAsync(Operation *op, RoleAttr role) {

@@ -126,10 +126,9 @@ static AttentionProblem describe(PartialAttentionOp op,
       static_cast<int64_t>(op.getUsualQueries().value_or(0)) * op.getGroup();
   if (op.getKernel() == KernelKind::Decode)
     problem.rows = problem.usualRows = rows;
-  else if (op.getKernel() == KernelKind::Wide)
-    problem.rows = problem.usualRows =
-        op.getBatchInvariant() || !op.findObstacleToPacking().empty() ? 0
-                                                                      : rows;
+  else if (op.getKernel() == KernelKind::Wide &&
+           !op.findObstacleToPacking().empty())
+    problem.usualRows = 0;
   // The smaller tiles have no roles for a quantized Q, and would round in their
   // own way.
   else if (!q.format && !op.adjustsColumns() && !op.getBatchInvariant())
