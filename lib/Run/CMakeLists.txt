@@ -7,6 +7,7 @@ fa4_add_library(FA4Run
   MLIRBufferizationTransforms
   MLIRExecutionEngine
   MLIRLinalgTransforms
+  MLIRMemRefTransforms
   MLIRParser
   MLIRSCFTransforms
   MLIRTensorTransforms

@@ -49,6 +49,7 @@
                  steps = ["rescale", "pv", #output, "store"]>]
 
 #k2 = #fa4_tile.ring<members = ["k_codes", "k_wide", "k"], depth = 2, in_place = true>
+#widened = #fa4_tile.ring<members = ["k_wide"], depth = 2>
 #tails = #fa4_tile.ring<members = ["k_tail"], depth = 2>
 #listed = #fa4_tile.ring<members = ["listed"], depth = 2>
 #q = #fa4_tile.ring<members = ["q_codes", "q_wide", "q", "o"], depth = 1, in_place = true>
@@ -62,8 +63,10 @@ module attributes {
   #fa4_tile.entry<mixed_pv = true, schedule = <name = "mixed_pv", rows = 32, keys = 32, roles = #mixed, rings = [#q, #k, #v]>>,
   #fa4_tile.entry<value_in_key = true, widens = false, gathers = false, schedule = <name = "latent",
       roles = #latent, rings = [#q, #k2, #tails]>>,
-  #fa4_tile.entry<rows = 16, value_in_key = true, widens = true, gathers = false, schedule = <name = "latent_16_rows",
-      rows = 16, roles = #few_rows, rings = [#fa4_tile.ring<members = ["k_wide"], depth = 2>, #tails]>>,
+  #fa4_tile.entry<rows = 16, key_bytes = 324, value_in_key = true, widens = true, gathers = false, schedule = <name = "fp4_16_rows",
+      rows = 16, roles = #few_rows, rings = [#widened, #tails, #fa4_tile.ring<members = ["k_codes"], depth = 2>]>>,
+  #fa4_tile.entry<rows = 16, value_in_key = true, widens = true, gathers = false, schedule = <name = "fp8_16_rows",
+      rows = 16, roles = #few_rows, rings = [#widened, #tails]>>,
   #fa4_tile.entry<value_in_key = true, schedule = <name = "latent_by_threads", roles = #latent_by_threads, rings = [#listed, #q, #k2, #tails]>>,
   #fa4_tile.entry<rows = 64, pairable = true, schedule = <name = "apart_64_rows", roles = #apart, rings = [#q]>>,
   #fa4_tile.entry<pairable = true, schedule = <name = "multicast", cluster = 2, roles = #apart, rings = [#q]>>,

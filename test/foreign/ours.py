@@ -58,6 +58,9 @@ def built_in():
     yield dense(F16, 128, 128, out_dtype=F32)
     yield dense(BF16, 192, 128, causal=True)
     yield dense(F16, 256, 256)
+    # O is folded, in one CTA and in a pair.
+    yield dense(BF16, 576, 512)
+    yield dense(BF16, 512, 512, queries=200, causal=True)
     yield dense(BF16, 32, 64, cache("nvfp4"))
     yield dense(F16, 128, 128, cache("mxfp4"), causal=True)
     yield dense(BF16, 256, 256, cache("nvfp4"), causal=True, out_dtype=F32)

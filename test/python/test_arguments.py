@@ -70,9 +70,9 @@ GOOD = {"q": zeros(1, 4, 4, 64), "k": zeros(1, 6, 2, 64), "v": zeros(1, 6, 2, 64
         (
             {"v": zeros(1, 6, 2, 60)},
             ValueError,
-            "v's dim must be a multiple of 8 up to 256, got 60",
+            "v's dim must be a multiple of 8 up to 512, got 60",
         ),
-        ({"v": zeros(1, 6, 2, 264)}, ValueError, "up to 256, got 264"),
+        ({"v": zeros(1, 6, 2, 520)}, ValueError, "up to 512, got 520"),
         ({"v": fp4(48)}, ValueError, "v's dim must be a multiple of 32 when quantized, got 48"),
         ({"causal": "yes"}, TypeError, "causal must be a bool, got str"),
         ({"scale": "1"}, TypeError, "scale must be a number or None, got str"),

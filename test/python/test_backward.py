@@ -359,7 +359,7 @@ def call_with(dim=64, dim_v=64, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"dim": 264}, "q's dim must be .*256"),
+        ({"dim": 584}, "q's dim must be .*576"),
         ({"dropout_p": 0.5}, "seed must be given with a dropout_p"),
         ({"kv_lengths": int32([9]), "page_table": int32([[0]])}, "page_table must be None"),
         ({"qk_format": "int4"}, "qk_format must be one of"),

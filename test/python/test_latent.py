@@ -5,8 +5,8 @@ import pytest
 
 import fa4_mlir as fa4
 import reference
-import serving
 from devices import InKey, Simulated
+from guides import run_guide
 from reference import BF16, F16, gaussian, random_qkv
 from serving import dense, int32, packed, paged
 
@@ -204,3 +204,13 @@ def test_a_quantized_tensor_gives_only_its_first_whole_blocks(index, error):
     x = fa4.QuantizedTensor(*reference.quantize(gaussian((2, 64), seed=0), "nvfp4")[:4])
     with pytest.raises(error, match="must be"):
         x[index]
+
+
+def test_the_guide():
+    pytest.importorskip("torch", reason="needs PyTorch")
+    found = run_guide("latent.md")
+    q, k = (found[name].double().cpu().numpy() for name in ("q", "new"))
+    expected, _ = reference.attention(q, k[None], k[None, ..., :512], scale=192**-0.5)
+    reference.assert_output_close(
+        found["dense"].double().cpu().numpy(), expected, reference.BOUNDS[BF16]
+    )

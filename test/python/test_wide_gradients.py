@@ -1,9 +1,13 @@
 """The gradients of wide heads and of `key_indices`."""
 
+import math
+
 import numpy as np
 import pytest
 
 import fa4_mlir as fa4
+from fa4_mlir._api.precompile import _loading_only
+from fa4_mlir._native.placeholder import Placeholder
 from reference import F16, gaussian, random_qkv
 from serving import packed
 from test_backward import arguments, check, check_rows
@@ -73,3 +77,25 @@ def test_what_key_indices_cannot_have_is_refused(options, message):
     given = arguments(*random_qkv(1, 4, 60))
     with fa4.simulator("sm_90a"), pytest.raises(ValueError, match=message):
         fa4.attention_backward(*given, key_indices=random_indices((1, 4), 8, 60), **options)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_memory_grows_with_the_tokens(monkeypatch, is_sparse):
+    sizes, empty = [], Placeholder._kind.empty
+
+    def record(shape, dtype, like):
+        sizes.append(math.prod(shape) * np.dtype(dtype).itemsize)
+        return empty(shape, dtype, like)
+
+    def count_bytes(tokens):
+        sizes.clear()
+        x, kv = (Placeholder((1, tokens, heads, 512), "bfloat16") for heads in (2, 1))
+        indices = Placeholder((1, tokens, 2048), "int32") if is_sparse else None
+        with fa4.simulator("sm_90a"), _loading_only():
+            lse = Placeholder((1, 2, tokens), "float32")
+            fa4.attention_backward(x, x, kv, kv, x, lse, key_indices=indices)
+        return sum(sizes)
+
+    monkeypatch.setattr(Placeholder._kind, "empty", record)
+    assert 2**15 * 4096 <= count_bytes(2**15) < 2**15 * 3 * 4096
+    assert count_bytes(2**18) <= 8.01 * count_bytes(2**15)

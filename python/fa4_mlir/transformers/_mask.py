@@ -133,7 +133,7 @@ def describe_mask(
     if isinstance(attention_mask, Mask):
         return attention_mask
     if has_indexer(hints.get("config")):
-        extents = batch_size, q_length, kv_length, q_offset, kv_offset
+        extents: tuple[Any, ...] = batch_size, q_length, kv_length, q_offset, kv_offset
         additive: torch.Tensor = masking_utils.eager_mask(
             *extents, mask_function, attention_mask, device=device, **hints
         )

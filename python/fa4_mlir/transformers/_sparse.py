@@ -27,12 +27,17 @@ def attend_chosen(
     if indices is None:
         indices = _list_visible(mask).expand(*q.shape[:2], -1)
     if _can_gather(q, k, v, scores) and _gathering_pays(q, k, indices.shape[-1]):
-        return fa4.attention(q, k, v, key_indices=indices.int(), **scores)
-    keys = k.shape[1]
+        scores["key_indices"] = indices.int()
+    else:
+        scores["mask"] = _as_mask(indices, k.shape[1]) & scores.get("mask", True)
+    out: Tensor = fa4.attention(q, k, v, **scores)
+    return out
+
+
+def _as_mask(indices: Tensor, keys: int) -> Tensor:
     places = indices.long().where((indices >= 0) & (indices < keys), keys)
-    chosen = q.new_zeros(*q.shape[:2], keys + 1, dtype=torch.bool).scatter_(-1, places, True)
-    scores["mask"] = chosen[:, None, :, :keys] & scores.get("mask", True)
-    return fa4.attention(q, k, v, **scores)
+    chosen = places.new_zeros(*places.shape[:2], keys + 1, dtype=torch.bool)
+    return chosen.scatter_(-1, places, True)[:, None, :, :keys]
 
 
 def _list_visible(mask: Tensor) -> Tensor:

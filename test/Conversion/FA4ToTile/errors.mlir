@@ -72,7 +72,7 @@ module {
 !codes = tensor<8x48xf4E2M1FN>
 !scales = tensor<8x3xf8E4M3FN>
 func.func @f(%c: !codes, %s: !scales, %g: tensor<f32>) -> !x {
-  // expected-error @below {{can be compiled only for a last axis that is a positive multiple of 32, but got 48; that holds for nvfp4, mxfp4, mxfp8, fp8 or fp8_e5m2}}
+  // expected-error @below {{can be compiled only for a last axis that is a positive multiple of 32, but got 48; that holds for nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2 or fp8_block}}
   %x = fa4.dequantize %c, %s, %g : (!codes, !scales, tensor<f32>) -> !x
   return %x : !x
 }

@@ -36,7 +36,7 @@ func.func @f(%q: !x, %k: !x, %v: !x, %other: !s) -> (!s) {
   %zeros = arith.constant dense<0.0> : !s
   %s = linalg.matmul ins(%q, %k : !x, !x) outs(%zeros : !s) -> !s
   %p = linalg.softmax dimension(1) ins(%s : !s) outs(%zeros : !s) -> !s
-  // expected-remark @below {{not raised to 'fa4.attention': expected each dim to be a static multiple of 8 up to 256, but got 12}}
+  // expected-remark @below {{not raised to 'fa4.attention': expected each dim to be a static multiple of 8 up to 576, but got 12}}
   %o = linalg.matmul ins(%p, %v : !s, !x) outs(%zeros : !s) -> !s
   return %o : !s
 }

@@ -229,10 +229,10 @@ gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
 gpu.module @kernels [#nvvm.target<chip = "sm_90a">] {
   fa4_tile.kernel @k(%x: !view) {
     %c = fa4_pipe.ring ["c"] depth 1 offset 1024 barriers 16 : !channel
-    fa4_pipe.role "r" warps 2 registers 24 copy cp_async {
+    fa4_pipe.role "r" warps 3 registers 24 copy cp_async {
       %i = fa4_tile.work_item
       %s = fa4_pipe.slot %c[%i] : !channel
-      // expected-error @below {{needs a multiple of 64 rows in role "r", got 32}}
+      // expected-error @below {{needs a multiple of 96 rows in role "r", or fewer that its warps can share equally, got 32}}
       fa4_pipe.copy_in %s, %x[%i, %i] axis 0 : !slot, !view
     }
   }

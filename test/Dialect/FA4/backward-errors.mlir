@@ -1,9 +1,9 @@
 // RUN: fa4-opt %s --split-input-file --fa4-decompose --verify-diagnostics
 
-!x = tensor<2x8x4x320xbf16>
+!x = tensor<2x8x4x640xbf16>
 !lse = tensor<2x4x8xf32>
 func.func @f(%x: !x, %dout: !x, %lse: !lse) {
-  // expected-error @below {{256, but got 320}}
+  // expected-error @below {{576, but got 640}}
   %g:3 = fa4.attention_backward %dout, %x, %x, %x, %x, %lse : (!x, !x, !x, !x, !x, !lse) -> (!x, !x, !x)
   return
 }

@@ -38,7 +38,7 @@ func.func @no_heads(%q: !x, %k: tensor<1x4x0x64xbf16>, %v: !x) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @odd_dim(%q: tensor<1x4x2x60xbf16>, %k: !x, %v: !x) {
-  // expected-error @+1 {{expected dim of query to be a multiple of 8 up to 256, but got 60}}
+  // expected-error @+1 {{expected dim of query to be a multiple of 8 up to 576, but got 60}}
   %o = fa4.attention %q, %k, %v : (tensor<1x4x2x60xbf16>, !x, !x) -> !x
   return
 }
@@ -46,9 +46,9 @@ func.func @odd_dim(%q: tensor<1x4x2x60xbf16>, %k: !x, %v: !x) {
 // -----
 
 !x = tensor<1x4x2x64xbf16>
-func.func @wide_dim(%q: !x, %k: !x, %v: tensor<1x4x2x264xbf16>) {
-  // expected-error @+1 {{expected dim_v of value to be a multiple of 8 up to 256, but got 264}}
-  %o = fa4.attention %q, %k, %v : (!x, !x, tensor<1x4x2x264xbf16>) -> !x
+func.func @wide_dim(%q: !x, %k: !x, %v: tensor<1x4x2x520xbf16>) {
+  // expected-error @+1 {{expected dim_v of value to be a multiple of 8 up to 512, but got 520}}
+  %o = fa4.attention %q, %k, %v : (!x, !x, tensor<1x4x2x520xbf16>) -> !x
   return
 }
 

@@ -20,7 +20,7 @@ func.func @fp4_without_scales(%x: !x) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @fp8_with_e4m3_scales(%x: !x) {
-  // expected-error @+1 {{and fp8_e5m2 (f8E5M2, no scales)}}
+  // expected-error @+1 {{and fp8_block (f8E4M3FN, an f32 per 128)}}
   %c, %s, %g = fa4.quantize %x : (!x) -> (tensor<1x4x2x64xf8E4M3FN>, tensor<1x4x2x4xf8E4M3FN>, tensor<f32>)
   return
 }
@@ -92,7 +92,7 @@ func.func @term_length(%x: !x, %t: tensor<1x2x5xf32>) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @unknown_format(%x: !x) {
-  // expected-error @+1 {{'qk_format' failed to satisfy constraint: the string nvfp4, mxfp4, mxfp8, fp8 or fp8_e5m2}}
+  // expected-error @+1 {{'qk_format' failed to satisfy constraint: the string nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2 or fp8_block}}
   %o = fa4.attention %x, %x, %x {qk_format = "int4"} : (!x, !x, !x) -> !x
   return
 }
@@ -101,7 +101,7 @@ func.func @unknown_format(%x: !x) {
 
 !x = tensor<1x4x2x64xbf16>
 func.func @calibrated_dim(%x: tensor<1x4x2x40xf16>) {
-  // expected-error @+1 {{expected dim of query to be a multiple of 32 when quantized, but got 40; that holds for nvfp4, mxfp4, mxfp8, fp8 or fp8_e5m2}}
+  // expected-error @+1 {{expected dim of query to be a multiple of 32 when quantized, but got 40; that holds for nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2 or fp8_block}}
   %o = fa4.attention %x, %x, %x {qk_format = "fp8"} : (tensor<1x4x2x40xf16>, tensor<1x4x2x40xf16>, tensor<1x4x2x40xf16>) -> tensor<1x4x2x40xf16>
   return
 }

@@ -63,7 +63,9 @@ def write_function(
     return f"func.func @f({signature}) -> ({types}) {{\n{lines}\nreturn {values} : {types}\n}}"
 
 
-def write_forward(queries: str, dims: tuple, operands: tuple, variant: tuple) -> str:
+def write_forward(
+    queries: str, dims: tuple, operands: tuple, variant: tuple, value: str = "%v"
+) -> str:
     element, *formats = operands
     keywords, attributes = variant
     arguments, body, types = dict(keywords), [], []
@@ -84,7 +86,7 @@ def write_forward(queries: str, dims: tuple, operands: tuple, variant: tuple) ->
     output = f"tensor<{axes[0]}{dims[1]}x{element}>"
     named = " ".join(f"{keyword}(%{keyword})" for keyword in keywords)
     kinds = ", ".join([*types, *keywords.values()])
-    body.append(f"%r = fa4.attention %q, %k, %v {named} {attributes} : ({kinds}) -> {output}")
+    body.append(f"%r = fa4.attention %q, %k, {value} {named} {attributes} : ({kinds}) -> {output}")
     return write_function(arguments, body, [output])
 
 
@@ -93,12 +95,14 @@ def write_backward(dims: tuple, is_varlen: bool, attributes: str, only: str = ""
     x, y = (f"tensor<{'' if is_varlen else '?x'}?x2x{dim}xbf16>" for dim in dims)
     lse = f"tensor<{'' if is_varlen else '?x'}2x?xf32>"
     named = "cu_seqlens_q(%cu) cu_seqlens_k(%cu)" if is_varlen else ""
+    indices = ["tensor<?x?x?xi32>"] * ("key_indices" in attributes)
     bias = ["tensor<?x?xf32>"] if only == "bias" else []
     named += " bias(%bias)" * len(bias)
-    kinds = ", ".join([y, x, x, y, y, lse] + ["tensor<?xi32>"] * 2 * is_varlen + bias)
+    kinds = ", ".join([y, x, x, y, y, lse] + ["tensor<?xi32>"] * 2 * is_varlen + bias + indices)
     results = [x, x, y, *bias]
     op = f"%r:{len(results)} = fa4.attention_backward %y, %x, %x, %y, %y, %lse {named} {attributes}"
     arguments = {"x": x, "y": y, "lse": lse, "cu": "tensor<?xi32>", "bias": "tensor<?x?xf32>"}
+    arguments["indices"] = "tensor<?x?x?xi32>"
     first = len(results) - 1 if only else 0
     body = [f"{op} : ({kinds}) -> ({', '.join(results)})"]
     return write_function(arguments, body, results[first:], first)
@@ -129,6 +133,29 @@ def write_modules() -> Iterator[str]:
         yield write_backward(*case)
 
 
+def write_wide_modules() -> Iterator[str]:
+    dims, invariant = (512, 512), ({}, "{batch_invariant}")
+    chosen = {"key_indices": "tensor<?x?x?xi32>"}, ""
+    for case in itertools.product(["1", "?"], [dims], OPERANDS[:4], VARIANTS[:1], ["%k", "%v"]):
+        yield write_forward(*case)
+    for case in itertools.product(["?"], [dims], OPERANDS[:1], [invariant, chosen], ["%k", "%v"]):
+        yield write_forward(*case)
+    for case in itertools.product(["?"], [(576, 512)], OPERANDS[-3:-1], VARIANTS[:1]):
+        yield write_forward(*case)
+    yield write_backward((576, 512), False, "")
+    yield write_backward((576, 512), False, "key_indices(%indices)")
+    yield write_backward((576, 512), False, "", "bias")
+
+
+def find_picked(modules: list[str], chip: str) -> set[tuple[str, str]]:
+    passes = ["--fa4-calibrate", f"--fa4-tile=chip={chip}"]
+    flags = ["--split-input-file", *passes, "--mlir-print-local-scope"]
+    tiled = subprocess.check_output(
+        ["fa4-opt", *flags], input="\n// -----\n".join(modules), text=True
+    )
+    return set(re.findall(r'kernel @fa4_(\w+)_f(?:_\d+)?\(.*schedule<name = "(\w+)"', tiled))
+
+
 def main(tables: str, chip: str, family: str) -> None:
     wanted = set()
     for path in Path(tables).glob("*.mlir"):
@@ -140,13 +167,11 @@ def main(tables: str, chip: str, family: str) -> None:
             names = [name for when, name in entries if not re.search(skipped, when)]
             wanted |= {("attention" if kernel == "forward" else kernel, name) for name in names}
 
-    modules = list(write_modules())
-    passes = ["--fa4-calibrate", f"--fa4-tile=chip={chip}"]
-    flags = ["--split-input-file", *passes, "--mlir-print-local-scope"]
-    tiled = subprocess.check_output(
-        ["fa4-opt", *flags], input="\n// -----\n".join(modules), text=True
-    )
-    picked = set(re.findall(r'kernel @fa4_(\w+)_f(?:_\d+)?\(.*schedule<name = "(\w+)"', tiled))
+    narrow, wide = list(write_modules()), list(write_wide_modules())
+    modules = narrow + wide
+    picked = find_picked(narrow, chip)
+    # Wide gradients have tables of their own, but kernels of the usual names.
+    picked |= {(x if x == "wide" else f"wide_{x}", name) for x, name in find_picked(wide, chip)}
     print(*sorted(picked), sep="\n")
     if missing := wanted - picked:
         sys.exit(f"nothing reaches {sorted(missing)}")

@@ -49,8 +49,10 @@ static bool loadsWholeChunks(Operation *op) {
     return false;
   // Block scales have an order of their own in shared memory.
   RankedTensorType type = load.getType();
-  return type.getRank() == 2 && load.getAligned() &&
-         type.getDimSize(1) * type.getElementTypeBitWidth() % 256 == 0;
+  int64_t bits = type.getShape().back() * type.getElementTypeBitWidth();
+  // A wide head has 32 bytes of scales, which need not be aligned.
+  return type.getRank() == 2 && bits % 256 == 0 &&
+         (load.getAligned() || bits > 256);
 }
 
 bool tile::isCpAsync(Operation *op, RoleAttr role) {

@@ -133,6 +133,8 @@ static AttentionProblem describe(PartialAttentionOp op,
   // own way.
   else if (!q.format && !op.adjustsColumns() && !op.getBatchInvariant())
     problem.usualRows = rows;
+  if (op.getKernel() == KernelKind::Wide)
+    problem.rows = problem.usualRows;
   problem.keyBytes = op.countKeyBytes();
   // A mask that hides nothing must not change the polynomial's share.
   problem.masked =
