@@ -144,7 +144,7 @@ OUT, LSE = zeros(1, 3, 2, 64), zeros(1, 2, 3, dtype="f4")
         ({"outs": [OUT, OUT[:, 1:]]}, ValueError, "outs[1] must have outs[0]'s shape"),
         ({"outs": [OUT, OUT.astype(F16)]}, TypeError, "outs[1] must be a bfloat16 ndarray like"),
         ({"outs": OUT[0]}, ValueError, "outs must have rank 5, [parts, batch, queries, heads"),
-        ({"outs": [OUT[..., :4]] * 2}, ValueError, "dim of outs must be a multiple of 8 up to 5"),
+        ({"outs": [OUT[..., :4]] * 2}, ValueError, "dim of outs must be a multiple of 8 up to 576"),
         ({"lses": [LSE]}, ValueError, "the parts of lses must be 2 as in outs, got 1"),
         ({"lses": [LSE.astype("f8")] * 2}, TypeError, "lses must be float32, got float64"),
         ({"out_dtype": "int8"}, TypeError, "out_dtype must be bfloat16, float16 or float32"),

@@ -27,7 +27,11 @@ Accumulator *ChannelPlan::findAccumulator(Operation *op) {
 
 DotOp ChannelPlan::findContinuation(DotOp dot) const {
   auto next = dot->hasOneUse() ? dyn_cast<DotOp>(*dot->user_begin()) : nullptr;
-  bool shares = next && next.getAcc() == dot.getResult() && !dot.getAcc() &&
+  // The ISA orders two MMAs into one slot only if they are of one kind.
+  bool shares = next &&
+                getElementTypeOrSelf(next.getLhs()) ==
+                    getElementTypeOrSelf(dot.getLhs()) &&
+                next.getAcc() == dot.getResult() && !dot.getAcc() &&
                 isIssued(dot) && dot->getBlock() == next->getBlock() &&
                 placement->lookup(dot)->role == placement->lookup(next)->role;
   return shares ? next : nullptr;

@@ -133,9 +133,14 @@ def describe_mask(
     if isinstance(attention_mask, Mask):
         return attention_mask
     if has_indexer(hints.get("config")):
-        extents: tuple[Any, ...] = batch_size, q_length, kv_length, q_offset, kv_offset
+        hints |= {"q_offset": q_offset, "kv_offset": kv_offset, "device": device}
         additive: torch.Tensor = masking_utils.eager_mask(
-            *extents, mask_function, attention_mask, device=device, **hints
+            batch_size,
+            q_length,
+            kv_length,
+            mask_function=mask_function,
+            attention_mask=attention_mask,
+            **hints,
         )
         return additive
     mask = Mask((batch_size, 1, q_length, kv_length))
