@@ -23,7 +23,7 @@ def read_only(array):
     return array
 
 
-FORMATS = "nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2"
+FORMATS = "nvfp4, mxfp4, mxfp8, fp8, fp8_e5m2, fp8_block"
 GOOD = {"q": zeros(1, 4, 4, 64), "k": zeros(1, 6, 2, 64), "v": zeros(1, 6, 2, 64)}
 
 
