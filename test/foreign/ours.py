@@ -61,6 +61,7 @@ def built_in():
     # O is folded, in one CTA and in a pair.
     yield dense(BF16, 576, 512)
     yield dense(BF16, 512, 512, queries=200, causal=True)
+    yield backward(BF16, 512)
     yield dense(BF16, 32, 64, cache("nvfp4"))
     yield dense(F16, 128, 128, cache("mxfp4"), causal=True)
     yield dense(BF16, 256, 256, cache("nvfp4"), causal=True, out_dtype=F32)

@@ -238,12 +238,15 @@ def pair_product(a, b, c, M: gl.constexpr):
 
 
 @pytest.mark.chips("sm_100a")
-@pytest.mark.parametrize("rows", [128, 256])
+@pytest.mark.parametrize(
+    ("rows", "dtype", "name"),
+    [(128, np.float16, "f16"), (256, np.float16, "f16"), (128, bfloat16, "bf16")],
+)
 @pytest.mark.breaks("operand-overwrite")
-def test_a_pair_of_ctas_shares_one_product(device, rng, rows):
-    a, b = (exact_operand(rng, shape, np.float16) for shape in [(rows, 32), (32, 128)])
+def test_a_pair_of_ctas_shares_one_product(device, rng, rows, dtype, name):
+    a, b = (exact_operand(rng, shape, dtype) for shape in [(rows, 32), (32, 128)])
     c = np.zeros((rows, 128), np.float32)
     launch = run(device, pair_product, (1,), a, b, c, M=rows, num_ctas=2)
     np.testing.assert_array_equal(c, product(a, b))
     assert "multicast::cluster" in launch.ptx
-    assert_modes(device, f"tcgen05 kind::f16 f16 x f16 to f32 M={rows} in a pair")
+    assert_modes(device, f"tcgen05 kind::f16 {name} x {name} to f32 M={rows} in a pair")

@@ -27,7 +27,9 @@ def surveyed():
 def test_the_calls_reach_a_kernel_of_every_table(surveyed):
     tables = {path.stem.partition("-")[0] for path in (ROOT / "lib/Schedules").glob("*.mlir")}
     assert "forward" in tables
-    assert {"attention" if table == "forward" else table for table in tables} <= surveyed[0]
+    # Wide gradients have tables of their own, but kernels of the usual names.
+    kernels = {"attention" if x == "forward" else x.removeprefix("wide_") for x in tables}
+    assert kernels <= surveyed[0]
 
 
 def test_every_form_has_a_witness(surveyed, witnessed):

@@ -86,7 +86,7 @@ def quantize(x, format, global_scale=None):
     codes = np.where(nan, np.uint8(0x7F), codes.view(np.uint8)).reshape(x.shape)
     if code_type is E2M1:
         codes = codes[..., 0::2] | codes[..., 1::2] << 4
-    stored = scales if scale_type is np.float32 else scales.view(np.uint8)
+    stored = scales.view(np.uint8) if scale_type in (E4M3, E8M0) else scales
     return Quantized(codes, scale_type and stored, float(global_scale), format)
 
 
