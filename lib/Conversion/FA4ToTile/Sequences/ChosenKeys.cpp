@@ -41,7 +41,7 @@ Value ChosenKeys::count() const {
   return ExtentOp::create(b, indices, getViewType(indices).getRank() - 1);
 }
 
-Value ChosenKeys::readKey(Value entry) const {
+Value ChosenKeys::findKey(Value entry) const {
   SmallVector<Value> at = own.locate(b);
   at.push_back(entry);
   Value key = LoadScalarOp::create(b, indices, at, b.i32(-1));
@@ -53,15 +53,6 @@ Value ChosenKeys::findPage(Value key) const {
                          b.div(key, getViewType(cache).getShape()[1]));
   return LoadScalarOp::create(b, table, ValueRange{own.batch, entry},
                               b.i32(-1));
-}
-
-Value ChosenKeys::keepIfPaged(Value key, Value page) const {
-  return b.select(b.below(page, Value(ExtentOp::create(b, cache, 0))), key, -1);
-}
-
-Value ChosenKeys::findKey(Value entry) const {
-  Value key = readKey(entry);
-  return table ? keepIfPaged(key, findPage(key)) : key;
 }
 
 TokenRows ChosenKeys::locate(Value firstEntry, int64_t count,
@@ -78,16 +69,18 @@ TokenRows ChosenKeys::locate(Value firstEntry, int64_t count,
   };
   Value keys = map(
       IotaOp::create(b, type, firstEntry),
-      [&](Value entry) { return readKey(entry); }, "list");
+      [&](Value entry) { return findKey(entry); }, "list");
   TokenRows rows{{}, {}, /*axis=*/0, {}};
   rows.gathered = keys;
   if (table) {
     int64_t pageSize = getViewType(cache).getShape()[1];
     rows.indices = {map(keys, [&](Value key) { return findPage(key); }),
                     map(keys, [&](Value key) { return b.rem(key, pageSize); })};
-    rows.gathered = buildMap(
-        b, count, {keys, rows.indices[0]},
-        [&](ArrayRef<Value> x, Value) { return keepIfPaged(x[0], x[1]); });
+    rows.gathered = buildMap(b, count, {keys, rows.indices[0]},
+                             [&](ArrayRef<Value> x, Value) {
+                               Value pages = ExtentOp::create(b, cache, 0);
+                               return b.select(b.below(x[1], pages), x[0], -1);
+                             });
   } else if (own.keys.start) {
     rows.indices = {map(keys, [&](Value key) {
       return b.select(b.less(key, 0), -1, b.add(own.keys.start, key));

@@ -38,17 +38,14 @@ public:
   /// The length of the list.
   Value count() const;
   /// Inside a map: the key that an entry of the list names, or -1 if there is
-  /// none.
+  /// none. Its page may be missing.
   Value findKey(Value entry) const;
   /// Where the keys of `count` entries lie, as `fa4_tile.gather` takes it. The
   /// step "list" finds that out.
   TokenRows locate(Value firstEntry, int64_t count, Value head) const;
 
 private:
-  /// The same as `findKey`, but its page may be missing.
-  Value readKey(Value entry) const;
   Value findPage(Value key) const;
-  Value keepIfPaged(Value key, Value page) const;
 
   ScalarBuilder &b;
   Value indices, table, cache;
