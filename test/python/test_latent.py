@@ -5,6 +5,7 @@ import pytest
 
 import fa4_mlir as fa4
 import reference
+import serving
 from devices import InKey, Simulated
 from guides import run_guide
 from reference import BF16, F16, gaussian, random_qkv
@@ -214,3 +215,34 @@ def test_the_guide():
     reference.assert_output_close(
         found["dense"].double().cpu().numpy(), expected, reference.BOUNDS[BF16]
     )
+
+
+def test_a_value_that_is_only_laid_out_like_the_key_is_read(device):
+    """The second call must not repeat the plan of the first."""
+    q, k, other = random_qkv(1, 1, 70, heads=16, dim=576)
+    query, key = device.put(q), device.put(k)
+    for rows, stored in (k, key), (other, device.put(other)):
+        actual = fa4.attention(query, key, stored[..., :512], return_lse=True)
+        reference.assert_close(
+            [*map(device.get, actual)], reference.attention(q, k, rows[..., :512])
+        )
+
+
+@pytest.mark.parametrize("formats", [("mxfp4", None), (None, "mxfp4")])
+def test_f16_beside_an_mx_operand(device, formats):
+    qkv = serving.operands(dense(1, 20), dense(1, 70), formats, dim=320, dtype=F16)
+    device.check(*qkv, causal=True)
+
+
+@pytest.mark.parametrize("is_latent", [False, True])
+def test_batch_invariance(device, is_latent):
+    q, k, v = random_qkv(2, 3, 150, dim=512)
+    both, _ = device.check(q, k, InKey(512) if is_latent else v, causal=True, batch_invariant=True)
+    alone, _ = device.attention(
+        q[1:, 2:], k[1:], InKey(512) if is_latent else v[1:], causal=True, batch_invariant=True
+    )
+    np.testing.assert_array_equal(alone, both[1:, 2:])
+
+
+def test_decode_with_a_value_apart(device):
+    device.check(*random_qkv(2, 1, 150, heads=8, dim=512))
