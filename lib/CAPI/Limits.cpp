@@ -39,6 +39,7 @@ static std::string describeLimits() {
                    {"formats", describeFormats()},
                    {"dim_multiple", kHeadDimMultiple},
                    {"max_narrow_dim", kMaxNarrowDim},
+                   {"max_key_tail", kMaxTailDim},
                    {"quantized_dim_multiple", kQuantizedDimMultiple},
                    {"interleaved_tokens", kInterleavedTokens},
                    {"max_tokens", kMaxTokens},

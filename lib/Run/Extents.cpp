@@ -105,6 +105,15 @@ static Axes getAxes(AppendOp op, Value operand) {
   return axes.empty() ? Axes{Extent::Pages, Extent::PageSize} : axes;
 }
 
+static Axes getAxes(RotateOp op, Value operand) {
+  if (operand == op.getCos() || operand == op.getSin())
+    return {Extent::Keys};
+  if (op.getPositions().getType().getRank() == 1)
+    return {Extent::QueryTokens};
+  Axes axes = getIndexedAxes(op.getResult());
+  return axes.size() == 2 ? axes : Axes{Extent::Batch, Extent::Queries};
+}
+
 static Axes getAxes(QuantizeOp op, Value operand) {
   if (operand == op.getLengths())
     return {Extent::Batch};
@@ -128,7 +137,7 @@ Axes fa4::getIndexedAxes(Value tensor) {
   for (Operation *user : tensor.getUsers()) {
     Axes axes = TypeSwitch<Operation *, Axes>(user)
                     .Case<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp,
-                          AppendOp, QuantizeOp, DequantizeOp, MeanOp>(
+                          AppendOp, RotateOp, QuantizeOp, DequantizeOp, MeanOp>(
                         [&](auto op) { return getAxes(op, tensor); })
                     .Default(Axes());
     if (!axes.empty())

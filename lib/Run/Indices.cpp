@@ -26,6 +26,11 @@ public:
       fillDistinct(count(append.getCache(), 0) * count(append.getCache(), 1));
       return true;
     }
+    if (auto rotate = dyn_cast<RotateOp>(user)) {
+      for (int32_t &position : values)
+        position = draw(0, std::max<int64_t>(count(rotate.getCos(), 0) - 1, 0));
+      return true;
+    }
     if (choosesKeys<AttentionOp>(user, input) ||
         choosesKeys<AttentionBackwardOp>(user, input)) {
       for (int32_t &index : values)

@@ -39,6 +39,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """These modules import a framework, so they are loaded on first use."""
-    if name in ("flash_attn", "jax", "torch"):
+    if name in ("flash_attn", "flash_attn_interface", "jax", "torch"):
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -148,6 +148,20 @@ def as_multiplied(x, dtype):
     return values(x).astype(dtype) if getattr(x, "format", None) == "fp8_block" else x
 
 
+def rotate(x, cos, sin, positions, *, interleaved):
+    """A rotary embedding, as a product of complex numbers."""
+    pairs, result = cos.shape[1], values(x)
+    real, imaginary = (
+        (slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2))
+        if interleaved
+        else (slice(pairs), slice(pairs, 2 * pairs))
+    )
+    turns = (values(cos) + 1j * values(sin))[positions][..., None, :]
+    turned = (result[..., real] + 1j * result[..., imaginary]) * turns
+    result[..., real], result[..., imaginary] = turned.real, turned.imag
+    return result.astype(np.float32).astype(x.dtype)
+
+
 def cosine(actual, expected):
     actual = actual.astype(np.float64)
     return np.vdot(actual, expected) / np.linalg.norm(actual) / np.linalg.norm(expected)

@@ -19,9 +19,10 @@ LAYERS = [
     {"_native"},
     {"_api", "_tools"},
     {"torch", "jax"},
-    {"flash_attn", "_public"},
+    {"_flash"},
+    {"flash_attn", "flash_attn_interface", "_public"},
     {""},
-    {"distributed", "selftest", "transformers", "tune"},
+    {"distributed", "selftest", "transformers", "tune", "vllm"},
 ]
 
 

@@ -9,6 +9,7 @@ import torch
 import fa4_mlir as fa4
 import gradients
 import reference
+from fa4_mlir import flash_attn
 from fa4_mlir.flash_attn import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
 from reference import gaussian, random_qkv
 from serving import int32
@@ -31,6 +32,16 @@ def test_argument_order():
     shared = "dropout_p softmax_scale causal window_size softcap alibi_slopes deterministic"
     for function, names in (
         (flash_attn_func, f"q k v {shared} return_attn_probs"),
+        (flash_attn.flash_attn_qkvpacked_func, f"qkv {shared} return_attn_probs"),
+        (flash_attn.flash_attn_kvpacked_func, f"q kv {shared} return_attn_probs"),
+        (
+            flash_attn.flash_attn_varlen_qkvpacked_func,
+            f"qkv cu_seqlens max_seqlen {shared} return_attn_probs",
+        ),
+        (
+            flash_attn.flash_attn_varlen_kvpacked_func,
+            f"q kv cu_seqlens_q cu_seqlens_k max_seqlen_q max_seqlen_k {shared} return_attn_probs",
+        ),
         (
             flash_attn_varlen_func,
             f"q k v cu_seqlens_q cu_seqlens_k max_seqlen_q max_seqlen_k {shared} "
@@ -68,6 +79,58 @@ def test_windows(device, options, window):
     qkv = random_qkv(1, 40, 50, dim=64)
     out = call(flash_attn_func, device, *qkv, **options)
     assert_output(out, reference.attention(*qkv, window=window)[0])
+
+
+@one_chip
+def test_a_side_as_wide_as_the_keys_is_no_bound(device):
+    qkv = random_qkv(1, 50, 6, dim=64)
+    for right, meant in (5, 5), (6, None):
+        expected = reference.attention(*qkv, window=(None, meant))[0]
+        assert_output(call(flash_attn_func, device, *qkv, window_size=(-1, right)), expected)
+    packed = *(x[0] for x in qkv), int32([0, 50]), int32([0, 6])
+    bounds = {"max_seqlen_q": 50, "max_seqlen_k": np.array(6), "window_size": (-1, 6)}
+    assert_output(call(flash_attn_varlen_func, device, *packed, **bounds)[None], expected)
+
+
+@one_chip
+def test_arguments_in_other_forms(device):
+    inputs = [tensor(x, device) for x in random_qkv(1, 40, 50, dim=64)]
+    expected = flash_attn_func(*inputs, softmax_scale=0.25, window_size=(7, 3))
+    pair = tensor(np.int64([7, 3]), device)
+    for options in (
+        {"window_size": pair},
+        {"window_size": pair.cpu().int(), "causal": 0, "deterministic": 1, "dropout_p": 0},
+        {"window_size": tuple(pair), "causal": np.False_, "softcap": -1},
+        {"window_size": np.array([7, 3]), "softmax_scale": np.float32(0.25), "softcap": 0},
+        {"window_size": [np.int32(7), 3], "softmax_scale": torch.tensor(0.25).double()},
+    ):
+        assert torch.equal(flash_attn_func(*inputs, **{"softmax_scale": 0.25} | options), expected)
+
+
+@one_chip
+@pytest.mark.parametrize("name", ["qkvpacked", "kvpacked", "varlen_qkvpacked", "varlen_kvpacked"])
+def test_packed_tensors_with_gradients(device, name):
+    qkv, dout = random_qkv(1, 45, 45, kv_heads=2, dim=64), gaussian((1, 45, 2, 64), seed=3)
+    apart, offsets, sequences = int("qkv" not in name), {}, []
+    if "varlen" in name:
+        qkv, dout, starts = [x[0] for x in qkv], dout[0], int32([0, 20, 45])
+        offsets = {"cu_seqlens_q": starts, "cu_seqlens_k": starts}
+        sequences = [tensor(starts, device)] * (1 + apart) + [25] * (1 + apart)
+    inputs = leaves([*qkv[:apart], np.stack(qkv[apart:], -3)], device)
+    out = getattr(flash_attn, f"flash_attn_{name}_func")(*inputs, *sequences, 0.0, None, True)
+    assert_output(out, reference.attention(*qkv, causal=True, **offsets)[0])
+    *dq, stacked = torch.autograd.grad(out, inputs, tensor(dout, device))
+    expected = gradients.backward(dout, *qkv, causal=True, **offsets)
+    assert_gradients([*dq, *stacked.unbind(-3)], expected)
+
+
+@one_chip
+def test_a_cache_refuses_gradients_only_when_they_are_asked_for(device):
+    q, k, v = random_qkv(1, 2, 24, dim=64)
+    out = flash_attn_with_kvcache(*leaves([q], device), tensor(k, device), tensor(v, device))
+    assert_output(out, reference.attention(q, k, v)[0])
+    with pytest.raises(ValueError, match=r"q must not require grad, .* with a cache"):
+        out.mul_(2).sum().backward()
 
 
 @one_chip
@@ -179,11 +242,12 @@ def test_refusals():
     index, before = torch.zeros(2, dtype=torch.int32), k.clone()
     dense, cached = flash_attn_func, flash_attn_with_kvcache
     new = {"k": q[:, :, :1], "v": q[:, :, :1], "cache_seqlens": 0}
+    table = torch.ones(24, 32, dtype=q.dtype)
     for function, options, error, message in (
         (dense, {"dropout_p": -0.1}, ValueError, "dropout_p must be in"),
         (dense, {"window_size": (None, 0)}, TypeError, "window_size must be a pair of ints"),
-        (dense, {"softcap": -1.0}, ValueError, "softcap must be positive"),
-        (dense, {"deterministic": 1}, TypeError, "deterministic must be a bool"),
+        (dense, {"softcap": "1"}, TypeError, "softcap must be a number"),
+        (dense, {"deterministic": "no"}, TypeError, "deterministic must be a bool"),
         (
             dense,
             {"alibi_slopes": torch.ones(3)},
@@ -191,11 +255,22 @@ def test_refusals():
             r"alibi_slopes must have shape \(2,\)",
         ),
         (dense, {"alibi_slopes": index}, TypeError, "alibi_slopes must be a float32 tensor"),
-        (cached, {"rotary_cos": q}, ValueError, "rotary_cos must be None"),
-        (cached, {"rotary_sin": q}, ValueError, "rotary_sin must be None"),
+        (cached, {**new, "rotary_cos": table}, TypeError, "rotary_sin must be a torch tensor"),
+        (cached, {"rotary_cos": table, "rotary_sin": table}, ValueError, "k and v must be given"),
+        (
+            cached,
+            {**new, "rotary_cos": table.repeat(1, 2), "rotary_sin": table},
+            ValueError,
+            "rotary_cos must have at most 32 columns",
+        ),
+        (
+            cached,
+            {**new, "rotary_cos": table, "rotary_sin": table[:, :8]},
+            ValueError,
+            "rotary_sin's pairs must be 32",
+        ),
         (cached, {**new, "v": None}, ValueError, "v must be given"),
         (cached, {**new, "cache_seqlens": None}, ValueError, "cache_seqlens must be given"),
-        (cached, {**new, "k": new["k"].clone().requires_grad_()}, ValueError, "k must not require"),
         (
             cached,
             {**new, "cache_seqlens": index.long()},

@@ -51,6 +51,7 @@ static LogicalResult tileOp(Operation *op, AppendOp partner, ModuleOp module,
       .Case([&](ProjectOp op) { return tileProject(op, kernels); })
       .Case([&](ShiftOp op) { return tileShift(op, kernels); })
       .Case([&](FakeQuantizeOp op) { return tileFakeQuantize(op, kernels); })
+      .Case([&](RotateOp op) { return tileRotate(op, kernels); })
       .Case([&](AddOp op) { return tileAdd(op, kernels); })
       .Default([](Operation *op) -> LogicalResult {
         return op->emitOpError("has no kernel");

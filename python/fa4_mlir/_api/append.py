@@ -9,13 +9,25 @@ from . import diagnostics, index_checks
 from .execute import execute
 from .mlir import HEADS_AND_DIM, UNIT, Function, Type
 from .quantized import QuantizedTensor, declare_parts, layout_attributes
+from .rotary import Rotary, write_rotation
 
 
-def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool = False) -> None:
-    plans.repeat(_run, (k_cache, v_cache, k, v, slots, search))
+def append(
+    k_cache: Any,
+    v_cache: Any,
+    k: Any,
+    v: Any,
+    slots: Any,
+    search: bool = False,
+    rotary: Rotary | None = None,
+) -> None:
+    """The keys are rotated on their way, if there is a `rotary`."""
+    plans.repeat(_run, (k_cache, v_cache, k, v, slots, search, rotary))
 
 
-def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
+def _run(
+    k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool, rotary: Rotary | None
+) -> None:
     if isinstance(v_cache, QuantizedTensor) and v_cache.offset is not None:
         raise ValueError("v_cache must have no offset, which only keys may have, got one")
     if (v_cache is None) != (v is None):
@@ -27,8 +39,9 @@ def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -
     slot_view = view_of(slots, "slots")
     function.argument("slots", slot_view, Type.of(slot_view))
     written: dict[str, View] = {}
-    keys = _write(function, "k", k_cache, search, written)
-    values = keys if v is None else _write(function, "v", v_cache, search, written)
+    new_keys = write_rotation(function, "k", rotary) if rotary else "k"
+    keys = _write(function, new_keys, "k_cache", k_cache, search, written)
+    values = keys if v is None else _write(function, "v", "v_cache", v_cache, search, written)
     function.results = list(written)
 
     if values[:3] != keys[:3]:
@@ -42,10 +55,9 @@ def _run(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -
 
 
 def _write(
-    function: Function, tokens: str, cache: Any, search: bool, written: dict[str, View]
+    function: Function, tokens: str, name: str, cache: Any, search: bool, written: dict[str, View]
 ) -> Shape:
     """Adds the op for one cache, and its memory to `written`. Returns the cache's shape."""
-    name = f"{tokens}_cache"
     attributes: dict[str, object] = {}
     keywords: dict[str, str] = {}
     if isinstance(cache, QuantizedTensor):

@@ -30,6 +30,7 @@ FORMATS = {format["name"]: Format(**format) for format in _limits["formats"]}
 DIM_MULTIPLE: int = _limits["dim_multiple"]
 # Wider heads have a kernel of their own.
 MAX_NARROW_DIM: int = _limits["max_narrow_dim"]
+MAX_KEY_TAIL: int = _limits["max_key_tail"]
 QUANTIZED_DIM_MULTIPLE: int = _limits["quantized_dim_multiple"]
 # How many tokens' scales alternate in the interleaved layout.
 INTERLEAVED_TOKENS: int = _limits["interleaved_tokens"]

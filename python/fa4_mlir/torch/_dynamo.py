@@ -95,14 +95,16 @@ def _tile_map_node(qk: Any, operands: Any, has_function: bool, mask_mod: Any = N
     return classes
 
 
-def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
-    _append_node(split(k_cache, v_cache), k, v, slots, search)
+def append(
+    k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool, rotary: Any
+) -> None:
+    _append_node(split(k_cache, v_cache), k, v, slots, search, rotary)
 
 
 @in_graph
-def _append_node(caches: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
+def _append_node(caches: Any, k: Any, v: Any, slots: Any, search: bool, rotary: Any) -> None:
     k_cache, v_cache = join(*caches)
-    _other_ops.call_append(k_cache, v_cache, k, v, slots, search)
+    _other_ops.call_append(k_cache, v_cache, k, v, slots, search, rotary)
 
 
 def _split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Any, dict[str, Any]]:

@@ -10,6 +10,8 @@ from torch.compiler import is_dynamo_compiling
 from .._api import functions
 from .._api.arguments import float_dtype
 from .._api.quantized import QuantizedTensor
+from .._api.rotary import Rotary
+from .._api.rotary import rotate as rotate_at_once
 from .._native import settings
 from .._native.arrays import refusal_of_gradient
 from . import _attention_ops, _eager, _modes, _other_ops
@@ -64,17 +66,31 @@ def quantize(x: Any, format: str, global_scale: Any, offset: Any, *flags: bool) 
     return QuantizedTensor._from_parts(*parts, format, "row_major")
 
 
-def append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
+def append(
+    k_cache: Any,
+    v_cache: Any,
+    k: Any,
+    v: Any,
+    slots: Any,
+    search: bool,
+    rotary: Rotary | None = None,
+) -> None:
     if not _modes.is_watched((k_cache, v_cache, k, v)):
-        _untraced(functions.append)(k_cache, v_cache, k, v, slots, search)
+        _untraced(functions.append)(k_cache, v_cache, k, v, slots, search, rotary)
         return
     _refuse_gradients(k_cache=k_cache, v_cache=v_cache, k=k, v=v)
     if is_dynamo_compiling():
         from . import _dynamo
 
-        _dynamo.append(k_cache, v_cache, k, v, slots, search)
+        _dynamo.append(k_cache, v_cache, k, v, slots, search, rotary)
     else:
-        _other_ops.call_append(k_cache, v_cache, k, v, slots, search)
+        _other_ops.call_append(k_cache, v_cache, k, v, slots, search, rotary)
+
+
+def rotate(x: Tensor, rotary: Rotary) -> Any:
+    return (
+        torch.ops.fa4.rotate(x, *rotary) if _modes.is_watched((x,)) else rotate_at_once(x, rotary)
+    )
 
 
 def merge(outs: Any, lses: Any, out_dtype: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The ops `fa4::quantize`, `fa4::append`, `fa4::merge` and `fa4::classify`."""
+"""The ops `fa4::quantize`, `fa4::append`, `fa4::rotate`, `fa4::merge` and `fa4::classify`."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from .._api import functions, tile_map
 from .._api.arguments import lookup_format
 from .._api.quantize import global_shape, stored_types
 from .._api.quantized import QuantizedTensor
+from .._api.rotary import Rotary, rotate
 from .._api.sequences import INDICES, Geometry
 from .._native.limits import SPARE_TILE_ROWS, TILE_MAP_BLOCK
 from ._attention_ops import define
@@ -53,6 +54,10 @@ def _append(
     offset: Tensor | None = None,
     forms: str = "",
     search: bool = False,
+    cos: Tensor | None = None,
+    sin: Tensor | None = None,
+    positions: Tensor | None = None,
+    interleaved: bool = False,
 ) -> None:
     caches: list[Any] = [k_cache, v_cache]
     others = (k_scales, k_global, offset), (v_scales, v_global, None)
@@ -61,7 +66,8 @@ def _append(
             caches[index] = QuantizedTensor._from_parts(
                 caches[index], *others[index], *form.split()
             )
-    functions.append(caches[0], caches[1], k, v, slots, search)
+    rotary = None if cos is None else (cos, sin, positions, interleaved)
+    functions.append(caches[0], caches[1], k, v, slots, search, rotary)
 
 
 @contextlib.contextmanager
@@ -81,7 +87,9 @@ def _writable(view: Any) -> Iterator[Any]:
         yield view.as_strided(view.shape, view.stride(), int(view.storage_offset()))
 
 
-def call_append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool) -> None:
+def call_append(
+    k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: bool, rotary: Rotary | None
+) -> None:
     keys, values = [
         x._parts if isinstance(x, QuantizedTensor) else (x, None, None, None)
         for x in (k_cache, v_cache)
@@ -93,7 +101,7 @@ def call_append(k_cache: Any, v_cache: Any, k: Any, v: Any, slots: Any, search: 
         memory = [
             stack.enter_context(_writable(x)) for x in (keys[0], values[0], keys[1], values[1])
         ]
-        others = keys[2], values[2], keys[3], forms, search
+        others = keys[2], values[2], keys[3], forms, search, *(rotary or ())
         torch.ops.fa4.append(*memory[:2], k, v, slots, *memory[2:], *others)
 
 
@@ -136,9 +144,16 @@ define(
     "append",
     "(Tensor(a!) k_cache, Tensor(b!)? v_cache, Tensor k, Tensor? v, Tensor slots, "
     "Tensor(c!)? k_scales=None, Tensor(d!)? v_scales=None, Tensor? k_global=None, "
-    "Tensor? v_global=None, Tensor? offset=None, str forms='', bool search=False) -> ()",
+    "Tensor? v_global=None, Tensor? offset=None, str forms='', bool search=False, "
+    "Tensor? cos=None, Tensor? sin=None, Tensor? positions=None, bool interleaved=False) -> ()",
     _append,
     lambda *arguments: None,
+)
+define(
+    "rotate",
+    "(Tensor x, Tensor cos, Tensor sin, Tensor positions, bool interleaved) -> Tensor",
+    lambda x, *rotary: rotate(x, rotary),
+    lambda x, *rotary: x.new_empty(x.shape),
 )
 define(
     "merge",

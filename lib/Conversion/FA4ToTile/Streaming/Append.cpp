@@ -1,6 +1,6 @@
 // The kernel of `fa4.append`, which can serve a K and a V cache at once.
 
-#include "Streaming/Runs.h"
+#include "Streaming/Rotation.h"
 #include "Streaming/Streaming.h"
 
 #include <numeric>
@@ -27,6 +27,8 @@ struct Cache {
   /// Makes the names of anchors unique.
   std::string suffix;
   int64_t heads, columns, runsPerRow;
+  /// Stands for `tokens` if those come from an `fa4.rotate`.
+  std::optional<Rotation> rotation;
   Value tokens, globalScale, offset, codes, scales;
   /// The tokens, which all caches load before any is written.
   Value values;
@@ -35,7 +37,9 @@ struct Cache {
 
 void Cache::addInputs(Launch &launch, ArrayRef<Size> slots) {
   HostBuilder &host = launch.host;
-  host.require(op.getTokens(), "the tokens", slots);
+  auto rotate = op.getTokens().getDefiningOp<RotateOp>();
+  host.require(rotate ? rotate.getSource() : op.getTokens(), "the tokens",
+               slots);
   if (op.getScales())
     host.require(op.getScales(), "the scales",
                  host.getOuterSizes(op.getCache(), "the cache"));
@@ -46,7 +50,10 @@ void Cache::addInputs(Launch &launch, ArrayRef<Size> slots) {
   };
   requirePages(op.getGlobalScale(), "the global scale", 2);
   requirePages(op.getOffset(), "the offset", 3);
-  tokens = launch.addInput(op.getTokens());
+  if (rotate)
+    rotation.emplace(launch, rotate);
+  else
+    tokens = launch.addInput(op.getTokens());
   globalScale = launch.addInput(op.getGlobalScale());
   offset = launch.addInput(op.getOffset());
 }
@@ -122,8 +129,10 @@ LogicalResult fa4::tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels) {
   ArrayRef<Value> token = ArrayRef(runs.indices).drop_back(2);
   Value slots = runs.gatherEach("slots", slotView, token);
   for (Cache &cache : caches)
-    cache.values = runs.gather("tokens" + cache.suffix, cache.tokens,
-                               cache.columns, runs.indices);
+    cache.values = cache.rotation
+                       ? cache.rotation->gather(b, runs, cache.columns)
+                       : runs.gather("tokens" + cache.suffix, cache.tokens,
+                                     cache.columns, runs.indices);
   // A row past the end has read slot 0.
   slots =
       runs.keepIf(b.below(token.front(), runs.splat(extents.front())), slots);

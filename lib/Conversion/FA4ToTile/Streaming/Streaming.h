@@ -22,6 +22,7 @@ LogicalResult tileMean(MeanOp op, SymbolTable &kernels);
 LogicalResult tileProject(ProjectOp op, SymbolTable &kernels);
 LogicalResult tileShift(ShiftOp op, SymbolTable &kernels);
 LogicalResult tileFakeQuantize(FakeQuantizeOp op, SymbolTable &kernels);
+LogicalResult tileRotate(RotateOp op, SymbolTable &kernels);
 LogicalResult tileAdd(AddOp op, SymbolTable &kernels);
 
 } // namespace mlir::fa4

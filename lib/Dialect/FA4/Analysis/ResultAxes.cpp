@@ -69,6 +69,10 @@ static TensorAxis findAxis(FakeQuantizeOp op, unsigned, int64_t axis) {
   return {op.getSource(), axis};
 }
 
+static TensorAxis findAxis(RotateOp op, unsigned, int64_t axis) {
+  return {op.getSource(), axis};
+}
+
 static TensorAxis findAxis(AddOp op, unsigned, int64_t axis) {
   return {op.getLhs(), axis};
 }
@@ -76,7 +80,8 @@ static TensorAxis findAxis(AddOp op, unsigned, int64_t axis) {
 TensorAxis fa4::findSourceAxis(OpResult result, int64_t axis) {
   return TypeSwitch<Operation *, TensorAxis>(result.getOwner())
       .Case<AttentionOp, AttentionBackwardOp, MergeOp, QuantizeOp, DequantizeOp,
-            AppendOp, MeanOp, ProjectOp, ShiftOp, FakeQuantizeOp, AddOp>(
+            AppendOp, MeanOp, ProjectOp, ShiftOp, FakeQuantizeOp, AddOp,
+            RotateOp>(
           [&](auto op) { return findAxis(op, result.getResultNumber(), axis); })
       .Default(TensorAxis{nullptr, 0});
 }

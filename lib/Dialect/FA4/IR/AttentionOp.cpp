@@ -8,7 +8,7 @@
 using namespace mlir;
 using namespace mlir::fa4;
 
-static constexpr int64_t kMaxSplits = 1024, kMaxTailDim = 64;
+static constexpr int64_t kMaxSplits = 1024;
 
 template <typename Op>
 static LogicalResult verifyQuantization(Op op) {

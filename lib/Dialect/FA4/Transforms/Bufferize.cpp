@@ -144,14 +144,14 @@ static void attach(MLIRContext *context) {
 }
 
 void fa4::registerBufferizationModels(DialectRegistry &registry) {
-  registry.addExtension(
-      +[](MLIRContext *context, FA4Dialect *, BufferizationDialect *) {
-        context->loadDialect<memref::MemRefDialect, tensor::TensorDialect>();
-        attach<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp,
-               QuantizeOp, DequantizeOp, AppendOp, MeanOp, ProjectOp, ShiftOp,
-               FakeQuantizeOp, AddOp, OnBuffersOp, fa4::ReturnOp>(context);
-        OnBuffersOp::attachInterface<OwnsResults>(*context);
-      });
+  registry.addExtension(+[](MLIRContext *context, FA4Dialect *,
+                            BufferizationDialect *) {
+    context->loadDialect<memref::MemRefDialect, tensor::TensorDialect>();
+    attach<AttentionOp, AttentionBackwardOp, ClassifyOp, MergeOp, QuantizeOp,
+           DequantizeOp, AppendOp, MeanOp, ProjectOp, ShiftOp, FakeQuantizeOp,
+           AddOp, RotateOp, OnBuffersOp, fa4::ReturnOp>(context);
+    OnBuffersOp::attachInterface<OwnsResults>(*context);
+  });
   registry.addExtension(+[](MLIRContext *context, FA4Dialect *) {
     OnBuffersOp::attachInterface<TakesTokens>(*context);
   });

@@ -126,6 +126,8 @@ struct Decompose : fa4::impl::DecomposePassBase<Decompose> {
         [&](AddOp op) { rewriter.replaceOp(op, decomposeAdd(op)); });
     getOperation()->walk(
         [&](AppendOp op) { rewriter.replaceOp(op, decomposeAppend(op)); });
+    getOperation()->walk(
+        [&](RotateOp op) { rewriter.replaceOp(op, decomposeRotate(op)); });
     getOperation()->walk([&](FakeQuantizeOp op) {
       rewriter.replaceOp(op, decomposeFakeQuantize(op));
     });

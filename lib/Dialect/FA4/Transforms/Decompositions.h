@@ -48,6 +48,7 @@ Value decomposeMean(MeanOp op);
 Value decomposeProject(ProjectOp op);
 Value decomposeShift(ShiftOp op);
 Value decomposeAdd(AddOp op);
+Value decomposeRotate(RotateOp op);
 /// The same, except that these may build an `fa4.quantize` and an
 /// `fa4.dequantize`.
 Value decomposeFakeQuantize(FakeQuantizeOp op);

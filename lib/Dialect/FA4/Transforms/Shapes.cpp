@@ -42,7 +42,7 @@ void fa4::registerShapeModels(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, FA4Dialect *) {
     context->loadDialect<tensor::TensorDialect>();
     attach<AttentionOp, AttentionBackwardOp, MergeOp, QuantizeOp, DequantizeOp,
-           AppendOp, MeanOp, ProjectOp, ShiftOp, FakeQuantizeOp, AddOp>(
-        context);
+           AppendOp, MeanOp, ProjectOp, ShiftOp, FakeQuantizeOp, AddOp,
+           RotateOp>(context);
   });
 }

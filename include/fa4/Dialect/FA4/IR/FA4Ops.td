@@ -566,6 +566,44 @@ def FA4_DequantizeOp : FA4_Op<"dequantize", [Pure]> {
   }];
 }
 
+def FA4_RotateOp : FA4_Op<"rotate", [Pure]> {
+  let summary = "Applies a rotary position embedding";
+  let description = [{
+    For each token, of position `p`, and each pair `n` of its channels `x` and `y`:
+
+    ```
+    result[x] = source[x] * cos[p, n] - source[y] * sin[p, n]
+    result[y] = source[y] * cos[p, n] + source[x] * sin[p, n]
+    ```
+
+    `source` is `[tokens, heads, dim]` with `positions` of `[tokens]`, or both have a
+    batch axis first. `cos` and `sin` are `[length, pairs]`, with a static number of
+    pairs. Pair `n` is the channels `n` and `n + pairs` or, with `interleaved`, `2 * n`
+    and `2 * n + 1`. Later channels stay as they are. Each result is formed in f32 and
+    rounded once. A position that is out of range makes its token's pairs NaN.
+
+    An `fa4.append` of the result rotates in its own kernel.
+
+    ```mlir
+    !table = tensor<?x64xbf16>
+    %rotated = fa4.rotate %k, %cos, %sin, %positions
+        : (tensor<?x8x128xbf16>, !table, !table, tensor<?xi32>) -> tensor<?x8x128xbf16>
+    ```
+  }];
+
+  let arguments = (ins RankedTensorOf<[BF16, F16]>:$source,
+                       RankedTensorOf<[BF16, F16, F32]>:$cos,
+                       RankedTensorOf<[BF16, F16, F32]>:$sin,
+                       RankedTensorOf<[I32]>:$positions, UnitAttr:$interleaved);
+  let results = (outs RankedTensorOf<[BF16, F16]>:$result);
+
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    int64_t getPairs() { return getCos().getType().getShape().back(); }
+  }];
+}
+
 def FA4_AppendOp : FA4_KeywordOp<"append",
     (ins RankedTensorOf<[BF16, F16, F32]>:$tokens, RankedTensorOf<[I32]>:$slots,
          AnyRankedTensor:$cache),

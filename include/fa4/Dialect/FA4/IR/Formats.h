@@ -14,6 +14,8 @@ namespace mlir::fa4 {
 constexpr int64_t kMaxHeadDim = 576, kMaxValueDim = 512, kHeadDimMultiple = 8;
 /// Wider heads have kernels of their own.
 constexpr int64_t kMaxNarrowDim = 256;
+/// The most channels of a `key_tail`.
+constexpr int64_t kMaxTailDim = 64;
 
 /// Kernels need a quantized axis to be a multiple of this.
 constexpr int64_t kQuantizedDimMultiple = 32;
