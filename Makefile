@@ -6,7 +6,7 @@ BUILD_PACKAGES = ca-certificates clang-22 cmake libdlpack-dev libgtest-dev libml
 LINT_PACKAGES = clang-format-22 clang-tidy-22 git
 JOBS ?= $(shell nproc)
 
-.PHONY: build tools run wheel reference test test-gpu test-install test-mutants flash-attention-4 fuzz lint format clean setup lint-tools
+.PHONY: build tools run wheel reference test test-gpu test-install test-mutants test-vllm flash-attention-4 fuzz lint format clean setup lint-tools
 
 build: setup
 	test -f build/build.ninja && grep -q '^FA4_BUILD_PYTHON:BOOL=ON' build/CMakeCache.txt || \
@@ -65,6 +65,17 @@ $(PEER)/%.ptx: scripts/compile_flash_attention_4.py $(PEER)/installed
 
 $(PEER)/installed: scripts/install-flash-attention-4.sh
 	$< $(PEER)/environment
+	touch $@
+
+# The back ends in the real vLLM, on the simulator. It installs 9 GB under build/.
+VLLM = build/vllm
+
+test-vllm: wheel $(VLLM)/installed
+	$(VLLM)/environment/bin/python -m pip install -q --no-deps --force-reinstall $(WHEEL_FOLDER)/fa4_mlir-*.whl
+	$(VLLM)/environment/bin/python -m pytest test/vllm -rs -o pythonpath=test/python
+
+$(VLLM)/installed: scripts/install-vllm.sh
+	$< $(VLLM)/environment
 	touch $@
 
 FUZZ_SECONDS ?= 300

@@ -51,9 +51,9 @@ def test_padded_sequences_and_sinks_with_gradients(device):
     results = array(out)[used], array(lse).swapaxes(1, 2)[used].T
     reference.assert_close(results, reference.attention(qkv[0][used], *qkv[1:], **meaning))
     expected = gradients.backward(dout[used], qkv[0][used], *qkv[1:], **meaning)
-    assert_gradients([dq[torch.from_numpy(used)], dk, dv], expected._replace(dsinks=None))
+    actual = array(dq)[used], array(dk), array(dv), None, array(dsinks)
+    gradients.assert_close(actual, expected, gradients.BOUNDS[reference.BF16])
     assert dsinks.dtype == torch.bfloat16
-    np.testing.assert_allclose(array(dsinks).astype(float), expected.dsinks, rtol=0.03)
 
 
 @one_chip

@@ -253,7 +253,7 @@ def test_refusals(config):
     with pytest.raises(ValueError, match="config must be a decoder-only"):
         Nvfp4Cache(transformers.T5Config(attn_implementation="fa4"))
     with pytest.raises(ValueError, match="config must have only layers that cache keys"):
-        Nvfp4Cache(transformers.Qwen3NextConfig(attn_implementation="fa4"))
+        Nvfp4Cache(transformers.DeepseekV4Config(attn_implementation="fa4"))
     with pytest.raises(ValueError, match="value_format must be one of"):
         Nvfp4Cache(config, value_format="int4")
     with pytest.raises(ValueError, match="latest_tokens must be at least 0, got -1"):

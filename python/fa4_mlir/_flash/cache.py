@@ -176,7 +176,7 @@ class _Step:
     def _rotary(self, x: Tensor, tokens: Tokens, *, advances: bool = True) -> Rotary:
         cache = self.cache
         first = tokens.spread(cache.rotary_seqlens, 0)
-        positions = first + tokens.index if advances else first.expand(x.shape[:-2])
+        positions = first + tokens.place if advances else first.expand(x.shape[:-2])
         cos, sin = _widen(cache.rotary_cos), _widen(cache.rotary_sin)
         return cos, sin, positions, as_flag(cache.rotary_interleaved, "rotary_interleaved")
 
@@ -195,7 +195,7 @@ class _Step:
     def _append(self, bad: Any) -> None:
         call, cache = self.call, self.cache
         tokens = Tokens.of(cache.k, cache.cu_seqlens_k_new)
-        positions = tokens.spread(self.lengths, 0) + tokens.index
+        positions = tokens.spread(self.lengths, 0) + tokens.place
         slots = blocks.find_slots(call.v, self.table, tokens.sequence, positions)
         if bad is not None:
             slots = slots.masked_fill(tokens.spread(bad, True), -1)

@@ -39,7 +39,7 @@ def options_of(call: Call) -> dict[str, Any]:
     if call.sinks is not None:
         options["sinks"] = _sinks(call.sinks)
     if call.alibi_slopes is not None:
-        options["score_mod"] = _alibi(slopes_of(call))
+        options["score_mod"] = alibi(slopes_of(call))
     chunk = as_integer(
         0 if call.attention_chunk is None else call.attention_chunk, "attention_chunk"
     )
@@ -75,7 +75,10 @@ def slopes_of(call: Call) -> Tensor:
     return slopes.expand(batch, heads)
 
 
-def _alibi(slopes: Tensor) -> Any:
+def alibi(slopes: Tensor) -> Any:
+    """The `score_mod` for slopes of `[heads]` or `[batch, heads]`."""
+    if slopes.ndim == 1:
+        return lambda score, b, h, i, j: score - slopes[h] * abs(i + query_offset(b) - j)
     return lambda score, b, h, i, j: score - slopes[b, h] * abs(i + query_offset(b) - j)
 
 

@@ -20,7 +20,7 @@ class Tokens(NamedTuple):
 
     # A packed token in no sequence has -1, which reads the entry that `spread` adds.
     sequence: Tensor
-    index: Tensor
+    place: Tensor
     is_packed: bool
 
     @staticmethod
@@ -31,8 +31,8 @@ class Tokens(NamedTuple):
         # As in the kernels, an offset counts as at least those before it.
         offsets = offsets.cummax(0).values
         sequence = torch.searchsorted(offsets, rows, right=True, out_int32=True) - 1
-        index = rows - offsets[sequence]
-        return Tokens(sequence.masked_fill(sequence == offsets.shape[0] - 1, -1), index, True)
+        place = rows - offsets[sequence]
+        return Tokens(sequence.masked_fill(sequence == offsets.shape[0] - 1, -1), place, True)
 
     def spread(self, values: Tensor, otherwise: int) -> Tensor:
         """Gives each token the value of its sequence."""
@@ -62,7 +62,8 @@ def split_off_unused_queries(call: Call) -> Call:
             return given.cummax(0).values
         tensors = {name: x for name in names if (x := getattr(call, name)) is not None}
         changes.update({name: x.flatten(0, 1) for name, x in tensors.items()})
-        return count_up(batch + 1, used) * next(iter(tensors.values())).shape[1]
+        length: int = next(iter(tensors.values())).shape[1]
+        return count_up(batch + 1, used) * length
 
     starts = offsets_of(call.cu_seqlens_q, "q", "qv", "key_indices")
     ends = starts[:-1] + torch.minimum(used.clamp(min=0), starts.diff())

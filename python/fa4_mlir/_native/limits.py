@@ -30,6 +30,7 @@ FORMATS = {format["name"]: Format(**format) for format in _limits["formats"]}
 DIM_MULTIPLE: int = _limits["dim_multiple"]
 # Wider heads have a kernel of their own.
 MAX_NARROW_DIM: int = _limits["max_narrow_dim"]
+MAX_VALUE_DIM: int = _limits["max_value_dim"]
 MAX_KEY_TAIL: int = _limits["max_key_tail"]
 QUANTIZED_DIM_MULTIPLE: int = _limits["quantized_dim_multiple"]
 # How many tokens' scales alternate in the interleaved layout.
@@ -38,6 +39,10 @@ INTERLEAVED_TOKENS: int = _limits["interleaved_tokens"]
 MAX_TOKENS: int = _limits["max_tokens"]
 # Up to this many queries, a call takes the decode kernels.
 MAX_DECODED_QUERIES: int = _limits["max_decoded_queries"]
+# The most workspace that 16-bit copies of quantized operands take.
+MAX_WIDENED_BYTES: int = _limits["max_widened_bytes"]
+# Under `batch_invariant`, the most parts that a row's keys are split into.
+MAX_INVARIANT_PARTS: int = _limits["max_invariant_parts"]
 # So many parts can be merged where they lie.
 MAX_SEPARATE_PARTS: int = _limits["max_separate_parts"]
 TILE_MAP_BLOCK: int = _limits["tile_map_block"]

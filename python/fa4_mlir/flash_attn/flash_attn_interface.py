@@ -185,9 +185,9 @@ def flash_attn_varlen_qkvpacked_func(
 ) -> Any:
     """`flash_attn_varlen_func` on one tensor of `[tokens, 3, heads, dim]`."""
     q, k, v = unbind(qkv, "qkv", 4, 3)
-    sequences = cu_seqlens, cu_seqlens, max_seqlen, max_seqlen
+    first = q, k, v, cu_seqlens, cu_seqlens, max_seqlen, max_seqlen
     rest = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic
-    return flash_attn_varlen_func(q, k, v, *sequences, *rest, return_attn_probs)
+    return flash_attn_varlen_func(*(*first, *rest, return_attn_probs))
 
 
 def flash_attn_varlen_kvpacked_func(
@@ -208,9 +208,9 @@ def flash_attn_varlen_kvpacked_func(
 ) -> Any:
     """`flash_attn_varlen_func` with k and v in one tensor of `[tokens, 2, kv_heads, dim]`."""
     k, v = unbind(kv, "kv", 4, 2)
-    sequences = cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
+    first = q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k
     rest = dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic
-    return flash_attn_varlen_func(q, k, v, *sequences, *rest, return_attn_probs)
+    return flash_attn_varlen_func(*(*first, *rest, return_attn_probs))
 
 
 def _window(window_size: Any, causal: Any, keys: Any) -> Window:
@@ -218,7 +218,8 @@ def _window(window_size: Any, causal: Any, keys: Any) -> Window:
     left, right = as_window(window_size)
     if right is None or as_flag(causal, "causal"):
         return left, None
-    return left, None if right >= as_integer(keys, "max_seqlen_k") else right
+    is_wide = keys is not None and right >= as_integer(keys, "max_seqlen_k")
+    return left, None if is_wide else right
 
 
 def _attend(call: Call) -> Any:

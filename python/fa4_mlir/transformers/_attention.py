@@ -17,8 +17,8 @@ from ._sparse import attend_chosen, has_indexer
 
 NAME = "fa4"
 # Models pass on any keyword that they were given, so only those known to change attention
-# can be refused: head masks, choices of blocks, and continuous batching's cache.
-_UNSUPPORTED = "head_mask", "block_indices", "cache", "block_table"
+# can be refused: head masks, and choices of blocks.
+_UNSUPPORTED = "head_mask", "block_indices", "block_table"
 _CANNOT_PACK = "cu_seq_lens_q must be None with an Nvfp4Cache or a position_bias, got one"
 
 
@@ -45,8 +45,8 @@ def attention_forward(
 
     As in transformers' eager attention, a mask already holds `is_causal` and `sliding_window`.
     """
-    _refuse_unsupported(others)
-    q = _operand(query, "query")
+    refuse_unsupported(others, ("cache",))
+    q = as_operand(query, "query")
     sinks = None if s_aux is None else s_aux.float().flatten()
     scores: dict[str, Any] = {
         "scale": scaling,
@@ -93,7 +93,7 @@ def attention_forward(
                 )
             return attend_cached(q, contents, key.sliding_window, mask, scores), None
 
-    k, v = _operand(key, "key"), _operand(value, "value")
+    k, v = as_operand(key, "key"), as_operand(value, "value")
     if isinstance(mask, Mask) and mask.lengths is not None:
         k, v = _cut_off_free_rows(q, k, v, mask, scores)
     can_pack = position_bias is None and "kv_lengths" not in scores
@@ -118,7 +118,7 @@ def attention_forward(
     return fa4.attention(q, k, v, **scores), None
 
 
-def _refuse_unsupported(others: dict[str, Any]) -> None:
+def refuse_unsupported(others: dict[str, Any], also: tuple[str, ...]) -> None:
     if others.get("output_attentions") or _is_recording_attentions():
         raise ValueError(
             "output_attentions must be False for fa4, which never stores the probabilities, "
@@ -129,7 +129,7 @@ def _refuse_unsupported(others: dict[str, Any]) -> None:
             "deterministic must be False for fa4 unless "
             "torch.use_deterministic_algorithms(True) is on, got True"
         )
-    for name in _UNSUPPORTED:
+    for name in *_UNSUPPORTED, *also:
         if others.get(name) is not None:
             raise ValueError(f"{name} must be None for fa4, got {type(others[name]).__name__}")
 
@@ -140,7 +140,7 @@ def _is_recording_attentions() -> bool:
     return collector is not None and "attentions" in (collector.get() or ())
 
 
-def _operand(states: torch.Tensor | CachedStates, name: str) -> Any:
+def as_operand(states: torch.Tensor | CachedStates, name: str) -> Any:
     if isinstance(states, CachedStates):
         assert states.prompt is not None
         states = states.prompt

@@ -1,11 +1,14 @@
 """A quantized KV cache, for `generate`."""
 
+from typing import Any
+
 from transformers import Cache, DynamicCache, PreTrainedConfig
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+from transformers import cache_utils as usual
 
 from .._api.arguments import count, flag, lookup_format
 from ._attention import NAME
 from ._nvfp4_layer import Nvfp4Layer
+from ._other_layers import HybridLayer, LatentLayer, count_state_bytes
 from ._recipe import Recipe
 
 
@@ -37,19 +40,13 @@ class Nvfp4Cache(Cache):  # type: ignore[misc, unused-ignore]
             raise TypeError(f"config must be a model's config, got {type(config).__name__}")
         if config.is_encoder_decoder:
             raise ValueError("config must be a decoder-only model's, got an encoder-decoder's")
-        implementation = config.get_text_config(decoder=True)._attn_implementation
+        text_config = config.get_text_config(decoder=True)
+        implementation = text_config._attn_implementation
         if implementation != NAME:
             raise ValueError(
                 f'config must have attn_implementation="{NAME}", since no other reads NVFP4, '
                 f"got {implementation!r}"
             )
-        usual_layers = DynamicCache(config=config).layers
-        for layer in usual_layers:
-            if type(layer) not in (DynamicLayer, DynamicSlidingWindowLayer):
-                raise ValueError(
-                    "config must have only layers that cache keys and values, "
-                    f"got one that needs a {type(layer).__name__}"
-                )
         recipe = Recipe(
             lookup_format(key_format, "key_format").name,
             lookup_format(value_format, "value_format").name,
@@ -58,19 +55,47 @@ class Nvfp4Cache(Cache):  # type: ignore[misc, unused-ignore]
             flag(center_keys, "center_keys"),
             flag(search, "search"),
         )
-        windows = (getattr(layer, "sliding_window", None) for layer in usual_layers)
-        super().__init__(layers=[Nvfp4Layer(recipe, window) for window in windows])
+        is_latent = getattr(text_config, "kv_lora_rank", None) is not None
+        layers = DynamicCache(config=config).layers
+        super().__init__(layers=[_replace(x, recipe, is_latent=is_latent) for x in layers])
 
     @property
     def nbytes(self) -> int:
         """All the memory that it holds, spare capacity included."""
-        return sum(layer.nbytes for layer in self._own_layers())
+        return sum(
+            layer.nbytes if isinstance(layer, Nvfp4Layer) else count_state_bytes(layer)
+            for layer in self.layers
+        )
 
     def crop(self, tokens_to_remove: int) -> None:
         """A crop that one layer refuses changes none."""
-        for layer in self._own_layers():
-            layer.length_after_crop(tokens_to_remove)
+        for layer in self.layers:
+            if isinstance(layer, Nvfp4Layer):
+                layer.length_after_crop(tokens_to_remove)
+            if isinstance(layer, usual.LinearAttentionLayer) and not layer.record_past:
+                raise ValueError("crop must follow activate_past_recording() in a hybrid model")
         super().crop(tokens_to_remove)
 
-    def _own_layers(self) -> list[Nvfp4Layer]:
-        return [layer for layer in self.layers if isinstance(layer, Nvfp4Layer)]
+
+def _replace(layer: Any, recipe: Recipe, *, is_latent: bool) -> Any:
+    """Our layer for the one that transformers would use."""
+    window = getattr(layer, "sliding_window", None)
+    match type(layer):
+        case usual.LinearAttentionLayer:
+            return layer
+        case usual.DynamicLayer if is_latent:
+            # The rotary channels are few, and every head's scores depend on them.
+            return LatentLayer(recipe._replace(value_format="mxfp8"), None)
+        case usual.DynamicIndexedLayer:
+            return LatentLayer(recipe, None)
+        case usual.DynamicLayer | usual.DynamicSlidingWindowLayer:
+            return Nvfp4Layer(recipe, window)
+        case (
+            usual.LinearAttentionAndFullAttentionLayer
+            | usual.LinearAttentionAndSlidingWindowAttentionLayer
+        ):
+            return HybridLayer(recipe, window, layer.number_of_states)
+    raise ValueError(
+        "config must have only layers that cache keys and values, a latent or a recurrent state, "
+        f"got one that needs a {type(layer).__name__}"
+    )

@@ -118,6 +118,21 @@ class Contents:
         )
         return self.replace(places=places)
 
+    def widened(self) -> tuple[Tensor, Tensor]:
+        """The keys and values from `dropped` on, each from its most precise copy."""
+        pins, old = self.recipe.pins, self.recent - self.dropped
+        # A pin that is free, or that lies among the latest tokens, goes to a row that is cut off.
+        places = self.pinned.long() - self.dropped
+        places = places.where((places >= 0) & (places < old), self.since_dropped)
+
+        def widen(quantized: Rows, wide: Tensor) -> Tensor:
+            rounded = quantized.dequantize()[:, :old].to(wide.dtype)
+            tokens = torch.cat([rounded, wide[:, pins : self.wide_rows], wide[:, :1]], 1)
+            pinned = wide[:, :pins]
+            return tokens.scatter_(1, places[..., None, None].expand_as(pinned), pinned)[:, :-1]
+
+        return widen(self.keys, self.wide_keys), widen(self.values, self.wide_values)
+
     def can_wait(self, tokens: int) -> bool:
         """Whether so many more can be added without quantizing any."""
         return (

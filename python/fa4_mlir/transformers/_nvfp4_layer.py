@@ -96,7 +96,8 @@ class Nvfp4Layer(CacheLayerMixin):  # type: ignore[misc, no-untyped-call, unused
         """Appends `[batch, kv_heads, tokens, dim]`, and returns what attention should read."""
         self._check(key_states, value_states)
         if not self.get_seq_length():
-            self.lazy_initialization(key_states, value_states)
+            # A hybrid layer has a method of this name for its recurrent state.
+            Nvfp4Layer.lazy_initialization(self, key_states, value_states)
         old, k, v = self._contents, _as_tokens(key_states), _as_tokens(value_states)
         assert old is not None
         # Each choice would be one more graph to compile.
@@ -216,13 +217,14 @@ class Nvfp4Layer(CacheLayerMixin):  # type: ignore[misc, no-untyped-call, unused
     def batch_select_indices(self, indices: Tensor) -> None:
         if self._contents is not None:
             chosen = torch.as_tensor(indices, device=self._contents.starts.device)
-            self._contents = self._contents.with_sequences(lambda x: x[chosen])
+            self._choose_sequences(lambda x: x[chosen])
 
     def batch_repeat_interleave(self, repeats: int) -> None:
+        self._choose_sequences(lambda x: x.repeat_interleave(repeats, dim=0))
+
+    def _choose_sequences(self, choose: Callable[[Tensor], Tensor]) -> None:
         if self._contents is not None:
-            self._contents = self._contents.with_sequences(
-                lambda x: x.repeat_interleave(repeats, dim=0)
-            )
+            self._contents = self._contents.with_sequences(choose)
 
 
 def _as_tokens(states: Tensor) -> Tensor:

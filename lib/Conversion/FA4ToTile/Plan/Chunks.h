@@ -5,12 +5,12 @@
 #define FA4_LIB_CONVERSION_FA4TOTILE_PLAN_CHUNKS_H
 
 #include "Plan/WorkPlan.h"
+#include "fa4/Dialect/Work/IR/Work.h"
 
 namespace mlir::fa4 {
 
-/// Every query needs room for all its parts, so there are few, and the last
-/// chunk has no end. One row of a merge then adds them all, in order.
-constexpr int64_t kMaxChunks = kPartsPerStep;
+/// The last chunk has no end. One row of a merge adds all the parts, in order.
+static_assert(work::kMaxChunks == kPartsPerStep);
 
 /// The length of the other chunks, for tiles of so many `keys`.
 inline int64_t countChunkKeys(int64_t keys) {

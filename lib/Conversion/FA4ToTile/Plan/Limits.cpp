@@ -54,7 +54,7 @@ PlanLimits::PlanLimits(Operation *op, const Planning &planning) {
   if (planning.isChunked) {
     const PlannedKernel &first = planning.kernels.front();
     chunks = host.ceilDiv(sequences.capacity.value, countChunkKeys(first.keys));
-    chunks = host.min(host.atLeastOne(chunks), kMaxChunks);
+    chunks = host.min(host.atLeastOne(chunks), work::kMaxChunks);
     // Where chunks are too few to fill the SMs, small tiles help.
     Value tiles = host.ceilDiv(host.mul(tokens, sequences.heads), first.rows);
     shortQueries = host.select(host.less(sms, host.mul(tiles, chunks)),

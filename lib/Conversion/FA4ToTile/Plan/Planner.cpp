@@ -231,7 +231,7 @@ private:
     if (planning.isChunked) {
       Value keys = b.max(threads.read(survey, {record, kKeyCount}), 1);
       return b.min(b.ceilDiv(keys, countChunkKeys(kernels[0].keys)),
-                   kMaxChunks);
+                   work::kMaxChunks);
     }
     Value queries = threads.read(survey, {record, kQueryCount});
     Value tiles = threads.read(survey, {record, kLongestTiles});

@@ -15,8 +15,6 @@ namespace mlir::fa4::work {
 /// time than widening in each work item.
 constexpr int64_t kLeastRows = 1536;
 
-constexpr int64_t kMaxWorkspaceBytes = 512 << 20;
-
 /// A mask with several bounds may hide most keys from all the queries, unless
 /// the keys are at most so many times as many.
 constexpr int64_t kKeysPerQuery = 4;
@@ -67,14 +65,14 @@ static Value decide(PartialAttentionOp op, Copies copies) {
         {copies.value, op.getStoredValue(), keys}})
     if (isCopied)
       bytes =
-          host.add(bytes, host.mul(host.min(tokens, kMaxWorkspaceBytes),
+          host.add(bytes, host.mul(host.min(tokens, kMaxWidenedBytes),
                                    2 * operand.getHeads() * operand.getDim()));
 
   auto atMost = [&](Value x, Value y) {
     return host.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::ule, x, y);
   };
   Value pays = host.createOrFold<arith::AndIOp>(
-      atMost(bytes, host.index(kMaxWorkspaceBytes)),
+      atMost(bytes, host.index(kMaxWidenedBytes)),
       atMost(host.mul(batch, kLeastRows), host.mul(queries, op.getGroup())));
   if (countBounds(op.getMaskMod()).value_or(2) <= 1)
     return pays;

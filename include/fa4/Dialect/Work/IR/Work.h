@@ -19,6 +19,13 @@ namespace mlir::fa4::work {
 constexpr int64_t kMinSplitKeys = 64;
 constexpr int64_t kMaxSplits = 1024;
 
+/// With `batch_invariant`, every query needs room for all its parts, so there
+/// are few.
+constexpr int64_t kMaxChunks = 4;
+
+/// The workspace that 16-bit copies of quantized operands may take.
+constexpr int64_t kMaxWidenedBytes = 512 << 20;
+
 /// A work plan serves a kernel for short sequences, and one for the rest.
 constexpr int64_t kMaxPlanned = 2;
 
