@@ -36,10 +36,9 @@ def test_the_guide():
         guide = run_guide("pytorch.md")
     qkv = [array(guide[name]) for name in "qkv"]
     expected = reference.attention(*qkv, causal=True)[0]
-    for name in "out", "compiled_out", "autocast_out", "flash_out":
+    for name in "out", "compiled_out", "autocast_out":
         assert_output(guide[name], expected)
     assert_output(guide["sdpa_out"].transpose(1, 2), expected)
-    assert_output(guide["step_out"], expected[:, -1:])
 
 
 def test_runs_on_the_current_stream(gpu):

@@ -11,6 +11,7 @@ import gradients
 import reference
 from fa4_mlir import flash_attn
 from fa4_mlir.flash_attn import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
+from guides import run_guide
 from reference import gaussian, random_qkv
 from serving import int32
 from tensors import array, assert_gradients, assert_output, leaves, one_chip, tensor
@@ -55,6 +56,14 @@ def test_argument_order():
         ),
     ):
         assert list(inspect.signature(function).parameters) == names.split()
+
+
+def test_the_guide():
+    with fa4.simulator("sm_90a"):
+        guide = run_guide("flash-attention.md")
+    expected = reference.attention(*(array(guide[name]) for name in "qkv"), causal=True)[0]
+    assert_output(guide["out"], expected)
+    assert_output(guide["step"], expected[:, -1:])
 
 
 def test_causal_with_an_open_window_is_plain_causal(device):
