@@ -144,3 +144,13 @@ def test_the_last_token_of_a_shared_slot_is_written(device, format, shape, dim):
     count = int(np.prod(shape))
     check(device, caches, int32(np.arange(count) % 70).reshape(shape))
     check(device, caches, int32(np.random.default_rng(0).integers(-3, 90, shape)))
+
+
+@pytest.mark.parametrize("tokens", [(0,), (0, 2), (2, 0)], ids=str)
+def test_no_tokens_change_nothing(device, tokens):
+    before = reference.gaussian((2, 16, 1, 64), seed=0)
+    k_cache, v_cache = device.put(before), device.put(before)
+    none = device.put(np.zeros((*tokens, 1, 64), before.dtype))
+    fa4.append(k_cache, v_cache, none, none, device.put(np.zeros(tokens, np.int32)))
+    for cache in k_cache, v_cache:
+        np.testing.assert_array_equal(device.get(cache), before)

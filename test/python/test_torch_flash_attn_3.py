@@ -146,6 +146,24 @@ def test_one_split_over_a_cache_is_batch_invariant(device):
 
 
 @one_chip
+def test_a_sequence_without_new_tokens_may_share_a_row(device):
+    (q, k, v), (_, *caches) = random_qkv(2, 1, 1, dim=64), random_qkv(1, 1, 16, dim=64, seed=1)
+    indices = {"cache_batch_idx": [0, 0], "cache_seqlens": [5, 3], "cu_seqlens_k_new": [0, 1, 1]}
+    out = fa3.flash_attn_with_kvcache(
+        *(tensor(x, device) for x in (q, *caches, k[0], v[0])),
+        **put(device, **{name: int32(x) for name, x in indices.items()}),
+    )
+    caches[0][0, 5], caches[1][0, 5] = k[0, 0], v[0, 0]
+    assert_output(out, reference.attention(q, *(x[[0, 0]] for x in caches), kv_lengths=[6, 3])[0])
+
+
+def test_unused_queries_hide_no_wrong_batch():
+    q, k = tensor(gaussian((2, 3, 2, 64), seed=0)), tensor(gaussian((1, 16, 1, 64), seed=1))
+    with pytest.raises(ValueError, match="k's batch must be 2"):
+        fa3.flash_attn_varlen_func(q, k, k, None, seqused_q=tensor(int32([1, 2])))
+
+
+@one_chip
 def test_combine(device):
     outs, lses = gaussian((5, 2, 7, 3, 64), np.float32, seed=0), gaussian((5, 2, 7, 3), "f", seed=1)
     lses[2:, 0] = -np.inf

@@ -89,3 +89,21 @@ def test_packed_tokens_in_pages_at_positions_of_their_own(device, stored):
     pages = {"page_table": table[rows], "kv_lengths": [9, 6], "cu_seqlens_q": starts}
     expected = reference.attention(q, *caches, causal=True, **pages)
     reference.assert_close((array(out), array(lse)), expected)
+
+
+@one_chip
+@pytest.mark.parametrize(("window", "advances"), [((-1, 2), False), ((-1, 1), True)])
+def test_version_3_drops_a_side_that_hides_nothing_before_it_places_queries(
+    device, window, advances
+):
+    (q, k, v), (_, *caches) = random_qkv(1, 3, 3, dim=64), random_qkv(1, 1, 40, dim=64, seed=1)
+    cos, sin = tables(40, 32)
+    inputs = [tensor(x, device) for x in (q, *caches, k, v, cos, sin)]
+    out = flash_attn_interface.flash_attn_with_kvcache(
+        *inputs[:5], None, *inputs[5:], 7, window_size=window
+    )
+    q = reference.rotate(q, cos, sin, [7, 8, 9] if advances else [7], interleaved=True)
+    caches[0][:, 7:10] = reference.rotate(k, cos, sin, [7, 8, 9], interleaved=True)
+    caches[1][:, 7:10] = v
+    expected, _ = reference.attention(q, *caches, window=(None, window[1]), kv_lengths=[10])
+    assert_output(out, expected)

@@ -17,7 +17,6 @@ from .attention import attend_checked, inputs_of
 from .call import Call
 from .gradients import Results, without_gradients
 from .operands import as_operand, is_fp8, keep_descales_of_fp8, pad, padding_of
-from .options import options_of
 from .sequences import Tokens, spoil
 
 
@@ -35,8 +34,8 @@ class Cache:
     cache_leftpad: Any
     cu_seqlens_k_new: Any = None
     rotary_seqlens: Any = None
-    # Whether a call that only reads pays a few small kernels to find lengths that are too long.
-    checks_lengths: bool = False
+    # Which FlashAttention's rules apply, 2 or 3.
+    version: int = 3
 
 
 def attend_to_cache(call: Call, cache: Cache) -> Results:
@@ -48,7 +47,7 @@ def attend_to_cache(call: Call, cache: Cache) -> Results:
 
 class _Step:
     def __init__(self, call: Call, cache: Cache) -> None:
-        """Checks all that the host can see, so that an error comes before any write."""
+        """Checks all that decides where tokens go. Attention checks the rest after the write."""
         self.call, self.cache = call, cache
         if call.k is not None and call.v.shape[:2] != call.k.shape[:2]:
             raise ValueError(
@@ -60,11 +59,10 @@ class _Step:
         self.appends = cache.k is not None or cache.v is not None
         self.new = self._count_new_tokens() if self.appends else 0
         self.table = self._find_table()
+        self.room = call.v.shape[1] * (1 if self.table is None else self.table.shape[1])
         self.lengths = self._find_lengths()
         self._check_left_padding()
         self._check_rotary()
-        if self.appends:
-            options_of(call)
 
     def _count_new_tokens(self) -> Any:
         """An int, or a tensor with one for each sequence."""
@@ -72,7 +70,8 @@ class _Step:
         for name in "k", "v", "cache_seqlens":
             if getattr(cache, name) is None:
                 raise ValueError(f"{name} must be given to append to the caches, got None")
-        check_ranks(4, k_cache=self.call.k)
+        if self.call.k is None:
+            raise ValueError("k and v must be None with only_qv, got new tokens")
         offsets = cache.cu_seqlens_k_new
         check_ranks(4 if offsets is None else 3, k=cache.k, v=cache.v)
         if offsets is not None:
@@ -100,14 +99,14 @@ class _Step:
         self.faults.append(blocks.is_outside(rows, last))
         if self.appends:
             # Sequences that share a row would overwrite each other's tokens.
-            self.faults.append((rows[:, None] == rows).sum(1) > 1)
+            writes = torch.zeros_like(rows) + self.new > 0
+            self.faults.append(writes & (((rows[:, None] == rows) & writes).sum(1) > 1))
         return rows[:, None] if table is None else table[rows.clamp(0, last)]
 
     def _find_lengths(self) -> Any:
         """Where each sequence ends before this call, or None if all fill their own rows."""
         call, cache, lengths = self.call, self.cache, self.cache.cache_seqlens
-        room = call.v.shape[1] * (1 if self.table is None else self.table.shape[1])
-        new = 0 if isinstance(self.new, Tensor) else self.new
+        room, new = self.room, 0 if isinstance(self.new, Tensor) else self.new
         if lengths is None:
             if self.table is None and cache.cache_leftpad is None:
                 return None
@@ -124,7 +123,8 @@ class _Step:
         check_indices(lengths, "cache_seqlens", 1, call.batch, call.v)
         if new > room:
             raise ValueError(f"k must have at most the cache's {room} tokens, got {new}")
-        if self.appends or cache.checks_lengths or cache.cache_leftpad is not None:
+        # Engines only read through version 3, where these small kernels would show in each step.
+        if self.appends or cache.version == 2 or cache.cache_leftpad is not None:
             self.faults.append(blocks.is_outside(lengths, room - self.new))
         return lengths
 
@@ -183,10 +183,14 @@ class _Step:
     def _rotate_queries(self) -> None:
         """Without a mask, FlashAttention puts all the queries at the first new position."""
         call, q = self.call, _widen(self.call.q)
-        room = call.v.shape[1] * (1 if self.table is None else self.table.shape[1])
+        # Each version drops a side of the window that is this wide, before it looks for a mask.
+        widest = self.room, self.room
+        if self.cache.version == 3:
+            queries = q.shape[-3] if call.max_seqlen_q is None else call.max_seqlen_q
+            widest = self.room - 1, queries - 1
         advances = (
             as_flag(call.causal, "causal")
-            or any(side is not None and side < room for side in call.window)
+            or any(x is not None and x < y for x, y in zip(call.window, widest, strict=True))
             or bool(call.attention_chunk)
         )
         rotary = self._rotary(q, Tokens.of(q, call.cu_seqlens_q), advances=advances)

@@ -61,6 +61,9 @@ def split_off_unused_queries(call: Call) -> Call:
         if given is not None:
             return given.cummax(0).values
         tensors = {name: x for name in names if (x := getattr(call, name)) is not None}
+        for name, x in tensors.items():
+            if x.shape[0] != batch:
+                raise ValueError(f"{name}'s batch must be {batch}, got shape {tuple(x.shape)}")
         changes.update({name: x.flatten(0, 1) for name, x in tensors.items()})
         length: int = next(iter(tensors.values())).shape[1]
         return count_up(batch + 1, used) * length

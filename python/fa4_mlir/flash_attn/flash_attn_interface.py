@@ -130,7 +130,7 @@ def flash_attn_with_kvcache(
     splits = as_integer(num_splits, "num_splits")
     call.num_splits = splits if splits > 0 else None
     rotary = rotary_cos, rotary_sin, rotary_interleaved
-    cache = Cache(k, v, *rotary, cache_seqlens, cache_batch_idx, cache_leftpad, checks_lengths=True)
+    cache = Cache(k, v, *rotary, cache_seqlens, cache_batch_idx, cache_leftpad, version=2)
     out, lse = attend_to_cache(call, cache)
     return out if lse is None else (out, lse)
 

@@ -133,9 +133,10 @@ LogicalResult fa4::tileAppend(ArrayRef<AppendOp> ops, SymbolTable &kernels) {
                        ? cache.rotation->gather(b, runs, cache.columns)
                        : runs.gather("tokens" + cache.suffix, cache.tokens,
                                      cache.columns, runs.indices);
-  // A row past the end has read slot 0.
-  slots =
-      runs.keepIf(b.below(token.front(), runs.splat(extents.front())), slots);
+  // A row past the end of any axis, as all are if one is empty, has read slot
+  // 0.
+  for (auto [index, extent] : llvm::zip(token, extents))
+    slots = runs.keepIf(b.below(index, runs.splat(extent)), slots);
   // Of the tokens that share a slot, only the last is written.
   Value position = token.front();
   if (token.size() == 2)
