@@ -5,6 +5,7 @@ from .attention import attention
 from .backward import attention_backward
 from .merge import merge
 from .quantize import quantize
+from .rotary import rotate
 from .tile_map import tile_map
 
-__all__ = ["append", "attention", "attention_backward", "merge", "quantize", "tile_map"]
+__all__ = ["append", "attention", "attention_backward", "merge", "quantize", "rotate", "tile_map"]

@@ -11,7 +11,6 @@ from .._api import functions
 from .._api.arguments import float_dtype
 from .._api.quantized import QuantizedTensor
 from .._api.rotary import Rotary
-from .._api.rotary import rotate as rotate_at_once
 from .._native import settings
 from .._native.arrays import refusal_of_gradient
 from . import _attention_ops, _eager, _modes, _other_ops
@@ -88,9 +87,9 @@ def append(
 
 
 def rotate(x: Tensor, rotary: Rotary) -> Any:
-    return (
-        torch.ops.fa4.rotate(x, *rotary) if _modes.is_watched((x,)) else rotate_at_once(x, rotary)
-    )
+    if not _modes.is_watched((x,)):
+        return functions.rotate(x, rotary)
+    return torch.ops.fa4.rotate(x, *rotary)
 
 
 def merge(outs: Any, lses: Any, out_dtype: Any) -> Any:

@@ -11,7 +11,7 @@ from .._api import functions, tile_map
 from .._api.arguments import lookup_format
 from .._api.quantize import global_shape, stored_types
 from .._api.quantized import QuantizedTensor
-from .._api.rotary import Rotary, rotate
+from .._api.rotary import Rotary
 from .._api.sequences import INDICES, Geometry
 from .._native.limits import SPARE_TILE_ROWS, TILE_MAP_BLOCK
 from ._attention_ops import define
@@ -152,7 +152,7 @@ define(
 define(
     "rotate",
     "(Tensor x, Tensor cos, Tensor sin, Tensor positions, bool interleaved) -> Tensor",
-    lambda x, *rotary: rotate(x, rotary),
+    lambda x, *rotary: functions.rotate(x, rotary),
     lambda x, *rotary: x.new_empty(x.shape),
 )
 define(

@@ -14,6 +14,11 @@ from ._batch import Batch, Hints
 from ._caches import CACHE_FORMATS, view_keys_and_values, view_latent
 
 
+def precompile_packed(device: torch.device, **options: Any) -> None:
+    """vLLM packs all queries, and may name the current GPU without its ordinal."""
+    precompile(packed_q=True, device=torch.empty(0, device=device).device.index, **options)
+
+
 @dataclass(kw_only=True)
 class _Layer:
     heads: int
@@ -35,17 +40,12 @@ class _Layer:
         elif self.format:
             torch.empty(MAX_WIDENED_BYTES, dtype=torch.uint8, device=device)
 
+    def _options(self, *, causal: bool) -> dict[str, Any]:
+        return {"causal": causal, "scale": self.scale, "batch_invariant": self.batch_invariant}
+
     def _precompile(self, hints: Hints, dtype: Any, device: torch.device, **options: Any) -> None:
-        precompile(
-            heads=self.heads,
-            dim=self.dim,
-            dim_v=self.dim_v,
-            dtype=dtype,
-            packed_q=True,
-            queries=hints.queries,
-            device=torch.empty(0, device=device).device.index,
-            **options,
-        )
+        sizes = {"heads": self.heads, "dim": self.dim, "dim_v": self.dim_v}
+        precompile_packed(device, dtype=dtype, queries=hints.queries, **sizes, **options)
 
 
 @dataclass(kw_only=True)
@@ -60,11 +60,7 @@ class Layer(_Layer):
     alibi_slopes: Tensor | None = None
 
     def _options(self, *, causal: bool) -> dict[str, Any]:
-        options: dict[str, Any] = {
-            "causal": causal,
-            "scale": self.scale,
-            "batch_invariant": self.batch_invariant,
-        }
+        options = super()._options(causal=causal)
         if self.window is not None:
             options["window"] = self.window - 1, None if causal else self.window - 1
         if self.softcap:
@@ -133,11 +129,8 @@ class Layer(_Layer):
 class LatentLayer(_Layer):
     """All heads share one row for each token, whose first `dim_v` channels are its value."""
 
-    def _options(self) -> dict[str, Any]:
-        return {"causal": True, "scale": self.scale, "batch_invariant": self.batch_invariant}
-
     def precompile(self, hints: Hints, dtype: Any, device: torch.device, block_size: int) -> None:
-        options = self._options() | {"k_format": self.format, "page_size": block_size}
+        options = self._options(causal=True) | {"k_format": self.format, "page_size": block_size}
         if self.format == "fp8_block":
             options["key_tail"] = torch.empty(self.dim - self.dim_v, dtype=dtype, device=device)
         self._precompile(
@@ -158,6 +151,6 @@ class LatentLayer(_Layer):
 
     def attend(self, q: Tensor, cache: Tensor, scale: Tensor, batch: Batch) -> Tensor:
         k, v, tail = view_latent(cache, self.format, self.dim_v, scale)
-        options = self._options() | batch.pages(cache.shape[1])
+        options = self._options(causal=True) | batch.pages(cache.shape[1])
         out: Tensor = attention(q, k, v, key_tail=tail, **options)
         return out

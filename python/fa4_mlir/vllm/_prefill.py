@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from vllm.v1.attention.backends.mla.prefill.base import MLAPrefillBackend
 
-from .._api.precompile import precompile
 from .._public import attention
+from ._layers import precompile_packed
 from ._support import is_known_chip
 
 # Only long sequences come here, so one set of kernels serves them all.
@@ -28,15 +28,14 @@ class PrefillBackend(MLAPrefillBackend):
 
     def precompile(self, dtype: torch.dtype, device: torch.device) -> None:
         for causal in True, False:
-            precompile(
+            precompile_packed(
+                device,
                 heads=self.num_heads,
                 dim=self.qk_nope_head_dim + self.qk_rope_head_dim,
                 dim_v=self.v_head_dim,
                 dtype=dtype,
-                packed_q=True,
                 packed_k=True,
                 queries=[_ANY_LENGTH],
-                device=torch.empty(0, device=device).device.index,
                 causal=causal,
                 scale=self.scale,
                 return_lse=True,

@@ -146,6 +146,7 @@ def _window(window_size: Any, causal: Any) -> Window:
 
 
 def _attend(call: Call) -> tuple[Tensor, Tensor | None]:
+    # FlashAttention-4 takes such a call as latent, and then ignores q if there is a qv.
     if call.k is call.v and isinstance(call.v, Tensor) and call.v.shape[-1:] == (_LATENT_DIM,):
         call.q, call.k, call.qv = None, None, call.q if call.qv is None else call.qv
     if needs_gradient(call.q, call.k, call.v, call.qv, call.sinks):
