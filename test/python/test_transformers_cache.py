@@ -254,6 +254,10 @@ def test_refusals(config):
         Nvfp4Cache(transformers.T5Config(attn_implementation="fa4"))
     with pytest.raises(ValueError, match="config must have only layers that cache keys"):
         Nvfp4Cache(transformers.DeepseekV4Config(attn_implementation="fa4"))
+    unregistered = copy.deepcopy(config)
+    unregistered.layer_types = ["unregistered"] * config.num_hidden_layers
+    with pytest.raises(ValueError, match="got one of the type 'unregistered'"):
+        Nvfp4Cache(unregistered)
     with pytest.raises(ValueError, match="value_format must be one of"):
         Nvfp4Cache(config, value_format="int4")
     with pytest.raises(ValueError, match="latest_tokens must be at least 0, got -1"):

@@ -56,7 +56,11 @@ class Nvfp4Cache(Cache):  # type: ignore[misc, unused-ignore]
             flag(search, "search"),
         )
         is_latent = getattr(text_config, "kv_lora_rank", None) is not None
-        layers = DynamicCache(config=config).layers
+        try:
+            layers = DynamicCache(config=config).layers
+        except KeyError as unknown:
+            # A model's own kinds of layer are registered only once its code has been imported.
+            raise _unsupported(f"the type {unknown}") from None
         super().__init__(layers=[_replace(x, recipe, is_latent=is_latent) for x in layers])
 
     @property
@@ -95,7 +99,11 @@ def _replace(layer: Any, recipe: Recipe, *, is_latent: bool) -> Any:
             | usual.LinearAttentionAndSlidingWindowAttentionLayer
         ):
             return HybridLayer(recipe, window, layer.number_of_states)
-    raise ValueError(
+    raise _unsupported(f"the class {type(layer).__name__}")
+
+
+def _unsupported(kind: str) -> ValueError:
+    return ValueError(
         "config must have only layers that cache keys and values, a latent or a recurrent state, "
-        f"got one that needs a {type(layer).__name__}"
+        f"got one of {kind}"
     )
